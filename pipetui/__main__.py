@@ -1,0 +1,3 @@
+from pipetui.cli.main import main
+
+main()

@@ -1,0 +1,52 @@
+"""Numbers and users' words as short, safe text."""
+
+import math
+import re
+from collections.abc import Iterable
+
+_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+MIB = 1 << 20
+
+
+def printable(text: str) -> str:
+    """Spell out control codes, so that a name cannot drive the terminal."""
+    return _CONTROL.sub(lambda match: ascii(match.group())[1:-1], text)
+
+
+def quoted(value: object, limit: int = 40) -> str:
+    text = printable(str(value)).replace("\n", "\\n")
+    return f'"{text[:limit]}…"' if len(text) > limit else f'"{text}"'
+
+
+def number(value: float) -> str:
+    """At most two decimals, or three significant figures for small values."""
+    if not math.isfinite(value):
+        return str(value)
+    if abs(value) < 1:
+        return f"{value:.3g}"
+    return f"{value:,.2f}".rstrip("0").rstrip(".")
+
+
+def seconds(value: float) -> str:
+    if abs(value) >= 120:
+        return f"{value / 60:.0f} min"
+    if abs(value) >= 0.9995:
+        return f"{value:.3g} s"
+    return f"{value * 1e3:.3g} ms" if abs(value) >= 1e-3 else f"{value * 1e3:.2f} ms"
+
+
+def byte_size(value: float) -> str:
+    if value >= 1 << 30:
+        return f"{value / (1 << 30):,.1f} GiB"
+    return f"{value / MIB:.1f} MiB" if value >= MIB / 10 else f"{value / 1024:.0f} KiB"
+
+
+def counted(count: float, singular: str, plural: str = "") -> str:
+    return f"{number(count)} {singular if count == 1 else plural or singular + 's'}"
+
+
+def listed(items: Iterable[object], conjunction: str = "or") -> str:
+    words = [str(item) for item in items]
+    if len(words) < 2:
+        return "".join(words)
+    return f"{', '.join(words[:-1])} {conjunction} {words[-1]}"
