@@ -1,0 +1,1 @@
+"""The versioned records that ranks write and everything else reads."""

@@ -1,0 +1,82 @@
+"""Records as JSON lines."""
+
+import json
+import math
+from collections.abc import Callable
+from typing import Any
+
+from pipetui.errors import InputError
+from pipetui.events.records import (
+    FORMAT_VERSION,
+    ActionBegan,
+    ActionEnded,
+    Header,
+    Optimized,
+    Record,
+    StepBegan,
+    StepEnded,
+    Waited,
+)
+from pipetui.text import quoted
+
+_TYPES: dict[str, Any] = {
+    "header": Header,
+    "step": StepBegan,
+    "begin": ActionBegan,
+    "end": ActionEnded,
+    "wait": Waited,
+    "optimizer": Optimized,
+    "done": StepEnded,
+}
+_TAGS = {record_type: tag for tag, record_type in _TYPES.items()}
+_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+def _is_count(value: object) -> bool:
+    return type(value) is int and 0 <= value < 1 << 63
+
+
+_CHECKS: dict[object, Callable[[Any], bool]] = {
+    int: _is_count,
+    float: lambda value: type(value) in (int, float) and abs(value) < 1e15,
+    str: lambda value: type(value) is str,
+    bool: lambda value: type(value) is bool,
+    list[str]: lambda value: type(value) is list and all(type(item) is str for item in value),
+    list[int]: lambda value: type(value) is list and all(map(_is_count, value)),
+    int | None: lambda value: value is None or _is_count(value),
+    float | None: lambda value: value is None or type(value) is float or _is_count(value),
+}
+
+
+def encode(record: Record) -> str:
+    fields = {"type": _TAGS[type(record)], **record._asdict()}
+    if isinstance(record, StepEnded) and record.loss is not None and not math.isfinite(record.loss):
+        # JSON has no NaN.
+        fields["loss"] = "nan"
+    return _to_json(fields) + "\n"
+
+
+def decode(line: str | bytes) -> Record:
+    """Unknown keys are passed over, so that a version can gain optional ones."""
+    try:
+        fields = json.loads(line)
+    except (ValueError, RecursionError) as error:
+        raise InputError("the line is not JSON") from error
+    tag = fields.get("type") if isinstance(fields, dict) else None
+    if not isinstance(tag, str) or tag not in _TYPES:
+        raise InputError("the line is not a pipetui record")
+    if tag == "header" and fields.get("version") != FORMAT_VERSION:
+        raise InputError(
+            f"its format is version {quoted(fields.get('version'))}, and this pipetui reads "
+            f"version {FORMAT_VERSION}: upgrade pipetui"
+        )
+    if fields.get("loss") == "nan":
+        fields["loss"] = math.nan
+    record_type, values = _TYPES[tag], []
+    for name, annotation in record_type.__annotations__.items():
+        value = fields.get(name, record_type._field_defaults.get(name))
+        if not _CHECKS[annotation](value):
+            raise InputError(f"the {tag} record's {name} is missing or wrong")
+        values.append(value)
+    record: Record = record_type(*values)
+    return record

@@ -1,0 +1,62 @@
+"""What a rank says about its work. Times are seconds on the rank's own clock."""
+
+from typing import NamedTuple
+
+FORMAT_VERSION = 1
+
+
+class Header(NamedTuple):
+    """Comes first. `order` is what this rank means to run in each step."""
+
+    version: int
+    rank: int
+    processes: int
+    stages: int
+    microbatches: int
+    schedule: str
+    order: list[str]
+    source: str = "measured"
+    tokens_per_step: int | None = None
+
+
+class StepBegan(NamedTuple):
+    step: int
+    time: float
+    warmup: bool = False
+
+
+class ActionBegan(NamedTuple):
+    action: str
+    time: float
+
+
+class ActionEnded(NamedTuple):
+    """`held` is the activation bytes that autograd holds on this rank afterwards."""
+
+    action: str
+    time: float
+    held: int | None = None
+
+
+class Waited(NamedTuple):
+    """The rank was blocked on a send or a receive."""
+
+    start: float
+    end: float
+
+
+class Optimized(NamedTuple):
+    start: float
+    end: float
+
+
+class StepEnded(NamedTuple):
+    """`buffers` is the size of torch's receive buffers, which activations do not include."""
+
+    step: int
+    time: float
+    loss: float | None = None
+    buffers: int | None = None
+
+
+Record = Header | StepBegan | ActionBegan | ActionEnded | Waited | Optimized | StepEnded

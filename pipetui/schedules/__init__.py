@@ -1,0 +1,1 @@
+"""Schedules as data: actions, generators, the checker and torch's CSV format."""

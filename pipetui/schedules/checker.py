@@ -1,0 +1,141 @@
+"""Whether a schedule trains correctly and, if not, where it goes wrong."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from pipetui.schedules.actions import (
+    BACKWARD,
+    FORWARD,
+    INPUT,
+    KIND_NAMES,
+    WEIGHT,
+    Action,
+    parts,
+    prerequisites,
+)
+from pipetui.schedules.schedule import Schedule
+
+MAX_FAULTS = 20
+
+
+class Fault(NamedTuple):
+    """What is wrong, and the slot in the rank's order where it shows."""
+
+    message: str
+    rank: int
+    slot: int
+
+
+Places = dict[Action, tuple[int, int]]
+
+
+def check(schedule: Schedule) -> list[Fault]:
+    """The first faults of the most basic kind present; none means that the schedule is valid."""
+    places: Places = {}
+    # Each test relies on the ones before it having passed.
+    for test in (_duplicates, _strays, _missing, _misordered, _deadlock):
+        if faults := list(islice(test(schedule, places), MAX_FAULTS)):
+            return faults
+    return []
+
+
+def _duplicates(schedule: Schedule, places: Places) -> Iterator[Fault]:
+    """Also fills `places`."""
+    if not schedule.order:
+        yield Fault("there are no actions", 0, 0)
+    for rank, row in enumerate(schedule.order):
+        if not row:
+            yield Fault(f"rank {rank} has no actions", rank, 0)
+        for index, slot in enumerate(row):
+            for action in parts(slot):
+                if action in places:
+                    yield Fault(f"{action} is a duplicate: it may run only once", rank, index)
+                places.setdefault(action, (rank, index))
+
+
+def _strays(schedule: Schedule, places: Places) -> Iterator[Fault]:
+    votes: dict[int, Counter[int]] = defaultdict(Counter)
+    for action, (rank, _) in places.items():
+        votes[action.stage][rank] += 1
+    homes = {stage: ranks.most_common(1)[0][0] for stage, ranks in votes.items()}
+    absent = next(stage for stage in range(len(homes) + 1) if stage not in homes)
+    microbatches = max(Counter((action.stage, action.kind) for action in places).values())
+    backwards = Counter(action.stage for action in places if action.kind in (BACKWARD, INPUT))
+    microbatches = max([microbatches, *backwards.values()])
+    for action, (rank, index) in places.items():
+        if action.stage > absent:
+            message = f"{action} is on stage {action.stage}, but no rank has stage {absent}"
+        elif homes[action.stage] != rank:
+            message = f"{action} is on rank {rank}, but its stage is on rank {homes[action.stage]}"
+        elif action.microbatch >= microbatches:
+            message = f"{action} is out of range: microbatches run from 0 to {microbatches - 1}"
+        else:
+            continue
+        yield Fault(message, rank, index)
+
+
+def _missing(schedule: Schedule, places: Places) -> Iterator[Fault]:
+    microbatches = 1 + max(action.microbatch for action in places)
+    for stage, rank in enumerate(schedule.placement):
+        for microbatch in range(microbatches):
+            forward, whole, inputs, weights = (
+                Action(stage, kind, microbatch) for kind in (FORWARD, BACKWARD, INPUT, WEIGHT)
+            )
+            present = [action for action in (forward, whole, inputs, weights) if action in places]
+            if whole in places and present[-1] != whole:
+                message = f"{present[-1]} repeats work: {whole} is already the whole backward"
+                yield Fault(message, *places[present[-1]])
+                continue
+            is_split = inputs in places or weights in places
+            for action in (forward, inputs, weights) if is_split else (forward, whole):
+                if action in places:
+                    continue
+                message = (
+                    f"{action} is missing, the {KIND_NAMES[action.kind]} of "
+                    f"microbatch {microbatch} on stage {stage}"
+                )
+                if present:
+                    yield Fault(f"{message}, to go with {present[0]}", *places[present[0]])
+                else:
+                    yield Fault(message, rank, len(schedule.order[rank]) - 1)
+
+
+def _misordered(schedule: Schedule, places: Places) -> Iterator[Fault]:
+    last_stage, expected = schedule.stages - 1, 0
+    for action, place in places.items():
+        if action.kind != FORWARD:
+            earlier = action._replace(kind=INPUT if action.kind == WEIGHT else FORWARD)
+            if places[earlier] >= place:
+                yield Fault(f"{action} must come after {earlier}", *place)
+        elif action.stage == last_stage and expected >= 0:
+            if action.microbatch != expected:
+                yield Fault(
+                    f"{action} comes before {last_stage}F{expected}. The last stage must run its "
+                    "forwards in microbatch order: torch accepts this, then pairs backwards with "
+                    "the wrong losses and trains on wrong gradients",
+                    *place,
+                )
+            expected = expected + 1 if action.microbatch == expected else -1
+
+
+def _deadlock(schedule: Schedule, places: Places) -> Iterator[Fault]:
+    if len(schedule.sequence) == schedule.size:
+        return
+    reached = Counter(schedule.sequence)
+    rank = next(r for r, row in enumerate(schedule.order) if reached[r] < len(row))
+    links: dict[int, str] = {}
+    while rank not in links:
+        slot = schedule.order[rank][reached[rank]]
+        needed = next(
+            source
+            for action in parts(slot)
+            for source in prerequisites(action, schedule.stages)
+            if source in places and places[source][1] >= reached[places[source][0]]
+        )
+        holder = places[needed][0]
+        links[rank] = f"rank {rank} is stuck at {slot}, which needs {needed} from rank {holder}"
+        rank = holder
+    cycle = list(links.values())[list(links).index(rank) :]
+    yield Fault("deadlock: " + "; ".join(cycle), rank, reached[rank])

@@ -1,0 +1,166 @@
+"""torch's schedule CSV: row n is rank n, and each cell is an action."""
+
+import csv
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from pipetui.errors import InputError
+from pipetui.files import read_text
+from pipetui.schedules.actions import FORWARD, WEIGHT, Overlap, Slot, parse_slot
+from pipetui.schedules.checker import MAX_FAULTS, check
+from pipetui.schedules.schedule import MAX_ACTIONS, Schedule
+from pipetui.text import MIB, quoted
+
+MAX_FILE_BYTES = 16 * MIB
+
+_COMMUNICATION = re.compile(r"[0-9]+((SEND|RECV)_[FB][0-9]+|UNSHARD|RESHARD|REDUCE_GRAD)")
+_LOOKS_LIKE_ACTION = re.compile(r"\(?[0-9]+[A-Z_]+[0-9]+([^A-Z0-9].*)?")
+_RANK_LABEL = re.compile(r"(?:(?:PP)?[_-]?RANK|R|GPU|DEVICE|PROCESS)?[_#-]?([0-9]{1,6}):?")
+_PAIR_SEPARATOR = re.compile(r"(\(\s*\w{1,24}\s*);(?=\s*\w{1,24}\s*\))")
+_OLD_WHOLE_BACKWARD = re.compile(r"[0-9]BW[0-9]", re.IGNORECASE)
+_OLD_INPUT_BACKWARD = re.compile(r"(?<=[0-9])B(?=[0-9])")
+
+
+class CellFault(NamedTuple):
+    """A fault at a row and cell of the file, both counted from 1."""
+
+    row: int
+    cell: int
+    message: str
+
+    def __str__(self) -> str:
+        return f"row {self.row}, cell {self.cell}: {self.message}"
+
+
+@dataclass
+class Reading:
+    """A valid schedule, or the faults that prevent one. `notes` say what was passed over."""
+
+    schedule: Schedule | None = None
+    faults: list[CellFault] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+class _Row(NamedTuple):
+    line: int
+    label: int | None
+    slots: list[Slot]
+    cells: list[int]
+
+
+def write_csv(schedule: Schedule) -> str:
+    """The compute-only dialect, which torch's loader takes by default."""
+    return "".join(",".join(row) + "\n" for row in schedule.strings())
+
+
+def load_csv(path: Path) -> tuple[Schedule, list[str]]:
+    """The file's schedule and the notes on reading it."""
+    reading = read_csv(read_text(path, MAX_FILE_BYTES), str(path))
+    if reading.schedule is None:
+        raise InputError("\n".join(f"{path}, {fault}" for fault in reading.faults))
+    return reading.schedule, [f"{path.name}: {note}" for note in reading.notes]
+
+
+def read_csv(text: str, name: str) -> Reading:
+    reading = Reading()
+    if sum(map(text.count, ",;\t\n")) > 2 * MAX_ACTIONS:
+        reading.faults.append(CellFault(1, 1, f"the limit is {MAX_ACTIONS:,} actions"))
+        return reading
+    rows = _read_rows(text, reading)
+    if not reading.faults:
+        reading.faults.extend(_label_faults(rows))
+    if reading.faults:
+        return reading
+    schedule = Schedule(name, tuple(tuple(row.slots) for row in rows))
+    for message, rank, slot in check(schedule):
+        row = rows[rank] if rows else _Row(1, None, [], [])
+        reading.faults.append(CellFault(row.line, row.cells[slot] if row.cells else 1, message))
+    if not reading.faults:
+        reading.schedule = schedule
+    return reading
+
+
+def _split_lines(text: str, reading: Reading) -> Iterator[tuple[int, list[str]]]:
+    # A pair's own semicolon must survive in a file that semicolons divide.
+    text = _PAIR_SEPARATOR.sub("\\1\x1a", text)
+    for number, line in enumerate(text.split("\n"), start=1):
+        if line.lstrip(' "').startswith("#"):
+            continue
+        delimiter = max(",;\t|", key=line.count)
+        try:
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+        except csv.Error as error:
+            reading.faults.append(CellFault(number, 1, f"this is not CSV ({error})"))
+            return
+        yield number, [cell.replace("\x1a", ";") for cell in cells]
+
+
+def _read_rows(text: str, reading: Reading) -> list[_Row]:
+    old_dialect = bool(_OLD_WHOLE_BACKWARD.search(text))
+    if old_dialect:
+        reading.notes.append("read as torch's old dialect: BW is the backward, B its input half")
+    rows: list[_Row] = []
+    for line, cells in _split_lines(text, reading):
+        words = ["".join(cell.split()).upper() for cell in cells]
+        if not any(words):
+            continue
+        if not rows and not any(map(_is_schedule_word, words)):
+            reading.notes.append(f"row {line} has no actions, and was read as a heading")
+            continue
+        if old_dialect:
+            words = [_OLD_INPUT_BACKWARD.sub("I", word).replace("BW", "B") for word in words]
+        rows.append(_read_row(line, cells, words, reading))
+        if len(reading.faults) >= MAX_FAULTS:
+            del reading.faults[MAX_FAULTS:]
+            break
+    return rows
+
+
+def _is_schedule_word(word: str) -> bool:
+    return bool(_LOOKS_LIKE_ACTION.fullmatch(word) or _COMMUNICATION.fullmatch(word))
+
+
+def _read_row(line: int, cells: list[str], words: list[str], reading: Reading) -> _Row:
+    first = next(index for index, word in enumerate(words) if word)
+    label = _RANK_LABEL.fullmatch(words[first])
+    row = _Row(line, int(label[1]) if label else None, [], [])
+    for index, word in enumerate(words):
+        if not word or (label and index == first):
+            continue
+        slot = parse_slot(word)
+        if slot is None and _COMMUNICATION.fullmatch(word):
+            note = "sends, receives and sharding follow from the compute order, and are redone"
+            if note not in reading.notes:
+                reading.notes.append(note)
+        elif slot is None:
+            message = (
+                f"{quoted(cells[index].strip())} is not an action. "
+                "Write stage, kind (F, B, I or W) and microbatch, as in 2F0"
+            )
+            reading.faults.append(CellFault(line, index + 1, message))
+        elif isinstance(slot, Overlap) and not _is_forward_and_backward(slot):
+            message = f"{slot} must pair one forward with one backward"
+            reading.faults.append(CellFault(line, index + 1, message))
+        else:
+            row.slots.append(slot)
+            row.cells.append(index + 1)
+    return row
+
+
+def _is_forward_and_backward(pair: Overlap) -> bool:
+    kinds = [action.kind for action in pair]
+    return kinds.count(FORWARD) == 1 and WEIGHT not in kinds
+
+
+def _label_faults(rows: list[_Row]) -> Iterator[CellFault]:
+    if all(row.label is None for row in rows):
+        return
+    base = 1 if rows[0].label == 1 and all(row.label != 0 for row in rows) else 0
+    for rank, row in enumerate(rows):
+        if row.label != rank + base:
+            message = f"this row should be labelled rank {rank + base}: rows go in rank order"
+            yield CellFault(row.line, 1, message)
+            return

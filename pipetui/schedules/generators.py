@@ -1,0 +1,249 @@
+"""The built-in schedules. To add one, write a function here and decorate it with `family`."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+
+from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT, Action, Overlap, Slot
+from pipetui.schedules.registry import Rule, Shape, family
+
+_WHOLE_ROUNDS = Rule(
+    lambda processes, microbatches: microbatches % max(1, microbatches // processes) == 0,
+    "M to divide into M // P equal rounds",
+)
+
+
+def _each_microbatch(stage: int, kind: str, shape: Shape) -> list[Action]:
+    return [Action(stage, kind, microbatch) for microbatch in range(shape.microbatches)]
+
+
+def _alternate(
+    forwards: Sequence[Action],
+    backwards: Sequence[Action],
+    warmup: int,
+    weight_lag: int | None = None,
+) -> Iterator[Action]:
+    """Warm up with forwards, then run one forward for each backward until both are spent.
+
+    With a `weight_lag`, each W follows that many backwards after its own I.
+    """
+    yield from forwards[:warmup]
+    owed: deque[Action] = deque()
+    for index, backward in enumerate(backwards, start=warmup):
+        if index < len(forwards):
+            yield forwards[index]
+        yield backward
+        if weight_lag is not None:
+            owed.append(Action(backward.stage, WEIGHT, backward.microbatch))
+            if len(owed) > weight_lag:
+                yield owed.popleft()
+    yield from owed
+
+
+def _single_stage(
+    rank: int, shape: Shape, warmup: int, weight_lag: int | None = None
+) -> Iterator[Action]:
+    backwards = _each_microbatch(rank, BACKWARD if weight_lag is None else INPUT, shape)
+    return _alternate(_each_microbatch(rank, FORWARD, shape), backwards, warmup, weight_lag)
+
+
+def _looped_stages(rank: int, shape: Shape) -> range:
+    return range(rank, shape.processes * shape.virtual_stages, shape.processes)
+
+
+def _in_rounds(
+    rank: int, shape: Shape, lead: int, weight_lag: int | None = None
+) -> Iterator[Action]:
+    """A round of microbatches visits each of the rank's stages before the next round starts."""
+    size = shape.microbatches // max(1, shape.microbatches // shape.processes)
+
+    def visits(stages: range, kind: str) -> list[Action]:
+        return [
+            Action(stage, kind, microbatch)
+            for first in range(0, shape.microbatches, size)
+            for stage in stages
+            for microbatch in range(first, first + size)
+        ]
+
+    stages = _looped_stages(rank, shape)
+    backwards = visits(stages[::-1], BACKWARD if weight_lag is None else INPUT)
+    warmup = (shape.virtual_stages - 1) * size + lead
+    return _alternate(visits(stages, FORWARD), backwards, warmup, weight_lag)
+
+
+def _later_ranks(rank: int, shape: Shape) -> int:
+    return shape.processes - 1 - rank
+
+
+@family(
+    "gpipe",
+    "GPipe",
+    "All forwards, then all backwards. Simple, but holds all M microbatches at once.",
+    torch_class="ScheduleGPipe",
+)
+def gpipe(rank: int, shape: Shape) -> Iterator[Slot]:
+    return _single_stage(rank, shape, warmup=shape.microbatches)
+
+
+@family(
+    "1f1b",
+    "1F1B",
+    "One forward, one backward. GPipe's bubble, but holds at most P microbatches.",
+    torch_class="Schedule1F1B",
+    torch_rule=Rule(lambda processes, microbatches: microbatches >= processes, "M ≥ P"),
+)
+def one_f_one_b(rank: int, shape: Shape) -> Iterator[Slot]:
+    return _single_stage(rank, shape, warmup=_later_ranks(rank, shape))
+
+
+@family(
+    "interleaved",
+    "Interleaved",
+    "1F1B over v small stages a rank. 1/v of the idle time, for v times the hand-offs.",
+    virtual_stages=2,
+    any_virtual_stages=True,
+    torch_class="ScheduleInterleaved1F1B",
+    rule=_WHOLE_ROUNDS,
+)
+def interleaved(rank: int, shape: Shape) -> Iterator[Slot]:
+    return _in_rounds(rank, shape, lead=2 * _later_ranks(rank, shape))
+
+
+@family(
+    "looped-bfs",
+    "Looped BFS",
+    "GPipe over v small stages a rank. Interleaved's bubble with GPipe's memory.",
+    virtual_stages=2,
+    any_virtual_stages=True,
+    torch_class="ScheduleLoopedBFS",
+)
+def looped_bfs(rank: int, shape: Shape) -> Iterator[Slot]:
+    stages = _looped_stages(rank, shape)
+    for stage in stages:
+        yield from _each_microbatch(stage, FORWARD, shape)
+    for stage in reversed(stages):
+        yield from reversed(_each_microbatch(stage, BACKWARD, shape))
+
+
+@family(
+    "interleaved-zb",
+    "Interleaved ZB",
+    "Interleaved, with each backward split so that its weight half fills the gaps.",
+    virtual_stages=2,
+    any_virtual_stages=True,
+    torch_class="ScheduleInterleavedZeroBubble",
+    rule=_WHOLE_ROUNDS,
+)
+def interleaved_zero_bubble(rank: int, shape: Shape) -> Iterator[Slot]:
+    return _in_rounds(rank, shape, lead=_later_ranks(rank, shape), weight_lag=rank)
+
+
+class _VRank:
+    """Numbers the actions of a rank that holds one stage down the V and one on the way up.
+
+    Patterns are words such as `Fd` or `Iu`: a kind, then d for down or u for up. `Fd+Bu` is an
+    overlapped pair, and a bare `W` is the oldest weight half still owed.
+    """
+
+    def __init__(self, rank: int, shape: Shape) -> None:
+        self._stages = {"d": rank, "u": 2 * shape.processes - 1 - rank}
+        self._counts: dict[tuple[str, bool], int] = {}
+        self._owed: list[Action] = []
+
+    def run(self, pattern: str, times: int = 1) -> Iterator[Slot]:
+        for word in pattern.split() * times:
+            first, _, second = word.partition("+")
+            if second:
+                yield Overlap(self._next(first), self._next(second))
+            elif word != WEIGHT or self._owed:
+                yield self._next(word)
+
+    def _next(self, word: str) -> Action:
+        kind, side = word[0], word[1:]
+        if kind == WEIGHT:
+            action = next(a for a in self._owed if not side or a.stage == self._stages[side])
+            self._owed.remove(action)
+            return action
+        key = side, kind == FORWARD
+        microbatch = self._counts.get(key, 0)
+        self._counts[key] = microbatch + 1
+        if kind == INPUT:
+            self._owed.append(Action(self._stages[side], WEIGHT, microbatch))
+        return Action(self._stages[side], kind, microbatch)
+
+
+@family(
+    "zbv",
+    "ZBV",
+    "Two stages a rank in a V, with split backwards. Almost no bubble, at 1F1B's memory.",
+    virtual_stages=2,
+    torch_class="ScheduleZBVZeroBubble",
+)
+def zero_bubble_v(rank: int, shape: Shape) -> Iterator[Slot]:
+    v, rest = _VRank(rank, shape), shape.processes - rank
+    # The pattern needs 2P − 1 microbatches: with fewer, the surplus is planned and left out.
+    steady = max(0, shape.microbatches - (2 * shape.processes - 1))
+    phases = (
+        ("Fd", 2 * rest - 1),
+        ("Fu Fd", rank),
+        ("Fu Iu Wu", rest),
+        ("Fd Id Wd Fu Iu Wu", steady + rank),
+        ("Id Wd Fu Iu Wu", rest - 1),
+        ("Id Iu", rank),
+        ("Id Wd", rest),
+        ("Wu", rank),
+        ("Wd", rank),
+    )
+    for pattern, times in phases:
+        for slot in v.run(pattern, times):
+            if isinstance(slot, Action) and slot.microbatch < shape.microbatches:
+                yield slot
+
+
+@family(
+    "dualpipev",
+    "DualPipeV",
+    "A V whose steady state pairs a forward with a backward, to hide hand-offs on GPUs.",
+    virtual_stages=2,
+    torch_class="ScheduleDualPipeV",
+    rule=Rule(lambda processes, microbatches: microbatches >= 2 * processes, "M ≥ 2P"),
+)
+def dual_pipe_v(rank: int, shape: Shape) -> Iterator[Slot]:
+    v, later = _VRank(rank, shape), _later_ranks(rank, shape)
+    yield from v.run("Fd", 2 * later)
+    yield from v.run("Fd Fu", rank + 1)
+    yield from v.run("Iu W Fu", later)
+    yield from v.run("Fd+Bu Fu+Bd" if later else "Fd Bu Fu+Bd")
+    yield from v.run("Fd+Bu Fu+Bd", shape.microbatches - 2 * shape.processes + rank)
+    yield from v.run("Bu Fu+Bd", later)
+    # Of the backwards that alternate between the two stages, the later half are split.
+    for index, side in enumerate("ud" * (rank + 1)):
+        yield from v.run((BACKWARD if index <= rank else INPUT) + side)
+    yield from v.run("W Id", later)
+    yield from v.run("W", rank + 1)
+
+
+@family(
+    "zb-h1",
+    "ZB-H1",
+    "1F1B with weight halves put off to fill the drain. A third of the idle time, same peak.",
+)
+def zero_bubble_h1(rank: int, shape: Shape) -> Iterator[Slot]:
+    return _single_stage(rank, shape, warmup=_later_ranks(rank, shape), weight_lag=rank)
+
+
+@family(
+    "zb-h2",
+    "ZB-H2",
+    "ZB-H1 with twice the warm-up. No gaps inside a rank's work, for twice the memory.",
+)
+def zero_bubble_h2(rank: int, shape: Shape) -> Iterator[Slot]:
+    return _single_stage(rank, shape, warmup=2 * _later_ranks(rank, shape), weight_lag=2 * rank)
+
+
+@family(
+    "eager-1f1b",
+    "Eager 1F1B",
+    "1F1B with twice the warm-up, so that slow hand-offs hide behind compute.",
+)
+def eager_one_f_one_b(rank: int, shape: Shape) -> Iterator[Slot]:
+    return _single_stage(rank, shape, warmup=2 * _later_ranks(rank, shape))

@@ -1,0 +1,74 @@
+"""What pipetui knows about a built-in schedule, and the decorator that declares one."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pipetui.schedules.actions import Slot
+
+
+class Shape(NamedTuple):
+    processes: int
+    microbatches: int
+    virtual_stages: int
+
+
+class Rule(NamedTuple):
+    """A condition on P and M. `wording` completes "<schedule> needs ..."."""
+
+    holds: Callable[[int, int], bool]
+    wording: str
+
+
+Generator = Callable[[int, Shape], Iterable[Slot]]
+
+
+@dataclass(frozen=True)
+class Family:
+    """`rule` says where the order is defined; `torch_rule`, where torch also agrees to run it.
+
+    A family with no `torch_class` runs through torch's schedule runtime.
+    """
+
+    name: str
+    title: str
+    summary: str
+    generate: Generator
+    virtual_stages: int
+    any_virtual_stages: bool
+    torch_class: str | None
+    rule: Rule | None
+    torch_rule: Rule | None
+
+
+FAMILIES: dict[str, Family] = {}
+
+
+def family(
+    name: str,
+    title: str,
+    summary: str,
+    *,
+    virtual_stages: int = 1,
+    any_virtual_stages: bool = False,
+    torch_class: str | None = None,
+    rule: Rule | None = None,
+    torch_rule: Rule | None = None,
+) -> Callable[[Generator], Generator]:
+    """Register a function that yields one rank's actions."""
+
+    def register(generate: Generator) -> Generator:
+        FAMILIES[name] = Family(
+            name,
+            title,
+            summary,
+            generate,
+            virtual_stages,
+            any_virtual_stages,
+            torch_class,
+            rule,
+            torch_rule,
+        )
+        return generate
+
+    return register

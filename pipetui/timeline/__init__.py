@@ -1,0 +1,1 @@
+"""Timelines as data, and everything that can be read off one."""

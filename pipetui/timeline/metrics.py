@@ -1,0 +1,74 @@
+"""The figures of one timeline, as docs/schedules.md defines them."""
+
+from collections import Counter
+from typing import Any
+
+from pipetui.schedules.actions import FORWARD, WEIGHT
+from pipetui.timeline.model import Timeline
+
+
+def bubble(timeline: Timeline) -> float:
+    capacity = timeline.processes * timeline.makespan
+    return max(0.0, 1 - sum(lane.busy for lane in timeline.lanes) / capacity) if capacity else 0.0
+
+
+def busy_share(timeline: Timeline, rank: int) -> float:
+    return timeline.lanes[rank].busy / timeline.makespan if timeline.makespan else 0.0
+
+
+def longest_rank_time(timeline: Timeline) -> float:
+    lanes = (lane.spans for lane in timeline.lanes if lane.spans)
+    return max((spans[-1].end - spans[0].start for spans in lanes), default=0.0)
+
+
+def stage_share(timeline: Timeline) -> float:
+    """How much of a microbatch's activations one stage holds."""
+    return timeline.processes / timeline.stages
+
+
+def peak_microbatches(timeline: Timeline) -> list[float]:
+    return [stage_share(timeline) * max(lane.held_counts, default=0) for lane in timeline.lanes]
+
+
+def peak_bytes(timeline: Timeline) -> list[int] | None:
+    if not timeline.has_bytes:
+        return None
+    return [max(lane.held_bytes, default=0) for lane in timeline.lanes]
+
+
+def hand_offs(timeline: Timeline) -> int:
+    """Tensors sent between ranks."""
+    total = 0
+    for rank, lane in enumerate(timeline.lanes):
+        for (stage, kind), count in Counter((span.stage, span.kind) for span in lane.spans).items():
+            receiver = timeline.placement.get(stage + (1 if kind == FORWARD else -1), rank)
+            if kind != WEIGHT and receiver != rank:
+                total += count
+    return total
+
+
+def report(timeline: Timeline, *, spans: bool = False) -> dict[str, Any]:
+    """What `--json` says about a timeline."""
+    slots = [lane.slots() for lane in timeline.lanes]
+    result: dict[str, Any] = {
+        "schedule": timeline.name,
+        "source": timeline.source,
+        "time_unit": "seconds" if timeline.in_seconds else "cost",
+        "processes": timeline.processes,
+        "microbatches": timeline.microbatches,
+        "stages": timeline.stages,
+        "order": [[str(slot) for slot, _, _ in row] for row in slots],
+        "makespan": timeline.makespan,
+        "bubble": bubble(timeline),
+        "longest_rank_time": longest_rank_time(timeline),
+        "peak_microbatches": peak_microbatches(timeline),
+        "hand_offs": hand_offs(timeline),
+        "notes": list(timeline.notes),
+    }
+    if spans:
+        result["spans"] = [
+            {"rank": rank, "action": str(slot), "start": start, "end": end}
+            for rank, row in enumerate(slots)
+            for slot, start, end in row
+        ]
+    return result

@@ -1,0 +1,168 @@
+"""Spans on ranks: what the simulator, a run, the history and a trace all produce."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import NamedTuple
+
+from pipetui import text
+from pipetui.schedules.actions import FORWARD, Action, Overlap, Slot
+from pipetui.schedules.schedule import Schedule, held_counts
+
+PREDICTED = "predicted"
+MEASURED = "measured"
+EMULATED = "emulated"
+
+WAIT = "wait"
+SEND = "send"
+OPTIMIZER = "optimizer"
+
+
+class Span(NamedTuple):
+    """One action on one rank.
+
+    `held` is the measured activation bytes after it. `paired` marks the second half of an
+    overlapped pair.
+    """
+
+    rank: int
+    start: float
+    end: float
+    stage: int
+    kind: str
+    microbatch: int
+    held: int | None = None
+    paired: bool = False
+
+    @property
+    def action(self) -> Action:
+        return Action(self.stage, self.kind, self.microbatch)
+
+    @property
+    def duration(self) -> float:
+        return self.end - self.start
+
+
+class Interval(NamedTuple):
+    """Time that a rank spends outside any action: WAIT, SEND or OPTIMIZER."""
+
+    start: float
+    end: float
+    kind: str
+
+
+@dataclass(frozen=True, eq=False)
+class Lane:
+    """One rank's spans and intervals, each in time order, with indexes built on first use."""
+
+    spans: Sequence[Span]
+    intervals: Sequence[Interval] = ()
+
+    @cached_property
+    def starts(self) -> list[float]:
+        return [span.start for span in self.spans]
+
+    @cached_property
+    def busy(self) -> float:
+        return sum(span.end - span.start for span in self.spans)
+
+    @cached_property
+    def stages(self) -> list[int]:
+        return sorted({span.stage for span in self.spans})
+
+    @cached_property
+    def held_counts(self) -> list[int]:
+        return list(held_counts(span.kind for span in self.spans))
+
+    @cached_property
+    def held_bytes(self) -> list[int]:
+        return [span.held or 0 for span in self.spans]
+
+    @cached_property
+    def busy_before(self) -> list[float]:
+        """Compute time before each span, and in all."""
+        return [0.0, *accumulate([span.end - span.start for span in self.spans])]
+
+    @cached_property
+    def forwards_before(self) -> list[int]:
+        return [0, *accumulate([span.kind == FORWARD for span in self.spans])]
+
+    def index_at(self, time: float) -> int:
+        """The last span that has started by then, or -1."""
+        return bisect_right(self.starts, time) - 1
+
+    def span_at(self, time: float) -> Span | None:
+        index = self.index_at(time)
+        return self.spans[index] if index >= 0 and time < self.spans[index].end else None
+
+    def interval_at(self, time: float) -> Interval | None:
+        index = bisect_right(self.intervals, time, key=lambda interval: interval.start) - 1
+        return self.intervals[index] if index >= 0 and time < self.intervals[index].end else None
+
+    def slots(self) -> list[tuple[Slot, float, float]]:
+        """The order as it ran, with each slot's start and end."""
+        slots: list[tuple[Slot, float, float]] = []
+        for span in self.spans:
+            if span.paired and slots and isinstance(first := slots[-1][0], Action):
+                slots[-1] = (Overlap(first, span.action), slots[-1][1], span.end)
+            else:
+                slots.append((span.action, span.start, span.end))
+        return slots
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """One step of a pipeline. Time 0 is the start of its first action.
+
+    Times are seconds when `in_seconds`, and cost units otherwise. A step still under way has a
+    `now`. `notes` are caveats that must be shown with it.
+    """
+
+    name: str
+    source: str
+    lanes: tuple[Lane, ...]
+    stages: int
+    microbatches: int
+    in_seconds: bool = True
+    step: int | None = None
+    warmup: bool = False
+    now: float | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def processes(self) -> int:
+        return len(self.lanes)
+
+    @cached_property
+    def size(self) -> int:
+        return sum(len(lane.spans) for lane in self.lanes)
+
+    @cached_property
+    def makespan(self) -> float:
+        return max((lane.spans[-1].end for lane in self.lanes if lane.spans), default=0.0)
+
+    @cached_property
+    def extent(self) -> float:
+        """The end of everything there is to draw, the optimizer included."""
+        ends = [lane.intervals[-1].end for lane in self.lanes if lane.intervals]
+        return max(self.makespan, self.now or 0.0, *ends)
+
+    @cached_property
+    def has_bytes(self) -> bool:
+        """Whether memory was measured, and not only counted in microbatches."""
+        return any(lane.spans[0].held is not None for lane in self.lanes if lane.spans)
+
+    @cached_property
+    def placement(self) -> dict[int, int]:
+        """The rank of each stage that appears."""
+        return {stage: rank for rank, lane in enumerate(self.lanes) for stage in lane.stages}
+
+    def schedule(self) -> Schedule:
+        """The order as it ran. Check it before simulating it: a step may be cut short."""
+        order = tuple(tuple(slot for slot, _, _ in lane.slots()) for lane in self.lanes)
+        return Schedule(self.name, order)
+
+    def format_time(self, value: float) -> str:
+        return text.seconds(value) if self.in_seconds else text.number(value)
