@@ -1,0 +1,59 @@
+"""Declaring a setting once, as a dataclass field that also describes its flag and its widget."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from pipetui.errors import InputError, did_you_mean
+from pipetui.settings.kinds import Kind
+from pipetui.text import quoted
+
+
+@dataclasses.dataclass(frozen=True)
+class Field:
+    """`blank` says what leaving it out means, when that is not simply `default`."""
+
+    name: str
+    default: Any
+    section: str
+    label: str
+    kind: Kind
+    help: str
+    blank: str
+
+    @property
+    def flag(self) -> str:
+        return "--" + self.name.replace("_", "-")
+
+    def parse(self, raw: object) -> Any:
+        if raw is None or (isinstance(raw, str) and not raw.strip()):
+            return self.default
+        try:
+            return self.kind.parse(raw)
+        except InputError as error:
+            raise InputError(f"{self.name} {error}") from None
+
+
+def setting(default: Any, section: str, label: str, kind: Kind, help: str, blank: str = "") -> Any:
+    return dataclasses.field(
+        default=default, metadata={"field": (section, label, kind, help, blank)}
+    )
+
+
+def fields_of(declaring: type) -> dict[str, Field]:
+    return {
+        field.name: Field(field.name, field.default, *field.metadata["field"])
+        for field in dataclasses.fields(declaring)
+        if "field" in field.metadata
+    }
+
+
+def normal_key(key: str) -> str:
+    return key.strip().lower().replace("-", "_").replace(" ", "_")
+
+
+def find_field(key: str, fields: Mapping[str, Field]) -> Field:
+    name = normal_key(key)
+    if name not in fields:
+        raise InputError(f"there is no setting called {quoted(key)}.{did_you_mean(name, fields)}")
+    return fields[name]

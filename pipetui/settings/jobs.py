@@ -1,0 +1,182 @@
+"""From settings to something that can be simulated or run, or the reason why not."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pipetui import machine
+from pipetui.errors import SettingError
+from pipetui.schedules import catalog
+from pipetui.schedules.csv_format import load_csv
+from pipetui.schedules.registry import Shape
+from pipetui.schedules.schedule import Schedule
+from pipetui.settings.footprint import estimate_bytes
+from pipetui.settings.kinds import is_schedule_file
+from pipetui.settings.model import Settings
+from pipetui.text import byte_size, counted, listed
+
+MAX_RUN_PROCESSES = 64
+MAX_RUN_ACTIONS = 100_000
+
+
+@dataclass(frozen=True)
+class Job:
+    """One configuration, checked and ready for ranks to load.
+
+    A `plain` job trains the whole model on one process, with no pipeline. Without `observe`,
+    ranks report whole steps only: no actions and no memory.
+    """
+
+    settings: Settings
+    schedule: Schedule
+    split: tuple[int, ...]
+    warnings: tuple[str, ...] = ()
+    plain: bool = False
+    observe: bool = True
+
+    @property
+    def processes(self) -> int:
+        return self.schedule.processes
+
+    @property
+    def memory_estimate(self) -> int:
+        return estimate_bytes(self.settings, self.schedule, self.split)
+
+
+def schedule_of(settings: Settings) -> tuple[Schedule, list[str]]:
+    """The schedule that the settings name, and notes on reading it from a file."""
+    if is_schedule_file(settings.schedule):
+        return load_csv(Path(settings.schedule).expanduser())
+    shape = settings.processes, settings.microbatches, settings.virtual_stages
+    return catalog.build(settings.schedule, *shape), []
+
+
+def shaped_like(settings: Settings, schedule: Schedule) -> Settings:
+    """With P, M and v taken from the schedule."""
+    return replace(
+        settings,
+        processes=schedule.processes,
+        microbatches=schedule.microbatches,
+        virtual_stages=schedule.virtual_stages,
+    )
+
+
+def even_split(layers: int, stages: int) -> tuple[int, ...]:
+    """Half-blocks dealt evenly, the spare ones early, plus the embedding and the head."""
+    each, spare = divmod(2 * layers, stages)
+    return tuple(
+        each + (stage < spare) + (stage == 0) + (stage == stages - 1) for stage in range(stages)
+    )
+
+
+def make_job(settings: Settings, schedule: Schedule | None = None, *, local: bool = True) -> Job:
+    """Check everything that torch would refuse or crash on.
+
+    `schedule` stands in for the one that the settings name. A job that is not `local` is
+    spread over machines, so this one's cores and memory say nothing about it.
+    """
+    notes: list[str] = []
+    if schedule is None:
+        if not is_schedule_file(settings.schedule):
+            _check_size(settings)  # before the time goes into building it
+        schedule, notes = schedule_of(settings)
+    settings = shaped_like(settings, schedule)
+    _check_size(settings)
+    if family := catalog.FAMILIES.get(schedule.name):
+        shape = Shape(schedule.processes, schedule.microbatches, schedule.virtual_stages)
+        catalog.check_shape(family, shape, for_torch=True)
+    _check_model(settings)
+    if settings.emulate:
+        settings.costs.by_stage(schedule.processes, schedule.stages)
+        if settings.device != "cpu":
+            raise SettingError("device", "Emulated stages only sleep: use device cpu.")
+        if settings.latency or settings.overhead:
+            notes.append("Hand-offs are real when emulating: latency and overhead are not added.")
+    job = Job(settings, schedule, _split(settings, schedule.stages))
+    if local and settings.device == "cpu":
+        _check_memory(job)
+        notes.extend(_core_warning(settings))
+    return replace(job, warnings=tuple(notes))
+
+
+def make_plain_job(settings: Settings) -> Job:
+    """The same model and batch on one process, which scaling efficiency is measured against."""
+    alone = replace(settings, schedule="1f1b", processes=1, virtual_stages=None, split=None)
+    return replace(make_job(alone), plain=True)
+
+
+def _check_size(settings: Settings) -> None:
+    if settings.processes > MAX_RUN_PROCESSES:
+        raise SettingError(
+            "processes",
+            f"A run takes at most {MAX_RUN_PROCESSES} processes; more can only be simulated.",
+        )
+    size = 3 * settings.processes * settings.microbatches * (settings.virtual_stages or 1)
+    if size > MAX_RUN_ACTIONS:
+        raise SettingError(
+            "microbatches",
+            f"A run takes P × M × v up to {MAX_RUN_ACTIONS // 3:,}; more can only be simulated.",
+        )
+
+
+def _nearest_multiples(value: int, factor: int) -> str:
+    below = value - value % factor
+    return listed(multiple for multiple in (below, below + factor) if multiple)
+
+
+def _check_model(settings: Settings) -> None:
+    if settings.width % settings.heads:
+        raise SettingError(
+            "dim",
+            f"dim must be a multiple of the {settings.heads} heads, and {settings.width} is not: "
+            f"use {_nearest_multiples(settings.width, settings.heads)}.",
+        )
+    if settings.batch_size and settings.batch_size % settings.microbatches:
+        raise SettingError(
+            "batch_size",
+            f"A batch of {settings.batch_size} does not divide into {settings.microbatches} equal "
+            f"microbatches: use {_nearest_multiples(settings.batch_size, settings.microbatches)}.",
+        )
+
+
+def _split(settings: Settings, stages: int) -> tuple[int, ...]:
+    split = settings.split
+    if split is None:
+        if stages > 2 * settings.layers and not settings.emulate:
+            raise SettingError(
+                "layers",
+                f"{counted(settings.layers, 'layer')} can be cut into at most "
+                f"{2 * settings.layers} stages, and this pipeline has {stages}: "
+                f"use {(stages + 1) // 2} layers, or lower P or v.",
+            )
+        return even_split(settings.layers, stages)
+    if len(split) != stages:
+        raise SettingError(
+            "split", f"split lists {counted(len(split), 'stage')}, but the pipeline has {stages}."
+        )
+    if sum(split) != settings.units:
+        raise SettingError(
+            "split",
+            f"split places {sum(split)} units, but the model has {settings.units}: the embedding, "
+            f"{2 * settings.layers} half-blocks and the head.",
+        )
+    return split
+
+
+def _check_memory(job: Job) -> None:
+    needed, available = job.memory_estimate, machine.available_memory()
+    if needed > available:
+        raise SettingError(
+            "layers",
+            f"This run needs about {byte_size(needed)} of memory, and {byte_size(available)} is "
+            "free. Use a smaller model, smaller microbatches or fewer processes.",
+        )
+
+
+def _core_warning(settings: Settings) -> list[str]:
+    cores = machine.usable_cores()
+    if settings.processes <= cores or settings.emulate:
+        return []
+    return [
+        f"{settings.processes} ranks will share {counted(cores, 'core')}, so timings will show "
+        "contention. Emulate to see them as separate devices."
+    ]

@@ -1,0 +1,128 @@
+"""The kinds of value that a setting can have.
+
+A kind reads typed text or a TOML value. Its errors complete a sentence that begins with the
+setting's name.
+"""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from pipetui.errors import InputError, did_you_mean
+from pipetui.schedules.catalog import find_family
+from pipetui.text import listed, number, quoted
+
+
+class Kind(Protocol):
+    @property
+    def metavar(self) -> str: ...
+
+    def parse(self, raw: object) -> Any: ...
+
+
+def to_number(raw: object) -> float:
+    try:
+        if isinstance(raw, bool) or not isinstance(raw, int | float | str):
+            raise ValueError(raw)
+        value = float(raw)
+    except (ValueError, OverflowError):
+        value = math.nan
+    if not math.isfinite(value):
+        raise InputError(f"must be a number, not {quoted(raw)}.")
+    return value
+
+
+def to_items(raw: object) -> list[object]:
+    """A TOML array, comma-separated text or a lone value, as a list."""
+    if isinstance(raw, str):
+        return [item.strip() for item in raw.strip().strip("[]").split(",") if item.strip()]
+    return list(raw) if isinstance(raw, list | tuple) else [raw]
+
+
+def to_text(value: object) -> str:
+    """A parsed value as it would be typed."""
+    if isinstance(value, list | tuple):
+        return ",".join(map(to_text, value))
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    return "" if value is None else str(value)
+
+
+@dataclass(frozen=True)
+class Number:
+    least: float = 0
+    most: float = 1e12
+    metavar: str = "X"
+
+    def parse(self, raw: object) -> float:
+        value = to_number(raw)
+        if not self.least <= value <= self.most:
+            bounds = f"from {number(self.least)} to {number(self.most)}"
+            raise InputError(f"must be {bounds}, not {number(value)}.")
+        return value
+
+
+@dataclass(frozen=True)
+class Whole(Number):
+    metavar: str = "N"
+
+    def parse(self, raw: object) -> int:
+        if not to_number(raw).is_integer():
+            raise InputError(f"must be a whole number, not {quoted(raw)}.")
+        return int(super().parse(raw))
+
+
+@dataclass(frozen=True)
+class ListOf:
+    item: Kind
+    metavar: str = "A,B,…"
+
+    def parse(self, raw: object) -> Any:
+        if not (items := to_items(raw)):
+            raise InputError("must list at least one value.")
+        return tuple(self.item.parse(item) for item in items)
+
+
+@dataclass(frozen=True)
+class OneOrList(ListOf):
+    metavar: str = "X[,…]"
+
+    def parse(self, raw: object) -> Any:
+        values = super().parse(raw)
+        return values if len(values) > 1 or isinstance(raw, list | tuple) else values[0]
+
+
+@dataclass(frozen=True)
+class Choice:
+    choices: tuple[str, ...]
+
+    @property
+    def metavar(self) -> str:
+        return "|".join(self.choices)
+
+    def parse(self, raw: object) -> str:
+        word = str(raw).strip().lower()
+        if word not in self.choices:
+            hint = did_you_mean(word, self.choices)
+            raise InputError(f"must be {listed(self.choices)}, not {quoted(raw)}.{hint}")
+        return word
+
+
+def is_schedule_file(schedule: str) -> bool:
+    return "/" in schedule or bool(re.search(r"\.(csv|tsv|txt)$", schedule, re.IGNORECASE))
+
+
+@dataclass(frozen=True)
+class ScheduleName:
+    metavar: str = "NAME|FILE.csv"
+
+    def parse(self, raw: object) -> str:
+        if not isinstance(raw, str):
+            raise InputError(f"must be a name or a .csv file, not {quoted(raw)}.")
+        if is_schedule_file(name := raw.strip()):
+            return name
+        try:
+            return find_family(name).name
+        except InputError as error:
+            raise InputError(f"is not known. {error}") from None

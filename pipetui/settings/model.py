@@ -1,0 +1,154 @@
+"""The settings of one pipeline. A field added here appears in the form, the flags and TOML."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from pipetui.errors import InputError
+from pipetui.settings.costs import Cost, Costs
+from pipetui.settings.fields import fields_of, find_field, setting
+from pipetui.settings.kinds import Choice, ListOf, Number, OneOrList, ScheduleName, Whole
+
+DIM_PER_HEAD = 32
+DEFAULT_MICROBATCH_SIZE = 4
+BATCH_KEYS = ("microbatch_size", "batch_size")
+SECTIONS = ("pipeline", "model", "run", "costs")
+
+_COST = OneOrList(Number())
+_PER_STAGE = " One number is a rank's share; a list gives each stage's."
+
+
+@dataclass(frozen=True)
+class Settings:
+    # fmt: off
+    schedule: str = setting(
+        "1f1b", "pipeline", "Schedule", ScheduleName(),
+        "The order in which each rank runs its forwards and backwards: a name, or a CSV file.")
+    processes: int = setting(
+        2, "pipeline", "Processes P", Whole(1, 1024),
+        "How many ranks the model is cut across. Each is one process with one thread.")
+    microbatches: int = setting(
+        8, "pipeline", "Microbatches M", Whole(1, 16_384),
+        "How many pieces a batch is streamed in. More of them shrink the bubble.")
+    virtual_stages: int | None = setting(
+        None, "pipeline", "Stages a rank v", Whole(1, 64),
+        "How many stages each rank holds. More shrink the bubble and add hand-offs.", "auto")
+    split: tuple[int, ...] | None = setting(
+        None, "pipeline", "Split", ListOf(Whole(1, 10_000)),
+        "Units in each stage, as in 6,4. Units are the embedding, each half-block and the head.",
+        "even")
+
+    layers: int = setting(
+        4, "model", "Layers", Whole(1, 1024),
+        "The transformer's depth. Stages are cut between half-blocks, two to a layer.")
+    heads: int = setting(
+        4, "model", "Heads", Whole(1, 256),
+        "Attention heads. Unless dim is given, each adds 32 to the model's width.")
+    dim: int | None = setting(
+        None, "model", "Dim", Whole(1, 32_768),
+        "The model's width: a multiple of heads. Compute grows with its square.", "32×heads")
+    sequence_length: int = setting(
+        64, "model", "Sequence", Whole(1, 131_072),
+        "Tokens in each sequence. Activations and hand-offs grow with it.")
+    vocab_size: int = setting(
+        256, "model", "Vocabulary", Whole(2, 1_048_576),
+        "Distinct tokens. A large vocabulary makes the head, and so the last stage, slow.")
+
+    microbatch_size: int | None = setting(
+        None, "run", "Microbatch size", Whole(1, 65_536),
+        "Sequences in each microbatch, so that the batch grows with M.", "4")
+    batch_size: int | None = setting(
+        None, "run", "or batch size", Whole(1, 1_048_576),
+        "Sequences in each step: a multiple of M. It holds the batch fixed while M varies.", "auto")
+    steps: int = setting(
+        20, "run", "Steps", Whole(1, 100_000),
+        "Training steps to measure, after the warm-up.")
+    warmup: int = setting(
+        2, "run", "Warm-up", Whole(0, 1000),
+        "Steps that run first and are left out of every figure.")
+    emulate: float | None = setting(
+        None, "run", "Emulate ms", Number(0.01, 60_000, "MS"),
+        "Stages sleep their costs, at this many ms a unit: many fast devices on few cores.", "off")
+    learning_rate: float = setting(
+        0.003, "run", "Learning rate", Number(0, 1e30),
+        "AdamW's step size.")
+    seed: int = setting(
+        0, "run", "Seed", Whole(0, 2**31 - 1),
+        "Fixes the weights and the data, whatever the schedule and the split.")
+    device: str = setting(
+        "cpu", "run", "Device", Choice(("cpu", "cuda")),
+        "cpu trains on gloo; cuda trains on NCCL, with one GPU a rank.")
+    timeout: float = setting(
+        60.0, "run", "Timeout s", Number(1, 86_400, "S"),
+        "Seconds without word from any rank before the run is ended as stalled.")
+
+    forward: Cost = setting(
+        1.0, "costs", "Forward F", _COST,
+        "What a forward takes in predictions and emulation." + _PER_STAGE)
+    backward_input: Cost = setting(
+        1.0, "costs", "Input half I", _COST,
+        "The half of a backward that the previous stage waits for." + _PER_STAGE)
+    backward_weight: Cost = setting(
+        1.0, "costs", "Weight half W", _COST,
+        "The half of a backward that can be put off." + _PER_STAGE)
+    backward: Cost | None = setting(
+        None, "costs", "Backward B", _COST,
+        "A whole backward, which in practice takes less than its two halves.", "I+W")
+    latency: float = setting(
+        0.0, "costs", "Latency", Number(),
+        "How long a hand-off travels in predictions. It occupies no rank.")
+    overhead: float = setting(
+        0.0, "costs", "Overhead", Number(),
+        "How long a hand-off occupies its sender in predictions.")
+    # fmt: on
+
+    @property
+    def width(self) -> int:
+        return self.dim or DIM_PER_HEAD * self.heads
+
+    @property
+    def units(self) -> int:
+        return 2 * self.layers + 2
+
+    @property
+    def sequences_per_microbatch(self) -> int:
+        if self.batch_size:
+            return self.batch_size // self.microbatches
+        return self.microbatch_size or DEFAULT_MICROBATCH_SIZE
+
+    @property
+    def tokens_per_step(self) -> int:
+        return self.sequences_per_microbatch * self.microbatches * self.sequence_length
+
+    @property
+    def costs(self) -> Costs:
+        return Costs(
+            self.forward,
+            self.backward_input,
+            self.backward_weight,
+            self.backward,
+            self.latency,
+            self.overhead,
+        )
+
+    def updated(self, raw: Mapping[str, object]) -> "Settings":
+        """With these values, typed or parsed. Either batch size replaces the earlier choice."""
+        values = {}
+        for key, value in raw.items():
+            field = find_field(key, FIELDS)
+            values[field.name] = field.parse(value)
+        sizes = [key for key in BATCH_KEYS if values.get(key) is not None]
+        if len(sizes) > 1:
+            raise InputError("Give batch_size or microbatch_size, not both.")
+        cleared: dict[str, Any] = dict.fromkeys(BATCH_KEYS) if sizes else {}
+        return replace(self, **{**cleared, **values})
+
+    def as_dict(self) -> dict[str, Any]:
+        """Values that JSON can hold and `updated` reads back."""
+        return {
+            name: list(value) if isinstance(value, tuple) else value
+            for name, value in asdict(self).items()
+        }
+
+
+FIELDS = fields_of(Settings)

@@ -1,0 +1,171 @@
+"""Reading TOML profiles, and finding the ones that ship with pipetui."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import tomli
+
+from pipetui.errors import InputError, did_you_mean
+from pipetui.files import read_text
+from pipetui.settings.fields import Field, fields_of, find_field, normal_key
+from pipetui.settings.kinds import ScheduleName, is_schedule_file, to_items
+from pipetui.settings.model import BATCH_KEYS, FIELDS, SECTIONS, Settings
+from pipetui.settings.plan_options import PlanOptions
+from pipetui.settings.sweep_options import SweepOptions
+from pipetui.text import MIB, listed, quoted
+
+PROFILE_VERSION = 1
+MAX_PROFILE_BYTES = MIB
+TABLES = (*SECTIONS, "sweep", "plan")
+
+Axes = Mapping[str, tuple[Any, ...]]
+Options = TypeVar("Options", SweepOptions, PlanOptions)
+
+
+@dataclass(frozen=True)
+class Profile:
+    """`axes` are the settings that [sweep] lists values for. Equal profiles may differ in path."""
+
+    settings: Settings = field(default_factory=Settings)
+    axes: Axes = field(default_factory=dict)
+    sweep: SweepOptions = field(default_factory=SweepOptions)
+    plan: PlanOptions = field(default_factory=PlanOptions)
+    path: Path | None = field(default=None, compare=False)
+
+    @property
+    def is_bundled(self) -> bool:
+        return self.path is not None and self.path.resolve().parent == bundled_folder()
+
+
+def bundled_folder() -> Path:
+    """Inside the package once installed from a wheel; beside it in a checkout."""
+    package = Path(__file__).resolve().parents[1]
+    return package / "profiles" if (package / "profiles").is_dir() else package.parent / "profiles"
+
+
+def bundled_profiles() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(bundled_folder().glob("*.toml"))}
+
+
+def summary_of(path: Path) -> str:
+    """A profile's opening comment line."""
+    try:
+        first = read_text(path, MAX_PROFILE_BYTES).partition("\n")[0]
+    except InputError:
+        return ""
+    return first.lstrip("# ") if first.startswith("#") else ""
+
+
+def find_profile(name: str) -> Path:
+    """A file, or else the bundled profile of that name."""
+    bundled = bundled_profiles()
+    try:
+        path = Path(name).expanduser()
+        for candidate in (path, Path(f"{path}.toml")):
+            if candidate.exists() and not candidate.is_dir():
+                return candidate
+    except (OSError, RuntimeError, ValueError):
+        pass  # not a possible file name, so the message below is the right one
+    if found := bundled.get(name.lower().removesuffix(".toml")):
+        return found
+    hint = did_you_mean(name, bundled) or f" The bundled ones are {listed(bundled, 'and')}."
+    raise InputError(f"There is no profile called {quoted(name, 200)}.{hint}")
+
+
+def load_profile(path: Path) -> Profile:
+    text = read_text(path, MAX_PROFILE_BYTES)
+    try:
+        document = tomli.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None
+    _check_version(path, document)
+    found: dict[str, dict[str, Any]] = {"settings": {}, "axes": {}, "sweep": {}, "plan": {}}
+    for table, key, raw in _entries(document):
+        try:
+            group, name, value = _read_entry(table, key, raw, path.parent)
+            if name in found[group]:
+                raise InputError(f"{name} is given twice.")
+            found[group][name] = value
+            if all(found[group].get(size) for size in BATCH_KEYS):
+                raise InputError("give batch_size or microbatch_size, not both.")
+        except InputError as error:
+            raise InputError(f"{path}{_line_of(text, table, key)}: {error}") from None
+    return Profile(
+        Settings(**found["settings"]),
+        found["axes"],
+        SweepOptions(**found["sweep"]),
+        PlanOptions(**found["plan"]),
+        path,
+    )
+
+
+def updated_options(options: Options, raw: Mapping[str, object]) -> Options:
+    """[sweep] or [plan] options with these typed values."""
+    fields = fields_of(type(options))
+    return replace(options, **{name: fields[name].parse(value) for name, value in raw.items()})
+
+
+def parse_axis(field: Field, raw: object) -> tuple[Any, ...]:
+    """The values to sweep a setting over. Semicolons divide values that are lists themselves."""
+    items: list[object] = (
+        [*raw.split(";")] if isinstance(raw, str) and ";" in raw else to_items(raw)
+    )
+    if not (values := [field.parse(item) for item in items if item != ""]):
+        raise InputError(f"{field.name} must list at least one value.")
+    return tuple(dict.fromkeys(values))
+
+
+def _check_version(path: Path, document: dict[str, Any]) -> None:
+    for key in [key for key in document if normal_key(key) == "version"]:
+        version = document.pop(key)
+        if str(version).strip() not in (str(PROFILE_VERSION), f"{PROFILE_VERSION}.0"):
+            raise InputError(
+                f"{path} has version {quoted(version)}, and this pipetui reads version "
+                f"{PROFILE_VERSION}. If a newer pipetui wrote it, upgrade."
+            )
+
+
+def _entries(document: dict[str, Any]) -> Iterator[tuple[str, str, object]]:
+    for name, content in document.items():
+        if isinstance(content, dict) and normal_key(name) in TABLES:
+            yield from ((normal_key(name), key, raw) for key, raw in content.items())
+        else:
+            yield "", name, content
+
+
+def _read_entry(table: str, key: str, raw: object, folder: Path) -> tuple[str, str, Any]:
+    """The entry's group, its proper name and its value."""
+    if not table and isinstance(raw, dict):
+        hint = did_you_mean(key, TABLES) or f" The tables are {listed(TABLES, 'and')}."
+        raise InputError(f"there is no table called {quoted(key)}.{hint}")
+    if table == "plan":
+        group, field = "plan", find_field(key, fields_of(PlanOptions))
+    elif table == "sweep":
+        field = find_field(key, {**FIELDS, **fields_of(SweepOptions)})
+        group = "sweep" if field.section == "sweep" else "axes"
+    else:
+        group, field = "settings", find_field(key, FIELDS)
+        if field.section != table:
+            raise InputError(f"{field.name} belongs under [{field.section}].")
+    if group == "axes":
+        return group, field.name, tuple(_located(field, v, folder) for v in parse_axis(field, raw))
+    return group, field.name, _located(field, field.parse(raw), folder)
+
+
+def _located(field: Field, value: Any, folder: Path) -> Any:
+    """A schedule file is named relative to the profile."""
+    if isinstance(field.kind, ScheduleName) and value and is_schedule_file(value):
+        return str((folder / os.path.expanduser(value)).absolute())
+    return value
+
+
+def _line_of(text: str, table: str, key: str) -> str:
+    heading = re.search(rf"(?mi)^[ \t]*\[\s*{table}\s*\]", text) if table else None
+    pattern = re.compile(rf"(?m)^[ \t]*\[?[\"']?{re.escape(key)}(?![\w-])")
+    match = pattern.search(text, heading.end() if heading else 0)
+    line = text.count("\n", 0, match.start()) + 1 if match else None
+    return f", line {line}" if line else ""

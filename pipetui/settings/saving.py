@@ -1,0 +1,90 @@
+"""Writing a profile: only the keys that changed, so that the user's comments stay."""
+
+import os
+from collections.abc import MutableMapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from pipetui.errors import InputError
+from pipetui.files import read_text, write_text
+from pipetui.settings.fields import fields_of, normal_key
+from pipetui.settings.kinds import is_schedule_file
+from pipetui.settings.model import FIELDS
+from pipetui.settings.profiles import MAX_PROFILE_BYTES, PROFILE_VERSION, Profile, load_profile
+
+_ALWAYS_WRITTEN = ("schedule", "processes", "microbatches")
+
+
+def save_profile(profile: Profile, path: Path) -> Profile:
+    """Write to `path`, on top of the text of the file that the profile came from."""
+    if profile.path and profile.path.is_file():
+        try:
+            before = _entries(load_profile(profile.path))
+        except InputError as error:
+            if path.resolve() == profile.path.resolve():
+                raise InputError(
+                    f"Not saved, as that would lose edits to the file. {error}"
+                ) from None
+            return save_profile(replace(profile, path=None), path)
+        document = tomlkit.parse(read_text(profile.path, MAX_PROFILE_BYTES))
+    else:
+        before = {
+            key: value
+            for key, value in _entries(Profile()).items()
+            if key[1] not in _ALWAYS_WRITTEN
+        }
+        document = tomlkit.document()
+    if "version" not in map(normal_key, document):
+        document["version"] = PROFILE_VERSION
+
+    after = _entries(profile)
+    for table_name, key in {**after, **before}:
+        value = after.get((table_name, key))
+        if value == before.get((table_name, key)) and not _names_file(value):
+            continue
+        table_name = _spelling(document, table_name)
+        if value is not None:
+            table = document.setdefault(table_name, tomlkit.table())
+            table[_spelling(table, key)] = _to_toml(value, path.parent)
+        elif table := document.get(table_name):
+            table.pop(_spelling(table, key), None)
+    write_text(path, tomlkit.dumps(document))
+    return replace(profile, path=path)
+
+
+def _entries(profile: Profile) -> dict[tuple[str, str], Any]:
+    entries = {(f.section, name): getattr(profile.settings, name) for name, f in FIELDS.items()}
+    entries.update({("sweep", name): values for name, values in profile.axes.items()})
+    for options in (profile.sweep, profile.plan):
+        for name, field in fields_of(type(options)).items():
+            entries[field.section, name] = getattr(options, name)
+    return entries
+
+
+def _spelling(table: MutableMapping[str, Any], key: str) -> str:
+    """The key as the user wrote it."""
+    return next((written for written in table if normal_key(written) == key), key)
+
+
+def _names_file(value: object) -> bool:
+    if isinstance(value, tuple):
+        return any(map(_names_file, value))
+    return isinstance(value, str) and is_schedule_file(value)
+
+
+def _to_toml(value: Any, folder: Path) -> Any:
+    if isinstance(value, tuple):
+        return [_to_toml(item, folder) for item in value]
+    if _names_file(value):
+        file = Path(os.path.abspath(value))
+        home = os.path.abspath(folder)
+        name = str(file.relative_to(home)) if file.is_relative_to(home) else str(file)
+        return name if is_schedule_file(name) else f"./{name}"
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        return int(value)
+    if value is None:
+        return ""
+    return value if isinstance(value, int | float) else str(value)
