@@ -1,0 +1,97 @@
+"""Every use of torch's private names, so that a new torch breaks this file and no other."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.distributed.pipelining import schedules as torch_schedules
+
+from pipetui.schedules import catalog
+from pipetui.schedules.actions import parse_slot
+from pipetui.schedules.schedule import Schedule
+
+TESTED_TORCH = "2.13"
+
+# Where the hooks go: on a stage, on a schedule, and on torch's schedules module.
+FORWARD_METHOD = "forward_one_chunk"
+BACKWARD_METHOD = "backward_one_chunk"
+WEIGHT_METHOD = "backward_weight_one_chunk"
+LOSS_METHOD = "_compute_loss"
+WAIT_FUNCTION = "_wait_batch_p2p"
+SCHEDULES_MODULE = torch_schedules
+
+
+class UnsupportedTorchError(RuntimeError):
+    """The installed torch lacks something that pipetui relies on."""
+
+
+def need(owner: object, name: str) -> Any:
+    try:
+        return getattr(owner, name)
+    except AttributeError:
+        raise UnsupportedTorchError(
+            f"torch {torch.__version__} has no {name}, which pipetui needs. "
+            f"pipetui is tested with torch {TESTED_TORCH}."
+        ) from None
+
+
+def stages_of(schedule: object) -> list[Any]:
+    if isinstance(schedule, torch_schedules.PipelineScheduleSingle):
+        return [need(schedule, "_stage")]
+    return list(need(schedule, "_stages"))
+
+
+def microbatches_of(schedule: object) -> int:
+    return int(need(schedule, "_n_microbatches"))
+
+
+def computes_loss(schedule: object) -> bool:
+    return need(schedule, "_loss_fn") is not None
+
+
+def name_of(schedule: object) -> str:
+    """pipetui's name for the schedule's class, or the class's own."""
+    family = catalog.lookup(type(schedule).__name__)
+    return family.name if family else type(schedule).__name__.lstrip("_")
+
+
+def planned_order(schedule: object) -> list[str]:
+    """The compute actions that this rank will run in a step, where that is known."""
+    stage = stages_of(schedule)[0]
+    if isinstance(schedule, torch_schedules.PipelineScheduleSingle):
+        # These classes do not run from a table, and 1F1B's table is wrong on the last rank.
+        if (name := name_of(schedule)) not in catalog.FAMILIES:
+            return []
+        built = catalog.build(name, stage.num_stages, microbatches_of(schedule))
+        return [str(slot) for slot in built.order[stage.stage_index]]
+    table = getattr(schedule, "pipeline_order_with_comms", None) or need(schedule, "pipeline_order")
+    return [word for word in map(str, table[stage.group_rank]) if parse_slot(word)]
+
+
+def receive_buffer_bytes(stage: object) -> int:
+    """torch keeps a buffer for each microbatch and direction, under every schedule."""
+    return sum(
+        info.buffer.nbytes
+        for table in (need(stage, "args_recv_info"), need(stage, "grad_recv_info"))
+        for infos in table.values()
+        for info in infos
+        if getattr(info, "buffer", None) is not None
+    )
+
+
+def make_schedule(schedule: Schedule, stages: list[Any], loss: Callable[..., Any]) -> Any:
+    """torch's own class for one of its seven, and its runtime for any other order."""
+    family = catalog.FAMILIES.get(schedule.name)
+    if family and family.torch_class:
+        torch_class = need(torch_schedules, family.torch_class)
+        is_single = issubclass(torch_class, torch_schedules.PipelineScheduleSingle)
+        return torch_class(stages[0] if is_single else stages, schedule.microbatches, loss_fn=loss)
+    runtime = need(torch_schedules, "_PipelineScheduleRuntime")(
+        stages, schedule.microbatches, loss_fn=loss
+    )
+    parse = need(torch_schedules, "_Action").from_str
+    runtime.pipeline_order = {
+        rank: [parse(word) for word in row] for rank, row in enumerate(schedule.strings())
+    }
+    need(runtime, "_prepare_schedule_with_comms")(runtime.pipeline_order)
+    return runtime

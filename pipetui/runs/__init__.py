@@ -1,0 +1,1 @@
+"""Launching and supervising ranks, and folding what they report into a run's state."""

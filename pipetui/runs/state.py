@@ -1,0 +1,116 @@
+"""What is known about a run at one moment, and the figures that sum it up."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from statistics import median
+from typing import Any
+
+from pipetui.runs.ranks import Verification
+from pipetui.settings.jobs import Job
+from pipetui.timeline.assembly import StepFigures
+from pipetui.timeline.model import EMULATED, MEASURED, Timeline
+
+
+class Status(StrEnum):
+    STARTING = "starting"
+    VERIFYING = "verifying"
+    RUNNING = "running"
+    FINISHED = "finished"
+    STOPPED = "stopped"
+    FAILED = "failed"
+
+    @property
+    def is_over(self) -> bool:
+        return self in (Status.FINISHED, Status.STOPPED, Status.FAILED)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Medians and peaks over the steps after warm-up; None where nothing was measured."""
+
+    steps: int
+    tokens_per_second: float | None
+    step_seconds: float | None
+    bubble: float | None
+    loss: float | None
+    peak_bytes: tuple[int, ...] | None
+    buffer_bytes: tuple[int, ...] | None
+
+
+def _median(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return median(known) if known else None
+
+
+def summarise(figures: Sequence[StepFigures]) -> Summary:
+    steps = [step for step in figures if not step.warmup]
+    peaks = [step.peak_bytes for step in steps if step.peak_bytes]
+    return Summary(
+        steps=len(steps),
+        tokens_per_second=_median(step.tokens_per_second for step in steps),
+        step_seconds=_median(step.seconds for step in steps),
+        bubble=_median(step.bubble for step in steps),
+        loss=steps[-1].loss if steps else None,
+        peak_bytes=tuple(map(max, zip(*peaks, strict=True))) or None,
+        buffer_bytes=steps[-1].buffer_bytes if steps else None,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class RunState:
+    """`figures` has every step, warm-up included; `timelines` only the latest."""
+
+    job: Job
+    status: Status = Status.STARTING
+    figures: tuple[StepFigures, ...] = ()
+    timelines: tuple[Timeline, ...] = ()
+    verification: Verification | None = None
+    failure: str = ""
+    log: str = ""
+
+    @property
+    def source(self) -> str:
+        return EMULATED if self.job.settings.emulate else MEASURED
+
+    @cached_property
+    def summary(self) -> Summary:
+        return summarise(self.figures)
+
+    @property
+    def typical_timeline(self) -> Timeline | None:
+        """Of the steps kept, the one of median length."""
+        steps = [timeline for timeline in self.timelines if not timeline.warmup] or self.timelines
+        return sorted(steps, key=lambda step: step.makespan)[len(steps) // 2] if steps else None
+
+    def report(self) -> dict[str, Any]:
+        """What `pipetui run --json` prints. JSON has no NaN, so such a value is null."""
+        summary = self.summary
+        steps = [step for step in self.figures if not step.warmup]
+        result: dict[str, Any] = {
+            "source": self.source,
+            "status": self.status.value,
+            "settings": self.job.settings.as_dict(),
+            "split": None if self.job.settings.emulate else list(self.job.split),
+            "order": self.timelines[-1].schedule().strings() if self.timelines else [],
+            "steps": summary.steps,
+            "tokens_per_second": summary.tokens_per_second,
+            "step_seconds": summary.step_seconds,
+            "bubble": summary.bubble,
+            "losses": [_finite(step.loss) for step in steps if step.loss is not None],
+            "peak_activation_bytes": summary.peak_bytes,
+            "receive_buffer_bytes": summary.buffer_bytes,
+            "warnings": list(self.job.warnings),
+        }
+        if self.verification:
+            result["max_gradient_error"] = _finite(self.verification.gradient_error)
+            result["loss_error"] = _finite(self.verification.loss_error)
+        if self.failure:
+            result["error"] = self.failure
+        return result
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None

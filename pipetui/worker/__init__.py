@@ -1,0 +1,1 @@
+"""The built-in model and the processes that train it. It is launched, never imported."""

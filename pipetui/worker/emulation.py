@@ -1,0 +1,56 @@
+"""Stages that take as long as their costs say, and use almost no processor."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.distributed.pipelining import PipelineStage
+
+from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT
+from pipetui.settings.model import Settings
+
+
+class _Scale(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.scale = nn.Parameter(torch.ones(width))
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        return hidden * self.scale
+
+
+def build_stand_in(settings: Settings, stage: int) -> nn.Module:
+    """Next to no work, on tensors of the real model's size, so that hand-offs are the same."""
+    torch.manual_seed(settings.seed)
+    return _Scale(settings.width) if stage else nn.Embedding(settings.vocab_size, settings.width)
+
+
+def stand_in_loss(output: Tensor, _targets: Tensor) -> Tensor:
+    return output.mean()
+
+
+class SleepingStage(PipelineStage):
+    """Sleeping here, and not inside autograd, also times the first stage's I, which torch skips."""
+
+    seconds: dict[str, float]
+
+    @contextmanager
+    def _lasting(self, kind: str) -> Iterator[None]:
+        deadline = time.monotonic() + self.seconds[kind]
+        yield
+        time.sleep(max(0.0, deadline - time.monotonic()))
+
+    def forward_one_chunk(self, *args: Any, **kwargs: Any) -> Any:
+        with self._lasting(FORWARD):
+            return super().forward_one_chunk(*args, **kwargs)
+
+    def backward_one_chunk(self, *args: Any, **kwargs: Any) -> Any:
+        with self._lasting(BACKWARD if kwargs.get("full_backward", True) else INPUT):
+            return super().backward_one_chunk(*args, **kwargs)
+
+    def backward_weight_one_chunk(self, *args: Any, **kwargs: Any) -> Any:
+        with self._lasting(WEIGHT):
+            return super().backward_weight_one_chunk(*args, **kwargs)

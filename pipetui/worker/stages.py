@@ -1,0 +1,46 @@
+"""Cutting a job's model into the modules and stages that torch's pipeline takes."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.distributed.pipelining import PipelineStage
+
+from pipetui.settings.jobs import Job
+from pipetui.worker import emulation, model
+
+
+def build_module(job: Job, stage: int) -> nn.Module:
+    if job.settings.emulate:
+        return emulation.build_stand_in(job.settings, stage)
+    first = sum(job.split[:stage])
+    return model.build_units(job.settings, range(first, first + job.split[stage]))
+
+
+def loss_function(job: Job) -> Callable[[Tensor, Tensor], Tensor]:
+    return emulation.stand_in_loss if job.settings.emulate else model.next_token_loss
+
+
+def build_stage(job: Job, index: int, device: torch.device) -> PipelineStage:
+    settings, count = job.settings, job.schedule.stages
+    shape = settings.sequences_per_microbatch, settings.sequence_length
+
+    def floats(width: int) -> Tensor:
+        return torch.empty(*shape, width, device="meta", requires_grad=True)
+
+    makes_logits = index == count - 1 and not settings.emulate
+    # Given the shapes, torch skips the extra forward and backward that it infers them with.
+    stage = (emulation.SleepingStage if settings.emulate else PipelineStage)(
+        build_module(job, index).to(device),
+        index,
+        count,
+        device,
+        input_args=floats(settings.width)
+        if index
+        else torch.empty(shape, dtype=torch.long, device="meta"),
+        output_args=floats(settings.vocab_size if makes_logits else settings.width),
+    )
+    if isinstance(stage, emulation.SleepingStage) and settings.emulate:
+        costs = settings.costs.by_stage(job.processes, count)
+        stage.seconds = {kind: cost[index] * settings.emulate / 1e3 for kind, cost in costs.items()}
+    return stage

@@ -1,0 +1,159 @@
+"""One rank's share of training a job, a step at a time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+
+from pipetui.events.records import FORMAT_VERSION, Header, Optimized, StepBegan, StepEnded
+from pipetui.recording import torch_private
+from pipetui.recording.probe import Probe
+from pipetui.recording.sink import Sink
+from pipetui.settings.jobs import Job
+from pipetui.worker.data import Corpus
+from pipetui.worker.stages import build_module, build_stage, loss_function
+
+
+def accumulate_gradients(
+    model: nn.Module,
+    loss_of: Callable[[Tensor, Tensor], Tensor],
+    batch: tuple[Tensor, Tensor],
+    microbatches: int,
+) -> Tensor:
+    """A step's gradients with no pipeline. Returns the loss."""
+    losses = []
+    for inputs, targets in zip(*(half.chunk(microbatches) for half in batch), strict=True):
+        loss = loss_of(model(inputs), targets) / microbatches
+        torch.autograd.backward(loss)
+        losses.append(loss.detach())
+    return torch.stack(losses).sum()
+
+
+class Trainer(ABC):
+    def __init__(
+        self, job: Job, sink: Sink, device: torch.device, parameters: Iterable[nn.Parameter]
+    ) -> None:
+        self.job = job
+        self._sink = sink
+        self._device = device
+        self._corpus = Corpus(job.settings)
+        self._optimizer = torch.optim.AdamW(parameters, lr=job.settings.learning_rate, fused=True)
+        self._steps_taken = 0
+
+    def step(self, *, warmup: bool) -> None:
+        sink, batch = self._sink, self._batch()
+        self._line_up()
+        sink.add(StepBegan(self._steps_taken, sink.now(), warmup))
+        loss = self._compute_gradients(batch)
+        sink.flush()
+        start = sink.now()
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+        end = sink.now()
+        sink.add(Optimized(start, end))
+        reported = None if loss is None or self.job.settings.emulate else loss.item()
+        sink.add(StepEnded(self._steps_taken, end, reported, self._buffer_bytes()))
+        sink.flush()
+        self._steps_taken += 1
+
+    def _batch(self) -> tuple[Tensor, Tensor]:
+        inputs, targets = self._corpus.batch(self._steps_taken)
+        return inputs.to(self._device), targets.to(self._device)
+
+    @abstractmethod
+    def _line_up(self) -> None:
+        """Wait for the other ranks, so that a step's time is its own."""
+
+    @abstractmethod
+    def _compute_gradients(self, batch: tuple[Tensor, Tensor]) -> Tensor | None:
+        """Returns the loss, on the rank that has it."""
+
+    def _buffer_bytes(self) -> int | None:
+        return None
+
+
+class PlainTrainer(Trainer):
+    """The whole model on this process."""
+
+    def __init__(self, job: Job, sink: Sink, device: torch.device) -> None:
+        self._model = build_module(job, 0).to(device)
+        super().__init__(job, sink, device, self._model.parameters())
+        settings = job.settings
+        header = Header(FORMAT_VERSION, 0, 1, 1, settings.microbatches, "plain", [])
+        sink.add(header._replace(tokens_per_step=settings.tokens_per_step))
+
+    def _line_up(self) -> None:
+        """There is nobody to wait for."""
+
+    def _compute_gradients(self, batch: tuple[Tensor, Tensor]) -> Tensor:
+        microbatches = self.job.settings.microbatches
+        return accumulate_gradients(self._model, loss_function(self.job), batch, microbatches)
+
+
+class PipelineTrainer(Trainer):
+    """This rank's stages, under torch's schedule."""
+
+    def __init__(self, job: Job, sink: Sink, device: torch.device) -> None:
+        indexes = job.schedule.stages_on(dist.get_rank())
+        self._stages = [build_stage(job, index, device) for index in indexes]
+        parameters = [p for stage in self._stages for p in stage.submod.parameters()]
+        super().__init__(job, sink, device, parameters)
+        self._schedule = torch_private.make_schedule(job.schedule, self._stages, loss_function(job))
+        emulated = bool(job.settings.emulate)
+        self._probe = Probe(self._schedule, sink, measure_memory=not emulated)
+        sink.add(
+            self._probe.header()._replace(
+                schedule=job.schedule.name,
+                source="emulated" if emulated else "measured",
+                tokens_per_step=job.settings.tokens_per_step,
+            )
+        )
+
+    def verify(self) -> tuple[float, float]:
+        """How far this rank's gradients, and its loss if it has one, are from one process's.
+
+        The weights stay as they are.
+        """
+        job, batch = self.job, self._batch()
+        loss = self._run_schedule(batch)
+        modules = [build_module(job, stage) for stage in range(job.schedule.stages)]
+        whole = nn.Sequential(*modules).to(self._device)
+        expected = accumulate_gradients(whole, loss_function(job), batch, job.settings.microbatches)
+        errors = [
+            (_gradient(ours) - _gradient(theirs)).abs().max()
+            for stage in self._stages
+            for ours, theirs in zip(
+                stage.submod.parameters(), modules[stage.stage_index].parameters(), strict=True
+            )
+        ]
+        self._optimizer.zero_grad()
+        loss_error = 0.0 if loss is None else (loss - expected).abs().item()
+        return torch.stack(errors).max().item(), loss_error
+
+    def _line_up(self) -> None:
+        dist.barrier()
+
+    def _compute_gradients(self, batch: tuple[Tensor, Tensor]) -> Tensor | None:
+        with self._probe.watching() if self.job.observe else nullcontext():
+            return self._run_schedule(batch)
+
+    def _run_schedule(self, batch: tuple[Tensor, Tensor]) -> Tensor | None:
+        inputs, targets = batch
+        losses: list[Tensor] = []
+        self._schedule.step(
+            *([inputs] if self._stages[0].is_first else []),
+            target=targets if self._stages[-1].is_last else None,
+            losses=losses,
+            return_outputs=False,
+        )
+        return torch.stack([loss.detach() for loss in losses]).mean() if losses else None
+
+    def _buffer_bytes(self) -> int:
+        return self._probe.buffer_bytes()
+
+
+def _gradient(parameter: Tensor) -> Tensor:
+    return torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
