@@ -1,0 +1,22 @@
+"""Paired ratios, and one line a result."""
+
+import math
+import random
+from statistics import fmean
+
+
+def paired_ratio(numerators, denominators):
+    """The geometric mean of the pairs' ratios, with a 95% bootstrap interval."""
+    logs = [math.log(a / b) for a, b in zip(numerators, denominators, strict=True)]
+    rng = random.Random(0)
+    means = sorted(fmean(rng.choices(logs, k=len(logs))) for _ in range(2000))
+    return math.exp(fmean(logs)), math.exp(means[50]), math.exp(means[-51])
+
+
+def show_ratio(ratio):
+    return "{:.3f}× [{:.3f}, {:.3f}]".format(*ratio)
+
+
+def report(what, result, target=None, met=None):
+    verdict = "" if target is None else f"  (target {target}: {'met' if met else 'MISSED'})"
+    print(f"{what}: {result}{verdict}", flush=True)

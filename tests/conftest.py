@@ -1,0 +1,58 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from pipetui.runs.launcher import Launcher
+
+# Seeded and untimed, so that a property test cannot be flaky.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Each test has a data folder of its own."""
+    folder = tmp_path / "pipetui-home"
+    monkeypatch.setenv("PIPETUI_HOME", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def launcher():
+    """torch takes seconds to import, so tests share one warm launcher."""
+    with Launcher() as shared:
+        yield shared
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """Other people's files, which are kept beside the checkout."""
+    folder = Path(__file__).parents[2] / "shared" / "reference"
+    if not folder.is_dir():
+        pytest.skip("the reference files are not beside this checkout")
+    return folder
+
+
+@pytest.fixture
+def cli():
+    """Runs the real command in a process of its own. With --json, `.json` is its output."""
+
+    def run(*arguments, **options):
+        command = [sys.executable, "-m", "pipetui", *map(str, arguments)]
+        result = subprocess.run(command, capture_output=True, text=True, **options)
+        assert "Traceback" not in result.stderr, result.stderr
+        if "--json" in arguments and result.stdout:
+            result.json = json.loads(result.stdout)
+        return result
+
+    return run

@@ -1,0 +1,35 @@
+"""Helpers that tests in several folders share."""
+
+import time
+
+import psutil
+
+from pipetui.settings.model import Settings
+
+TINY = {"layers": 4, "heads": 2, "dim": 16, "sequence_length": 8, "vocab_size": 32}
+
+
+def tiny(**changes):
+    """Settings whose steps take a few milliseconds."""
+    return Settings(**{**TINY, "steps": 2, "warmup": 1, **changes})
+
+
+def tiny_flags(**changes):
+    values = {**TINY, "steps": 2, "warmup": 1, **changes}
+    return [f"--{name.replace('_', '-')}={value}" for name, value in values.items()]
+
+
+def wait_until(condition, seconds=90):
+    """The limit only ends a hung test: it is not a speed check."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.01)
+    return result
+
+
+def is_running(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
