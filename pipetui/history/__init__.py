@@ -1,0 +1,1 @@
+"""Every run and sweep, kept in SQLite in the data folder."""

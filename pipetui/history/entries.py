@@ -1,0 +1,61 @@
+"""One line of the history, and the words that describe it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from pipetui.schedules.catalog import title_of
+from pipetui.settings.jobs import Job
+from pipetui.settings.model import FIELDS, Settings
+
+RUN = "run"
+SWEEP = "sweep"
+# Never stored: it is what a running entry becomes once its process is gone.
+KILLED = "killed"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A run or a sweep. `steps` leaves out warm-up; a sweep has no figures of its own."""
+
+    id: int
+    kind: str
+    started: float
+    ended: float | None
+    name: str
+    label: str
+    source: str
+    status: str
+    failure: str
+    steps: int
+    tokens_per_second: float | None
+    bubble: float | None
+    settings: Settings
+
+    @property
+    def title(self) -> str:
+        return self.name or self.label
+
+    def report(self) -> dict[str, Any]:
+        return {
+            **vars(self),
+            "started": _iso(self.started),
+            "ended": _iso(self.ended) if self.ended else None,
+            "settings": self.settings.as_dict(),
+        }
+
+
+def _iso(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds")
+
+
+def label_of(job: Job) -> str:
+    schedule = job.schedule
+    stages = f" v={schedule.virtual_stages}" if schedule.virtual_stages > 1 else ""
+    return f"{title_of(schedule.name)} P={schedule.processes} M={schedule.microbatches}{stages}"
+
+
+def differing_settings(settings: Sequence[Settings]) -> list[str]:
+    """The names of the settings on which these do not all agree."""
+    return [name for name in FIELDS if len({getattr(each, name) for each in settings}) > 1]

@@ -1,0 +1,71 @@
+"""Where an entry was measured, and whether the process that was writing it still lives."""
+
+import os
+import platform
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pipetui import __version__, machine
+
+
+@cache
+def describe_environment() -> dict[str, Any]:
+    from importlib import metadata
+
+    import psutil
+
+    versions = {"pipetui": __version__, "python": platform.python_version()}
+    with suppress(metadata.PackageNotFoundError):
+        versions["torch"] = metadata.version("torch")
+    return {
+        "versions": versions,
+        "machine": {
+            "system": f"{platform.system()} {platform.release()}",
+            "processor": _processor(),
+            "cores": machine.usable_cores(),
+            "memory_bytes": psutil.virtual_memory().total,
+        },
+    }
+
+
+def environment_text(environment: dict[str, Any]) -> str:
+    hardware = environment["machine"]
+    versions = ", ".join(f"{name} {version}" for name, version in environment["versions"].items())
+    return f"{hardware['processor']}, {hardware['cores']} cores, {hardware['system']}; {versions}"
+
+
+def _processor() -> str:
+    with suppress(OSError), Path("/proc/cpuinfo").open(errors="replace") as lines:
+        for line in lines:
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.machine()
+
+
+def this_process() -> str:
+    return _identity(os.getpid())
+
+
+def is_alive(owner: str) -> bool:
+    """A process on another machine that shares the folder is taken to be alive."""
+    pid, _, rest = owner.partition(" ")
+    if rest.partition(" ")[2] != platform.node():
+        return True
+    return pid.isdecimal() and _identity(int(pid)) == owner
+
+
+def _identity(pid: int) -> str:
+    """The start time tells a process from a later one with the same id."""
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return ""
+        # Linux derives start times from the boot time, which moves when the clock is set.
+        origin = psutil.boot_time() if psutil.LINUX else 0
+        return f"{pid} {process.create_time() - origin:.2f} {platform.node()}"
+    except psutil.Error:
+        return ""

@@ -1,0 +1,49 @@
+"""What the user types to filter and sort the history, as SQL."""
+
+import json
+from typing import Any
+
+from pipetui.errors import InputError, did_you_mean
+from pipetui.settings.fields import find_field
+from pipetui.settings.model import FIELDS
+from pipetui.text import listed, printable, quoted
+
+STATUS = "CASE WHEN status = 'running' AND NOT is_alive(owner) THEN 'killed' ELSE status END"
+# Emulated figures are never ranked among measured ones.
+_MEASURED_FIRST = "source != 'measured', "
+SORTS = {
+    "date": "id",
+    "name": "lower(CASE name WHEN '' THEN label ELSE name END)",
+    "steps": "steps",
+    "throughput": f"tokens_per_second IS NULL, {_MEASURED_FIRST}tokens_per_second",
+    "bubble": f"bubble IS NULL, {_MEASURED_FIRST}bubble",
+    "status": STATUS,
+}
+MAX_FILTER_WORDS = 50
+_SHORT_NAMES = {"p": "processes", "m": "microbatches", "v": "virtual_stages"}
+_WORDS = f"lower(name || ' ' || label || ' ' || kind || ' ' || source || ' ' || {STATUS})"
+
+
+def where(text: str) -> tuple[str, list[Any]]:
+    """Every word must match: `heads=8` a setting, and any other word the description."""
+    clauses, values = ["1"], []
+    words = printable(text).split()
+    if len(words) > MAX_FILTER_WORDS:
+        raise InputError(f"A filter takes at most {MAX_FILTER_WORDS} words.")
+    for word in words:
+        key, is_setting, raw = word.partition("=")
+        if key and is_setting:
+            field = find_field(_SHORT_NAMES.get(key.lower(), key), FIELDS)
+            clauses.append(f"json_extract(settings, '$.{field.name}') IS json_extract(?, '$')")
+            values.append(json.dumps(field.parse(raw)))
+        else:
+            clauses.append(f"instr({_WORDS}, lower(?))")
+            values.append(word)
+    return " AND ".join(clauses), values
+
+
+def order_by(sort: str, descending: bool) -> str:
+    if sort not in SORTS:
+        hint = did_you_mean(sort, SORTS) or f" Use {listed(SORTS)}."
+        raise InputError(f"The history cannot be sorted by {quoted(sort)}.{hint}")
+    return f"{SORTS[sort]} {'DESC' if descending else 'ASC'}, id DESC"

@@ -1,0 +1,238 @@
+"""Reading and writing the history."""
+
+import json
+import sqlite3
+import time
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pipetui.errors import InputError
+from pipetui.history import filters, packing
+from pipetui.history.database import connect, damaged, explained, history_path, transaction
+from pipetui.history.entries import KILLED, RUN, Entry
+from pipetui.history.environment import describe_environment, is_alive, this_process
+from pipetui.runs.ranks import Verification
+from pipetui.runs.state import RunState, Status
+from pipetui.settings.model import Settings
+from pipetui.text import printable
+from pipetui.timeline.assembly import Step, StepFigures
+from pipetui.timeline.model import Timeline
+
+# For each run, and each configuration of a sweep.
+STORED_TIMELINES = 10
+STORED_SPANS = 20_000
+MAX_NAME_LENGTH = 200
+_ENTRY = ", ".join(filters.STATUS if f.name == "status" else f.name for f in fields(Entry))
+
+
+class StoredStep(NamedTuple):
+    round: int
+    configuration: int
+    launch: int
+    figures: StepFigures
+
+
+class Details(NamedTuple):
+    """`content` is the job of a run, or the grid of a sweep."""
+
+    environment: dict[str, Any]
+    content: dict[str, Any]
+
+
+@contextmanager
+def open_history(*, write: bool = False, path: Path | None = None) -> Iterator["History"]:
+    """For use on one thread. Whatever is wrong with the file is raised as HistoryError."""
+    path = path or history_path()
+    with closing(connect(path, write=write)) as connection, explained(path):
+        yield History(connection, path)
+
+
+class History:
+    def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
+        self.path = path
+        self._connection = connection
+        self._execute = connection.execute
+        connection.create_function("is_alive", 1, is_alive)
+
+    def count(self, matching: str = "") -> int:
+        condition, values = filters.where(matching)
+        query = f"SELECT count(*) FROM entries WHERE {condition}"
+        return int(self._execute(query, values).fetchone()[0])
+
+    def entries(
+        self,
+        matching: str = "",
+        sort: str = "date",
+        *,
+        descending: bool = True,
+        limit: int | None = None,
+        offset: int = 0,
+    ) -> list[Entry]:
+        condition, values = filters.where(matching)
+        clauses = f"{condition} ORDER BY {filters.order_by(sort, descending)} LIMIT ? OFFSET ?"
+        return self._entries(clauses, [*values, -1 if limit is None else limit, offset])
+
+    def entry(self, entry_id: int) -> Entry:
+        if 0 < entry_id < 1 << 63 and (found := self._entries("id = ?", [entry_id])):
+            return found[0]
+        raise InputError(f"There is no entry {entry_id} in the history.")
+
+    def recent_runs(self, limit: int) -> list[Entry]:
+        """The latest runs that measured anything, newest first."""
+        return self._entries("kind = ? AND steps > 0 ORDER BY id DESC LIMIT ?", [RUN, limit])
+
+    def details(self, entry_id: int) -> Details:
+        self.entry(entry_id)
+        query = "SELECT environment, content FROM details WHERE entry = ?"
+        with self.unpacking():
+            return Details(*map(json.loads, self._execute(query, [entry_id]).fetchone()))
+
+    def steps(self, entry_id: int) -> list[StoredStep]:
+        rows = self._execute(
+            f"SELECT round, configuration, launch, {packing.FIGURE_COLUMNS} FROM steps "
+            "WHERE entry = ? ORDER BY round, configuration",
+            [entry_id],
+        )
+        with self.unpacking():
+            return [StoredStep(r[0], r[1], r[2], packing.unpack_figures(r[3:])) for r in rows]
+
+    def throughputs(self, entry_id: int, every: int = 1) -> list[tuple[int, float]]:
+        """Tokens/s by step, counted from 1 after the warm-up."""
+        return self._execute(
+            "SELECT * FROM (SELECT row_number() OVER (ORDER BY round) AS number, tokens_per_second "
+            "FROM steps WHERE entry = ? AND NOT warmup AND tokens_per_second IS NOT NULL) "
+            "WHERE (number - 1) % ? = 0",
+            [entry_id, every],
+        ).fetchall()
+
+    def timelines(self, entry_id: int, configuration: int = 0) -> tuple[Timeline, ...]:
+        rows = self._execute(
+            "SELECT content FROM timelines WHERE entry = ? AND configuration = ? ORDER BY round",
+            [entry_id, configuration],
+        )
+        with self.unpacking():
+            return tuple(packing.unpack_timeline(content) for (content,) in rows)
+
+    def run_state(self, entry_id: int) -> RunState:
+        """A stored run as it stood at its end. One that was killed counts as failed."""
+        entry, content = self.entry(entry_id), self.details(entry_id).content
+        if entry.kind != RUN:
+            raise InputError(f"Entry {entry_id} is a {entry.kind}, not a run.")
+        is_killed, verification = entry.status == KILLED, content.get("verification")
+        with self.unpacking():
+            return RunState(
+                packing.unpack_job(content["job"]),
+                Status.FAILED if is_killed else Status(entry.status),
+                tuple(step.figures for step in self.steps(entry_id)),
+                self.timelines(entry_id),
+                Verification(*verification) if verification else None,
+                "pipetui was killed during this run." if is_killed else entry.failure,
+                content.get("log", ""),
+            )
+
+    def begin(
+        self, kind: str, label: str, source: str, settings: Settings, content: Mapping[str, Any]
+    ) -> int:
+        values = [kind, time.time(), printable(label), source, Status.RUNNING.value]
+        values += [this_process(), json.dumps(settings.as_dict())]
+        details = json.dumps(describe_environment()), json.dumps(content)
+        with transaction(self._connection):
+            entry_id = self._execute(
+                "INSERT INTO entries (kind, started, label, source, status, owner, settings) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?)",
+                values,
+            ).lastrowid
+            self._execute("INSERT INTO details VALUES (?, ?, ?)", [entry_id, *details])
+        assert entry_id is not None
+        return entry_id
+
+    def reopen(self, entry_id: int) -> None:
+        """Make an entry that has ended this process's to continue."""
+        with transaction(self._connection):
+            if self.entry(entry_id).status == Status.RUNNING:
+                raise InputError(f"Entry {entry_id} is still running.")
+            self._update(
+                entry_id, status=Status.RUNNING.value, owner=this_process(), ended=None, failure=""
+            )
+
+    def add_round(
+        self,
+        entry_id: int,
+        number: int,
+        steps: Mapping[int, Step],
+        *,
+        launch: int = 0,
+        tokens_per_second: float | None = None,
+        bubble: float | None = None,
+    ) -> None:
+        """One step of each of some configurations, all or nothing, and the medians so far."""
+        packed = {index: packing.pack_timeline(step.timeline) for index, step in steps.items()}
+        with transaction(self._connection):
+            for index, (figures, timeline) in steps.items():
+                row = [entry_id, number, index, launch, *packing.pack_figures(figures)]
+                self._execute(f"INSERT INTO steps VALUES ({', '.join('?' * len(row))})", row)
+                self._execute(
+                    "INSERT INTO timelines VALUES (?, ?, ?, ?)",
+                    [entry_id, index, number, packed[index]],
+                )
+                kept = max(1, min(STORED_TIMELINES, STORED_SPANS // max(1, timeline.size)))
+                self._execute(
+                    "DELETE FROM timelines WHERE rowid IN (SELECT rowid FROM timelines "
+                    "WHERE entry = ? AND configuration = ? ORDER BY round DESC LIMIT -1 OFFSET ?)",
+                    [entry_id, index, kept],
+                )
+            measured = sum(not step.figures.warmup for step in steps.values())
+            self._execute("UPDATE entries SET steps = steps + ? WHERE id = ?", [measured, entry_id])
+            self._update(entry_id, tokens_per_second=tokens_per_second, bubble=bubble)
+
+    def amend(self, entry_id: int, changes: Mapping[str, Any]) -> None:
+        """Set keys of the entry's content."""
+        with transaction(self._connection):
+            content = json.dumps({**self.details(entry_id).content, **changes})
+            self._execute("UPDATE details SET content = ? WHERE entry = ?", [content, entry_id])
+
+    def end(self, entry_id: int, status: Status, failure: str = "") -> None:
+        self._update(entry_id, status=status.value, failure=printable(failure), ended=time.time())
+
+    def rename(self, entry_id: int, name: str) -> None:
+        self.entry(entry_id)
+        name = " ".join(printable(name).split())
+        if len(name) > MAX_NAME_LENGTH:
+            raise InputError(f"A name takes at most {MAX_NAME_LENGTH} characters.")
+        self._update(entry_id, name=name)
+
+    def delete(self, entry_ids: Iterable[int]) -> None:
+        """All of them, or none if one is missing or still running."""
+        with transaction(self._connection):
+            for entry_id in set(entry_ids):
+                if self.entry(entry_id).status == Status.RUNNING:
+                    raise InputError(f"Entry {entry_id} is still running: stop it first.")
+                self._execute("DELETE FROM entries WHERE id = ?", [entry_id])
+
+    @contextmanager
+    def unpacking(self) -> Iterator[None]:
+        """SQLite cannot see damage inside a value; decoding it does."""
+        try:
+            yield
+        except InputError:
+            raise
+        except (ValueError, TypeError, LookupError, AttributeError, zlib.error) as error:
+            raise damaged(self.path, "a stored value cannot be read") from error
+
+    def _entries(self, clauses: str, values: list[Any]) -> list[Entry]:
+        rows = self._execute(f"SELECT {_ENTRY} FROM entries WHERE {clauses}", values).fetchall()
+        entries = []
+        with self.unpacking():
+            for *columns, settings in rows:
+                columns.append(packing.unpack_settings(json.loads(settings)))
+                entries.append(Entry(*columns))
+        return entries
+
+    def _update(self, entry_id: int, **columns: object) -> None:
+        assignments = ", ".join(f"{name} = ?" for name in columns)
+        query = f"UPDATE entries SET {assignments} WHERE id = ?"
+        self._execute(query, [*columns.values(), entry_id])
