@@ -1,0 +1,1 @@
+"""Grids of configurations, measured in pairs and judged with intervals."""
