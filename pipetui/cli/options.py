@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -32,6 +33,11 @@ profile_argument = click.argument(
     "profile_name", metavar="[PROFILE]", required=False, shell_complete=_complete(bundled_profiles)
 )
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+export_flag = click.option(
+    "--export",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Also write the timeline: .csv for torch, .json for Perfetto, .svg as a picture.",
+)
 
 
 def field_flags(fields: Iterable[Field]) -> Callable[[Command], Command]:

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -11,6 +12,8 @@ from pipetui.text import printable
 
 if TYPE_CHECKING:
     from rich.console import Console
+
+    from pipetui.timeline.model import Timeline
 
 _PIPED_WIDTH = 100
 
@@ -36,3 +39,20 @@ def print_json(result: object) -> None:
 def warn(messages: Iterable[str]) -> None:
     for message in messages:
         click.echo(f"Note: {printable(message)}", err=True)
+
+
+def print_timeline(timeline: "Timeline", figures: list[tuple[str, str]] | None = None) -> None:
+    """The picture, over these figures or else the timeline's own."""
+    from pipetui.render.figures import PrintedTimeline, figure_row, palette_for, timeline_figures
+
+    out = console()
+    out.print(PrintedTimeline(timeline))
+    out.print()
+    out.print(figure_row(figures or timeline_figures(timeline), palette_for(out)))
+
+
+def export(timeline: "Timeline", path: Path | None) -> None:
+    if path:
+        from pipetui.render.exporting import export_timeline
+
+        export_timeline(timeline, path)

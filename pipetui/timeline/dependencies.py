@@ -77,10 +77,14 @@ def gap_at(timeline: Timeline, rank: int, time: float) -> Gap | None:
     return Gap(start, upcoming.start, upcoming, last_input(timeline, rank, index))
 
 
+def last_to_finish(timeline: Timeline) -> Span | None:
+    ends = (lane.spans[-1] for lane in timeline.lanes if lane.spans)
+    return max(ends, key=lambda span: span.end, default=None)
+
+
 def critical_path(timeline: Timeline) -> list[Span]:
     """The chain of spans that sets the makespan, in time order."""
-    ends = [lane.spans[-1] for lane in timeline.lanes if lane.spans]
-    span = max(ends, key=lambda last: last.end, default=None)
+    span = last_to_finish(timeline)
     path: dict[Span, None] = {}
     # A trace with skewed clocks could otherwise lead round in a circle.
     while span is not None and span not in path:

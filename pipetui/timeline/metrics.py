@@ -1,6 +1,5 @@
 """The figures of one timeline, as docs/schedules.md defines them."""
 
-from collections import Counter
 from typing import Any
 
 from pipetui.schedules.actions import FORWARD, WEIGHT
@@ -27,7 +26,7 @@ def stage_share(timeline: Timeline) -> float:
 
 
 def peak_microbatches(timeline: Timeline) -> list[float]:
-    return [stage_share(timeline) * max(lane.held_counts, default=0) for lane in timeline.lanes]
+    return [stage_share(timeline) * lane.peak_count for lane in timeline.lanes]
 
 
 def peak_bytes(timeline: Timeline) -> list[int] | None:
@@ -40,11 +39,17 @@ def hand_offs(timeline: Timeline) -> int:
     """Tensors sent between ranks."""
     total = 0
     for rank, lane in enumerate(timeline.lanes):
-        for (stage, kind), count in Counter((span.stage, span.kind) for span in lane.spans).items():
+        for (stage, kind), count in lane.tally.items():
             receiver = timeline.placement.get(stage + (1 if kind == FORWARD else -1), rank)
             if kind != WEIGHT and receiver != rank:
                 total += count
     return total
+
+
+def build_indexes(timeline: Timeline) -> None:
+    """Do now what drawing would do on first use, which a large timeline's first frame would feel."""
+    for lane in timeline.lanes:
+        _ = lane.starts, lane.busy_before, lane.forwards_before, lane.peak_count, lane.stages
 
 
 def report(timeline: Timeline, *, spans: bool = False) -> dict[str, Any]:

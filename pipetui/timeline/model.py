@@ -1,6 +1,8 @@
 """Spans on ranks: what the simulator, a run, the history and a trace all produce."""
 
 from bisect import bisect_right
+from collections import Counter
+from operator import attrgetter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -64,17 +66,26 @@ class Lane:
     def starts(self) -> list[float]:
         return [span.start for span in self.spans]
 
-    @cached_property
+    @property
     def busy(self) -> float:
-        return sum(span.end - span.start for span in self.spans)
+        return self.busy_before[-1]
+
+    @cached_property
+    def tally(self) -> Counter[tuple[int, str]]:
+        """How many spans there are of each stage and kind."""
+        return Counter(map(attrgetter("stage", "kind"), self.spans))
 
     @cached_property
     def stages(self) -> list[int]:
-        return sorted({span.stage for span in self.spans})
+        return sorted({stage for stage, _ in self.tally})
 
     @cached_property
     def held_counts(self) -> list[int]:
         return list(held_counts(span.kind for span in self.spans))
+
+    @cached_property
+    def peak_count(self) -> int:
+        return max(self.held_counts, default=0)
 
     @cached_property
     def held_bytes(self) -> list[int]:
@@ -100,6 +111,10 @@ class Lane:
     def interval_at(self, time: float) -> Interval | None:
         index = bisect_right(self.intervals, time, key=lambda interval: interval.start) - 1
         return self.intervals[index] if index >= 0 and time < self.intervals[index].end else None
+
+    def intervals_between(self, start: float, end: float) -> Sequence[Interval]:
+        first = bisect_right(self.intervals, start, key=attrgetter("end"))
+        return self.intervals[first : bisect_right(self.intervals, end, key=attrgetter("start"))]
 
     def slots(self) -> list[tuple[Slot, float, float]]:
         """The order as it ran, with each slot's start and end."""

@@ -1,0 +1,169 @@
+"""Schedules and runs side by side, and how the schedules fare as M and hand-offs grow."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import NamedTuple
+
+from pipetui.errors import InputError
+from pipetui.schedules import catalog
+from pipetui.schedules.schedule import Schedule
+from pipetui.settings.costs import Costs
+from pipetui.settings.jobs import schedule_of
+from pipetui.settings.kinds import to_text
+from pipetui.settings.model import Settings
+from pipetui.simulator.calibration import costs_of
+from pipetui.simulator.engine import simulate
+from pipetui.timeline import metrics
+from pipetui.timeline.model import Timeline
+
+# The plots simulate each schedule about a hundred times.
+MAX_PLOTTED_ACTIONS = 20_000
+_GRID_POINTS = 24
+_BISECTIONS = 14
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A timeline to compare, with the settings behind it where they are known."""
+
+    label: str
+    timeline: Timeline
+    settings: Mapping[str, object] = field(default_factory=dict)
+
+
+class Crossover(NamedTuple):
+    cost: float
+    before: str
+    after: str
+
+
+Curves = dict[str, list[tuple[float, float]]]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`schedules` are the ones that were simulated, with `costs`; `notes` say what was left out."""
+
+    entries: list[Entry]
+    schedules: list[Schedule]
+    costs: Costs
+    notes: list[str]
+
+
+def compare(names: Sequence[str], settings: Settings, others: Sequence[Entry]) -> Comparison:
+    """Beside a measured entry, schedules are predicted with its costs, to share its time axis."""
+    costs, notes = settings.costs, []
+    if timed := next((entry for entry in others if entry.timeline.in_seconds), None):
+        costs = costs_of(timed.timeline).evened(timed.timeline.processes)
+        if names:
+            notes.append(f"Predictions use the mean costs of {timed.label}.")
+    entries, schedules = [], []
+    for name in names:
+        try:
+            schedule = _schedule_for(name, settings)
+            entries.append(Entry(catalog.title_of(name), simulate(schedule, costs)))
+            schedules.append(schedule)
+        except InputError as error:
+            notes.append(f"Left out: {error}")
+    for entry in others:
+        if timed and not entry.timeline.in_seconds:
+            entry = replace(entry, timeline=simulate(entry.timeline.schedule(), costs))
+        entries.append(entry)
+    for entry in entries:
+        metrics.build_indexes(entry.timeline)
+    return Comparison(entries, schedules, costs, notes)
+
+
+def _schedule_for(name: str, settings: Settings) -> Schedule:
+    """v applies to the schedules that have a choice of it."""
+    family = catalog.FAMILIES.get(name)
+    virtual_stages = settings.virtual_stages if family and family.any_virtual_stages else None
+    return schedule_of(replace(settings, schedule=name, virtual_stages=virtual_stages))[0]
+
+
+def differing_settings(entries: Sequence[Entry]) -> list[str]:
+    """For each entry, its values of the settings on which the entries that have any disagree."""
+    known = [entry.settings for entry in entries if entry.settings]
+    names = [
+        name
+        for name in dict.fromkeys(name for settings in known for name in settings)
+        if len({to_text(settings.get(name)) for settings in known}) > 1
+    ]
+    return [
+        ", ".join(f"{name} {to_text(entry.settings.get(name)) or '–'}" for name in names)
+        if entry.settings
+        else ""
+        for entry in entries
+    ]
+
+
+def against_microbatches(schedules: Sequence[Schedule], costs: Costs) -> tuple[Curves, Curves]:
+    """Bubble and peak microbatches. A schedule from a file has only its own M."""
+    bubbles: Curves = {}
+    peaks: Curves = {}
+    for schedule in schedules:
+        title, processes = catalog.title_of(schedule.name), schedule.processes
+        bubbles[title], peaks[title] = [], []
+        largest = max(6 * processes, schedule.microbatches)
+        counts = {*range(processes, largest + 1, processes * (1 + largest // (12 * processes)))}
+        counts |= {1, max(1, processes // 2), schedule.microbatches}
+        for count in sorted(counts) if schedule.name in catalog.FAMILIES else [None]:
+            try:
+                variant = _with_microbatches(schedule, count) if count else schedule
+            except InputError:
+                continue
+            timeline = simulate(variant, costs)
+            bubbles[title].append((variant.microbatches, metrics.bubble(timeline)))
+            peaks[title].append((variant.microbatches, max(metrics.peak_microbatches(timeline))))
+    return bubbles, peaks
+
+
+def _with_microbatches(schedule: Schedule, count: int) -> Schedule:
+    return catalog.build(schedule.name, schedule.processes, count, schedule.virtual_stages)
+
+
+def against_hand_off(
+    schedules: Sequence[Schedule], costs: Costs, cost_name: str
+) -> tuple[Curves, list[Crossover]]:
+    """Step time as `latency` or `overhead` grows to twice a rank's forward."""
+
+    def step_times(value: float) -> dict[str, float]:
+        varied = (
+            replace(costs, latency=value)
+            if cost_name == "latency"
+            else replace(costs, overhead=value)
+        )
+        return {catalog.title_of(s.name): simulate(s, varied).makespan for s in schedules}
+
+    first = schedules[0]
+    forward = sum(costs.by_stage(first.processes, first.stages)["F"]) / first.processes
+    grid = [2 * (forward or 1) * point / _GRID_POINTS for point in range(_GRID_POINTS + 1)]
+    samples = [step_times(value) for value in grid]
+    curves = {
+        title: [(value, times[title]) for value, times in zip(grid, samples, strict=True)]
+        for title in samples[0]
+    }
+    crossovers = []
+    # Of schedules that tie at no cost, the one that stays ahead leads from the start.
+    leader = min(samples[0], key=lambda title: (round(samples[0][title], 9), samples[1][title]))
+    for (low, high), times in zip(pairwise(grid), samples[1:], strict=True):
+        while _is_beaten(leader, times):
+            low, successor = _first_defeat(leader, low, high, step_times)
+            crossovers.append(Crossover(low, leader, successor))
+            leader = successor
+    return curves, crossovers
+
+
+def _is_beaten(title: str, times: dict[str, float]) -> bool:
+    return min(times.values()) < times[title] * (1 - 1e-9)
+
+
+def _first_defeat(
+    leader: str, low: float, high: float, step_times: Callable[[float], dict[str, float]]
+) -> tuple[float, str]:
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        low, high = (low, middle) if _is_beaten(leader, step_times(middle)) else (middle, high)
+    times = step_times(high)
+    return high, min(times, key=times.__getitem__)

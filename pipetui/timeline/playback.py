@@ -1,0 +1,259 @@
+"""Looking at timelines: the cursor, playing, zoom, and which step is shown."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pipetui.text import number
+from pipetui.timeline.dependencies import critical_path, gap_at, last_to_finish
+from pipetui.timeline.model import OPTIMIZER, PREDICTED, Lane, Span, Timeline
+
+_ACTIONS_A_SECOND = 3.0
+_SPEEDS = (1 / 16, 4096.0)
+# At the closest zoom, an average action fills this much of the view.
+_CLOSEST = 0.5
+
+
+@dataclass(frozen=True)
+class Scene:
+    """Everything that decides the picture. A `window` of None fits the whole step.
+
+    `row` counts ranks down the stack. `earlier` is the step that a live one is drawn over.
+    """
+
+    stack: tuple[Timeline, ...] = ()
+    window: tuple[float, float] | None = None
+    cursor: float | None = None
+    row: int = 0
+    microbatch: int | None = None
+    critical: tuple[frozenset[Span], ...] = ()
+    earlier: Timeline | None = None
+
+    @property
+    def extent(self) -> float:
+        timelines = [*self.stack, self.earlier] if self.earlier else self.stack
+        return max((timeline.extent for timeline in timelines), default=0.0) or 1.0
+
+
+class Playback:
+    """Shows a stack of timelines, or a stream of steps.
+
+    A stream is followed until the user touches it. The view then stays on one finished step,
+    while later ones go on arriving.
+    """
+
+    def __init__(self) -> None:
+        self.stack: tuple[Timeline, ...] = ()
+        self.steps: Sequence[Timeline] = ()
+        self.is_following = False
+        self.is_live = False
+        self.is_playing = False
+        self.cursor: float | None = None
+        self.row = 0
+        self.microbatch: int | None = None
+        self._speed = 1.0
+        self._window: tuple[float, float] | None = None
+        self._critical: tuple[frozenset[Span], ...] = ()
+
+    @property
+    def scene(self) -> Scene:
+        is_partial = self.is_following and self.steps and self.stack[0].now is not None
+        earlier = self.steps[-1] if is_partial else None
+        return Scene(
+            self.stack,
+            self._window,
+            self.cursor,
+            self.row,
+            self.microbatch,
+            self._critical,
+            earlier,
+        )
+
+    @property
+    def focus(self) -> tuple[Timeline, int]:
+        """The timeline and rank that the cursor is on."""
+        rank = self.row
+        for timeline in self.stack:
+            if rank < timeline.processes:
+                return timeline, rank
+            rank -= timeline.processes
+        raise LookupError("nothing is shown")
+
+    @property
+    def speed_label(self) -> str:
+        return f"{self._rate:.2g}×" if self.stack[0].in_seconds else f"{number(self._rate)}/s"
+
+    def show(self, stack: Sequence[Timeline]) -> None:
+        self.steps, self.is_following, self.is_live = (), False, False
+        self._replace(tuple(stack))
+        self.release()
+        self.fit()
+
+    def stream(
+        self, steps: Sequence[Timeline], under_way: Timeline | None = None, *, live: bool = False
+    ) -> None:
+        """The finished steps so far and the one under way. `live` says that more will come."""
+        if not self.stack and not self.steps:
+            self.is_following = True
+        self.steps, self.is_live = steps, live
+        if self.is_following or not self.stack:
+            self._replace((under_way,) if under_way else tuple(steps[-1:]))
+
+    def release(self) -> None:
+        """Put the cursor away, and go back to following a live stream."""
+        self.cursor, self.microbatch, self.is_playing, self._critical = None, None, False, ()
+        if self.is_live:
+            self.is_following = True
+
+    def change_step(self, direction: int) -> None:
+        self._hold()
+        if self.steps:
+            index = (
+                self.steps.index(self.stack[0]) + direction if self.stack[0] in self.steps else 0
+            )
+            self._replace((self.steps[max(0, min(index, len(self.steps) - 1))],))
+
+    def toggle_play(self) -> None:
+        """On a live stream, the first press only pauses the view."""
+        if self.is_live and self.is_following:
+            self._hold()
+            return
+        self._hold()
+        self.is_playing = not self.is_playing
+        if self.is_playing and (self.cursor is None or self.cursor >= self.scene.extent):
+            self._move_to(0.0)
+
+    def advance(self, seconds: float) -> None:
+        if self.is_playing:
+            time = (self.cursor or 0.0) + seconds * self._rate
+            self.is_playing = time < self.scene.extent
+            self._move_to(time)
+
+    def change_speed(self, factor: float) -> None:
+        self._speed = min(max(self._speed * factor, _SPEEDS[0]), _SPEEDS[1])
+
+    def tick(self, direction: int) -> None:
+        """Move to the next or previous moment at which anything changes."""
+        self._pause()
+        extent = self.scene.extent
+        if self.cursor is None:
+            self._move_to(self._window[0] if self._window else 0.0)
+            return
+        # Sums of costs that should be equal may differ in their last digits.
+        slack = extent * 1e-9
+        ticks = [0.0, extent]
+        for timeline in self.stack:
+            ticks.append(timeline.makespan)
+            for lane in timeline.lanes:
+                ticks += _ticks_near(lane, self.cursor, slack, timeline.source == PREDICTED)
+        if direction > 0:
+            target = min((t for t in ticks if t > self.cursor + slack), default=extent)
+        else:
+            target = max((t for t in ticks if t < self.cursor - slack), default=0.0)
+        self._move_to(max(t for t in ticks if t <= target + slack))
+
+    def go_to(self, share: float) -> None:
+        self._pause()
+        self._move_to(share * self.scene.extent)
+
+    def move_row(self, count: int) -> None:
+        if self.cursor is None:
+            self.tick(0)
+        self.row = max(0, min(self.row + count, sum(t.processes for t in self.stack) - 1))
+
+    def point_at(self, row: int, time: float) -> None:
+        self._pause()
+        self.row, self.microbatch = row, None
+        self._move_to(time)
+        self.select()
+
+    def select(self) -> None:
+        """Light up the path of the microbatch under the cursor, or put it out."""
+        self.move_row(0)
+        timeline, rank = self.focus
+        span = timeline.lanes[rank].span_at(self.cursor or 0.0)
+        is_new = span is not None and span.microbatch != self.microbatch
+        self.microbatch = span.microbatch if span and is_new else None
+        self._critical = ()
+
+    def jump_to_blocker(self) -> bool:
+        """From a gap to the action that it waits for. False when the cursor is on no such gap."""
+        self.move_row(0)
+        timeline, rank = self.focus
+        gap = gap_at(timeline, rank, self.cursor or 0.0)
+        blocker = gap and (gap.blocker if gap.upcoming else last_to_finish(timeline))
+        if not blocker:
+            return False
+        self.point_at(self.row - rank + blocker.rank, blocker.start)
+        return True
+
+    def toggle_critical_path(self) -> None:
+        self._hold()
+        self.microbatch = None
+        self._critical = () if self._critical else self._critical_paths()
+
+    def zoom(self, factor: float) -> None:
+        """Around the cursor, or else the middle of the view."""
+        start, end = self._window or (0.0, self.scene.extent)
+        is_in_view = self.cursor is not None and start <= self.cursor <= end
+        anchor = self.cursor or 0.0 if is_in_view else (start + end) / 2 if start else 0.0
+        length = max((end - start) / factor, self._mean_action / _CLOSEST)
+        self._set_window(anchor - (anchor - start) * length / (end - start), length)
+
+    def pan(self, share: float) -> None:
+        if self._window:
+            start, end = self._window
+            self._set_window(start + share * (end - start), end - start)
+
+    def fit(self) -> None:
+        self._window = None
+
+    @property
+    def _mean_action(self) -> float:
+        timeline = self.stack[0]
+        busy = sum(lane.busy for lane in timeline.lanes)
+        return busy / timeline.size if busy else self.scene.extent / 20
+
+    @property
+    def _rate(self) -> float:
+        return self._mean_action * _ACTIONS_A_SECOND * self._speed
+
+    def _critical_paths(self) -> tuple[frozenset[Span], ...]:
+        return tuple(frozenset(critical_path(timeline)) for timeline in self.stack)
+
+    def _replace(self, stack: tuple[Timeline, ...]) -> None:
+        self.stack = stack
+        self.row = max(0, min(self.row, sum(timeline.processes for timeline in stack) - 1))
+        if self._critical:
+            self._critical = self._critical_paths()
+
+    def _hold(self) -> None:
+        if self.is_following and self.steps and self.is_live:
+            self._replace((self.steps[-1],))
+        self.is_following = False
+
+    def _pause(self) -> None:
+        self._hold()
+        self.is_playing = False
+
+    def _move_to(self, time: float) -> None:
+        self.cursor = time = min(max(time, 0.0), self.scene.extent)
+        if self._window:
+            start, end = self._window
+            if not start <= time < end - 0.05 * (end - start):
+                self._set_window(time - (end - start) * (0.2 if time > start else 0.8), end - start)
+
+    def _set_window(self, start: float, length: float) -> None:
+        extent = self.scene.extent
+        start = max(0.0, min(start, extent - length))
+        self._window = (start, start + length) if length < extent * 0.999 else None
+
+
+def _ticks_near(lane: Lane, time: float, slack: float, with_ends: bool) -> list[float]:
+    """A measured action ends a few microseconds before the next starts, which is no tick."""
+    first = max(0, bisect_left(lane.starts, time - slack) - 2)
+    nearby = lane.spans[first : bisect_right(lane.starts, time + slack) + 1]
+    ticks = [span.start for span in nearby]
+    if with_ends:
+        ticks += [span.end for span in nearby]
+    return ticks + [i.start for i in lane.intervals[-1:] if i.kind == OPTIMIZER]
