@@ -3,7 +3,6 @@
 from bisect import insort
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import count
 from typing import NamedTuple
 
 from pipetui.errors import InputError
@@ -77,7 +76,7 @@ def execute_and_keep(
     run: Run, launcher: Launcher, on_step: Callable[[Step], None] = lambda step: None
 ) -> KeptRun:
     """`run.execute`, with each step stored as soon as it ends."""
-    job, numbers = run.state.job, count()
+    job = run.state.job
     rates: list[float] = []
     bubbles: list[float] = []
 
@@ -92,7 +91,6 @@ def execute_and_keep(
         keeper.write(
             lambda history, entry_id: history.add_round(
                 entry_id,
-                next(numbers),
                 {0: step},
                 tokens_per_second=_middle(rates),
                 bubble=_middle(bubbles),

@@ -81,6 +81,9 @@ class History:
             return found[0]
         raise InputError(f"There is no entry {entry_id} in the history.")
 
+    def latest(self, kind: str, limit: int) -> list[Entry]:
+        return self._entries("kind = ? ORDER BY id DESC LIMIT ?", [kind, limit])
+
     def recent_runs(self, limit: int) -> list[Entry]:
         """The latest runs that measured anything, newest first."""
         return self._entries("kind = ? AND steps > 0 ORDER BY id DESC LIMIT ?", [RUN, limit])
@@ -162,7 +165,6 @@ class History:
     def add_round(
         self,
         entry_id: int,
-        number: int,
         steps: Mapping[int, Step],
         *,
         launch: int = 0,
@@ -172,6 +174,8 @@ class History:
         """One step of each of some configurations, all or nothing, and the medians so far."""
         packed = {index: packing.pack_timeline(step.timeline) for index, step in steps.items()}
         with transaction(self._connection):
+            query = "SELECT coalesce(max(round) + 1, 0) FROM steps WHERE entry = ?"
+            (number,) = self._execute(query, [entry_id]).fetchone()
             for index, (figures, timeline) in steps.items():
                 row = [entry_id, number, index, launch, *packing.pack_figures(figures)]
                 self._execute(f"INSERT INTO steps VALUES ({', '.join('?' * len(row))})", row)

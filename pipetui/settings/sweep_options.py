@@ -5,14 +5,20 @@ from dataclasses import dataclass
 from pipetui.settings.fields import setting
 from pipetui.settings.kinds import ScheduleName, Whole
 
+MAX_ROUNDS = 10_000
+
 
 @dataclass(frozen=True)
 class SweepOptions:
     # fmt: off
     baseline: str = setting(
         "gpipe", "sweep", "Baseline", ScheduleName(),
-        "The schedule that speedups are measured against.")
-    rounds: int = setting(
-        20, "sweep", "Rounds", Whole(2, 10_000),
-        "Paired steps of each configuration. More rounds resolve smaller differences.")
+        "The schedule that speedups are measured against. The sweep adds it where it is missing.")
+    rounds: int | None = setting(
+        None, "sweep", "Rounds", Whole(2, MAX_ROUNDS),
+        "Paired steps of each configuration. Four times as many resolve half the difference.",
+        "steps")
+    launches: int | None = setting(
+        None, "sweep", "Launches", Whole(2, 1000),
+        "How many fresh sets of processes share the rounds. Each repeats the warm-up.", "auto")
     # fmt: on

@@ -1,0 +1,103 @@
+"""A sweep in the history. The jobs are stored whole, so a resumed sweep measures the same ones."""
+
+import json
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import asdict
+from itertools import groupby
+from typing import Any
+
+from pipetui.errors import InputError
+from pipetui.history.entries import KILLED, SWEEP
+from pipetui.history.packing import pack_job, tupled, unpack_job
+from pipetui.history.store import History, open_history
+from pipetui.runs.state import Status
+from pipetui.settings.profiles import Profile
+from pipetui.settings.sweep_options import SweepOptions
+from pipetui.sweeps.grid import SHORT_NAMES, Configuration, Grid, LeftOut
+from pipetui.sweeps.pairing import Round
+from pipetui.sweeps.state import SweepState
+from pipetui.timeline.model import EMULATED, MEASURED
+
+_SWEEPS_SEARCHED = 20
+
+
+def begin_entry(history: History, grid: Grid) -> int:
+    swept = " × ".join(SHORT_NAMES.get(name, name) for name in grid.profile.axes)
+    sources = {EMULATED if each.job.settings.emulate else MEASURED for each in grid.configurations}
+    source = sources.pop() if len(sources) == 1 else "mixed"
+    label = f"Sweep of {swept or grid.label(grid.shown[-1])}"
+    return history.begin(SWEEP, label, source, grid.profile.settings, _pack(grid))
+
+
+def _pack(grid: Grid) -> dict[str, Any]:
+    return {
+        "axes": dict(grid.profile.axes),
+        "options": asdict(grid.profile.sweep),
+        "configurations": [
+            {**each._asdict(), "job": pack_job(each.job)} for each in grid.configurations
+        ],
+        "groups": grid.groups,
+        "left_out": grid.left_out,
+        "notes": grid.notes,
+        "cores": grid.cores,
+    }
+
+
+def stored_profile(history: History, entry_id: int) -> Profile:
+    """The settings of a run, or those and the lists of a sweep."""
+    entry = history.entry(entry_id)
+    if entry.kind != SWEEP:
+        return Profile(entry.settings)
+    content = history.details(entry_id).content
+    with history.unpacking():
+        axes = {name: tupled(values) for name, values in content["axes"].items()}
+        return Profile(entry.settings, axes, SweepOptions(**content["options"]))
+
+
+def load_sweep(history: History, entry_id: int) -> SweepState:
+    """One that was killed counts as stopped."""
+    entry = history.entry(entry_id)
+    if entry.kind != SWEEP:
+        raise InputError(f"Entry {entry_id} is a {entry.kind}, not a sweep.")
+    environment, content = history.details(entry_id)
+    rounds = defaultdict(list)
+    for (_, launch), steps in groupby(history.steps(entry_id), lambda s: (s.round, s.launch)):
+        stored = Round(launch, {step.configuration: step.figures for step in steps})
+        for index in stored.figures:
+            rounds[index].append(stored)
+    with history.unpacking():
+        grid = Grid(
+            stored_profile(history, entry_id),
+            tuple(
+                Configuration(**{**each, "job": unpack_job(each["job"])})
+                for each in content["configurations"]
+            ),
+            tupled(content["groups"]),
+            tuple(LeftOut(*each) for each in content["left_out"]),
+            tuple(content["notes"]),
+            content["cores"],
+        )
+        return SweepState(
+            grid,
+            Status.STOPPED if entry.status == KILLED else Status(entry.status),
+            {index: tuple(each) for index, each in rounds.items()},
+            {index: history.timelines(entry_id, index) for index in grid.shown},
+            dict(content.get("failures", ())),
+            content.get("added_rounds", 0),
+            entry.failure,
+            entry_id,
+            environment,
+        )
+
+
+def find_unfinished(grid: Grid) -> SweepState | None:
+    """The latest sweep of exactly this grid, if it was cut short."""
+    packed = json.loads(json.dumps(_pack(grid)))
+    with suppress(InputError), open_history() as history:
+        for entry in history.latest(SWEEP, _SWEEPS_SEARCHED):
+            content = history.details(entry.id).content
+            if all(content.get(key) == packed[key] for key in ("options", "configurations")):
+                is_cut_short = entry.status not in (Status.FINISHED, Status.RUNNING)
+                return load_sweep(history, entry.id) if is_cut_short else None
+    return None

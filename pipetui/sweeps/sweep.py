@@ -1,0 +1,178 @@
+"""Running a sweep, or what is left of one."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from pipetui.errors import InputError
+from pipetui.history.environment import describe_environment
+from pipetui.history.keeping import Keeper, keeping
+from pipetui.history.store import STORED_TIMELINES, History, open_history
+from pipetui.runs.failures import RunFailedError, StoppedError
+from pipetui.runs.launcher import Launcher
+from pipetui.runs.state import Status
+from pipetui.settings.sweep_options import MAX_ROUNDS
+from pipetui.sweeps import duration
+from pipetui.sweeps.pairing import Pairing, Round
+from pipetui.sweeps.state import SweepState
+from pipetui.sweeps.stored import begin_entry, load_sweep
+from pipetui.timeline.assembly import Step
+from pipetui.timeline.model import Timeline
+
+# Over all configurations, which keeps a large sweep's memory flat.
+KEPT_SPANS = 200_000
+# How much measuring it takes to outweigh the first guess at the time left.
+_GUESS_SECONDS = 3.0
+
+
+class Sweep:
+    """One thread calls `execute`. Any other may read `state`, watch it, or `stop` it.
+
+    A state that has rounds already is continued, and its failed configurations get another try.
+    """
+
+    def __init__(self, state: SweepState, *, add_rounds: int = 0, seed: int | None = None) -> None:
+        if state.status is Status.RUNNING:
+            raise InputError(f"Entry {state.entry_id} is still running.")
+        if state.added_rounds + add_rounds > MAX_ROUNDS:
+            raise InputError(f"At most {MAX_ROUNDS:,} rounds can be added to a sweep.")
+        self.state = replace(
+            state,
+            status=Status.STARTING,
+            failures={},
+            failure="",
+            added_rounds=state.added_rounds + add_rounds,
+        )
+        self.warning = ""
+        self._pairing = Pairing(seed=seed)
+        self._latest: tuple[int, Timeline] | None = None
+        self._slowness = 1.0
+        # Seconds of work done: as the model has them, and as the clock does.
+        self._modelled = self._elapsed = 0.0
+        self._ticked = time.monotonic()
+
+    @property
+    def pids(self) -> list[int]:
+        return self._pairing.pids
+
+    def stop(self) -> None:
+        self._pairing.stop()
+
+    def live(self) -> tuple[int, Timeline] | None:
+        """A configuration and its step: the one under way, or else the latest."""
+        index, timeline = self._pairing.current, self._pairing.live()
+        if timeline and timeline.size and index is not None and index == self._pairing.current:
+            return index, timeline
+        return self._latest
+
+    def seconds_left(self) -> float:
+        pace = (self._elapsed + _GUESS_SECONDS) / (self._modelled + _GUESS_SECONDS)
+        return pace * duration.seconds_left(self.state, self._slowness)
+
+    def execute(
+        self, launcher: Launcher, on_round: Callable[[], None] = lambda: None
+    ) -> SweepState:
+        """Blocks until every rank is gone. How it ended is in the state, not in an exception."""
+        self._slowness = duration.machine_slowness()
+        with keeping(self._claim_entry) as keeper:
+            self.warning = keeper.warning
+            self.state = replace(
+                self.state,
+                status=Status.RUNNING,
+                entry_id=keeper.entry_id,
+                environment=self.state.environment or describe_environment(),
+            )
+            status, failure = Status.STOPPED, ""
+            try:
+                self._keep_facts(keeper)
+                self._run_passes(launcher, keeper, on_round)
+                status = Status.FINISHED
+            except RunFailedError as error:
+                status, failure = Status.FAILED, str(error)
+            except StoppedError:
+                pass
+            finally:
+                self.state = replace(self.state, status=status, failure=failure)
+            keeper.end(status, failure)
+            self.warning = keeper.warning
+        return self.state
+
+    def _claim_entry(self, history: History) -> int:
+        if (entry_id := self.state.entry_id) is None:
+            return begin_entry(history, self.state.grid)
+        history.reopen(entry_id)
+        return entry_id
+
+    def _keep_facts(self, keeper: Keeper) -> None:
+        state = self.state
+        facts = {"failures": list(state.failures.items()), "added_rounds": state.added_rounds}
+        keeper.write(lambda history, entry_id: history.amend(entry_id, facts))
+
+    def _run_passes(self, launcher: Launcher, keeper: Keeper, on_round: Callable[[], None]) -> None:
+        """A pass launches each group once, so that slow drift falls on all of them alike."""
+        while waiting := [g for g in self.state.grid.groups if self.state.launches_left(g)]:
+            self._pairing.random.shuffle(waiting)
+            for group in waiting:
+                try:
+                    self._launch(launcher, group, keeper, on_round)
+                except RunFailedError as error:
+                    if self._pairing.current is None and not launcher.is_warm:
+                        raise  # without torch, no other configuration would fare better
+                    at_fault = self._pairing.current
+                    failed = self.state.survivors(group) if at_fault is None else [at_fault]
+                    failures = {**self.state.failures, **dict.fromkeys(failed, str(error))}
+                    self.state = replace(self.state, failures=failures)
+                    self._keep_facts(keeper)
+                    on_round()
+        if all(index in self.state.failures for index in self.state.grid.shown):
+            raise RunFailedError("Every configuration failed.")
+
+    def _launch(
+        self,
+        launcher: Launcher,
+        group: tuple[int, ...],
+        keeper: Keeper,
+        on_round: Callable[[], None],
+    ) -> None:
+        state = self.state
+        if not (shares := state.launches_left(group)):
+            return
+        jobs = {index: state.grid.job(index) for index in state.survivors(group)}
+        launch = 1 + max((each[-1].launch for each in state.rounds.values()), default=-1)
+        self._modelled += duration.LAUNCH_SECONDS_PER_RANK * state.grid.job(group[0]).processes
+        # Importing torch says nothing about the pace of what follows.
+        self._ticked = time.monotonic() + (0 if launcher.is_warm else duration.IMPORT_SECONDS)
+        keep = partial(self._keep_round, keeper, launch, on_round)
+        self._pairing.measure(launcher, jobs, shares[0], keep, self._note_step)
+
+    def _note_step(self, index: int, step: Step) -> None:
+        if step.timeline.size:
+            self._latest = index, step.timeline
+        now = time.monotonic()
+        self._elapsed += max(0.0, now - self._ticked)
+        self._ticked = now
+        self._modelled += duration.step_seconds(self.state.grid.job(index).settings, self._slowness)
+
+    def _keep_round(
+        self, keeper: Keeper, launch: int, on_round: Callable[[], None], steps: dict[int, Step]
+    ) -> None:
+        state = self.state
+        keeper.write(lambda history, entry_id: history.add_round(entry_id, steps, launch=launch))
+        self.warning = keeper.warning
+        timelines = dict(state.timelines)
+        for index, (_, timeline) in steps.items():
+            room = KEPT_SPANS // len(state.grid.configurations) // max(1, timeline.size)
+            kept = max(1, min(STORED_TIMELINES, room))
+            timelines[index] = (*timelines.get(index, ()), timeline)[-kept:]
+        figures = {index: step.figures for index, step in steps.items()}
+        self.state = replace(state.with_round(Round(launch, figures)), timelines=timelines)
+        on_round()
+
+
+def refreshed(state: SweepState) -> SweepState:
+    """As the history has it now: another pipetui may have continued it since it was read."""
+    if state.entry_id is None:
+        return state
+    with open_history() as history:
+        return load_sweep(history, state.entry_id)
