@@ -10,6 +10,7 @@ from pipetui.events.records import (
     FORMAT_VERSION,
     ActionBegan,
     ActionEnded,
+    Closed,
     Header,
     Optimized,
     Record,
@@ -27,6 +28,7 @@ _TYPES: dict[str, Any] = {
     "wait": Waited,
     "optimizer": Optimized,
     "done": StepEnded,
+    "closed": Closed,
 }
 _TAGS = {record_type: tag for tag, record_type in _TYPES.items()}
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
@@ -42,13 +44,23 @@ _CHECKS: dict[object, Callable[[Any], bool]] = {
     str: lambda value: type(value) is str,
     bool: lambda value: type(value) is bool,
     list[str]: lambda value: type(value) is list and all(type(item) is str for item in value),
-    list[int]: lambda value: type(value) is list and all(map(_is_count, value)),
+    list[int] | None: lambda value: (
+        value is None or (type(value) is list and all(map(_is_count, value)))
+    ),
     int | None: lambda value: value is None or _is_count(value),
     float | None: lambda value: value is None or type(value) is float or _is_count(value),
 }
 
 
 def encode(record: Record) -> str:
+    # These three are written around every action, where the general way would cost too much.
+    if type(record) is ActionBegan:
+        return f'{{"type":"begin","action":{_to_json(record.action)},"time":{record.time}}}\n'
+    if type(record) is ActionEnded:
+        action, held = _to_json(record.action), "null" if record.held is None else record.held
+        return f'{{"type":"end","action":{action},"time":{record.time},"held":{held}}}\n'
+    if type(record) is Waited:
+        return f'{{"type":"wait","start":{record.start},"end":{record.end}}}\n'
     fields = {"type": _TAGS[type(record)], **record._asdict()}
     if isinstance(record, StepEnded) and record.loss is not None and not math.isfinite(record.loss):
         # JSON has no NaN.

@@ -6,7 +6,10 @@ FORMAT_VERSION = 1
 
 
 class Header(NamedTuple):
-    """Comes first. `order` is what this rank means to run in each step."""
+    """Comes first. `order` is what this rank means to run in each step.
+
+    `rank` counts within the pipeline, and `group` gives the job's own number for each such rank.
+    """
 
     version: int
     rank: int
@@ -17,12 +20,15 @@ class Header(NamedTuple):
     order: list[str]
     source: str = "measured"
     tokens_per_step: int | None = None
+    group: list[int] | None = None
+    host: str = ""
 
 
 class StepBegan(NamedTuple):
     step: int
     time: float
     warmup: bool = False
+    forward_only: bool = False
 
 
 class ActionBegan(NamedTuple):
@@ -59,4 +65,10 @@ class StepEnded(NamedTuple):
     buffers: int | None = None
 
 
-Record = Header | StepBegan | ActionBegan | ActionEnded | Waited | Optimized | StepEnded
+class Closed(NamedTuple):
+    """The rank stopped recording. `error` is the exception that ended it, if one did."""
+
+    error: str = ""
+
+
+Record = Header | StepBegan | ActionBegan | ActionEnded | Waited | Optimized | StepEnded | Closed

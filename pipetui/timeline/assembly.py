@@ -1,5 +1,6 @@
 """Folding the ranks' records into one timeline a step."""
 
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ from pipetui.errors import InputError
 from pipetui.events.records import (
     ActionBegan,
     ActionEnded,
+    Closed,
     Header,
     Optimized,
     Record,
@@ -14,10 +16,12 @@ from pipetui.events.records import (
     StepEnded,
     Waited,
 )
-from pipetui.schedules.actions import Action, Overlap, parse_action, parse_slot, parts
+from pipetui.schedules.actions import FORWARD, Action, Overlap, parse_action, parse_slot, parts
 from pipetui.text import quoted
 from pipetui.timeline import metrics
-from pipetui.timeline.model import OPTIMIZER, WAIT, Interval, Lane, Span, Timeline
+from pipetui.timeline.clocks import Clocks, after_inputs, alignment_note, shifted_lane
+from pipetui.timeline.limits import check_size
+from pipetui.timeline.model import OPTIMIZER, WAIT, Interval, Span, Timeline
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +51,14 @@ class Activity(NamedTuple):
     inside: bool
 
 
+class Position(NamedTuple):
+    """The latest step that a rank began, and the actions that it has finished there."""
+
+    step: int | None
+    in_step: bool
+    done: frozenset[Action]
+
+
 @dataclass
 class _RankStep:
     began: StepBegan
@@ -57,10 +69,12 @@ class _RankStep:
 
 
 class Assembler:
-    """Takes each rank's records in that rank's order, with times on one common clock."""
+    """Takes each rank's records in that rank's order. Without `clocks`, they share one clock."""
 
-    def __init__(self) -> None:
+    def __init__(self, clocks: Clocks | None = None) -> None:
         self.headers: dict[int, Header] = {}
+        self.closed: dict[int, Closed] = {}
+        self._clocks = clocks
         self._planned: dict[int, list[Action]] = {}
         self._second_halves: set[Action] = set()
         self._current: dict[int, _RankStep] = {}
@@ -72,7 +86,10 @@ class Assembler:
             self._introduce(rank, record)
         elif rank not in self.headers:
             raise InputError("a record comes before the header")
+        elif isinstance(record, Closed):
+            self.closed[rank] = record
         elif isinstance(record, StepBegan):
+            self.closed.pop(rank, None)
             self._current[rank] = _RankStep(record)
             self._open_steps.setdefault(record.step, {})[rank] = self._current[rank]
         elif (state := self._current.get(rank)) is None or state.ended:
@@ -94,22 +111,37 @@ class Assembler:
         if not self._open_steps:
             return None
         states = self._open_steps[min(self._open_steps)]
-        times = [state.running[1] for state in states.values() if state.running]
-        times += [state.spans[-1].end for state in states.values() if state.spans]
+        offsets = self._offsets(states, remember=False)
+        times = [s.running[1] + offsets[rank] for rank, s in states.items() if s.running]
+        times += [s.spans[-1].end + offsets[rank] for rank, s in states.items() if s.spans]
         if not times:
             return None
-        return self._timeline(states, max(times) if now is None else max(now, *times))
+        return self._timeline(states, offsets, max(times) if now is None else max(now, *times))
 
     def activity(self, rank: int) -> Activity:
         state, planned = self._current.get(rank), self._planned.get(rank, [])
         if state and state.running:
             return Activity(state.running[0], inside=True)
+        if state and state.began.forward_only:
+            planned = [action for action in planned if action.kind == FORWARD]
         done = len(state.spans) if state else 0
         return Activity(planned[done] if done < len(planned) else None, inside=False)
+
+    def position(self, rank: int) -> Position:
+        if (state := self._current.get(rank)) is None:
+            return Position(None, in_step=False, done=frozenset())
+        done = frozenset(span.action for span in state.spans)
+        return Position(state.began.step, in_step=state.ended is None, done=done)
+
+    def placement(self) -> dict[int, int]:
+        """The rank of each stage, as far as the headers and the latest steps say."""
+        ran = {span.stage: rank for rank, state in self._current.items() for span in state.spans}
+        return ran | {a.stage: rank for rank, actions in self._planned.items() for a in actions}
 
     def _introduce(self, rank: int, header: Header) -> None:
         if not (rank < header.processes <= header.stages and header.microbatches):
             raise InputError("the header's rank, processes and stages do not fit together")
+        check_size(*_shape(header))
         for other in self.headers.values():
             if _shape(other) != _shape(header):
                 raise InputError(f"rank {rank} and rank {other.rank} ran different pipelines")
@@ -137,9 +169,13 @@ class Assembler:
         endings = [state.ended for _, state in sorted(states.items()) if state.ended]
         if len(endings) < header.processes:
             return None
-        del self._open_steps[step]
-        timeline = self._timeline(states, now=None)
-        seconds = max(end.time for end in endings) - min(s.began.time for s in states.values())
+        # An earlier step that is still open was given up, as after an exception.
+        self._open_steps = {later: s for later, s in self._open_steps.items() if later > step}
+        offsets = self._offsets(states, remember=True)
+        timeline = self._timeline(states, offsets, now=None)
+        seconds = max(end.time + offsets[rank] for rank, end in enumerate(endings)) - min(
+            state.began.time + offsets[rank] for rank, state in states.items()
+        )
         tokens, peaks = header.tokens_per_step, metrics.peak_bytes(timeline)
         buffers = tuple(end.buffers for end in endings if end.buffers is not None)
         figures = StepFigures(
@@ -155,41 +191,47 @@ class Assembler:
         )
         return Step(figures, timeline)
 
-    def _timeline(self, states: dict[int, _RankStep], now: float | None) -> Timeline:
-        header, began = next(iter(self.headers.values())), next(iter(states.values())).began
-        spans = {rank: list(state.spans) for rank, state in states.items()}
+    def _offsets(self, states: dict[int, _RankStep], *, remember: bool) -> list[float]:
+        """What to add to each rank's times."""
+        header = next(iter(self.headers.values()))
+        if self._clocks is None:
+            return [0.0] * header.processes
+        rows = [states[rank].spans if rank in states else [] for rank in range(header.processes)]
         for rank, state in states.items():
+            if state.running:
+                action, start = state.running
+                rows[rank] = [*state.spans, Span(rank, start, math.inf, *action)]
+        return self._clocks.offsets(rows, remember=remember)
+
+    def _timeline(
+        self, states: dict[int, _RankStep], offsets: list[float], now: float | None
+    ) -> Timeline:
+        header, began = next(iter(self.headers.values())), next(iter(states.values())).began
+        rows: list[list[Span]] = [[] for _ in offsets]
+        for rank, state in states.items():
+            rows[rank] = list(state.spans)
             if state.running and now is not None:
                 action, start = state.running
                 held = state.spans[-1].held if state.spans else None
-                spans[rank].append(Span(rank, start, now, *action, held))
-        origin = min((row[0].start for row in spans.values() if row), default=began.time)
-        lanes = tuple(
-            _lane(spans[rank], states[rank].intervals, origin) if rank in states else Lane(())
-            for rank in range(header.processes)
-        )
+                rows[rank].append(Span(rank, start, max(start, now - offsets[rank]), *action, held))
+        firsts = (row[0].start + offset for row, offset in zip(rows, offsets, strict=True) if row)
+        origin = min(firsts, default=began.time)
+        lanes = [
+            shifted_lane(row, states[rank].intervals if rank in states else (), origin - offset)
+            for rank, (row, offset) in enumerate(zip(rows, offsets, strict=True))
+        ]
         return Timeline(
             name=header.schedule,
             source=header.source,
-            lanes=lanes,
+            lanes=tuple(after_inputs(lanes) if self._clocks else lanes),
             stages=header.stages,
             microbatches=header.microbatches,
             step=began.step,
             warmup=began.warmup,
             now=None if now is None else now - origin,
+            notes=alignment_note(offsets),
         )
 
 
 def _shape(header: Header) -> tuple[int, int, int]:
     return header.processes, header.stages, header.microbatches
-
-
-def _lane(spans: list[Span], intervals: list[Interval], origin: float) -> Lane:
-    return Lane(
-        [span._replace(start=span.start - origin, end=span.end - origin) for span in spans],
-        [
-            Interval(max(0.0, start - origin), end - origin, kind)
-            for start, end, kind in intervals
-            if end > origin
-        ],
-    )

@@ -1,0 +1,23 @@
+"""How large a pipeline a file may describe."""
+
+from pipetui.errors import InputError
+from pipetui.schedules.schedule import MAX_ACTIONS
+
+MAX_PROCESSES = 1024
+MAX_STAGES = 65_536
+# Of a long recording or trace, the latest steps are kept, within both of these.
+KEPT_STEPS = 200
+KEPT_SPANS = 300_000
+
+
+def check_size(processes: int, stages: int, microbatches: int) -> None:
+    if processes > MAX_PROCESSES or stages > MAX_STAGES or stages * microbatches > MAX_ACTIONS:
+        raise InputError(
+            f"{processes:,} ranks, {stages:,} stages and {microbatches:,} microbatches are past "
+            f"the limits of {MAX_PROCESSES:,} ranks, {MAX_STAGES:,} stages and {MAX_ACTIONS:,} "
+            "stages × microbatches"
+        )
+
+
+def steps_to_keep(spans_per_step: int) -> int:
+    return max(1, min(KEPT_STEPS, KEPT_SPANS // max(1, spans_per_step)))

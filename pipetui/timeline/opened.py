@@ -1,0 +1,76 @@
+"""What opening a recording or a trace gives."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from pipetui.text import listed
+from pipetui.timeline.assembly import StepFigures
+from pipetui.timeline.model import Timeline
+from pipetui.timeline.standings import Standing, State
+
+RECORDING = "recording"
+PROFILER_TRACE = "profiler trace"
+EXPORT = "exported trace"
+
+# Called with the bytes read and the bytes in all. It may raise, to give up.
+Progress = Callable[[int, int], None]
+
+
+@dataclass(frozen=True, eq=False)
+class Pipeline:
+    """One pipeline of a job: data parallelism makes several. `ranks` are the job's own numbers.
+
+    `steps` are the latest whole ones, of `step_count`. The rest comes only from a recording:
+    `last_written` is the Unix time at which one of its files last grew.
+    """
+
+    ranks: tuple[int, ...]
+    steps: tuple[Timeline, ...]
+    step_count: int
+    unfinished: Timeline | None = None
+    figures: tuple[StepFigures, ...] = ()
+    standings: tuple[Standing, ...] = ()
+    last_written: float | None = None
+
+    @property
+    def timelines(self) -> tuple[Timeline, ...]:
+        return (*self.steps, self.unfinished) if self.unfinished else self.steps
+
+    @property
+    def latest(self) -> Timeline | None:
+        """The last whole step, or else what there is of the first."""
+        return self.steps[-1] if self.steps else self.unfinished
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether every rank ended well."""
+        return all(standing.state is State.FINISHED for standing in self.standings)
+
+    @property
+    def has_failed(self) -> bool:
+        return any(standing.state is State.FAILED for standing in self.standings)
+
+    def figures_of(self, timeline: Timeline) -> StepFigures | None:
+        return next((step for step in self.figures if step.step == timeline.step), None)
+
+
+@dataclass(frozen=True, eq=False)
+class Opened:
+    """`notes` are about the files. Caveats on a step are in its timeline's own."""
+
+    kind: str
+    pipelines: tuple[Pipeline, ...]
+    notes: tuple[str, ...] = ()
+
+    @property
+    def steps(self) -> tuple[Timeline, ...]:
+        """The first pipeline's whole steps, or its unfinished one when there is no other."""
+        return self.pipelines[0].steps or self.pipelines[0].timelines
+
+
+def name_ranks(ranks: Iterable[int]) -> str:
+    """As in "ranks 1 and 3". A long list is cut short."""
+    numbers = [str(rank) for rank in ranks]
+    if len(numbers) > 9:
+        numbers[8:] = [f"{len(numbers) - 8} more"]
+    return f"{'rank' if len(numbers) == 1 else 'ranks'} {listed(numbers, 'and')}"
