@@ -1,9 +1,13 @@
 """Hooks that make one rank's schedule report each action as it runs."""
 
+import socket
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import torch
+
+from pipetui.errors import InputError
 from pipetui.events.records import (
     FORMAT_VERSION,
     ActionBegan,
@@ -33,8 +37,24 @@ def wrapped(owner: Any, name: str, wrap: Callable[[Method], Method]) -> Iterator
             delattr(owner, name)
 
 
+def cause_of(error: BaseException) -> str:
+    """torch wraps errors in long reports of its own; the innermost one says what happened."""
+    seen = [error]
+    while (cause := seen[-1].__cause__) and cause not in seen:
+        seen.append(cause)
+    error = seen[-1]
+    if isinstance(error, torch_private.UnsupportedTorchError | InputError):
+        return str(error)
+    first_line = str(error).strip().partition("\n")[0][:300]
+    return f"{type(error).__name__}: {first_line}" if first_line else type(error).__name__
+
+
 class Probe:
-    def __init__(self, schedule: Any, sink: Sink, *, measure_memory: bool) -> None:
+    def __init__(
+        self, schedule: Any, sink: Sink, *, measure_memory: bool, keep_losses: bool = False
+    ) -> None:
+        self._keep_losses = keep_losses
+        self._losses: list[torch.Tensor] = []
         self._schedule = schedule
         self._stages = torch_private.stages_of(schedule)
         self._sink = sink
@@ -55,14 +75,20 @@ class Probe:
             microbatches=torch_private.microbatches_of(self._schedule),
             schedule=torch_private.name_of(self._schedule),
             order=torch_private.planned_order(self._schedule),
+            host=socket.gethostname(),
         )
 
     def buffer_bytes(self) -> int:
         return sum(map(torch_private.receive_buffer_bytes, self._stages))
 
+    def mean_loss(self) -> torch.Tensor | None:
+        """Over the latest step's microbatches, on the rank that has the loss."""
+        return torch.stack(self._losses).float().mean() if self._losses else None
+
     @contextmanager
     def watching(self) -> Iterator[None]:
         """Report what the schedule does inside this block, which should be one step."""
+        self._running, self._losses = "", []
         with ExitStack() as hooks:
             for stage in self._stages:
                 self._hook_stage(hooks, stage)
@@ -81,13 +107,15 @@ class Probe:
 
         def timed(kind: str, *, ends: bool = True) -> Callable[[Method], Method]:
             def wrap(method: Method) -> Method:
-                def hook(microbatch: int, *args: Any, **kwargs: Any) -> Any:
+                def hook(*args: Any, **kwargs: Any) -> Any:
                     if kind != FORWARD and not stage.has_backward:
-                        return method(microbatch, *args, **kwargs)
-                    whole = kwargs.get("full_backward", True)
-                    self._begin(f"{index}{kind if whole else INPUT}{microbatch}")
-                    result = method(microbatch, *args, **kwargs)
-                    if ends:
+                        return method(*args, **kwargs)
+                    halved = kind == BACKWARD and not torch_private.is_whole_backward(args, kwargs)
+                    microbatch = torch_private.microbatch_in(args, kwargs)
+                    action = f"{index}{INPUT if halved else kind}{microbatch}"
+                    self._begin(action)
+                    result = method(*args, **kwargs)
+                    if ends and self._running == action:
                         self._end()
                     return result
 
@@ -103,18 +131,24 @@ class Probe:
             hooks.enter_context(wrapped(stage, name, wrap))
 
     def _begin(self, action: str) -> None:
+        # A schedule's own function may run two actions at once. They are drawn one after another.
+        self._end()
         self._running = action
         self._sink.add(ActionBegan(action, self._sink.now()))
         self._sink.flush()
 
     def _end(self) -> None:
-        held = self._meter.held if self._meter else None
-        self._sink.add(ActionEnded(self._running, self._sink.now(), held))
+        if action := self._running:
+            self._running, held = "", self._meter.held if self._meter else None
+            self._sink.add(ActionEnded(action, self._sink.now(), held))
 
     def _loss(self, compute: Method) -> Method:
         def hook(*args: Any, **kwargs: Any) -> Any:
             loss = compute(*args, **kwargs)
             self._end()
+            # Reading a sharded loss would take a collective, so only plain ones are kept.
+            if self._keep_losses and type(loss) is torch.Tensor and loss.ndim == 0:
+                self._losses.append(loss.detach())
             return loss
 
         return hook

@@ -16,6 +16,7 @@ TESTED_TORCH = "2.13"
 FORWARD_METHOD = "forward_one_chunk"
 BACKWARD_METHOD = "backward_one_chunk"
 WEIGHT_METHOD = "backward_weight_one_chunk"
+STEP_METHOD = "_step_microbatches"
 LOSS_METHOD = "_compute_loss"
 WAIT_FUNCTION = "_wait_batch_p2p"
 SCHEDULES_MODULE = torch_schedules
@@ -33,6 +34,31 @@ def need(owner: object, name: str) -> Any:
             f"torch {torch.__version__} has no {name}, which pipetui needs. "
             f"pipetui is tested with torch {TESTED_TORCH}."
         ) from None
+
+
+def is_schedule(value: object) -> bool:
+    classes = torch_schedules.PipelineScheduleSingle, torch_schedules.PipelineScheduleMulti
+    return isinstance(value, classes)
+
+
+def check_hook_points(schedule: object) -> None:
+    """Find out before the first step, and not in the middle of someone's training."""
+    for stage in stages_of(schedule):
+        for name in (FORWARD_METHOD, BACKWARD_METHOD, WEIGHT_METHOD):
+            need(stage, name)
+    for name in (STEP_METHOD, LOSS_METHOD):
+        need(schedule, name)
+    need(SCHEDULES_MODULE, WAIT_FUNCTION)
+    computes_loss(schedule)
+
+
+def microbatch_in(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Of the arguments to one of a stage's three methods."""
+    return args[0] if args else kwargs.get("fwd_chunk_id", kwargs.get("bwd_chunk_id"))
+
+
+def is_whole_backward(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    return bool(args[2] if len(args) > 2 else kwargs.get("full_backward", True))
 
 
 def stages_of(schedule: object) -> list[Any]:
@@ -65,7 +91,7 @@ def planned_order(schedule: object) -> list[str]:
         built = catalog.build(name, stage.num_stages, microbatches_of(schedule))
         return [str(slot) for slot in built.order[stage.stage_index]]
     table = getattr(schedule, "pipeline_order_with_comms", None) or need(schedule, "pipeline_order")
-    return [word for word in map(str, table[stage.group_rank]) if parse_slot(word)]
+    return [word for word in map(str, table.get(stage.group_rank, ())) if parse_slot(word)]
 
 
 def receive_buffer_bytes(stage: object) -> int:

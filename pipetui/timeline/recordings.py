@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pipetui.errors import InputError
 from pipetui.events.codec import decode
-from pipetui.events.records import Header, Record, StepBegan
+from pipetui.events.records import Closed, Header, Record, StepBegan
 from pipetui.files import reason
 from pipetui.text import MIB
 from pipetui.timeline.assembly import Assembler, Step
@@ -200,6 +200,8 @@ class RecordingReader:
 
     def _read_header(self, file: _RankFile) -> None:
         def take(header: Record) -> None:
+            if isinstance(header, Closed) and header.error:
+                raise InputError(f"the rank failed before it began: {header.error[:300]}")
             if not isinstance(header, Header):
                 raise InputError("a recording starts with a header")
             Assembler().feed(header.rank, header)  # checks the sizes before they are used

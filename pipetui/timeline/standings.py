@@ -46,12 +46,18 @@ def standings_of(assembler: Assembler, ahead: Collection[int] = ()) -> tuple[Sta
     for rank, position in positions.items():
         header, closed = assembler.headers[rank], assembler.closed.get(rank)
         action, inside = assembler.activity(rank) if position.in_step else (None, False)
-        step, waits_for = None if position.step is None else position.step + 1, None
+        step = None if position.step is None else position.step + 1
+        owed = None
+        if action and not inside and rank not in ahead:
+            owed = _owed(action, header.stages, rank, positions, placement)
+        waits_for = placement[owed.stage] if owed else None
         if rank in ahead:
             state, action, words = State.AHEAD, None, f"has recorded past step {step}"
         elif closed and (closed.error or position.in_step):
             cause = printable(closed.error).replace("\n", " ")[:200] or "it left the recorder"
-            state, words = State.FAILED, f"failed {_place(position, action, inside)}: {cause}"
+            waiting = f", waiting for rank {waits_for}" if owed else ""
+            state = State.FAILED
+            words = f"failed {_place(position, action, inside)}{waiting}: {cause.rstrip('.')}"
         elif closed:
             state, words = State.FINISHED, f"finished {_place(position, action, inside)}"
         elif not position.in_step:
@@ -63,8 +69,8 @@ def standings_of(assembler: Assembler, ahead: Collection[int] = ()) -> tuple[Sta
                 f"is {_place(position, action, inside)}, the {KIND_NAMES[action.kind]} of "
                 f"microbatch {action.microbatch}"
             )
-        elif action and (owed := _owed(action, header.stages, rank, positions, placement)):
-            state, waits_for = State.WAITING, placement[owed.stage]
+        elif action and owed:
+            state = State.WAITING
             tensor = "gradient" if owed.stage > action.stage else "activations"
             words = (
                 f"waits for rank {waits_for}: {action} of step {step} needs microbatch "
@@ -107,7 +113,8 @@ def _owed(
 
 def verdict(standings: Sequence[Standing]) -> str:
     """Who holds up the others, or nothing when the standings do not show it."""
-    if failed := [standing.rank for standing in standings if standing.state is State.FAILED]:
+    # A rank that failed while it waited, as by a timeout, is not the cause.
+    if failed := [s.rank for s in standings if s.state is State.FAILED and s.waits_for is None]:
         return f"{_ranks(failed)} failed."
     if any(standing.state is State.AHEAD for standing in standings):
         behind = [standing.rank for standing in standings if standing.state is not State.AHEAD]

@@ -1,7 +1,6 @@
 """A forked rank: joins its group, then obeys the supervisor's commands."""
 
 import gc
-import os
 import sys
 import traceback
 from contextlib import suppress
@@ -13,12 +12,14 @@ import torch
 import torch.distributed as dist
 
 from pipetui.events.commands import Done, Failed, Fork, Load, Train, Unload, Verify
-from pipetui.recording.sink import LineSink
-from pipetui.recording.torch_private import UnsupportedTorchError
+from pipetui.recording.device_sink import sink_for
+from pipetui.recording.probe import cause_of
+from pipetui.recording.sink import Sink
+from pipetui.worker import devices
 from pipetui.worker.training import PipelineTrainer, PlainTrainer, Trainer
 
-# The supervisor notices a stall and names its place, so gloo's own timeout must not come first.
-_GLOO_TIMEOUT = timedelta(days=2)
+# The supervisor notices a stall and names its place, so torch's own timeout must not come first.
+_GROUP_TIMEOUT = timedelta(days=2)
 
 
 def serve(rank: int, order: Fork, commands: Connection, events: BinaryIO) -> None:
@@ -29,37 +30,34 @@ def serve(rank: int, order: Fork, commands: Connection, events: BinaryIO) -> Non
     try:
         device = _join(rank, order)
         commands.send(Done())
-        _obey(commands, LineSink(write), device)
+        _obey(commands, sink_for(device, write), device)
     except EOFError:
         return
     except Exception as error:
         print(f"Rank {rank}: {traceback.format_exc()}", file=sys.stderr, flush=True)
         with suppress(OSError, EOFError):
-            commands.send(Failed(_cause(error)))
+            commands.send(Failed(cause_of(error)))
             # Staying alive keeps the other ranks from failing too and hiding the cause.
             while True:
                 commands.recv()
 
 
 def _join(rank: int, order: Fork) -> torch.device:
-    torch.set_num_threads(1)
-    # A file store and this interface keep every socket on loopback.
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+    devices.check_available(order.device, order.processes)
+    # With these settings and a file store, every socket stays on loopback.
+    devices.stay_on_loopback()
     store = dist.FileStore(order.store_path, order.processes)
-    dist.init_process_group(
-        "gloo", store=store, rank=rank, world_size=order.processes, timeout=_GLOO_TIMEOUT
-    )
-    return torch.device("cpu")
+    return devices.join(order.device, store, rank, order.processes, rank, _GROUP_TIMEOUT)
 
 
-def _obey(commands: Connection, sink: LineSink, device: torch.device) -> None:
+def _obey(commands: Connection, sink: Sink, device: torch.device) -> None:
     trainers: dict[int, Trainer] = {}
     while True:
         result = None
         match commands.recv():
             case Load(key, job):
                 trainers[key] = (PlainTrainer if job.plain else PipelineTrainer)(job, sink, device)
-                sink.flush()
+                sink.drain()
             case Train(key, steps, warmup):
                 for step in range(steps):
                     trainers[key].step(warmup=step < warmup)
@@ -71,13 +69,3 @@ def _obey(commands: Connection, sink: LineSink, device: torch.device) -> None:
                 del trainers[key]
                 gc.collect()
         commands.send(Done(result))
-
-
-def _cause(error: BaseException) -> str:
-    """torch wraps errors in long reports of its own; the innermost one says what happened."""
-    while error.__cause__:
-        error = error.__cause__
-    if isinstance(error, UnsupportedTorchError):
-        return str(error)
-    first_line = str(error).strip().partition("\n")[0][:300]
-    return f"{type(error).__name__}: {first_line}" if first_line else type(error).__name__

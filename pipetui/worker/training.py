@@ -56,7 +56,7 @@ class Trainer(ABC):
         sink.add(Optimized(start, end))
         reported = None if loss is None or self.job.settings.emulate else loss.item()
         sink.add(StepEnded(self._steps_taken, end, reported, self._buffer_bytes()))
-        sink.flush()
+        sink.drain()
         self._steps_taken += 1
 
     def _batch(self) -> tuple[Tensor, Tensor]:
@@ -134,7 +134,7 @@ class PipelineTrainer(Trainer):
         return torch.stack(errors).max().item(), loss_error
 
     def _line_up(self) -> None:
-        dist.barrier()
+        dist.barrier(device_ids=[self._device.index] if self._device.type == "cuda" else None)
 
     def _compute_gradients(self, batch: tuple[Tensor, Tensor]) -> Tensor | None:
         with self._probe.watching() if self.job.observe else nullcontext():

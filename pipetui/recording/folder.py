@@ -1,0 +1,64 @@
+"""Writing ranks' files into a recording's folder. A failure never stops the training."""
+
+import re
+import sys
+import warnings
+from contextlib import suppress
+from io import FileIO
+from itertools import count
+from pathlib import Path
+
+from pipetui.files import reason
+
+_RANK_FILE = re.compile(r"rank-([0-9]+)\.jsonl")
+
+
+def rank_path(folder: Path, rank: int) -> Path:
+    return folder / f"rank-{rank}.jsonl"
+
+
+def make_room(folder: Path, rank: int, world_size: int) -> None:
+    """Move an earlier run's file for this rank aside. Rank 0 moves those that no rank now has."""
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = [rank_path(folder, rank)] if rank_path(folder, rank).is_file() else []
+    if rank == 0:
+        matches = ((path, _RANK_FILE.fullmatch(path.name)) for path in folder.iterdir())
+        paths += [path for path, match in matches if match and int(match[1]) >= world_size]
+    if paths:
+        shelves = (folder / f"earlier-{number}" for number in count(1))
+        shelf = next(s for s in shelves if not any((s / path.name).exists() for path in paths))
+        shelf.mkdir(exist_ok=True)
+        for path in paths:
+            path.rename(shelf / path.name)
+
+
+def warn(message: str) -> None:
+    try:
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    except RuntimeWarning:  # raised under -W error, which must not end the training
+        print(message, file=sys.stderr)
+
+
+class RankWriter:
+    """Appends straight to the file, so that what is there survives a crash."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._file = FileIO(path, "ab")
+        self.has_failed = False
+
+    def write(self, lines: bytes) -> None:
+        if self.has_failed:
+            return
+        try:
+            while lines:
+                lines = lines[self._file.write(lines) :]
+        except OSError as error:
+            self.has_failed = True
+            warn(
+                f"pipetui cannot write {self._path}: {reason(error)}. Training goes on unrecorded."
+            )
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._file.close()

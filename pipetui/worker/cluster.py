@@ -1,0 +1,189 @@
+"""A rank that torchrun started: agree on the job, train it, and get the records to rank 0."""
+
+import json
+import os
+import socket
+import sys
+import time
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
+from typing import NamedTuple
+
+import torch.distributed as dist
+
+from pipetui.errors import InputError
+from pipetui.events.codec import encode
+from pipetui.events.records import Closed
+from pipetui.files import reason
+from pipetui.recording.device_sink import sink_for
+from pipetui.recording.folder import RankWriter, make_room, rank_path
+from pipetui.recording.probe import cause_of
+from pipetui.recording.sink import steady_unix_time
+from pipetui.schedules.schedule import Schedule
+from pipetui.settings.jobs import Job, make_job
+from pipetui.settings.kinds import is_schedule_file
+from pipetui.settings.model import Settings
+from pipetui.settings.profiles import Profile, find_profile, load_profile
+from pipetui.text import counted, printable
+from pipetui.worker import devices
+from pipetui.worker.relay import Collector, Sender
+from pipetui.worker.training import PipelineTrainer
+
+EXIT_FAILED = 1
+EXIT_BAD_INPUT = 2
+EXIT_INTERRUPTED = 130
+_PATIENCE_AFTER_FAILURE_SECONDS = 2.0
+
+
+class Request(NamedTuple):
+    profile: str | None
+    flags: Mapping[str, str]
+    folder: str | None
+
+
+class _Place(NamedTuple):
+    store: dist.Store
+    rank: int
+    processes: int
+    local_rank: int
+    ranks_here: int
+
+
+def run_rank(request: Request) -> int:
+    """Returns the exit code."""
+    store, rank, processes = next(dist.rendezvous("env://"))
+    # torchrun keeps its store when it restarts the ranks.
+    attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
+    local_rank = int(os.environ.get("LOCAL_RANK", "0"))
+    ranks_here = int(os.environ.get("LOCAL_WORLD_SIZE", local_rank + 1))
+    store = dist.PrefixStore(f"pipetui/{attempt}", store)
+    place = _Place(store, rank, processes, local_rank, ranks_here)
+    folder = Path(request.folder or time.strftime("runs/%Y%m%d-%H%M%S"))
+    try:
+        job = _agree_on_job(request, place)
+        writers = _prepare(job, folder, place)
+    except InputError as error:
+        if local_rank == 0:
+            _say(f"Error: {error}")
+        _gather(place, "said", "")  # or torchrun could end a rank before it has said it
+        return EXIT_BAD_INPUT
+    if rank == 0:
+        for note in job.warnings:
+            _say(f"Note: {note}")
+        _say(f"Recording on {socket.gethostname()}. To watch: pipetui open {folder} --follow")
+    code = _train(job, place, Collector(store, writers) if rank == 0 else Sender(store, rank))
+    if rank == 0 and not code:
+        print(
+            printable(f"Ran {counted(job.settings.steps, 'step')}. To view: pipetui open {folder}")
+        )
+    return code
+
+
+def job_for(request: Request, processes: int) -> Job:
+    """The profile with the flags on top, on as many ranks as torchrun started."""
+    profile = load_profile(find_profile(request.profile)) if request.profile else Profile()
+    settings = profile.settings.updated(request.flags)
+    job = make_job(replace(settings, processes=processes), local=False)
+    started = f"torchrun started {counted(processes, 'rank')}"
+    if job.processes != processes:
+        raise InputError(
+            f"{settings.schedule} is for {counted(job.processes, 'rank')}, but {started}."
+        )
+    for name in ("processes", "microbatches", "virtual_stages"):
+        if name in request.flags and getattr(settings, name) != getattr(job.settings, name):
+            source = settings.schedule if is_schedule_file(settings.schedule) else "torchrun"
+            raise InputError(
+                f"--{name.replace('_', '-')} is {request.flags[name]}, but {source} makes it "
+                f"{getattr(job.settings, name)}. Leave the flag out."
+            )
+    notes = list(job.warnings)
+    if request.profile and settings.processes != processes:
+        notes.append(f"{started}, so P is {processes} and not the profile's {settings.processes}.")
+    if profile.axes:
+        notes.append("The profile's [sweep] is not run under torchrun, only its own settings.")
+    return replace(job, warnings=tuple(notes))
+
+
+def _agree_on_job(request: Request, place: _Place) -> Job:
+    """Rank 0's word goes, so that other machines need no copy of the profile or its schedule."""
+    if place.rank == 0:
+        try:
+            job = job_for(request, place.processes)
+        except InputError as error:
+            place.store.set("job", json.dumps({"error": f"On {socket.gethostname()}: {error}"}))
+            raise
+        shared = {"settings": job.settings.as_dict(), "name": job.schedule.name}
+        place.store.set("job", json.dumps({**shared, "order": job.schedule.strings()}))
+        return job
+    shared = json.loads(place.store.get("job"))
+    if "error" in shared:
+        raise InputError(shared["error"])
+    schedule = Schedule.from_strings(str(shared["name"]), shared["order"])
+    return make_job(Settings().updated(dict(shared["settings"])), schedule, local=False)
+
+
+def _prepare(job: Job, folder: Path, place: _Place) -> list[RankWriter]:
+    """Every rank hears of any machine's problem before training starts. Rank 0 gets the files."""
+    problem, writers = "", []
+    try:
+        devices.check_available(job.settings.device, place.ranks_here)
+    except InputError as error:
+        problem = f"On {socket.gethostname()}: {error}"
+    if problem := _gather(place, "devices", problem):
+        raise InputError(problem)
+    try:
+        if place.rank == 0:
+            make_room(folder, 0, world_size=1)  # it writes them all, so it moves them all
+            writers = [RankWriter(rank_path(folder, rank)) for rank in range(place.processes)]
+    except (OSError, ValueError) as error:
+        problem = f"On {socket.gethostname()}: cannot record to {folder}: {reason(error)}."
+    if problem := _gather(place, "folder", problem):
+        raise InputError(problem)
+    return writers
+
+
+def _gather(place: _Place, topic: str, words: str) -> str:
+    """Waits for every rank, and returns the first words that one of them had."""
+    place.store.set(f"{topic}/{place.rank}", words)
+    heard = place.store.multi_get([f"{topic}/{rank}" for rank in range(place.processes)])
+    return next((value.decode() for value in heard if value), "")
+
+
+def _train(job: Job, place: _Place, courier: Collector | Sender) -> int:
+    settings, code, cause = job.settings, 0, ""
+    timeout = timedelta(seconds=settings.timeout + _emulated_step_seconds(job))
+    try:
+        group_store = dist.PrefixStore("group", place.store)
+        device = devices.join(
+            settings.device, group_store, place.rank, place.processes, place.local_rank, timeout
+        )
+        with closing(sink_for(device, courier.write, steady_unix_time)) as sink:
+            trainer = PipelineTrainer(job, sink, device)
+            sink.drain()
+            for step in range(settings.warmup + settings.steps):
+                trainer.step(warmup=step < settings.warmup)
+    except KeyboardInterrupt:
+        code, cause = EXIT_INTERRUPTED, "interrupted"
+    except Exception as error:
+        code, cause = EXIT_FAILED, cause_of(error)
+        _say(f"Error: rank {place.rank} failed: {cause}")
+    courier.write(encode(Closed(cause)).encode())
+    courier.finish(_PATIENCE_AFTER_FAILURE_SECONDS if code else timeout.total_seconds())
+    if not code:
+        dist.destroy_process_group()
+    return code
+
+
+def _emulated_step_seconds(job: Job) -> float:
+    """At most this much of a rank's wait is other ranks sleeping as they were asked to."""
+    if not job.settings.emulate:
+        return 0.0
+    costs = job.settings.costs.by_stage(job.processes, job.schedule.stages)
+    return sum(map(sum, costs.values())) * job.schedule.microbatches * job.settings.emulate / 1e3
+
+
+def _say(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)

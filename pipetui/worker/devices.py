@@ -1,0 +1,64 @@
+"""A rank's device and its process group: gloo on the processor, NCCL on one GPU a rank."""
+
+import os
+import sys
+from datetime import timedelta
+
+import torch
+import torch.distributed as dist
+
+from pipetui.errors import SettingError
+from pipetui.text import counted
+
+
+def check_available(device: str, ranks_here: int) -> None:
+    """Counting GPUs does not start CUDA, so this is safe before anything else."""
+    if device != "cuda":
+        return
+    if (found := torch.cuda.device_count()) < ranks_here:
+        if not torch.backends.cuda.is_built():
+            seen, remedy = f"torch {torch.__version__} has no CUDA", "Install a CUDA build of torch"
+        elif found:
+            seen, remedy = f"torch sees {counted(found, 'GPU')}", "Use fewer processes"
+        else:
+            seen, remedy = "torch sees no GPU", "Check the driver and CUDA_VISIBLE_DEVICES"
+        raise SettingError(
+            "device",
+            f"device cuda needs {counted(ranks_here, 'GPU')} on this machine, one a rank, and "
+            f"{seen}. {remedy}, or use device cpu.",
+        )
+    if not dist.is_nccl_available():
+        raise SettingError(
+            "device", f"device cuda needs NCCL, and torch {torch.__version__} has none."
+        )
+
+
+def stay_on_loopback() -> None:
+    """Both libraries would otherwise listen on whatever the host's name resolves to."""
+    interface = "lo0" if sys.platform == "darwin" else "lo"
+    os.environ.pop("NCCL_COMM_ID", None)
+    os.environ.update(
+        GLOO_SOCKET_IFNAME=interface,
+        NCCL_SOCKET_IFNAME=f"={interface}",
+        NCCL_NET="Socket",
+        NCCL_IB_DISABLE="1",
+        NCCL_RAS_ENABLE="0",
+    )
+
+
+def join(
+    device: str, store: dist.Store, rank: int, processes: int, local_rank: int, timeout: timedelta
+) -> torch.device:
+    torch.set_num_threads(1)
+    own = torch.device("cuda", local_rank) if device == "cuda" else torch.device("cpu")
+    if device == "cuda":
+        torch.cuda.set_device(own)
+    # No device_id: with one, NCCL puts a rank's sends and receives to all peers in one queue.
+    dist.init_process_group(
+        "nccl" if device == "cuda" else "gloo",
+        store=store,
+        rank=rank,
+        world_size=processes,
+        timeout=timeout,
+    )
+    return own
