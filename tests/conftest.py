@@ -51,6 +51,7 @@ def cli():
         command = [sys.executable, "-m", "pipetui", *map(str, arguments)]
         result = subprocess.run(command, capture_output=True, text=True, **options)
         assert "Traceback" not in result.stderr, result.stderr
+        assert "a bug of its own" not in result.stderr, result.stderr
         if "--json" in arguments and result.stdout:
             result.json = json.loads(result.stdout)
         return result

@@ -79,4 +79,9 @@ def main() -> NoReturn:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 0
+    except Exception as error:
+        from pipetui.crash import explain_crash
+
+        click.echo(explain_crash(error), err=True)
+        code = EXIT_FAILED
     sys.exit(code or 0)

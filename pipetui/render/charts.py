@@ -5,6 +5,7 @@ global figure. So values are filtered and mapped onto 0 to 1 here, and drawing h
 """
 
 import math
+import textwrap
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from rich.style import Style
 from rich.text import Span, Text
 
 from pipetui.render.palette import Palette, blend, rgb
-from pipetui.render.scales import round_ticks, short_number
+from pipetui.render.scales import round_ticks, row_aligned, short_number
 from pipetui.text import printable
 
 _lock = threading.Lock()
@@ -77,12 +78,12 @@ def _points(series: Series, most: int) -> list[_Point]:
     return points[:: math.ceil(len(points) / most)] if len(points) > most else points
 
 
-def _scale(values: Sequence[float], margin: float) -> _Scale:
+def _scale(values: Sequence[float]) -> _Scale:
     low, high = min(values), max(values)
     if high - low <= abs(high) * 1e-9 + 1e-100:
         spread = abs(high) * 0.1 + (abs(high) < 1e-50)
         return _Scale(low - spread if low else 0.0, high + spread)
-    return _Scale(low - (high - low) * margin if low else 0.0, high + (high - low) * margin)
+    return _Scale(low, high)
 
 
 def draw_chart(chart: Chart, width: int, height: int, palette: Palette) -> Text:
@@ -93,7 +94,8 @@ def draw_chart(chart: Chart, width: int, height: int, palette: Palette) -> Text:
         if (points := _points(series, 4 * max(1, width)))
     ]
     if not drawn:
-        return Text("\n" * ((height - 1) // 2) + chart.empty, palette.muted, justify="center")
+        words = [line.center(width) for line in textwrap.wrap(chart.empty, max(1, width - 2))]
+        return Text("\n" * ((height - len(words)) // 2) + "\n".join(words), palette.muted)
     key = _legend(drawn, chart.x_label, width, palette)
     if width < 16 or height - len(key) < 4:
         return Text("Too small to plot.", palette.muted)
@@ -126,7 +128,7 @@ def _legend(drawn: _Drawn, x_label: str, width: int, palette: Palette) -> list[T
             groups[shape] = [*groups.get(shape, ([],))[0], printable(series.label)], mark
     entries = [Text.assemble(mark, " ", " = ".join(names)) for names, mark in groups.values()]
     if x_label:
-        entries.append(Text(f"→ {x_label}", "italic"))
+        entries.append(Text(f"x: {x_label}", "italic"))
     lines: list[Text] = []
     for entry in entries:
         if lines and lines[-1].cell_len + 2 + entry.cell_len <= width:
@@ -142,13 +144,14 @@ def _plot(chart: Chart, drawn: _Drawn, width: int, height: int, palette: Palette
     points = [point for _, series_points, _ in drawn for point in series_points]
     levels = [level for level in chart.levels if _is_sane(level)]
     ys = [value for point in points for value in point[1:]] + levels
-    y = _scale([0.0, *ys] if chart.from_zero else ys, 0.06)
+    low, high, y_values = row_aligned(*_scale([0.0, *ys] if chart.from_zero else ys), height - 2)
+    y = _Scale(low, high)
     xs = [point.x for point in points]
     bar_count = sum(series.kind == "bars" for series, _, _ in drawn)
     if chart.x_names or bar_count:
         x = _Scale(min(0, *xs) - 0.5, max(len(chart.x_names) - 1, *xs) + 0.5)
     else:
-        x = _scale([*xs, *(chart.x_range or ())], 0.0)
+        x = _scale([*xs, *(chart.x_range or ())])
 
     figure, ink = plotext.figure, plotext.pixel(foreground=rgb(palette.muted))
     plotext.terminal.limit(False, False)
@@ -158,7 +161,7 @@ def _plot(chart: Chart, drawn: _Drawn, width: int, height: int, palette: Palette
     figure.axes(pixel=plotext.pixel(foreground=rgb(palette.faint)))
     figure.axes(False, axis="x", side="upper")
     figure.axes(False, axis="y", side="right")
-    y_ticks = [(tick, chart.y_format(tick)) for tick in round_ticks(*y, max(3, height // 2 + 1))]
+    y_ticks = [(tick, chart.y_format(tick)) for tick in y_values]
     for axis, scale, ticks in (("x", x, _x_ticks(chart, x, xs, width)), ("y", y, y_ticks)):
         ruler = figure.ruler(axis)
         ruler.lim(0, 1)
@@ -191,7 +194,7 @@ def _x_ticks(chart: Chart, x: _Scale, xs: list[float], width: int) -> list[tuple
         room = max(1, (width - 8) // len(chart.x_names) - 1)
         names = (printable(name).replace("\n", " ")[:room] for name in chart.x_names)
         return [(index, name or " ") for index, name in enumerate(names)]
-    ticks = round_ticks(*x, max(3, width // 8))
+    ticks = round_ticks(*x, max(3, width // 6))
     if all(float(value).is_integer() for value in xs):
         ticks = [tick for tick in ticks if float(tick).is_integer()]
     return [(tick, short_number(tick)) for tick in ticks or xs[:1]]

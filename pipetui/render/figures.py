@@ -32,7 +32,7 @@ def legend(stack: Sequence[Timeline], palette: Palette, width: int = 1000) -> Te
         if kind in kinds
     ]
     if palette.has_colour and any(len(lane.stages) > 1 for lane in lanes):
-        entries.append(Text.assemble(("■", block_colour(FORWARD, 1, 2)), " darker: later stage"))
+        entries.append(Text.assemble(("■", block_colour(FORWARD, 1, 2)), " paler: later stage"))
     others = {interval.kind for lane in lanes for interval in lane.intervals[-1:]}
     entries += [Text(f"{mark} {kind}") for kind, mark in INTERVAL_MARKS.items() if kind in others]
     entries += [Text(f"{IDLE} idle"), Text.assemble(("▄", palette.memory), " activations held")]
@@ -94,7 +94,8 @@ class PrintedTimeline:
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         timeline, palette = self._timeline, palette_for(console)
-        shape = f"P = {timeline.processes}, M = {timeline.microbatches}, {counted(timeline.stages, 'stage')}"
+        stages = counted(timeline.stages, "stage")
+        shape = f"P = {timeline.processes}, M = {timeline.microbatches}, {stages}"
         yield Text.assemble((heading(timeline), "bold"), (f"   {shape}", palette.muted))
         for line in draw(Scene((timeline,)), palette, options.max_width).lines:
             yield from line

@@ -67,11 +67,11 @@ class Emphasis(NamedTuple):
 
 @cache
 def _block_style(
-    palette: Palette, kind: str, shade: int, shades: int, lighter: bool, faded: bool
+    palette: Palette, kind: str, shade: int, shades: int, tinted: bool, faded: bool
 ) -> tuple[Style, Style]:
     """For a block's body, and for its left edge."""
     colour = block_colour(kind, shade, shades)
-    colour = blend(colour, "#ffffff", 0.2) if lighter else colour
+    colour = blend(colour, "#000000", 0.13) if tinted else colour
     colour = palette.faded(colour) if faded else colour
     ink = blend(palette.muted, colour, 0.25) if faded else ink_on(colour)
     return style(ink, colour), style(palette.background, colour)
@@ -85,13 +85,17 @@ def draw_lane(
     if labels:
         cells.fill(0, axis.clamped(end), IDLE, style(palette.faint))
     first, last = max(0, lane.index_at(axis.start)), lane.index_at(axis.time(axis.width)) + 1
-    is_dense = (lane.busy_before[last] - lane.busy_before[first]) < 0.8 * axis.cell * (last - first)
-    if is_dense and last - first > axis.width / 2:
+    mean_cells = (
+        (lane.busy_before[last] - lane.busy_before[first]) / axis.cell / max(1, last - first)
+    )
+    if mean_cells < 0.8 and last - first > axis.width / 2:
         _draw_density(cells, lane, axis, palette, emphasis)
         marked = lane.intervals[-1:]
     else:
+        # Digits with nothing between them read as one long number.
+        is_legible = mean_cells > 1.3 or not palette.has_colour
         for index in range(first, last):
-            _draw_block(cells, lane, index, axis, palette, emphasis, labels)
+            _draw_block(cells, lane, index, axis, palette, emphasis, labels and is_legible)
         marked = lane.intervals_between(axis.start, axis.time(axis.width))
     for start, stop, kind in marked:
         if mark := INTERVAL_MARKS.get(kind):
@@ -126,10 +130,10 @@ def _draw_block(
             cells.chars[left : left + len(name)] = name if is_lit else name.lower()
         return
     label = str(span.microbatch)
-    # A block with no room for an edge is told from its neighbours by a lighter tint.
+    # A block with no room for an edge is told from its neighbours by a darker tint.
     has_edge = width > len(label) or width > 2
-    lighter = not has_edge and span.microbatch % 2 == 1
-    look = palette, span.kind, lane.stages.index(span.stage), len(lane.stages), lighter
+    tinted = not has_edge and span.microbatch % 2 == 1
+    look = palette, span.kind, lane.stages.index(span.stage), len(lane.stages), tinted
     bright_until = max(left, min(right, emphasis.until)) if is_lit else left
     cells.fill(left, bright_until, " ", _block_style(*look, False)[0])
     cells.fill(bright_until, right, " ", _block_style(*look, True)[0])
@@ -174,20 +178,21 @@ def _draw_density(
         before, busy_before = after, busy_after
 
 
-def draw_memory(
-    lane: Lane, levels: list[int], peak: float, axis: Axis, end: float, height: int
-) -> list[str]:
-    """Rows of a bar chart of `levels`, which are what the rank holds after each span."""
-    steps = 8 * height - 2  # stops short of the blocks above
-    heights = []
+def memory_levels(lane: Lane, levels: list[int], axis: Axis, end: float) -> list[int]:
+    """What is held in each column, given what the rank holds after each span."""
+    columns = [0] * axis.width
     for column in range(axis.clamped(end)):
         time = axis.time(column + 0.5)
-        index = lane.index_at(time)
-        level = levels[index] if index >= 0 else 0
-        if index > 0 and time < lane.spans[index].end:
-            level = max(level, levels[index - 1])
-        heights.append(max(1, round(steps * level / peak)) if level > 0 else 0)
+        if (index := lane.index_at(time)) >= 0:
+            is_inside = index and time < lane.spans[index].end
+            columns[column] = max(levels[index], levels[index - 1]) if is_inside else levels[index]
+    return columns
+
+
+def draw_bars(levels: list[int], peak: float, height: int) -> list[str]:
+    steps = 8 * height - 2  # stops short of the blocks above
+    heights = [max(1, round(steps * level / peak)) if level > 0 else 0 for level in levels]
     return [
-        "".join(_LEVELS[min(8, max(0, value - 8 * row))] for value in heights).ljust(axis.width)
+        "".join(_LEVELS[min(8, max(0, value - 8 * row))] for value in heights)
         for row in reversed(range(height))
     ]

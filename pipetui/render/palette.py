@@ -34,9 +34,9 @@ def style(colour: str | None = None, on: str | None = None, bold: bool = False) 
 
 
 def block_colour(kind: str, shade: int = 0, shades: int = 1) -> str:
-    """`shade` is the stage's place among the `shades` stages on its rank: later is darker."""
-    depth = min(0.55, 0.38 * (shades - 1)) * shade / (shades - 1) if shade else 0.0
-    return blend(KIND_COLOURS[kind], _BLACK, depth)
+    """`shade` is the stage's place among the `shades` stages on its rank: later is paler."""
+    depth = min(0.72, 0.52 * (shades - 1)) * shade / (shades - 1) if shade else 0.0
+    return blend(KIND_COLOURS[kind], _WHITE, depth)
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Palette:
     has_colour: bool = True
 
     def faded(self, colour: str) -> str:
-        return blend(colour, self.background, 0.74)
+        return blend(colour, self.background, 0.7)
 
     def series_colour(self, index: int) -> str:
         return self.series[index % len(self.series)]

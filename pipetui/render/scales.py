@@ -19,3 +19,21 @@ def short_number(value: float) -> str:
         if size <= abs(value) < 1e12:
             return f"{value / size:.4g}{suffix}"
     return f"{value:.4g}"
+
+
+def row_aligned(low: float, high: float, rows: int) -> tuple[float, float, list[float]]:
+    """Limits that cover low to high, and round ticks that fall a whole number of rows apart."""
+    power = 10.0 ** math.floor(math.log10((high - low) / rows))
+    choices = []
+    for step in (factor * power for factor in (1, 2, 2.5, 5, 10, 20, 25, 50, 100)):
+        bottom = math.floor(low / step + 1e-9) * step
+        spacing = min(rows - 1, int((rows - 1) * step / (high - bottom) + 1e-9))
+        if spacing >= (2 if rows > 5 else 1):
+            ticks = [bottom + step * index for index in range((rows - 1) // spacing + 1)]
+            choices.append((bottom, bottom + (rows - 1) * step / spacing, ticks))
+    # The tightest fit, with a little given up for more ticks.
+    return min(
+        choices,
+        key=lambda choice: (choice[1] - choice[0]) * (1 + 0.5 / len(choice[2])),
+        default=(low, high, [low, high]),
+    )

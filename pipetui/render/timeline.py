@@ -1,6 +1,6 @@
 """A scene as rows of segments: lanes, memory strips, gutters and the time axis."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rich.cells import set_cell_size
 from rich.segment import Segment
 
-from pipetui.render.lanes import Axis, Cells, Emphasis, draw_lane, draw_memory
+from pipetui.render.lanes import Axis, Cells, Emphasis, draw_bars, draw_lane, memory_levels
 from pipetui.render.palette import Palette, style
 from pipetui.render.scales import round_ticks
 from pipetui.schedules.catalog import title_of
@@ -18,7 +18,7 @@ from pipetui.timeline.model import PREDICTED, Timeline
 from pipetui.timeline.playback import Scene
 
 Line = list[Segment]
-_RIGHT = 11
+_RIGHT = 10
 _CURSOR = "▎"
 
 
@@ -87,7 +87,8 @@ def draw(
         spacing = PRINTED_SPACING if scene.stack[0].processes <= 16 else Spacing(1)
         height = spacing.height(scene.stack) + 1
     else:
-        fitting = (option for option in _SPACINGS if option.height(scene.stack) < height)
+        # Tall blocks are a luxury, had only with a margin to spare.
+        fitting = (o for o in _SPACINGS if o.height(scene.stack) + max(0, o.block - 2) < height)
         spacing = next(fitting, _SPACINGS[-1])
     painter = _Painter(scene, palette, width, spacing, titles)
     room = max(1, height - 1)
@@ -139,8 +140,7 @@ class _Painter:
                     yield _Part("memory", place, rank, row)
                 row += 1
             if spacing.shared_memory:
-                peaks = metrics.peak_bytes(timeline) or metrics.peak_microbatches(timeline)
-                yield _Part("memory", place, max(range(len(peaks)), key=peaks.__getitem__))
+                yield _Part("memory", place)
 
     def lines(self, part: _Part) -> list[Line]:
         if part.kind == "lane":
@@ -165,7 +165,7 @@ class _Painter:
                 cells.chars[at : at + len(label)] = label
         if self._cursor is not None and 0 <= self._cursor < axis.width:
             cells.fill(self._cursor, self._cursor + 1, "▲", style(self._palette.text))
-        note = f"↕ {hidden_ranks} more" if hidden_ranks else unit or "cost units"
+        note = f"↕ {hidden_ranks} more" if hidden_ranks else unit or "units"
         return self._framed("", cells.segments(), note)
 
     def _framed(self, left: str, middle: Line, right: str, is_chosen: bool = False) -> Line:
@@ -180,6 +180,8 @@ class _Painter:
             return Emphasis(self.axis.width, scene.critical[place].__contains__)
         if scene.microbatch is not None:
             return Emphasis(self.axis.width, lambda span: span.microbatch == scene.microbatch)
+        if (time := scene.cursor) is not None and not scene.is_playing:
+            return Emphasis(self.axis.width, lambda span: span.start <= time)
         return Emphasis(self.axis.width if self._cursor is None else self._cursor)
 
     def _lane(self, part: _Part) -> list[Line]:
@@ -214,39 +216,44 @@ class _Painter:
         return cells.segments()
 
     def _memory(self, part: _Part) -> list[Line]:
-        timeline, earlier = self._scene.stack[part.place], self._scene.earlier
-        rows = self._memory_rows(timeline, part.rank)
-        cut = self._emphasis(part.place).until
+        """A part with no row stands for all of its timeline's ranks together."""
+        scene = self._scene
+        timeline, earlier = scene.stack[part.place], scene.earlier
+        ranks = range(timeline.processes) if part.row is None else [part.rank]
+        rows = self._memory_rows(timeline, ranks)
+        is_whole = self._cursor is None or scene.critical or scene.microbatch is not None
+        cut = self.axis.width if is_whole else max(0, self._cursor or 0)
         if earlier:
             cut = self.axis.clamped(timeline.extent)
-            before = self._memory_rows(earlier, part.rank)
+            before = self._memory_rows(earlier, ranks)
             rows = [new[:cut] + old[cut:] for new, old in zip(rows, before, strict=True)]
-        cut, colour = max(0, cut), self._palette.memory
-        lines = [
-            [
-                Segment(row[:cut], style(colour)),
-                Segment(row[cut:], style(self._palette.faded(colour))),
-            ]
-            for row in rows
-        ]
+        bright, faded = (
+            style(self._palette.memory),
+            style(self._palette.faded(self._palette.memory)),
+        )
+        *upper, lowest = ([Segment(row[:cut], bright), Segment(row[cut:], faded)] for row in rows)
         shown = earlier or timeline
         lane = shown.lanes[part.rank]
-        if shown.has_bytes:
-            peak = byte_size(max(lane.held_bytes, default=0))
+        if part.row is None:
+            note = "all ranks"
+        elif shown.has_bytes:
+            note = byte_size(max(lane.held_bytes, default=0))
         else:
-            peak = f"peak {number(lane.peak_count * metrics.stage_share(shown))}"
-        name = "held" if self._spacing.memory else f"held {part.rank}"
-        last = self._framed(name if self._is_roomy else "", lines[-1], peak)
-        return [*(self._framed("", line, "") for line in lines[:-1]), last]
+            note = f"peak {number(lane.peak_count * metrics.stage_share(shown))}"
+        last = self._framed("held" if self._is_roomy else "", lowest, note)
+        return [*(self._framed("", line, "") for line in upper), last]
 
-    def _memory_rows(self, timeline: Timeline, rank: int) -> list[str]:
-        lane, peak = timeline.lanes[rank], self._peak(timeline.has_bytes)
-        if timeline.has_bytes:
-            levels = lane.held_bytes
-        else:
-            levels, peak = lane.held_counts, peak / metrics.stage_share(timeline)
+    def _memory_rows(self, timeline: Timeline, ranks: Sequence[int]) -> list[str]:
+        in_bytes, end = timeline.has_bytes, timeline.extent
+        levels = [
+            memory_levels(lane, lane.held_bytes if in_bytes else lane.held_counts, self.axis, end)
+            for lane in (timeline.lanes[rank] for rank in ranks)
+        ]
+        peak = (
+            len(ranks) * self._peak(in_bytes) / (1 if in_bytes else metrics.stage_share(timeline))
+        )
         height = self._spacing.memory or self._spacing.shared_memory
-        return draw_memory(lane, levels, peak or 1, self.axis, timeline.extent, height)
+        return draw_bars(list(map(sum, zip(*levels, strict=True))), peak or 1, height)
 
     def _peak(self, in_bytes: bool) -> float:
         """Strips in the same unit share one scale, so that they can be compared."""

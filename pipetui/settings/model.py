@@ -31,7 +31,7 @@ class Settings:
         8, "pipeline", "Microbatches M", Whole(1, 16_384),
         "How many pieces a batch is streamed in. More of them shrink the bubble.")
     virtual_stages: int | None = setting(
-        None, "pipeline", "Stages a rank v", Whole(1, 64),
+        None, "pipeline", "Stages/rank v", Whole(1, 64),
         "How many stages each rank holds. More shrink the bubble and add hand-offs.", "auto")
     split: tuple[int, ...] | None = setting(
         None, "pipeline", "Split", ListOf(Whole(1, 10_000)),

@@ -28,6 +28,7 @@ class Scene:
     microbatch: int | None = None
     critical: tuple[frozenset[Span], ...] = ()
     earlier: Timeline | None = None
+    is_playing: bool = False
 
     @property
     def extent(self) -> float:
@@ -67,6 +68,7 @@ class Playback:
             self.microbatch,
             self._critical,
             earlier,
+            self.is_playing,
         )
 
     @property

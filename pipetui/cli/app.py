@@ -1,0 +1,43 @@
+"""`pipetui`, with no command: the app."""
+
+import os
+import sys
+
+import click
+
+from pipetui.cli import options
+from pipetui.cli.main import COMMANDS
+from pipetui.errors import InputError, did_you_mean
+
+
+def require_terminal() -> None:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise InputError(
+            "The app needs a terminal. In a pipe, use pipetui run or pipetui simulate."
+        )
+
+
+@click.command("app", short_help="Open the app. This is what pipetui does with no command.")
+@options.profile_argument
+@options.settings_flags
+def command(profile_name: str | None, **flags: str | None) -> int:
+    """Open the app, on a bundled profile or a .toml file if one is named.
+
+    \b
+    Examples:
+      pipetui
+      pipetui zero-bubble
+      pipetui --schedule gpipe --processes 4
+    """
+    try:
+        profile = options.open_profile(profile_name, {})
+    except InputError as error:
+        hint = did_you_mean(profile_name or "", COMMANDS)
+        if hint and not os.path.exists(profile_name or ""):
+            raise InputError(f"There is no command or profile by that name.{hint}") from error
+        raise
+    settings = profile.settings.updated(options.given(flags))
+    require_terminal()
+    from pipetui.tui.launch import launch
+
+    return launch(profile, settings=settings)

@@ -1,0 +1,83 @@
+"""`pipetui run`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from pipetui.cli import options, output
+from pipetui.cli.main import EXIT_FAILED
+from pipetui.crash import keep_log
+from pipetui.text import printable
+
+if TYPE_CHECKING:
+    from pipetui.runs.run import Run
+    from pipetui.runs.state import RunState
+
+
+@click.command("run", short_help="Train on real ranks, and print the timeline and figures.")
+@options.profile_argument
+@options.settings_flags
+@click.option("--verify", is_flag=True, help="Check the loss and gradients against one process.")
+@options.json_flag
+@options.export_flag
+def command(
+    profile_name: str | None, verify: bool, as_json: bool, export: Path | None, **flags: str | None
+) -> int:
+    """Train a transformer on real ranks, and print a typical step's timeline and the figures.
+
+    \b
+    Examples:
+      pipetui run --schedule gpipe --microbatches 16
+      pipetui run zero-bubble --verify --json
+      pipetui run --processes 8 --emulate 40 --steps 3
+    """
+    from pipetui.runs.run import Run
+    from pipetui.settings.jobs import make_job
+
+    settings = options.open_profile(profile_name, flags).settings
+    job = make_job(settings)
+    options.refuse_conflicts(settings, job.schedule, flags)
+    output.warn(job.warnings)
+    state = _execute(Run(job, verify=verify))
+    if as_json:
+        output.print_json(state.report())
+    elif state.typical_timeline:
+        from pipetui.render.run_figures import run_details, run_figures
+
+        output.print_timeline(state.typical_timeline, run_figures(state))
+        for detail in run_details(state):
+            click.echo(detail)
+    if state.failure:
+        click.echo(f"Error: {printable(state.failure)}{keep_log(state.log)}", err=True)
+        return EXIT_FAILED
+    if state.typical_timeline:
+        output.export(state.typical_timeline, export)
+    return 0
+
+
+def _execute(run: "Run") -> "RunState":
+    from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+    from pipetui.history.keeping import execute_and_keep
+    from pipetui.render.run_figures import progress_words
+    from pipetui.runs.launcher import Launcher
+
+    settings, console = run.state.job.settings, output.console(stderr=True)
+    columns = TextColumn("{task.description}"), BarColumn(), TimeRemainingColumn()
+    bar = Progress(
+        *columns,
+        console=console,
+        transient=True,
+        refresh_per_second=4,
+        disable=not console.is_terminal,
+    )
+    with Launcher() as launcher, bar:
+        task = bar.add_task("starting", total=settings.warmup + settings.steps)
+        kept = execute_and_keep(
+            run,
+            launcher,
+            lambda _: bar.update(task, advance=1, description=progress_words(run.state)),
+        )
+    output.warn([kept.warning] if kept.warning else [])
+    return kept.state

@@ -1,0 +1,26 @@
+"""Logs that outlive the process, for a failed run or a bug of pipetui's own."""
+
+import traceback
+from contextlib import suppress
+
+from pipetui.errors import InputError
+from pipetui.files import data_folder, write_text
+from pipetui.text import printable
+
+
+def keep_log(log: str) -> str:
+    """A sentence that says where the log is, if there is one and it could be kept."""
+    path = data_folder() / "last-failure.log"
+    with suppress(InputError, OSError):
+        if log:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_text(path, log)
+            return f" The log is in {path}."
+    return ""
+
+
+def explain_crash(error: BaseException) -> str:
+    where = keep_log("".join(traceback.format_exception(error)))
+    return printable(
+        f"Error: pipetui met a bug of its own ({type(error).__name__}: {error}).{where}"
+    )

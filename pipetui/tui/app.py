@@ -1,0 +1,250 @@
+"""The app: a top bar, the tabs, and the keys that work everywhere."""
+
+import asyncio
+import signal
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from rich.text import Text
+from textual import widgets
+from textual.app import App, ComposeResult, SystemCommand
+from textual.binding import Binding, BindingType
+from textual.containers import Container, Horizontal
+from textual.screen import Screen
+from textual.widgets import Static
+
+from pipetui.runs.failures import RunFailedError
+from pipetui.tui.messages import CompareRequested, PlanRequested, SettingsChosen
+from pipetui.tui.tab import TAB_NAMES, BaseTab, make_tab
+from pipetui.tui.themes import DARK_THEME, LIGHT_THEME, THEMES, palette_of
+from pipetui.tui.widgets.key_bar import KeyBar
+from pipetui.tui.widgets.timeline_panel import TimelinePanel
+from pipetui.tui.workspace import Workspace
+
+if TYPE_CHECKING:
+    from pipetui.tui.profile_actions import ProfileActions
+
+_TAB_ACTIONS = ("start", "form", "tab", "save", "save_as", "reload", "open")
+
+
+def _global(key: str, action: str, name: str, tooltip: str, *, show: bool = True) -> Binding:
+    return Binding(key, action, name, show=show, priority=True, tooltip=tooltip)
+
+
+class PipetuiApp(App[None], inherit_bindings=False):
+    TITLE = "pipetui"
+    CSS_PATH = "app.tcss"
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (100, "-wide")]  # noqa: RUF012
+    VERTICAL_BREAKPOINTS = [(0, "-short"), (30, "-medium"), (46, "-tall")]  # noqa: RUF012
+    BINDINGS: ClassVar[list[BindingType]] = [
+        _global("ctrl+r", "start", "Run", "Start this tab's run, sweep or search"),
+        _global("ctrl+c", "stop", "Stop", "End whatever is running"),
+        _global("ctrl+f", "form", "Form", "Go to the form, or leave it"),
+        _global("ctrl+o", "open", "Open", "A profile, a schedule CSV, a recording or a trace"),
+        _global("ctrl+s", "save", "Save", "Write the profile, keeping its comments"),
+        _global("f12", "save_as", "Save as", "Write the profile to another file", show=False),
+        _global("ctrl+l", "reload", "Reload", "Read the profile's file again", show=False),
+        _global("ctrl+t", "toggle_theme", "Light or dark", "Change the theme", show=False),
+        _global("f1", "help", "Help", "Keys, schedules and terms"),
+        Binding("question_mark", "help", show=False),
+        _global("ctrl+q", "quit", "Quit", "End every rank and leave"),
+        *(
+            Binding(
+                f"f{number + 1},{number}",
+                f"tab('{name}')",
+                f"{name.capitalize()} tab",
+                show=False,
+                key_display=f"f{number + 1} {number}",
+                tooltip="The digit works outside text fields",
+            )
+            for number, name in enumerate(TAB_NAMES, start=1)
+        ),
+    ]
+
+    def __init__(
+        self, workspace: Workspace, first_screen: Screen[Any] | None = None, *, warm: bool = True
+    ) -> None:
+        """With `warm`, torch starts importing as soon as the first frame is up."""
+        super().__init__()
+        self.workspace = workspace
+        self.tab = make_tab(TAB_NAMES[0], workspace)
+        self._tabs = {TAB_NAMES[0]: self.tab}
+        self._first_screen, self._warm = first_screen, warm and first_screen is None
+        self._status = Static(id="status")
+        self._tab_bar = widgets.Tabs(
+            *(widgets.Tab(n.capitalize(), id=f"to-{n}") for n in TAB_NAMES)
+        )
+        self._tab_bar.can_focus = False
+        self._tab_area = Container(self.tab, id="tabs")
+        for theme in THEMES:
+            self.register_theme(theme)
+        self.theme = DARK_THEME
+        workspace.listen(lambda _editor: self.on_status_changed())
+
+    def compose(self) -> ComposeResult:
+        with Horizontal(id="top-bar"):
+            yield Static("pipetui", id="brand")
+            yield self._tab_bar
+            yield self._status
+        yield self._tab_area
+        yield KeyBar()
+
+    def on_mount(self) -> None:
+        for name in self.available_themes.keys() - {DARK_THEME, LIGHT_THEME}:
+            self.unregister_theme(name)
+        self.on_status_changed()
+        self.tab.focus_main()
+        if self._first_screen:
+            self.push_screen(self._first_screen)
+        if not self.is_headless:
+            for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+                leave = partial(self.exit, return_code=128 + number)
+                asyncio.get_running_loop().add_signal_handler(number, leave)
+
+    def on_ready(self) -> None:
+        if self._warm:
+            with suppress(RunFailedError):  # Run will try again, and say why
+                self.workspace.launcher.warm_up()
+
+    def on_unmount(self) -> None:
+        self.action_stop()
+
+    def _fatal_error(self) -> None:
+        """Textual's own prints pages of traceback and locals."""
+        from pipetui.crash import explain_crash
+
+        self.panic(Text(explain_crash(self._exception or RuntimeError("unknown"))))
+
+    def on_status_changed(self) -> None:
+        palette, busy = palette_of(self), self._busy_tab
+        status = Text(self.workspace.title, palette.muted)
+        if words := (busy or self.tab).status:
+            status.append(
+                f"   ● {words}" if busy else f"   {words}", palette.good if busy else None
+            )
+        self._status.update(status, layout=False)
+        if self.has_class("-busy") != bool(busy):
+            self.set_class(bool(busy), "-busy", update=False)
+            self.refresh_bindings()
+
+    async def show_tab(self, name: str) -> BaseTab:
+        while len(self.screen_stack) > 1:
+            await self.pop_screen()
+        previous = self.tab
+        is_new = name not in self._tabs
+        self.tab = self._tabs[name] = make_tab(name, self.workspace) if is_new else self._tabs[name]
+        with self._tab_bar.prevent(widgets.Tabs.TabActivated):
+            self._tab_bar.active = f"to-{name}"
+        previous.display = False
+        self.tab.display = True
+        if is_new:
+            await self._tab_area.mount(self.tab)
+        self.tab.focus_main()
+        self.tab.shown()
+        self.on_status_changed()
+        return self.tab
+
+    async def on_tabs_tab_activated(self, event: widgets.Tabs.TabActivated) -> None:
+        name = str(event.tab.id).removeprefix("to-")
+        if event.tabs is self._tab_bar and name != self.tab.id:
+            await self.show_tab(name)
+
+    async def on_compare_requested(self, message: CompareRequested) -> None:
+        tab: Any = await self.show_tab("compare")
+        tab.add(message.entries)
+
+    async def on_plan_requested(self, message: PlanRequested) -> None:
+        tab: Any = await self.show_tab("plan")
+        tab.use_timeline(message.timeline)
+
+    async def on_settings_chosen(self, message: SettingsChosen) -> None:
+        self.workspace.edit(self, settings=message.settings)
+        await self.show_tab("run")
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action in _TAB_ACTIONS and len(self.screen_stack) > 1:
+            return False
+        if action == "start":
+            return not self._busy_tab and type(self.tab).start is not BaseTab.start
+        if action == "stop":
+            return bool(self._busy_tab)
+        return True
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        from pipetui.tui.help import explained_bindings
+
+        is_main = screen is self.screen_stack[0]
+        place = self.tab if is_main else screen
+        panels = [panel for panel in place.query(TimelinePanel) if panel.region][:1]
+        for owner in (place, self, *panels):
+            for binding in explained_bindings(owner):
+                if owner is not self or is_main or binding.action in ("help", "quit"):
+                    key = self.get_key_display(
+                        binding.with_key(binding.key.split(",")[0], binding.key_display)
+                    )
+                    run: Callable[[], Any] = partial(self.run_action, binding.action, owner)
+                    yield SystemCommand(binding.description, f"{binding.tooltip} ({key})", run)
+        if is_main:
+            yield from (SystemCommand(*command) for command in self.tab.commands())
+
+    @property
+    def _busy_tab(self) -> BaseTab | None:
+        return next((tab for tab in self._tabs.values() if tab.is_busy), None)
+
+    @property
+    def _profiles(self) -> "ProfileActions":
+        from pipetui.tui.profile_actions import ProfileActions
+
+        return ProfileActions(self, self.workspace, self.on_status_changed)
+
+    def action_start(self) -> None:
+        self.tab.start()
+        self.on_status_changed()
+
+    def action_stop(self) -> None:
+        for tab in self._tabs.values():
+            tab.stop()
+
+    def action_form(self) -> None:
+        self.tab.toggle_form()
+
+    async def action_tab(self, name: str) -> None:
+        await self.show_tab(name)
+
+    def action_open(self) -> None:
+        self._profiles.pick()
+
+    def action_save(self) -> None:
+        self._profiles.save()
+
+    def action_save_as(self) -> None:
+        self._profiles.save_as()
+
+    def action_reload(self) -> None:
+        self._profiles.reload()
+
+    def action_toggle_theme(self) -> None:
+        self.theme = LIGHT_THEME if self.current_theme.dark else DARK_THEME
+        self.on_status_changed()
+
+    def action_help(self) -> None:
+        from pipetui.tui.dialogs import Page
+        from pipetui.tui.help import help_page
+
+        if isinstance(self.screen, Page):
+            self.pop_screen()
+        elif len(self.screen_stack) == 1:
+            title = f"On the {str(self.tab.id).capitalize()} tab"
+            self.push_screen(Page("Help", help_page(self, self.tab, title)))
+        else:
+            self.push_screen(Page("Help", help_page(self, self.screen, "Here")))
+
+    async def action_quit(self) -> None:
+        from pipetui.tui.dialogs import Confirm
+
+        if isinstance(self.screen, Confirm):
+            self.exit()
+        else:
+            self._profiles.unless_unsaved("Quit", self.exit)

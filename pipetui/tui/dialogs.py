@@ -1,0 +1,130 @@
+"""Small questions, and pages of text."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+from rich.console import RenderableType
+from rich.text import Text
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical, VerticalScroll
+from textual.screen import ModalScreen
+from textual.widgets import Button, Input, Static
+
+from pipetui.errors import InputError
+from pipetui.text import printable
+from pipetui.timeline.model import Timeline
+from pipetui.tui.widgets.notice import Notice
+
+Answer = TypeVar("Answer")
+
+
+class Dialog(ModalScreen[Answer | None]):
+    """Escape answers None."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss(None)", "Close")]
+
+    def frame(self, title: str, keys: str = "esc cancel", classes: str = "") -> Vertical:
+        frame = Vertical(classes=f"dialog {classes}")
+        frame.border_title, frame.border_subtitle = Text(printable(title)), keys
+        return frame
+
+
+class Confirm(Dialog[bool]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("left", "app.focus_previous", show=False),
+        Binding("right", "app.focus_next", show=False),
+        Binding("y", "dismiss(True)", show=False),
+        Binding("n", "dismiss(False)", show=False),
+    ]
+
+    def __init__(self, question: str, verb: str) -> None:
+        super().__init__()
+        self._question, self._verb = question, verb
+
+    def compose(self) -> ComposeResult:
+        with self.frame(f"{self._verb}?", "y yes · n no"):
+            yield Static(Text(printable(self._question)))
+            with Horizontal(classes="buttons"):
+                yield Button("Cancel", compact=True)
+                yield Button(self._verb, "error", id="yes", compact=True)
+
+    def on_button_pressed(self, event: Button.Pressed) -> None:
+        self.dismiss(event.button.id == "yes")
+
+
+class Prompt(Dialog[str]):
+    """Asks for a line of text."""
+
+    def __init__(self, title: str, explanation: str, value: str = "") -> None:
+        super().__init__()
+        self._title, self._explanation, self._value = title, explanation, value
+
+    def compose(self) -> ComposeResult:
+        with self.frame(self._title, "enter accept · esc cancel"):
+            yield Static(Text(printable(self._explanation)), classes="muted")
+            yield Input(self._value, compact=True)
+            yield Notice()
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        self.dismiss(event.value.strip())
+
+
+class SaveAs(Prompt):
+    """Asks for a file name and calls `write`. It stays open, saying why, if that fails."""
+
+    def __init__(
+        self, title: str, explanation: str, suggestion: str, write: Callable[[Path], object]
+    ) -> None:
+        """A name with no ending gets the suggestion's."""
+        super().__init__(title, explanation, suggestion)
+        self._write = write
+        self._may_replace: Path | None = None
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        event.prevent_default()
+        if not (name := event.value.strip()):
+            return
+        path = Path(os.path.expanduser(name))
+        path = path if path.suffix else Path(f"{path}{Path(self._value).suffix}")
+        if os.path.exists(path) and path != self._may_replace:
+            self._may_replace = path
+            self.query_one(Notice).say(f"{path} exists. Enter again replaces it.", "warning")
+            return
+        try:
+            self._write(path)
+        except InputError as error:
+            self.query_one(Notice).say(str(error), "error")
+        else:
+            self.notify(f"Saved {printable(str(path))}", markup=False)
+            self.dismiss(str(path))
+
+
+class Page(Dialog[None]):
+    """Something long to read."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("q", "dismiss(None)", show=False)]
+
+    def __init__(self, title: str, content: RenderableType) -> None:
+        super().__init__()
+        self._title = title
+        self._content = Text(printable(content)) if isinstance(content, str) else content
+
+    def compose(self) -> ComposeResult:
+        with self.frame(self._title, "↑↓ scroll · esc close", "-large"), VerticalScroll():
+            yield Static(self._content)
+
+
+def ask_to_export(app: App[Any], timeline: Timeline) -> None:
+    from pipetui.render.exporting import export_timeline
+
+    app.push_screen(
+        SaveAs(
+            "Export the timeline",
+            "Name it .csv for torch's schedule, .json for Perfetto, or .svg for a picture.",
+            f"{Path(timeline.name).stem}-{timeline.source}.csv",
+            lambda path: export_timeline(timeline, path),
+        )
+    )

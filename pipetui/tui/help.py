@@ -1,0 +1,67 @@
+"""The help page, made from the bindings and the schedules themselves."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+from textual.app import App
+from textual.binding import Binding
+from textual.dom import DOMNode
+
+from pipetui.render.palette import Palette
+from pipetui.schedules.catalog import FAMILIES
+from pipetui.tui.themes import palette_of
+from pipetui.tui.widgets.timeline_panel import TimelinePanel
+
+_INTRODUCTION = (
+    "A pipeline cuts a model into stages, one or more to a process (a rank), and streams "
+    "microbatches through them. Each lane of the timeline is a rank, each block an action, and "
+    "each number a microbatch. The dots are the bubble: time that a rank spends idle."
+)
+_TERMS = (
+    ("F, B", "A forward and a whole backward. 2F0 is stage 2, forward, microbatch 0."),
+    ("I, W", "A backward's two halves: the input's gradient, and the weights'."),
+    ("bubble", "The share of the ranks' time, from first start to last end, spent not computing."),
+    ("held", "Activations that a rank keeps from a forward until its backward."),
+    ("hand-off", "A tensor sent from one rank to another."),
+    ("predicted", "Simulated from the costs in the form. Nothing ran."),
+    ("emulated", "Real processes and hand-offs, with stages that sleep their costs."),
+    ("measured", "Timed on a real model."),
+)
+
+
+def explained_bindings(owner: DOMNode | type[DOMNode]) -> Iterator[Binding]:
+    """The class's own bindings that have a tooltip."""
+    for binding in owner.BINDINGS:
+        if isinstance(binding, Binding) and binding.tooltip:
+            yield binding
+
+
+def _section(title: str, rows: Iterable[tuple[str, str]], palette: Palette) -> Group:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style=palette.accent, width=14)
+    table.add_column()
+    for name, meaning in rows:
+        table.add_row(Text(name), Text(meaning))
+    return Group(Text(f"\n{title}", "bold"), table) if table.rows else Group()
+
+
+def help_page(app: App[Any], place: DOMNode, title: str) -> RenderableType:
+    """`place` is the tab or screen in front."""
+    palette = palette_of(app)
+
+    def keys(*owners: DOMNode | type[DOMNode]) -> Iterator[tuple[str, str]]:
+        for binding in (b for owner in owners for b in explained_bindings(owner)):
+            first = binding.with_key(binding.key.split(",")[0], binding.key_display)
+            yield app.get_key_display(first), f"{binding.description}. {binding.tooltip}."
+
+    return Group(
+        Text(_INTRODUCTION),
+        _section("Anywhere", keys(app), palette),
+        _section(title, keys(place), palette),
+        _section("On a timeline (a click also moves the cursor)", keys(TimelinePanel), palette),
+        _section("Schedules", ((f.title, f.summary) for f in FAMILIES.values()), palette),
+        _section("Terms", _TERMS, palette),
+    )

@@ -1,0 +1,28 @@
+"""Starting the app in a terminal, and leaving nothing behind."""
+
+import gc
+import sys
+from typing import Any
+
+from textual.screen import Screen
+
+from pipetui.runs.launcher import Launcher
+from pipetui.settings.model import Settings
+from pipetui.settings.profiles import Profile
+from pipetui.tui.app import PipetuiApp
+from pipetui.tui.workspace import Workspace
+
+
+def launch(
+    profile: Profile, first_screen: Screen[Any] | None = None, *, settings: Settings | None = None
+) -> int:
+    """`settings` are unsaved changes to the profile's. Returns the exit code."""
+    # A large prediction is made on another thread. These keep it from stalling the interface.
+    sys.setswitchinterval(0.001)
+    gc.set_threshold(50_000, 20, 100)
+    with Launcher() as launcher:
+        workspace = Workspace(profile, launcher)
+        workspace.edit(None, settings=settings or profile.settings)
+        app = PipetuiApp(workspace, first_screen)
+        app.run()
+    return app.return_code or 0

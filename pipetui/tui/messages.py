@@ -1,0 +1,38 @@
+"""What any tab or screen can ask of the app."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from textual.message import Message
+
+from pipetui.settings.model import Settings
+from pipetui.timeline.model import Timeline
+
+if TYPE_CHECKING:
+    from pipetui.simulator.comparison import Entry
+
+
+@dataclass
+class CompareRequested(Message):
+    """Add these to the Compare tab, and go there."""
+
+    entries: Sequence["Entry"]
+
+
+@dataclass
+class PlanRequested(Message):
+    """Give the Plan tab this timeline's costs, and go there."""
+
+    timeline: Timeline
+
+
+@dataclass
+class SettingsChosen(Message):
+    """Put these in the Run tab's form, and go there."""
+
+    settings: Settings
+
+
+class StatusChanged(Message):
+    """A tab's `status` is different."""

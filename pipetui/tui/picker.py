@@ -1,0 +1,106 @@
+"""Choosing a file."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.widgets import Input, OptionList
+
+from pipetui.settings.profiles import bundled_profiles, summary_of
+from pipetui.text import printable
+from pipetui.tui.dialogs import Dialog
+from pipetui.tui.themes import palette_of
+
+_MOST_ROWS = 300
+_TIMELINE_ENDINGS = (".jsonl", ".json", ".json.gz")
+
+
+class _Row(NamedTuple):
+    name: str
+    note: str
+    path: Path
+    is_choice: bool = True
+
+
+def _rows(typed: str, endings: tuple[str, ...]) -> Iterator[_Row]:
+    """What the typed text names: a folder, then part of a name in it."""
+    head, part = os.path.split(os.path.expanduser(typed))
+    folder, part = Path(head or "."), part.lower()
+    try:
+        names = sorted(os.listdir(folder), key=str.lower)
+    except (OSError, ValueError):
+        return
+    has_timelines = any(name.endswith(_TIMELINE_ENDINGS) for name in names)
+    if has_timelines and ".jsonl" in endings and head and not part:
+        yield _Row("this folder", "all of its ranks, as one recording or trace", folder)
+    matching = [n for n in names if part in n.lower() and (part[:1] == "." or n[0] != ".")]
+    for name in sorted(matching, key=lambda name: name.lower() != part):
+        if name.lower().endswith(endings) and os.path.isfile(folder / name):
+            note = summary_of(folder / name) if name.endswith(".toml") else ""
+            yield _Row(name, note, folder / name)
+    if ".toml" in endings and not head:
+        for name, path in bundled_profiles().items():
+            if part in name:
+                yield _Row(name, summary_of(path), path)
+    for name in [*matching, *[".."] * (part in "..")]:
+        if os.path.isdir(folder / name):
+            yield _Row(f"{name}/", "", Path(os.path.normpath(folder / name)), is_choice=False)
+
+
+class Picker(Dialog[Path]):
+    """Lists files with these endings, and the bundled profiles if it takes .toml."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("down", "move(1)", show=False),
+        Binding("up", "move(-1)", show=False),
+    ]
+
+    def __init__(self, title: str, endings: tuple[str, ...]) -> None:
+        super().__init__()
+        self._title, self._endings = title, endings
+        self._rows: list[_Row] = []
+        self._list = OptionList(compact=True)
+        self._list.can_focus = False
+
+    def compose(self) -> ComposeResult:
+        with self.frame(self._title, "↑↓ choose · enter open · esc cancel", "-large -picker"):
+            yield Input(placeholder="Type to filter, or a path", compact=True)
+            yield self._list
+
+    def on_mount(self) -> None:
+        self._fill("")
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        self._fill(event.value)
+
+    def on_input_submitted(self) -> None:
+        self._list.action_select()
+
+    def action_move(self, direction: int) -> None:
+        (self._list.action_cursor_down if direction > 0 else self._list.action_cursor_up)()
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        if event.option_index >= len(self._rows):
+            return
+        row, typed = self._rows[event.option_index], self.query_one(Input)
+        if row.is_choice:
+            self.dismiss(row.path)
+        else:
+            typed.value = "" if row.path == Path() else os.path.join(row.path, "")
+            typed.action_end()
+
+    def _fill(self, typed: str) -> None:
+        muted = palette_of(self.app).muted
+        self._rows = list(_rows(typed.strip(), self._endings))[:_MOST_ROWS]
+        width = min(24, max((len(row.name) for row in self._rows), default=0)) + 2
+        labels = [
+            Text.assemble(printable(f"{row.name}  ".ljust(width)), (printable(row.note), muted))
+            for row in self._rows
+        ]
+        nothing = Text(f"No {', '.join(self._endings)} file or folder matches.", muted)
+        self._list.set_options(labels or [nothing])
+        self._list.highlighted = 0 if labels else None

@@ -1,0 +1,106 @@
+"""What every tab is built on, and the list of tabs."""
+
+from collections.abc import Callable, Iterable
+from importlib import import_module
+from typing import NamedTuple
+
+from textual.containers import Horizontal
+from textual.widget import Widget
+
+from pipetui.render.palette import Palette
+from pipetui.tui.messages import StatusChanged
+from pipetui.tui.themes import palette_of
+from pipetui.tui.workspace import Workspace
+
+# To add a tab, name it here and write NameTab in name_tab.py. It is imported when first shown.
+TAB_NAMES = ("run", "compare", "sweep", "history", "plan")
+
+
+class Command(NamedTuple):
+    """An entry in the command palette."""
+
+    title: str
+    help: str
+    callback: Callable[[], object]
+
+
+class BaseTab(Horizontal):
+    """By convention a `.sidebar` holds the form, and a `.main` holds `.panel`s.
+
+    On a narrow screen the sidebar is a drawer. The screen has the classes `-narrow` or `-wide`,
+    and `-short`, `-medium` or `-tall`. A tab's BINDINGS, with their tooltips, are listed in the
+    help and the palette without more work.
+    """
+
+    def __init_subclass__(cls) -> None:
+        cls.SCOPED_CSS = False  # so that a tab's rules can begin with the screen's classes
+        super().__init_subclass__()
+
+    def __init__(self, workspace: Workspace, name: str) -> None:
+        super().__init__(id=name)
+        self.workspace = workspace
+        self.status = ""
+        workspace.listen(self._hear_of_profile)
+
+    @property
+    def palette(self) -> Palette:
+        return palette_of(self.app)
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether `stop` has anything to stop. One tab at a time may be busy."""
+        return False
+
+    def start(self) -> None:
+        """Ctrl+R, which is offered only on tabs that define this."""
+
+    def stop(self) -> None:
+        """Ctrl+C, and quitting. Must not block."""
+
+    def profile_changed(self) -> None:
+        """The profile was opened, or edited by anything but this tab."""
+
+    def shown(self) -> None:
+        """The tab has come to the front."""
+
+    def commands(self) -> Iterable[Command]:
+        """Palette entries beyond the bindings."""
+        return ()
+
+    def set_status(self, status: str) -> None:
+        """A few words for the top bar, such as "step 3/20"."""
+        if status != self.status:
+            self.status = status
+            self.post_message(StatusChanged())
+
+    def focus_main(self) -> None:
+        self.remove_class("-drawer-open")
+        if widget := self._first_focusable(".main"):
+            widget.focus()
+
+    def toggle_form(self) -> None:
+        sidebars = self.query(".sidebar")
+        if not sidebars or sidebars.first().has_focus_within:
+            self.focus_main()
+            return
+        self.add_class("-drawer-open")
+        self.call_after_refresh(self._focus_form)
+
+    def _focus_form(self) -> None:
+        if widget := self._first_focusable(".sidebar"):
+            widget.focus()
+
+    def _first_focusable(self, selector: str) -> Widget | None:
+        roots = self.query(selector)
+        root = roots.first() if roots else self
+        return next((w for w in self.screen.focus_chain if root in w.ancestors_with_self), None)
+
+    def _hear_of_profile(self, editor: object) -> None:
+        if editor is not self and self.is_mounted:
+            self.profile_changed()
+
+
+def make_tab(name: str, workspace: Workspace) -> BaseTab:
+    module = import_module(f"pipetui.tui.{name}_tab")
+    tab: BaseTab = getattr(module, f"{name.capitalize()}Tab")(workspace, name)
+    return tab

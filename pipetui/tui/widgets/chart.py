@@ -1,0 +1,50 @@
+"""A chart that is drawn off the interface's thread."""
+
+from functools import partial
+
+from rich.text import Text
+from textual.widget import Widget
+
+from pipetui.render.charts import Chart, draw_chart
+from pipetui.tui.background import Latest
+from pipetui.tui.themes import palette_of
+
+
+class ChartView(Widget):
+    DEFAULT_CLASSES = "panel"
+
+    def __init__(self, title: str, empty: str, *, id: str | None = None) -> None:
+        """`empty` says what would fill the chart."""
+        super().__init__(id=id)
+        self.border_title = title
+        self.chart = Chart((), empty=empty)
+        self._picture = Text()
+        self._drawing = Latest(self)
+
+    def on_mount(self) -> None:
+        self.app.theme_changed_signal.subscribe(self, lambda _: self._redraw())
+
+    def on_resize(self) -> None:
+        self._redraw()
+
+    def show(self, chart: Chart) -> None:
+        self.chart = chart
+        self._redraw()
+
+    def render(self) -> Text:
+        return self._picture
+
+    def _redraw(self) -> None:
+        width, height = self.content_size
+        if not width or not height:
+            return
+        draw = partial(draw_chart, self.chart, width, height, palette_of(self.app))
+        if self.chart.series:
+            self._drawing.submit(draw, self._drawn)
+        else:
+            self._drawing.cancel()
+            self._drawn(draw())
+
+    def _drawn(self, picture: Text) -> None:
+        self._picture = picture
+        self.refresh()

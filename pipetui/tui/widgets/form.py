@@ -1,0 +1,183 @@
+"""A form made from declared fields."""
+
+from collections.abc import Iterable, Mapping
+from itertools import groupby
+from typing import Any, ClassVar
+
+from rich.text import Text
+from textual import events, on
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Grid, Vertical
+from textual.message import Message
+from textual.widgets import Input, Select, Static
+
+from pipetui.errors import InputError, SettingError
+from pipetui.schedules.catalog import FAMILIES, title_of
+from pipetui.settings.fields import Field
+from pipetui.settings.kinds import Choice, ScheduleName, to_text
+from pipetui.text import printable
+
+_BROWSE = "\0browse"
+
+
+class Chooser(Select[str], inherit_bindings=False):
+    """Left and right flip through the choices, which leaves up and down to the form."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter,space", "show_overlay", "Choose", key_display="enter"),
+        Binding("left", "flip(-1)", "Flip", key_display="←→"),
+        Binding("right", "flip(1)", show=False),
+    ]
+
+    def __init__(self, field: Field, value: str) -> None:
+        self._field = field
+        self._choices = self._choices_with(value)
+        super().__init__(
+            self._labelled(), value=value, allow_blank=False, compact=True, name=field.name
+        )
+
+    def choose(self, value: str) -> None:
+        if value not in self._choices:
+            self._choices = self._choices_with(value)
+            self.set_options(self._labelled())
+        self.value = value
+
+    def action_flip(self, direction: int) -> None:
+        choices = [choice for choice in self._choices if choice != _BROWSE]
+        if self.value in choices:
+            self.value = choices[(choices.index(str(self.value)) + direction) % len(choices)]
+
+    def _choices_with(self, value: str) -> list[str]:
+        kind = self._field.kind
+        choices = [*kind.choices] if isinstance(kind, Choice) else [*FAMILIES, _BROWSE]
+        return list(dict.fromkeys([*[""] * (self._field.default is None), *choices, value]))
+
+    def _labelled(self) -> list[tuple[Text, str]]:
+        special = {"": self._field.blank, _BROWSE: "CSV file…"}
+        return [
+            (Text(special.get(choice) or printable(title_of(choice)), no_wrap=True), choice)
+            for choice in self._choices
+        ]
+
+
+class Form(Vertical):
+    """Fields under their sections' headings, with the focused one's explanation beneath."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up", "app.focus_previous", show=False),
+        Binding("down", "app.focus_next", show=False),
+    ]
+
+    class Edited(Message):
+        """The user changed a field."""
+
+    def __init__(
+        self, fields: Iterable[Field], values: Mapping[str, object], *, id: str | None = None
+    ) -> None:
+        """A field with no value in `values` starts blank."""
+        super().__init__(id=id)
+        self._fields = {field.name: field for field in fields}
+        self._texts = {name: to_text(values.get(name)) for name in self._fields}
+        self._controls: dict[str, Input | Chooser] = {}
+        self._locked: dict[str, str] = {}
+        self._hint = Static(classes="hint")
+        self._explained = next(iter(self._fields))
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="fields"):  # VerticalScroll would take the arrow keys
+            for section, fields in groupby(self._fields.values(), lambda field: field.section):
+                with Grid() as grid:
+                    grid.border_title = section.capitalize()
+                    for field in fields:
+                        yield Static(field.label, markup=False)
+                        yield self._make_control(field)
+        yield self._hint
+        self._explain(self._explained)
+
+    def texts(self) -> dict[str, str]:
+        """What has been typed."""
+        return dict(self._texts)
+
+    def values(self) -> dict[str, Any]:
+        """Parsed; a SettingError names the first field that does not parse."""
+        values = {}
+        for name, field in self._fields.items():
+            try:
+                values[name] = field.parse(self._texts[name])
+            except InputError as error:
+                raise SettingError(name, str(error)) from None
+        return values
+
+    def fill(self, values: Mapping[str, object]) -> None:
+        """Show these values, without an Edited message."""
+        for name in values.keys() & self._fields.keys():
+            self._texts[name] = to_text(values[name])
+            self._show(name)
+        self._explain(self._explained)
+
+    def overrule(self, values: Mapping[str, object]) -> None:
+        """Show values that come from elsewhere, read-only, until the next call."""
+        before, self._locked = self._locked, {name: to_text(v) for name, v in values.items()}
+        for name in before.keys() | values.keys():
+            self._controls[name].disabled = name in values
+            self._show(name)
+
+    def mark(self, problem: Exception | None) -> None:
+        """Highlight the field that a SettingError names, and no other."""
+        faulty = problem.setting if isinstance(problem, SettingError) else None
+        for name, control in self._controls.items():
+            if control.has_class("-faulty") != (name == faulty):
+                control.toggle_class("-faulty")
+
+    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        if event.widget.name in self._fields:
+            self._explain(event.widget.name)
+
+    @on(Input.Changed)
+    @on(Select.Changed)
+    def _changed(self, event: Input.Changed | Select.Changed) -> None:
+        event.stop()
+        name, text = str(event.control.name), str(event.control.value)
+        if text == _BROWSE:
+            self._show(name)
+            self._browse(name)
+        elif text != self._texts[name] and name not in self._locked:
+            self._edit(name, text)
+
+    def _edit(self, name: str, text: str) -> None:
+        self._texts[name] = text
+        self._show(name)
+        if self._fields[name].kind == ScheduleName():
+            self._explain(name)
+        self.post_message(self.Edited())
+
+    def _browse(self, name: str) -> None:
+        from pipetui.tui.picker import Picker
+
+        self.app.push_screen(
+            Picker("Open a schedule", (".csv", ".tsv", ".txt")),
+            lambda path: self._edit(name, str(path.absolute())) if path else None,
+        )
+
+    def _make_control(self, field: Field) -> Input | Chooser:
+        text = self._texts[field.name]
+        if isinstance(field.kind, ScheduleName | Choice):
+            self._controls[field.name] = Chooser(field, text)
+        else:
+            placeholder = field.blank or to_text(field.default)
+            self._controls[field.name] = Input(text, placeholder, name=field.name, compact=True)
+        return self._controls[field.name]
+
+    def _show(self, name: str) -> None:
+        control, text = self._controls.get(name), self._locked.get(name, self._texts[name])
+        if isinstance(control, Chooser):
+            control.choose(text)
+        elif control and control.value != text:
+            control.value = text
+
+    def _explain(self, name: str) -> None:
+        self._explained, field = name, self._fields[name]
+        is_schedule = isinstance(field.kind, ScheduleName)
+        family = FAMILIES.get(self._texts[name]) if is_schedule else None
+        self._hint.update(Text(family.summary if family else field.help), layout=False)

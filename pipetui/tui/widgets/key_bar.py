@@ -1,0 +1,62 @@
+"""The footer. Unlike Textual's, it gives up its least needed keys when the screen is narrow."""
+
+from rich.text import Text
+from textual import events
+from textual.binding import Binding
+from textual.widget import Widget
+
+from pipetui.tui.themes import palette_of
+
+_FIRST = ("start", "stop")
+_LAST = ("form", "open", "save", "help", "command_palette", "quit")
+_DROPPED_FIRST = ("save", "open", "tick(1)", "command_palette")
+_DROPPED_LAST = ("quit", "form", "help", "start", "stop")
+
+
+class KeyBar(Widget):
+    DEFAULT_CSS = "KeyBar { dock: bottom; height: 1; background: $panel; text-wrap: nowrap; }"
+    ALLOW_SELECT = False
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._right_edges: list[tuple[int, Binding]] = []
+
+    def on_mount(self) -> None:
+        self.screen.bindings_updated_signal.subscribe(self, lambda _: self.refresh())
+
+    def render(self) -> Text:
+        accent, line = palette_of(self.app).accent, Text()
+        labels = {
+            binding: Text.assemble(
+                (f" {self.app.get_key_display(binding)}", f"bold {accent}"),
+                f" {'Commands' if binding.action == 'command_palette' else binding.description} ",
+            )
+            for binding in self._wanted()
+        }
+        while sum(map(len, labels.values())) > self.size.width:
+            del labels[min(reversed(labels), key=_need)]
+        self._right_edges = []
+        for binding, label in labels.items():
+            self._right_edges.append((len(line.append_text(label)), binding))
+        return line
+
+    def on_click(self, event: events.Click) -> None:
+        if binding := next((b for edge, b in self._right_edges if event.x < edge), None):
+            self.app.simulate_key(binding.key)
+
+    def _wanted(self) -> list[Binding]:
+        by_action: dict[str, Binding] = {}
+        for _, binding, enabled, _ in self.screen.active_bindings.values():
+            if enabled and (binding.show or binding.action == "command_palette"):
+                by_action.setdefault(binding.action, binding)
+        first, last = (
+            [by_action.pop(action) for action in actions if action in by_action]
+            for actions in (_FIRST, _LAST)
+        )
+        return [*first, *by_action.values(), *last]
+
+
+def _need(binding: Binding) -> int:
+    if binding.action in _DROPPED_FIRST:
+        return _DROPPED_FIRST.index(binding.action) - len(_DROPPED_FIRST)
+    return _DROPPED_LAST.index(binding.action) + 1 if binding.action in _DROPPED_LAST else 0

@@ -1,0 +1,30 @@
+"""Messages that stay on screen until what they are about changes."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from rich.text import Text
+from textual.widgets import Static
+
+from pipetui.text import printable
+
+Severity = Literal["note", "warning", "error"]
+_SIGNS = {"note": "", "warning": "! ", "error": "✗ "}
+
+
+class Notice(Static):
+    """Takes no room while it has nothing to say."""
+
+    def __init__(self, *, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self.text = ""
+        self.display = False
+
+    def say(self, lines: Iterable[str] | str = (), severity: Severity = "note") -> None:
+        lines = [lines] if isinstance(lines, str) else lines
+        text = "\n".join(_SIGNS[severity] + printable(line) for line in lines if line)
+        if text != self.text:
+            self.text = text
+            self.display = bool(text)
+            self.set_classes(f"-{severity}")
+            self.update(Text(text))

@@ -1,0 +1,273 @@
+"""The timeline with its narration and legend, and the keys that play it."""
+
+import time
+from collections.abc import Sequence
+from typing import ClassVar
+
+from rich.segment import Segment
+from rich.text import Text
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.strip import Strip
+from textual.timer import Timer
+from textual.widget import Widget
+
+from pipetui.render.captions import caption, caption_height, playback_status
+from pipetui.render.figures import legend
+from pipetui.render.timeline import Picture, draw, heading
+from pipetui.timeline.model import PREDICTED, Timeline
+from pipetui.timeline.playback import Playback
+from pipetui.tui.messages import CompareRequested, PlanRequested
+from pipetui.tui.themes import palette_of
+
+_FRAME_SECONDS = 1 / 24
+_ZOOM = 1.6
+
+
+def _key(keys: str, action: str, name: str, tooltip: str, display: str | None = None) -> Binding:
+    """In the help and the palette, but not in the footer."""
+    return Binding(keys, action, name, show=False, key_display=display, tooltip=tooltip)
+
+
+class TimelinePanel(Widget, can_focus=True):
+    """`show` draws a stack of timelines; `stream` draws steps as they arrive."""
+
+    DEFAULT_CLASSES = "panel"
+    ALLOW_SELECT = False
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("space", "play", "Play", tooltip="Play or pause the view; a run goes on"),
+        Binding("right", "tick(1)", "Tick", key_display="←→", tooltip="One tick on or back"),
+        Binding("left", "tick(-1)", show=False),
+        _key("down", "row(1)", "Rank", "Move the cursor between ranks", "↑↓"),
+        Binding("up", "row(-1)", show=False),
+        Binding("pagedown", "page(1)", show=False),
+        Binding("pageup", "page(-1)", show=False),
+        _key("home", "go_to(0)", "Start", "Go to the start of the step"),
+        _key("end", "go_to(1)", "End", "Go to the end of the step"),
+        _key("enter", "select", "Follow a microbatch", "Light up this microbatch's path"),
+        _key("b", "blocker", "Jump to the blocker", "From a gap, go to what the rank waits for"),
+        _key("c", "critical", "Critical path", "Show the chain that sets the step's length"),
+        _key("plus,equals_sign", f"zoom({_ZOOM})", "Zoom in", "Or Ctrl with the wheel", "+"),
+        _key("minus", f"zoom({1 / _ZOOM})", "Zoom out", "Show more of the step", "-"),
+        _key("0", "fit", "Fit", "Show the whole step"),
+        _key("shift+right,l", "pan(0.25)", "Pan right", "Move the view later", "⇧→ l"),
+        _key("shift+left,h", "pan(-0.25)", "Pan left", "Move the view earlier", "⇧← h"),
+        _key("greater_than_sign,full_stop", "speed(2)", "Faster", "Double the speed", ">"),
+        _key("less_than_sign,comma", "speed(0.5)", "Slower", "Halve the speed", "<"),
+        _key("right_square_bracket", "step(1)", "Next step", "Show the next training step", "]"),
+        _key("left_square_bracket", "step(-1)", "Previous step", "Show the one before", "["),
+        _key("escape", "release", "Put the cursor away", "And follow a live run again", "esc"),
+        _key("a", "compare", "Add to Compare", "Stack this timeline with others"),
+        _key("u", "plan", "Use these costs", "Plan a schedule with this timeline's costs"),
+        _key("x", "export", "Export the timeline", "As torch's CSV, a Chrome trace or an SVG"),
+    ]
+
+    def __init__(self, empty: str, *, id: str | None = None) -> None:
+        """`empty` says what would fill the panel."""
+        super().__init__(id=id)
+        self.playback = Playback()
+        self.border_title = "Timeline"
+        self._empty = empty
+        self._titles: tuple[str, ...] = ()
+        self._picture: Picture | None = None
+        self._strips: list[Strip] | None = None
+        self._top = 0
+        self._borders = Text(), Text()
+        self._player: Timer | None = None
+        self._last_frame = 0.0
+
+    def show(self, stack: Sequence[Timeline], titles: Sequence[str] = ()) -> None:
+        self._titles = tuple(titles)
+        self.playback.show(stack)
+        self._changed()
+
+    def stream(
+        self, steps: Sequence[Timeline], under_way: Timeline | None = None, *, live: bool = False
+    ) -> None:
+        """Call `clear` first to begin a new stream."""
+        before = self.playback.stack, self.playback.is_live
+        self.playback.stream(steps, under_way, live=live)
+        if before != (self.playback.stack, self.playback.is_live):
+            self._changed()
+
+    def clear(self, empty: str | None = None) -> None:
+        self._empty = empty or self._empty
+        self.show(())
+
+    def on_mount(self) -> None:
+        self.app.theme_changed_signal.subscribe(self, lambda _: self._changed())
+
+    def on_resize(self) -> None:
+        self._changed()
+
+    def render_line(self, y: int) -> Strip:
+        if self._strips is None:
+            width, base = self.size.width, self.rich_style
+            self._strips = [
+                Strip(line).apply_style(base).adjust_cell_length(width, base)
+                for line in self._lines()
+            ]
+        if y < len(self._strips):
+            return self._strips[y]
+        return Strip.blank(self.size.width, self.rich_style)
+
+    def _lines(self) -> list[list[Segment]]:
+        (width, height), palette = self.size, palette_of(self.app)
+        console, self._picture = self.app.console, None
+        if not self.playback.stack:
+            words = Text(self._empty, palette.muted).wrap(console, max(1, width), justify="center")
+            blank: list[list[Segment]] = [[]] * ((height - len(words)) // 2)
+            return blank + [list(line.render(console)) for line in words]
+        caption_rows = caption_height(self.playback, width, height)
+        room = height - caption_rows
+        self._picture = draw(self.playback.scene, palette, width, room, self._top, self._titles)
+        self._top = self._picture.top
+        words_below = caption(self.playback, palette, console, width, caption_rows)
+        above: list[list[Segment]] = [[]] * ((room - len(self._picture.lines)) // 2)
+        self._picture.rows[:0] = [None] * len(above)
+        below: list[list[Segment]] = [[]] * (room - len(self._picture.lines) - len(above))
+        captions = [list(line.render(console)) for line in words_below]
+        return [*above, *self._picture.lines, *below, *captions]
+
+    def _changed(self) -> None:
+        self._strips = None
+        if not self.is_mounted:
+            return
+        playback = self.playback
+        title, subtitle = Text("Timeline"), Text()
+        if playback.stack:
+            sources = " and ".join(dict.fromkeys(timeline.source for timeline in playback.stack))
+            is_single = len(playback.stack) == 1
+            name = (self._titles or [heading(playback.stack[0])])[0] if is_single else sources
+            title = Text.assemble(
+                name if is_single else f"Timelines · {name}", playback_status(playback)
+            )
+            subtitle = legend(
+                playback.steps[-1:] or playback.stack, palette_of(self.app), self.size.width - 4
+            )
+        # Setting either repaints the border, even with the same text.
+        if (title, subtitle) != self._borders:
+            self._borders = self.border_title, self.border_subtitle = title, subtitle
+        self._keep_playing()
+        self.refresh()
+
+    def _keep_playing(self) -> None:
+        if self.playback.is_playing and not self._player:
+            self._last_frame = time.monotonic()
+            self._player = self.set_interval(_FRAME_SECONDS, self._advance)
+        elif self._player and not self.playback.is_playing:
+            self._player.stop()
+            self._player = None
+
+    def _advance(self) -> None:
+        before, self._last_frame = self._last_frame, time.monotonic()
+        self.playback.advance(self._last_frame - before)
+        self._changed()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action == "release":  # otherwise Escape belongs to whatever holds the panel
+            playback = self.playback
+            is_held = playback.is_live and not playback.is_following
+            return playback.cursor is not None or is_held or bool(playback.scene.critical)
+        return True
+
+    def _act(self, method: str, *arguments: object) -> None:
+        if self.playback.stack:
+            getattr(self.playback, method)(*arguments)
+            self._changed()
+
+    def action_play(self) -> None:
+        self._act("toggle_play")
+
+    def action_tick(self, direction: int) -> None:
+        self._act("tick", direction)
+
+    def action_row(self, count: int) -> None:
+        self._act("move_row", count)
+
+    def action_page(self, direction: int) -> None:
+        self._act("move_row", direction * max(1, self.size.height - 5))
+
+    def action_go_to(self, share: float) -> None:
+        self._act("go_to", share)
+
+    def action_select(self) -> None:
+        self._act("select")
+
+    def action_blocker(self) -> None:
+        if self.playback.stack and not self.playback.jump_to_blocker():
+            self.notify("Put the cursor on a gap first: the arrow keys or a click move it.")
+        self._changed()
+
+    def action_critical(self) -> None:
+        self._act("toggle_critical_path")
+
+    def action_zoom(self, factor: float) -> None:
+        self._act("zoom", factor)
+
+    def action_fit(self) -> None:
+        self._act("fit")
+
+    def action_pan(self, share: float) -> None:
+        self._act("pan", share)
+
+    def action_speed(self, factor: float) -> None:
+        self._act("change_speed", factor)
+
+    def action_step(self, direction: int) -> None:
+        self._act("change_step", direction)
+
+    def action_release(self) -> None:
+        self._act("release")
+
+    def action_compare(self) -> None:
+        from pipetui.simulator.comparison import Entry
+
+        if timeline := self._whole_step():
+            self.post_message(CompareRequested([Entry(heading(timeline), timeline)]))
+
+    def action_plan(self) -> None:
+        if timeline := self._whole_step():
+            if timeline.source == PREDICTED:
+                self.notify("This is a prediction. Costs come from a timeline that was run.")
+            else:
+                self.post_message(PlanRequested(timeline))
+
+    def action_export(self) -> None:
+        from pipetui.tui.dialogs import ask_to_export
+
+        if timeline := self._whole_step():
+            ask_to_export(self.app, timeline)
+
+    def _whole_step(self) -> Timeline | None:
+        playback = self.playback
+        if playback.stack and playback.focus[0].now is None:
+            return playback.focus[0]
+        if not playback.steps:
+            self.notify("There is no finished step yet.")
+        return playback.steps[-1] if playback.steps else None
+
+    def on_click(self, event: events.Click) -> None:
+        picture, offset = self._picture, event.get_content_offset(self)
+        if picture and offset and offset.y < len(picture.rows):
+            row = picture.rows[offset.y]
+            moment = picture.axis.time(offset.x - picture.left + 0.5)
+            self._act("point_at", self.playback.row if row is None else row, moment)
+
+    def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
+        self._wheel(event, 1)
+
+    def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
+        self._wheel(event, -1)
+
+    def _wheel(self, event: events.MouseEvent, direction: int) -> None:
+        event.stop()
+        if event.ctrl:
+            self._act("zoom", _ZOOM**-direction)
+        elif event.shift:
+            self._act("pan", 0.1 * direction)
+        elif self.playback.cursor is None:
+            self._top = max(0, self._top + 3 * direction)
+            self._changed()
+        else:
+            self._act("move_row", direction)

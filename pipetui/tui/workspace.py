@@ -1,0 +1,58 @@
+"""What the tabs share: the open profile and the launcher."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pipetui.runs.launcher import Launcher
+from pipetui.settings.profiles import Profile, load_profile
+from pipetui.text import printable
+
+Listener = Callable[[object], None]
+
+
+class Workspace:
+    """Listeners hear of each change to the profile, with the object that made it."""
+
+    def __init__(self, profile: Profile, launcher: Launcher) -> None:
+        self.profile = profile
+        self.launcher = launcher
+        self._stored = profile
+        self._listeners: list[Listener] = []
+
+    @property
+    def is_unsaved(self) -> bool:
+        return self.profile != self._stored
+
+    @property
+    def own_file(self) -> Path | None:
+        """Where Save writes. A bundled profile is never overwritten."""
+        return None if self.profile.is_bundled else self.profile.path
+
+    @property
+    def title(self) -> str:
+        name = printable(self.profile.path.name) if self.profile.path else "untitled"
+        return name + "*" * self.is_unsaved
+
+    def listen(self, listener: Listener) -> None:
+        self._listeners.append(listener)
+
+    def edit(self, editor: object, **parts: Any) -> None:
+        """Replace the profile's `settings`, `axes`, `sweep` or `plan`."""
+        if (edited := replace(self.profile, **parts)) != self.profile:
+            self.profile = edited
+            self._announce(editor)
+
+    def open(self, path: Path) -> None:
+        self.profile = self._stored = load_profile(path)
+        self._announce(None)
+
+    def save(self, path: Path) -> None:
+        from pipetui.settings.saving import save_profile
+
+        self.profile = self._stored = save_profile(self.profile, path)
+
+    def _announce(self, editor: object) -> None:
+        for listener in self._listeners:
+            listener(editor)
