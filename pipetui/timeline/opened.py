@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from pipetui.text import listed
+from pipetui.errors import InputError
+from pipetui.text import counted, listed
 from pipetui.timeline.assembly import StepFigures
 from pipetui.timeline.model import Timeline
 from pipetui.timeline.standings import Standing, State
@@ -50,6 +51,22 @@ class Pipeline:
     def has_failed(self) -> bool:
         return any(standing.state is State.FAILED for standing in self.standings)
 
+    def require_latest(self) -> Timeline:
+        if self.latest is None:
+            places = [f"Rank {s.rank} {s.description}." for s in self.standings[:8]]
+            raise InputError(" ".join(["The recording has no action yet.", *places]))
+        return self.latest
+
+    def step_numbered(self, number: int) -> Timeline:
+        """Counting from 1, as the screen does."""
+        self.require_latest()
+        by_number = {1 + (timeline.step or 0): timeline for timeline in self.timelines}
+        if number not in by_number:
+            first, last = min(by_number), max(by_number)
+            there = f"steps {first} to {last}" if first < last else f"step {last}"
+            raise InputError(f"There is no step {number} to show, only {there}.")
+        return by_number[number]
+
     def figures_of(self, timeline: Timeline) -> StepFigures | None:
         return next((step for step in self.figures if step.step == timeline.step), None)
 
@@ -66,6 +83,11 @@ class Opened:
     def steps(self) -> tuple[Timeline, ...]:
         """The first pipeline's whole steps, or its unfinished one when there is no other."""
         return self.pipelines[0].steps or self.pipelines[0].timelines
+
+
+def no_such_pipeline(opened: Opened, index: int) -> str:
+    there = counted(len(opened.pipelines), "pipeline")
+    return f"There is no pipeline {index + 1}: the job has {there}."
 
 
 def name_ranks(ranks: Iterable[int]) -> str:

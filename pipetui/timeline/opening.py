@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
+from typing import NamedTuple
 
 from pipetui.errors import InputError
 from pipetui.files import reason
@@ -25,10 +26,33 @@ _RANK_FILE = re.compile(r"rank-[0-9]+\.jsonl")
 def open_paths(paths: Sequence[Path], progress: Progress | None = None) -> Opened:
     """Read files, or folders of them. The result's `steps` has at least one timeline."""
     opened = Opener(paths).read(progress)
-    if not opened.steps:
-        places = [f"Rank {s.rank} {s.description}." for s in opened.pipelines[0].standings]
-        raise NotYetError(" ".join(["The recording has no action yet.", *places[:8]]))
+    opened.pipelines[0].require_latest()
     return opened
+
+
+class Files(NamedTuple):
+    paths: list[Path]
+    sizes: list[int]
+    are_recordings: bool
+
+
+def find_files(paths: Sequence[Path]) -> Files:
+    try:
+        files = list({file.resolve(): file for path in paths for file in _files_of(path)}.values())
+        recordings = [file for file in files if _is_recording(file)]
+        sizes = [file.stat().st_size for file in files]
+    except InputError:
+        raise
+    except (OSError, ValueError, RuntimeError) as error:
+        name = getattr(error, "filename", None) or paths[0]
+        fault = NotYetError if isinstance(error, FileNotFoundError) else InputError
+        raise fault(f"Cannot read {name}: {reason(error)}.") from error
+    if not files:
+        raise InputError("Name a recording or a trace to open.")
+    if 0 < len(recordings) < len(files):
+        other = next(file for file in files if file not in recordings)
+        raise InputError(f"{recordings[0]} is a recording and {other} is not: open one kind.")
+    return Files(files, sizes, bool(recordings))
 
 
 class Opener:
@@ -40,25 +64,10 @@ class Opener:
 
     def read(self, progress: Progress | None = None) -> Opened:
         """Raises NotYetError for what may pass, such as a folder that is not there."""
-        try:
-            found = {file.resolve(): file for path in self._paths for file in _files_of(path)}
-            files = list(found.values())
-            recordings = [file for file in files if _is_recording(file)]
-            sizes = [file.stat().st_size for file in files]
-        except InputError:
-            raise
-        except (OSError, ValueError, RuntimeError) as error:
-            name = getattr(error, "filename", None) or self._paths[0]
-            fault = NotYetError if isinstance(error, FileNotFoundError) else InputError
-            raise fault(f"Cannot read {name}: {reason(error)}.") from error
-        if not files:
-            raise InputError("Name a recording or a trace to open.")
-        if len(recordings) == len(files):
-            return self._recording.read(files, progress)
-        if recordings:
-            other = next(file for file in files if file not in recordings)
-            raise InputError(f"{recordings[0]} is a recording and {other} is not: open one kind.")
-        return self._read_traces(files, sizes, progress)
+        files = find_files(self._paths)
+        if files.are_recordings:
+            return self._recording.read(files.paths, progress)
+        return self._read_traces(files.paths, files.sizes, progress)
 
     def _read_traces(
         self, files: list[Path], sizes: list[int], progress: Progress | None
@@ -74,9 +83,12 @@ class Opener:
             try:
                 traces.append(TraceFile(path))
             except NotATraceError:
-                if path in self._paths or (path == files[-1] and not traces):
+                if path in self._paths:
                     raise
                 notes.append(f"{path.name} is not a trace, and is left out.")
+        if not traces:
+            # A job's folder may hold its configuration before any rank has written.
+            raise NotYetError(f"{files[0].parent} holds no recording, and its JSON is not a trace.")
         exports = [trace for trace in traces if EXPORT_KEY in trace.head]
         if len(exports) == len(traces):
             opened = _read_exports(exports, on_position)

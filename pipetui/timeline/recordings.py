@@ -14,6 +14,7 @@ from pipetui.text import MIB
 from pipetui.timeline.assembly import Assembler, Step
 from pipetui.timeline.clocks import Clocks
 from pipetui.timeline.limits import steps_to_keep
+from pipetui.timeline.model import Timeline
 from pipetui.timeline.opened import RECORDING, Opened, Pipeline, Progress, name_ranks
 from pipetui.timeline.standings import standings_of
 
@@ -114,14 +115,19 @@ class _Group:
     assembler: Assembler = field(default_factory=lambda: Assembler(Clocks()))
     steps: deque[Step] = field(default_factory=deque)
     step_count: int = 0
+    unfinished: Timeline | None = None
 
     @property
     def missing(self) -> list[int]:
         return [number for rank, number in enumerate(self.ranks) if rank not in self.files]
 
     def read(self, report: Callable[[], None]) -> None:
-        while any([self._read_step(rank) for rank in self._within_lead()]):  # noqa: C419
+        has_news = False
+        while sum(map(self._read_step, self._within_lead())):
+            has_news = True
             report()
+        if has_news:
+            self.unfinished = self.assembler.under_way()
 
     def _within_lead(self) -> list[int]:
         slowest = min(file.steps_begun for file in self.files.values())
@@ -145,7 +151,7 @@ class _Group:
             ranks=self.ranks,
             steps=tuple(step.timeline for step in self.steps),
             step_count=self.step_count,
-            unfinished=self.assembler.under_way(),
+            unfinished=self.unfinished,
             figures=tuple(step.figures for step in self.steps),
             standings=standings_of(self.assembler, ahead),
             last_written=max(file.status.st_mtime for file in self.files.values()),
