@@ -2,6 +2,7 @@
 
 import os
 import platform
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -30,7 +31,7 @@ def describe_environment() -> dict[str, Any]:
     }
 
 
-def environment_text(environment: dict[str, Any]) -> str:
+def environment_text(environment: Mapping[str, Any]) -> str:
     hardware = environment["machine"]
     versions = ", ".join(f"{name} {version}" for name, version in environment["versions"].items())
     return f"{hardware['processor']}, {hardware['cores']} cores, {hardware['system']}; {versions}"

@@ -33,10 +33,8 @@ class Round(NamedTuple):
 def rounds_by_launch(rounds: int, launches: int | None = None) -> list[int]:
     """How many of the rounds each launch takes."""
     if launches is None:
-        launches = max(
-            2 if rounds < ROUNDS_PER_LAUNCH else MIN_LAUNCHES, rounds // ROUNDS_PER_LAUNCH
-        )
-    launches = max(1, min(launches, rounds))
+        launches = max(2, min(MIN_LAUNCHES, rounds // 2), rounds // ROUNDS_PER_LAUNCH)
+    launches = min(launches, rounds)
     each, spare = divmod(rounds, launches)
     return [each + (launch < spare) for launch in range(launches)]
 

@@ -117,8 +117,8 @@ class SweepState:
         members = self.survivors(group)
         if all(self.grid.job(index).plain for index in members):
             return self.wanted(group)
-        rounds = self.rounds.get(members[0], ())
-        return min(self.wanted(group), sum(each.figures.keys() >= set(members) for each in rounds))
+        rounds, everyone = self.rounds.get(members[0], ()), set(members)
+        return min(self.wanted(group), sum(each.figures.keys() >= everyone for each in rounds))
 
     def launches_left(self, group: tuple[int, ...]) -> list[int]:
         """How many rounds each of the group's remaining launches takes."""

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import groupby
 from typing import Any
 
@@ -12,6 +12,7 @@ from pipetui.history.entries import KILLED, SWEEP
 from pipetui.history.packing import pack_job, tupled, unpack_job
 from pipetui.history.store import History, open_history
 from pipetui.runs.state import Status
+from pipetui.schedules.catalog import FAMILIES
 from pipetui.settings.profiles import Profile
 from pipetui.settings.sweep_options import SweepOptions
 from pipetui.sweeps.grid import SHORT_NAMES, Configuration, Grid, LeftOut
@@ -48,7 +49,10 @@ def stored_profile(history: History, entry_id: int) -> Profile:
     """The settings of a run, or those and the lists of a sweep."""
     entry = history.entry(entry_id)
     if entry.kind != SWEEP:
-        return Profile(entry.settings)
+        settings, family = entry.settings, FAMILIES.get(entry.settings.schedule)
+        # A v that the run only filled in must not hold the form to it.
+        is_chosen = family and settings.virtual_stages != family.virtual_stages
+        return Profile(settings if is_chosen else replace(settings, virtual_stages=None))
     content = history.details(entry_id).content
     with history.unpacking():
         axes = {name: tupled(values) for name, values in content["axes"].items()}

@@ -8,7 +8,7 @@ from functools import partial
 from pipetui.errors import InputError
 from pipetui.history.environment import describe_environment
 from pipetui.history.keeping import Keeper, keeping
-from pipetui.history.store import STORED_TIMELINES, History, open_history
+from pipetui.history.store import STORED_TIMELINES, History
 from pipetui.runs.failures import RunFailedError, StoppedError
 from pipetui.runs.launcher import Launcher
 from pipetui.runs.state import Status
@@ -16,7 +16,7 @@ from pipetui.settings.sweep_options import MAX_ROUNDS
 from pipetui.sweeps import duration
 from pipetui.sweeps.pairing import Pairing, Round
 from pipetui.sweeps.state import SweepState
-from pipetui.sweeps.stored import begin_entry, load_sweep
+from pipetui.sweeps.stored import begin_entry
 from pipetui.timeline.assembly import Step
 from pipetui.timeline.model import Timeline
 
@@ -168,11 +168,3 @@ class Sweep:
         figures = {index: step.figures for index, step in steps.items()}
         self.state = replace(state.with_round(Round(launch, figures)), timelines=timelines)
         on_round()
-
-
-def refreshed(state: SweepState) -> SweepState:
-    """As the history has it now: another pipetui may have continued it since it was read."""
-    if state.entry_id is None:
-        return state
-    with open_history() as history:
-        return load_sweep(history, state.entry_id)

@@ -1,0 +1,225 @@
+"""`pipetui sweep`: run a grid of configurations and say which are really faster."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from pipetui.cli import output
+from pipetui.cli.main import EXIT_FAILED, EXIT_INTERRUPTED
+from pipetui.cli.options import (
+    Flags,
+    field_flags,
+    given,
+    json_flag,
+    open_profile,
+    profile_argument,
+    settings_flags,
+)
+from pipetui.errors import InputError
+from pipetui.settings.fields import fields_of
+from pipetui.settings.model import FIELDS
+from pipetui.settings.profiles import updated_options
+from pipetui.settings.sweep_options import MAX_ROUNDS, SweepOptions
+from pipetui.text import printable
+
+if TYPE_CHECKING:
+    from pipetui.sweeps.state import SweepState
+    from pipetui.sweeps.sweep import Sweep
+
+_OPTIONS = fields_of(SweepOptions)
+_PIPED_REPORTS = 10
+
+plot_flag = click.option(
+    "--plot",
+    "plots",
+    multiple=True,
+    metavar="METRIC[:SETTING]",
+    help="Also chart speedup, throughput, efficiency, bubble or memory, by schedule or against "
+    "a swept setting. May be repeated.",
+)
+
+
+@click.command("sweep", short_help="Run a grid, and say which is really faster.")
+@profile_argument
+@json_flag
+@click.option(
+    "--export",
+    "exports",
+    multiple=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Also write the table as .csv, .json or .md. May be repeated.",
+)
+@plot_flag
+@click.option("--dry-run", is_flag=True, help="Only say what would run, and for how long.")
+@click.option("--fresh", is_flag=True, help="Start over, even if this sweep was cut short before.")
+@click.option("--resume", type=int, metavar="ID", help="Continue this sweep from the history.")
+@click.option(
+    "--add-rounds",
+    type=click.IntRange(1, MAX_ROUNDS),
+    metavar="N",
+    help="With --resume: measure this many more rounds.",
+)
+@field_flags(_OPTIONS.values())
+@settings_flags
+def command(
+    profile_name: str | None,
+    as_json: bool,
+    exports: Sequence[Path],
+    plots: Sequence[str],
+    dry_run: bool,
+    fresh: bool,
+    resume: int | None,
+    add_rounds: int | None,
+    **flags: str | None,
+) -> int:
+    """Run every combination of the listed values, each paired with its baseline.
+
+    Lists come from the profile's [sweep], or from any setting's flag. Where one value is itself
+    a list, semicolons divide the values. The same command again resumes a sweep that was cut short.
+
+    \b
+    Examples:
+      pipetui sweep cpu-benchmark --export results.md
+      pipetui sweep --schedule 1f1b,interleaved --heads 4,8 --rounds 40
+      pipetui sweep --schedule interleaved --virtual-stages 2,4 --baseline 1f1b
+      pipetui sweep --microbatches 4,8,16 --plot memory
+      pipetui sweep --resume 12 --add-rounds 60
+    """
+    from pipetui.history.exporting import export_format
+    from pipetui.render.sweep_charts import read_view
+    from pipetui.render.sweep_results import print_sweep
+    from pipetui.runs.state import Status
+    from pipetui.sweeps.duration import machine_slowness
+    from pipetui.sweeps.outline import omissions, outline
+    from pipetui.sweeps.sweep import Sweep
+    from pipetui.sweeps.table import export_sweep
+
+    for path in exports:
+        export_format(path)
+    if plots and as_json:
+        raise InputError("--plot draws on the terminal, so it cannot go with --json.")
+    if resume is not None:
+        state = _stored(resume, has_changes=bool(profile_name or fresh or _all_given(flags)))
+    elif add_rounds:
+        raise InputError("--add-rounds needs --resume ID: pipetui history lists the ids.")
+    else:
+        state = _planned(profile_name, flags, fresh)
+    sweep = Sweep(state, add_rounds=add_rounds or 0)
+    views = [read_view(state, plot) for plot in plots]
+
+    plan = outline(sweep.state, machine_slowness())
+    if dry_run and as_json:
+        output.print_json(sweep.state.report())
+    click.echo(printable(plan), err=as_json or not dry_run)
+    output.warn(omissions(state))
+    if dry_run:
+        return 0
+
+    is_interrupted = not _execute(sweep)
+    state = sweep.state
+    if as_json:
+        output.print_json(state.report())
+    elif state.rounds or state.failures:
+        print_sweep(output.console(), state, views)
+    output.warn(filter(None, [sweep.warning, _next_step(sweep)]))
+    for path in exports if state.rounds else ():
+        export_sweep(state, path)
+    if state.status is Status.FAILED:
+        click.echo(f"Error: {printable(state.failure)}", err=True)
+    if is_interrupted:
+        click.echo("Interrupted.", err=True)
+        return EXIT_INTERRUPTED
+    return EXIT_FAILED if state.failures or state.failure else 0
+
+
+def _all_given(flags: Flags) -> dict[str, str]:
+    return given(flags, [*FIELDS, *_OPTIONS])
+
+
+def _planned(profile_name: str | None, flags: Flags, fresh: bool) -> "SweepState":
+    from pipetui.sweeps.axes import with_lists
+    from pipetui.sweeps.grid import build_grid
+    from pipetui.sweeps.state import SweepState
+    from pipetui.sweeps.stored import find_unfinished
+
+    if not profile_name and not _all_given(flags):
+        raise InputError(
+            "Name a profile, or list values to sweep: pipetui sweep cpu-benchmark, or "
+            "pipetui sweep --schedule 1f1b,interleaved."
+        )
+    profile = with_lists(open_profile(profile_name, {}), given(flags))
+    options = updated_options(profile.sweep, given(flags, _OPTIONS))
+    if flags["steps"] is not None:
+        if flags["rounds"] is not None:
+            raise InputError("In a sweep a round is one step of each: give --rounds or --steps.")
+        options = replace(options, rounds=None)
+    grid = build_grid(replace(profile, sweep=options))
+    if not fresh and (unfinished := find_unfinished(grid)):
+        output.warn([f"Resuming sweep {unfinished.entry_id}. --fresh starts over instead."])
+        return unfinished
+    return SweepState(grid)
+
+
+def _stored(entry_id: int, *, has_changes: bool) -> "SweepState":
+    from pipetui.history.store import open_history
+    from pipetui.sweeps.stored import load_sweep
+
+    if has_changes:
+        raise InputError("--resume continues a sweep as it was: give no profile or settings.")
+    with open_history() as history:
+        return load_sweep(history, entry_id)
+
+
+def _execute(sweep: "Sweep") -> bool:
+    """False if Ctrl-C ended it. A pipe gets a line of progress now and then, not a bar."""
+    from rich.progress import BarColumn, Progress, TextColumn
+
+    from pipetui.runs.launcher import Launcher
+    from pipetui.sweeps.outline import progress_text
+
+    console, reported = output.console(stderr=True), 0
+    bar = Progress(
+        BarColumn(),
+        TextColumn("{task.description}"),
+        console=console,
+        transient=True,
+        auto_refresh=False,
+        disable=not console.is_terminal,
+    )
+    task = bar.add_task("starting", total=sweep.state.progress[1])
+
+    def report() -> None:
+        nonlocal reported
+        done, total = sweep.state.progress
+        words = progress_text(sweep.state, sweep.seconds_left())
+        bar.update(task, completed=done, description=words, refresh=True)
+        if not console.is_terminal and (tenths := _PIPED_REPORTS * done // total) > reported:
+            reported = tenths
+            click.echo(words, err=True)
+
+    try:
+        with Launcher() as launcher, bar:
+            sweep.execute(launcher, report)
+    except KeyboardInterrupt:
+        return False
+    return True
+
+
+def _next_step(sweep: "Sweep") -> str:
+    from pipetui.sweeps.speedup import Verdict
+
+    state = sweep.state
+    if state.entry_id is None or sweep.warning:
+        return ""
+    again = f"pipetui sweep --resume {state.entry_id}"
+    if not state.is_complete:
+        return f"Continue with: {again}"
+    if state.failures:
+        return f"Try the failed ones again with: {again}"
+    if any(row.verdict is Verdict.INDISTINGUISHABLE for row in state.rows):
+        more = 3 * state.wanted(state.grid.groups[0])
+        return f"To halve the intervals: {again} --add-rounds {min(more, MAX_ROUNDS)}"
+    return ""
