@@ -1,0 +1,111 @@
+"""A table that keeps its cursor while its rows change, and asks to be sorted."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from rich.text import Text
+from textual.binding import Binding, BindingType
+from textual.coordinate import Coordinate
+from textual.message import Message
+from textual.widgets import DataTable
+
+
+class Heading(NamedTuple):
+    """`sort` names the order that the column stands for, if it stands for one."""
+
+    text: str
+    is_number: bool = False
+    sort: str = ""
+
+
+class SortedTable(DataTable[Text]):
+    """The owner does the sorting: it hears SortChanged, and calls `show` again."""
+
+    DEFAULT_CLASSES = "panel"
+    DEFAULT_CSS = """
+    SortedTable.panel { max-height: 100%; background-tint: transparent; }
+    SortedTable.panel:focus { background-tint: transparent; }
+    SortedTable.panel:focus > .datatable--header { background-tint: transparent; }
+    SortedTable.panel > .datatable--cursor { background: $primary 12%; text-style: none; }
+    SortedTable.panel:focus > .datatable--cursor {
+        background: $primary 25%; color: $foreground; text-style: bold;
+    }
+    SortedTable:nocolor > .datatable--cursor { text-style: reverse; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("home", "scroll_top", show=False),
+        Binding("end", "scroll_bottom", show=False),
+    ]
+
+    @dataclass
+    class SortChanged(Message):
+        pass
+
+    def __init__(self, sort: str = "", *, descending: bool = False) -> None:
+        super().__init__(cursor_type="row", cursor_foreground_priority="renderable")
+        self.sorted_by, self.is_descending = sort, descending
+        self._headings: Sequence[Heading] = ()
+        self._layout: list[tuple[str, int]] = []
+        self._shown: dict[int, Sequence[Text]] = {}
+
+    @property
+    def selected(self) -> int | None:
+        """The key of the row under the cursor."""
+        keys = list(self._shown)
+        return keys[self.cursor_row] if 0 <= self.cursor_row < len(keys) else None
+
+    def show(self, headings: Sequence[Heading], rows: Mapping[int, Sequence[Text]]) -> None:
+        """The cursor stays on its row, or else where it was."""
+        selected, place, top = self.selected, self.cursor_row, self.scroll_y
+        layout = [
+            (title, max([len(title), *(cells[index].cell_len for cells in rows.values())]))
+            for index, title in enumerate(map(self._title, headings))
+        ]
+        keys, before = list(rows), self._shown
+        is_rebuilt = layout != self._layout or keys[: len(before)] != list(before)
+        if is_rebuilt:
+            before = {}
+            self.clear(columns=True)
+            for heading, (title, width) in zip(headings, layout, strict=True):
+                justified = Text(title, justify="right" if heading.is_number else "left")
+                self.add_column(justified, width=width)
+        self._headings, self._layout, self._shown = headings, layout, dict(rows)
+        for row, (key, cells) in enumerate(rows.items()):
+            if key not in before:
+                self.add_row(*cells)
+                continue
+            for column, (old, new) in enumerate(zip(before[key], cells, strict=True)):
+                if (old.plain, old.style) != (new.plain, new.style):
+                    self.update_cell_at(Coordinate(row, column), new)
+        if is_rebuilt and rows:
+            self.scroll_to(y=top, animate=False)
+            self.move_cursor(
+                row=keys.index(selected) if selected is not None and selected in rows else place
+            )
+
+    def _title(self, heading: Heading) -> str:
+        is_sorted = heading.sort and heading.sort == self.sorted_by
+        return heading.text + ("↓" if self.is_descending else "↑") if is_sorted else heading.text
+
+    def sort_by_next(self) -> None:
+        sortable = [heading for heading in self._headings if heading.sort]
+        names = [heading.sort for heading in sortable]
+        if sortable:
+            place = names.index(self.sorted_by) + 1 if self.sorted_by in names else 0
+            self._sort_by(sortable[place % len(sortable)])
+
+    def reverse(self) -> None:
+        self.is_descending = not self.is_descending
+        self.post_message(self.SortChanged())
+
+    def on_data_table_header_selected(self, event: DataTable.HeaderSelected) -> None:
+        heading = self._headings[event.column_index]
+        if heading.sort and heading.sort == self.sorted_by:
+            self.reverse()
+        elif heading.sort:
+            self._sort_by(heading)
+
+    def _sort_by(self, heading: Heading) -> None:
+        self.sorted_by, self.is_descending = heading.sort, heading.is_number
+        self.post_message(self.SortChanged())
