@@ -38,7 +38,7 @@ def caption_height(playback: Playback, width: int, height: int) -> int:
         return 0 if is_resting else max(0, height // 2 - 1)
     if spare < 4 and is_resting:
         return 1
-    return 2 if spare < 9 or width > 140 else 3
+    return 2 if 0 < spare < 4 or width > 140 else 3
 
 
 def caption(
@@ -52,7 +52,7 @@ def caption(
     if scene.critical:
         first = Text("Critical path: a delay in any lit action makes the whole step longer.")
     elif time is None:
-        first = Text(printable(" ".join(timeline.notes)), palette.warning)
+        first = Text.assemble((printable(" ".join(timeline.notes)), palette.warning))
     else:
         clock = f"{timeline.format_time(time)} · {phase_at(timeline, time)}"
         first = Text.assemble((clock, f"bold {palette.accent}"), "  ", narrate(timeline, time))

@@ -44,7 +44,7 @@ _SPACINGS = (
     Spacing(3, 2, 1, stack_gap=1),
     Spacing(3, 1, 1, stack_gap=1),
     Spacing(3, 1, stack_gap=1),
-    Spacing(2, 1, stack_gap=1),
+    Spacing(1, 1, 1, stack_gap=1),
     Spacing(1, 1, stack_gap=1),
     Spacing(1, 1),
     Spacing(1, shared_memory=2, stack_gap=1),

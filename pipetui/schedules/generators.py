@@ -8,7 +8,7 @@ from pipetui.schedules.registry import Rule, Shape, family
 
 _WHOLE_ROUNDS = Rule(
     lambda processes, microbatches: microbatches % max(1, microbatches // processes) == 0,
-    "M to divide into M // P equal rounds",
+    "M to split evenly into rounds of at least P, as many as fit",
 )
 
 

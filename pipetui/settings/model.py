@@ -15,7 +15,7 @@ BATCH_KEYS = ("microbatch_size", "batch_size")
 SECTIONS = ("pipeline", "model", "run", "costs")
 
 _COST = OneOrList(Number())
-_PER_STAGE = " One number is a rank's share; a list gives each stage's."
+_PER_STAGE = " A rank's share, or a list by stage."
 
 
 @dataclass(frozen=True)

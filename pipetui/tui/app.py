@@ -17,7 +17,7 @@ from textual.widgets import Static
 
 from pipetui.runs.failures import RunFailedError
 from pipetui.tui.messages import CompareRequested, PlanRequested, SettingsChosen
-from pipetui.tui.tab import TAB_NAMES, BaseTab, make_tab
+from pipetui.tui.tab import TABS, BaseTab, make_tab
 from pipetui.tui.themes import DARK_THEME, LIGHT_THEME, THEMES, palette_of
 from pipetui.tui.widgets.key_bar import KeyBar
 from pipetui.tui.widgets.timeline_panel import TimelinePanel
@@ -56,10 +56,10 @@ class PipetuiApp(App[None], inherit_bindings=False):
                 f"tab('{name}')",
                 f"{name.capitalize()} tab",
                 show=False,
-                key_display=f"f{number + 1} {number}",
-                tooltip="The digit works outside text fields",
+                key_display=f"f{number + 1} or {number}",
+                tooltip=purpose,
             )
-            for number, name in enumerate(TAB_NAMES, start=1)
+            for number, (name, purpose) in enumerate(TABS.items(), start=1)
         ),
     ]
 
@@ -69,13 +69,11 @@ class PipetuiApp(App[None], inherit_bindings=False):
         """With `warm`, torch starts importing as soon as the first frame is up."""
         super().__init__()
         self.workspace = workspace
-        self.tab = make_tab(TAB_NAMES[0], workspace)
-        self._tabs = {TAB_NAMES[0]: self.tab}
+        self.tab = make_tab("run", workspace)
+        self._tabs = {"run": self.tab}
         self._first_screen, self._warm = first_screen, warm and first_screen is None
         self._status = Static(id="status")
-        self._tab_bar = widgets.Tabs(
-            *(widgets.Tab(n.capitalize(), id=f"to-{n}") for n in TAB_NAMES)
-        )
+        self._tab_bar = widgets.Tabs(*(widgets.Tab(n.capitalize(), id=f"to-{n}") for n in TABS))
         self._tab_bar.can_focus = False
         self._tab_area = Container(self.tab, id="tabs")
         for theme in THEMES:

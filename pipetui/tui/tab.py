@@ -13,7 +13,13 @@ from pipetui.tui.themes import palette_of
 from pipetui.tui.workspace import Workspace
 
 # To add a tab, name it here and write NameTab in name_tab.py. It is imported when first shown.
-TAB_NAMES = ("run", "compare", "sweep", "history", "plan")
+TABS = {
+    "run": "Predict a pipeline, then train it on real ranks",
+    "compare": "Schedules and runs on one time axis",
+    "sweep": "Which is faster, and is that real or noise",
+    "history": "Every earlier run and sweep",
+    "plan": "The best schedule and split for your memory",
+}
 
 
 class Command(NamedTuple):

@@ -9,7 +9,7 @@ from textual.widgets import Static
 from pipetui.text import printable
 
 Severity = Literal["note", "warning", "error"]
-_SIGNS = {"note": "", "warning": "! ", "error": "✗ "}
+_SIGNS = {"note": "", "warning": "! ", "error": "× "}
 
 
 class Notice(Static):

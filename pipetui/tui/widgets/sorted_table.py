@@ -88,8 +88,9 @@ class SortedTable(DataTable[Text]):
         is_sorted = heading.sort and heading.sort == self.sorted_by
         return heading.text + ("↓" if self.is_descending else "↑") if is_sorted else heading.text
 
-    def sort_by_next(self) -> None:
-        sortable = [heading for heading in self._headings if heading.sort]
+    def sort_by_next(self, headings: Sequence[Heading] = ()) -> None:
+        """Of these, or else of the headings on show."""
+        sortable = [heading for heading in headings or self._headings if heading.sort]
         names = [heading.sort for heading in sortable]
         if sortable:
             place = names.index(self.sorted_by) + 1 if self.sorted_by in names else 0

@@ -115,7 +115,9 @@ class TimelinePanel(Widget, can_focus=True):
         (width, height), palette = self.size, palette_of(self.app)
         console, self._picture = self.app.console, None
         if not self.playback.stack:
-            words = Text(self._empty, palette.muted).wrap(console, max(1, width), justify="center")
+            words = Text.assemble((self._empty, palette.muted)).wrap(
+                console, max(1, width), justify="center"
+            )
             blank: list[list[Segment]] = [[]] * ((height - len(words)) // 2)
             return blank + [list(line.render(console)) for line in words]
         caption_rows = caption_height(self.playback, width, height)

@@ -1,0 +1,78 @@
+"""The generators and the CSV writer, against the installed torch."""
+
+from itertools import product
+
+import pytest
+from torch.distributed.pipelining import schedules as torch_schedules
+
+from pipetui.errors import InputError
+from pipetui.schedules.catalog import FAMILIES, build, check_shape
+from pipetui.schedules.csv_format import read_csv, write_csv
+from pipetui.schedules.registry import Shape
+
+
+class NotingStage:
+    """Has no peers, and notes what torch's schedule asks it to compute."""
+
+    is_last = False
+    submod = None
+
+    def __init__(self, stage, stages, processes):
+        self.stage_index = self.group_rank = stage
+        self.num_stages, self.group_size = stages, processes
+        self.executed = []
+
+    def forward_one_chunk(self, microbatch, *args, **kwargs):
+        self.executed.append(f"{self.stage_index}F{microbatch}")
+
+    def backward_one_chunk(self, microbatch, **kwargs):
+        self.executed.append(f"{self.stage_index}B{microbatch}")
+
+    def __getattr__(self, name):
+        return lambda *args, **kwargs: []
+
+
+def torch_order(family, processes, microbatches, v):
+    torch_class = getattr(torch_schedules, family.torch_class)
+    stages = [NotingStage(rank, processes * v, processes) for rank in range(processes)]
+    if issubclass(torch_class, torch_schedules.PipelineScheduleSingle):
+        for stage in stages:
+            schedule = torch_class(stage, microbatches)
+            schedule._initialize_stage = lambda *args: None
+            schedule._step_microbatches()
+        return [stage.executed for stage in stages]
+    table = torch_class(stages[:1] * v, microbatches).pipeline_order_with_comms
+    return [[str(a) for a in table[rank] if a.is_compute_op] for rank in range(processes)]
+
+
+@pytest.mark.parametrize("name", [name for name, f in FAMILIES.items() if f.torch_class])
+def test_orders_and_refusals_are_torchs(name):
+    family, compared = FAMILIES[name], 0
+    choices = (1, 2, 3) if family.any_virtual_stages else (family.virtual_stages,)
+    for shape in product((1, 2, 3, 4, 5, 8), (*range(1, 13), 16, 17), choices):
+        try:
+            expected = torch_order(family, *shape)
+        except ValueError:
+            with pytest.raises(InputError):
+                check_shape(family, Shape(*shape), for_torch=True)
+            continue
+        check_shape(family, Shape(*shape), for_torch=True)
+        assert build(name, *shape).strings() == expected, shape
+        compared += 1
+    assert compared > 40
+
+
+def runtime_for(schedule):
+    stage = NotingStage(0, schedule.stages, schedule.processes)
+    return torch_schedules._PipelineScheduleRuntime([stage], schedule.microbatches)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_torch_loads_every_export_and_we_read_its_dump(name, tmp_path):
+    schedule, ours, theirs = build(name, 4, 8), tmp_path / "ours.csv", tmp_path / "theirs.csv"
+    ours.write_text(write_csv(schedule))
+    runtime = runtime_for(schedule)
+    runtime._load_csv(str(ours))
+    runtime._dump_csv(str(theirs))
+    assert "SEND_F" in theirs.read_text()
+    assert read_csv(theirs.read_text(), name).schedule == schedule

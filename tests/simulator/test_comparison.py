@@ -1,0 +1,49 @@
+from dataclasses import replace
+
+import pytest
+
+from pipetui.settings.costs import Costs
+from pipetui.settings.model import Settings
+from pipetui.simulator.comparison import (
+    Entry,
+    against_hand_off,
+    against_microbatches,
+    compare,
+    differing_settings,
+)
+
+THREE = ["gpipe", "1f1b", "interleaved"]
+SETTINGS = Settings(processes=4, microbatches=4)
+
+
+def test_the_crossover_is_where_the_step_times_meet():
+    # With latency L, GPipe takes 21 + 6L and interleaved 16.5 + 14L.
+    _, (change,) = against_hand_off(compare(THREE, SETTINGS, []).schedules, Costs(), "latency")
+    assert (change.before, change.after) == ("Interleaved", "GPipe")
+    assert change.cost == pytest.approx(4.5 / 8, abs=1e-4)
+
+
+def test_curves_against_m_follow_the_closed_forms():
+    bubbles, peaks = against_microbatches(compare(THREE, SETTINGS, []).schedules, Costs())
+    assert len(bubbles["GPipe"]) > 5
+    assert all(bubble == pytest.approx(3 / (m + 3)) for m, bubble in bubbles["GPipe"])
+    assert all(peak == min(m, 4) for m, peak in peaks["1F1B"])
+
+
+def test_a_schedule_that_does_not_fit_is_left_out_with_its_reason():
+    comparison = compare(["gpipe", "dualpipev"], SETTINGS, [])
+    assert [entry.label for entry in comparison.entries] == ["GPipe"]
+    assert "M ≥ 2P" in comparison.notes[0]
+
+
+def test_predictions_take_a_measured_entrys_time_scale():
+    slow = compare(["gpipe"], replace(SETTINGS, forward=5.0), []).entries[0].timeline
+    run = Entry("a run", replace(slow, source="measured", in_seconds=True))
+    predicted, _ = compare(["gpipe"], SETTINGS, [run]).entries
+    assert predicted.timeline.in_seconds
+    assert predicted.timeline.makespan == pytest.approx(slow.makespan)
+
+
+def test_only_settings_that_differ_are_listed():
+    entries = [Entry("", None, {"heads": heads, "layers": 4}) for heads in (4, 8)]
+    assert differing_settings([*entries, Entry("", None)]) == ["heads 4", "heads 8", ""]
