@@ -44,6 +44,7 @@ def step_chart(pipeline: Pipeline) -> Chart:
             Series("a rank's mean compute", list(zip(numbers, computes, strict=True))),
         ),
         x_label="step",
+        from_zero=False,
     )
 
 

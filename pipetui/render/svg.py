@@ -104,7 +104,7 @@ def _legend(timeline: Timeline, baseline: float) -> Iterator[str]:
     others = {interval.kind for lane in timeline.lanes for interval in lane.intervals}
     entries = [(name, block_colour(kind)) for kind, name in KIND_NAMES.items() if kind in kinds]
     if timeline.stages > timeline.processes:
-        entries.append(("darker: later stage", block_colour(FORWARD, 1, 2)))
+        entries.append(("paler: later stage", block_colour(FORWARD, 1, 2)))
     entries += [(kind, colour) for kind, colour in _INTERVAL_COLOURS.items() if kind in others]
     left = _LEFT
     for name, colour in [*entries, ("idle", _TRACK)]:

@@ -120,7 +120,8 @@ def verdict(standings: Sequence[Standing]) -> str:
         behind = [standing.rank for standing in standings if standing.state is not State.AHEAD]
         return f"{_ranks(behind)} stopped recording before the rest."
     waits = {s.rank: s.waits_for for s in standings if s.waits_for is not None}
-    if culprits := sorted(set(waits.values()) - set(waits)):
+    computing = [standing.rank for standing in standings if standing.state is State.COMPUTING]
+    if culprits := sorted(set(waits.values()) - set(waits)) or computing:
         return f"{_ranks(culprits)} {'holds' if len(culprits) == 1 else 'hold'} up the pipeline."
     return f"{_ranks(sorted(waits))} wait for each other: a deadlock." if waits else ""
 

@@ -30,6 +30,8 @@ from pipetui.tui.widgets.key_bar import KeyBar
 from pipetui.tui.widgets.notice import Notice
 from pipetui.tui.widgets.timeline_panel import TimelinePanel
 
+_WAITING = "Waiting for the job: its timeline appears here when it writes."
+
 
 class _ClosedError(InputError):
     """The screen was left while its files were being read."""
@@ -82,7 +84,7 @@ class RecordingScreen(Screen[None]):
         self._words = Text(), Text()
         self._plotted: tuple[Timeline, ...] = ()
         self._listed: tuple[object, ...] = ()
-        self._figured: Timeline | None = None
+        self._figured: tuple[Timeline | None, bool] | None = None
         self._name_bar, self._status = Static(id="name"), Static(id="status")
         self._progress = ProgressBar(show_eta=False)
         self._standings = Static()
@@ -103,6 +105,7 @@ class RecordingScreen(Screen[None]):
 
     def on_mount(self) -> None:
         self.set_interval(POLL_SECONDS, self._tick)
+        self.app.theme_changed_signal.subscribe(self, lambda _: self._show())
         self._read()
         self._show()
 
@@ -157,7 +160,7 @@ class RecordingScreen(Screen[None]):
         if not pipeline:
             lacking = no_such_pipeline(opened, self.index) if opened else self.news.lacking
             if words := self._error or lacking:
-                self.panel.clear(printable(f"Waiting. {words}" if self.is_following else words))
+                self.panel.clear(printable(f"{words}\n{_WAITING}" if self.is_following else words))
             self.remove_class("-stuck")
             self._is_stacked = False
             self.notice.say()
@@ -192,7 +195,7 @@ class RecordingScreen(Screen[None]):
             elif not pipeline.is_finished:
                 words = "  ● following" if self.is_following else "  running: f follows it"
                 status.append(words, palette.good)
-        if (name, status) != self._words or not self._words[0]:
+        if (name, status) != self._words:
             self._words = name, status
             self._name_bar.update(name)
             self._status.update(status)
@@ -229,9 +232,14 @@ class RecordingScreen(Screen[None]):
             self.notice.say(self._error, "error")
         else:
             self.notice.say(self._notes(), "warning")
-        if not self._is_stacked and (step := self._step) is not self._figured:
-            self._figured = step
-            self.figures.show(recordings.step_figures(pipeline, step) if step else [])
+        step, stack = self._step, self.panel.playback.stack
+        is_earlier = bool(stack) and stack[0] is not step
+        if not self._is_stacked and (step, is_earlier) != self._figured:
+            self._figured = step, is_earlier
+            figures = recordings.step_figures(pipeline, step) if step else []
+            if step and is_earlier:
+                figures.insert(0, ("last whole step", str(1 + (step.step or 0))))
+            self.figures.show(figures)
 
     def _start_view_over(self) -> None:
         self._predicting.cancel()

@@ -1,0 +1,94 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests import recordings, traces
+from tests.recordings import truth
+
+
+def age(folder, seconds=600):
+    for path in folder.iterdir():
+        written = path.stat().st_mtime - seconds
+        os.utime(path, (written, written))
+    return folder
+
+
+@pytest.fixture
+def follow():
+    started = []
+
+    def start(*arguments):
+        command = [sys.executable, "-m", "pipetui", "open", "--follow", *map(str, arguments)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        started.append(subprocess.Popen(command, text=True, **pipes))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+def test_json_is_simulates_for_the_last_whole_step(cli, tmp_path):
+    result = cli("open", age(recordings.write_stuck(tmp_path / "run")), "--json", "--spans").json
+    costs = "--forward=0.01", "--backward=0.02", "--latency=0.001", "--microbatches=4"
+    expected = cli("simulate", *costs, "--json", "--spans").json
+    assert result.keys() >= expected.keys()
+    for key in ("order", "peak_microbatches", "hand_offs"):
+        assert result[key] == expected[key]
+    assert result["bubble"] == pytest.approx(expected["bubble"], abs=1e-4)
+    assert (result["step"], result["loss"], result["status"]) == (2, 8, "silent")
+    assert [(r["action"], r["waits_for"]) for r in result["ranks"]] == [("0B1", 1), ("1B1", None)]
+
+
+def test_a_pipe_gets_plain_text_with_the_stuck_report(cli, tmp_path):
+    result = cli("open", age(recordings.write_stuck(tmp_path / "run")))
+    assert result.returncode == 0 and "\x1b" not in result.stdout
+    assert "1F1B · measured · step 2" in result.stdout
+    assert "No record for 10 min. Rank 1 holds up the pipeline." in result.stdout
+    assert "waits for rank 1: 0B1" in result.stdout
+
+
+def test_a_replicas_step_can_be_exported(cli, tmp_path):
+    recordings.write(tmp_path, group=[0, 2])
+    recordings.write(tmp_path, truth("gpipe"), group=[1, 3])
+    target = tmp_path / "step.json"
+    result = cli("open", tmp_path, "--pipeline=2", "--step=1", "--export", target)
+    assert "pipeline 2 of 2 (the job's ranks 1 and 3)" in result.stderr
+    back = cli("open", target, "--json").json
+    assert (back["schedule"], back["step"], back["kind"]) == ("gpipe", 1, "exported trace")
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [("--pipeline=2", "the job has 1 pipeline"), ("--step=9", "only steps 1 to 2")],
+)
+def test_asking_for_what_is_not_there_is_bad_input(cli, tmp_path, flag, message):
+    result = cli("open", traces.write(tmp_path, truth("gpipe")), flag)
+    assert (result.returncode, result.stdout) == (2, "") and message in result.stderr
+
+
+def test_follow_waits_for_the_job_reports_a_stall_and_ends_with_the_job(follow, tmp_path):
+    live = tmp_path / "live"
+    process = follow(live, "--json")
+    assert "Waiting" in process.stderr.readline()
+    age(recordings.write_stuck(tmp_path / "stuck")).rename(live)
+    lines = [json.loads(process.stdout.readline()) for _ in range(3)]
+    assert [line["step"] for line in lines] == [1, 2, 2]
+    assert "Rank 1 holds up the pipeline" in process.stderr.readline()
+    for path in recordings.write(tmp_path / "whole").iterdir():
+        with (live / path.name).open("ab") as file:
+            file.write(path.read_bytes()[file.tell() :])
+    assert json.loads(process.stdout.readlines()[-1])["step"] == 3
+    assert process.wait() == 0
+
+
+def test_ctrl_c_ends_following(follow, tmp_path):
+    process = follow(recordings.write_stuck(tmp_path / "run"))
+    assert process.stdout.readline().startswith("1F1B · measured · step 2: step time")
+    process.send_signal(signal.SIGINT)
+    assert process.wait() == 130
