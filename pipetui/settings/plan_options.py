@@ -1,15 +1,86 @@
 """The keys of a profile's [plan] table."""
 
+import re
 from dataclasses import dataclass
 
-from pipetui.settings.fields import setting
-from pipetui.settings.kinds import Number
+from pipetui.errors import InputError
+from pipetui.settings.fields import fields_of, setting
+from pipetui.settings.kinds import Choice, ListOf, Number, ScheduleName, Whole, to_number, to_text
+from pipetui.text import quoted
+
+TYPED, MODEL = "typed", "model"
+_BYTES = {"KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30, "kB": 10**3, "MB": 10**6, "GB": 10**9}
+_LARGEST = 1e12
+
+
+@dataclass(frozen=True)
+class ByteLimit:
+    amount: float
+    unit: str
+
+    @property
+    def bytes(self) -> int:
+        return int(self.amount * _BYTES[self.unit])
+
+    def __str__(self) -> str:
+        return f"{to_text(self.amount)}{self.unit}"
+
+
+@dataclass(frozen=True)
+class Memory:
+    """A number of microbatches, or a size."""
+
+    metavar: str = "N|512MiB"
+
+    def parse(self, raw: object) -> float | ByteLimit:
+        units = {unit.lower(): unit for unit in _BYTES}
+        size = re.fullmatch(r"(.+?)([kmg]i?b)", str(raw).strip().lower()[:100])
+        try:
+            amount = to_number(size[1] if size else raw)
+        except InputError:
+            amount = -1
+        if not 0 <= amount <= _LARGEST:
+            raise InputError(
+                f"must be a number of microbatches or a size such as 512MiB, not {quoted(raw)}."
+            )
+        return ByteLimit(amount, units[size[2]]) if size else amount
 
 
 @dataclass(frozen=True)
 class PlanOptions:
+    """`schedule`, `virtual_stages`, `placement` and `split` are pins: if unset, searched."""
+
     # fmt: off
+    memory: float | ByteLimit | None = setting(
+        None, "plan", "Memory limit", Memory(),
+        "Activations that a rank may hold: microbatches, or a size once costs are measured.",
+        "none")
+    costs_from: str = setting(
+        TYPED, "plan", "Costs from", Choice((TYPED, MODEL)),
+        "typed takes the F, I and W figures; model measures the built-in model on real ranks.")
+    layer_costs: tuple[float, ...] | None = setting(
+        None, "plan", "Layer costs", ListOf(Number()),
+        "Each layer's cost, as in 1,1,1,4. A stage costs its layers' sum times F, I and W.", "none")
     time_limit: float = setting(
         10.0, "plan", "Time limit s", Number(0, 86_400, "S"),
-        "Seconds that the search for a better order may take.")
+        "Seconds that the search for a better order may take. 0 runs only the heuristic.")
+    pairs: int = setting(
+        30, "plan", "Pairs", Whole(2, 10_000),
+        "Paired steps when the plan is run against 1F1B. More resolve a smaller gain.")
+
+    schedule: str | None = setting(
+        None, "plan", "Schedule", ScheduleName(),
+        "Pins the schedule, a name or a CSV file, and so skips the order search.", "search")
+    virtual_stages: int | None = setting(
+        None, "plan", "Stages a rank v", Whole(1, 64),
+        "Pins how many stages each rank holds. The search tries 1 to 4.", "search")
+    placement: str | None = setting(
+        None, "plan", "Placement", Choice(("straight", "looped", "v")),
+        "Pins how stages lie on ranks: one each, round and round, or down and back.", "search")
+    split: tuple[int, ...] | None = setting(
+        None, "plan", "Split", ListOf(Whole(1, 10_000)),
+        "Pins the units in each stage, as in 6,4, and so the number of stages.", "search")
     # fmt: on
+
+
+PLAN_FIELDS = fields_of(PlanOptions)

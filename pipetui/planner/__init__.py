@@ -1,0 +1,1 @@
+"""Finding the best schedule and layer split: ranking, order search, bounds and the proof run."""

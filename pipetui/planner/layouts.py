@@ -1,0 +1,88 @@
+"""A placement with a split, and how far the search for its best order has come."""
+
+import math
+import random
+from collections.abc import Iterator
+
+from pipetui.planner import heuristic
+from pipetui.planner.bounds import lower_bound
+from pipetui.planner.problem import Order
+from pipetui.planner.question import Placement, Question
+from pipetui.planner.ranking import Candidate
+from pipetui.planner.splitting import balanced, bound_over_splits, every_split, unit_work
+from pipetui.planner.workload import Split
+from pipetui.schedules import catalog
+
+# Up to this many stages in all its splits, a placement's bound comes from trying every one.
+_MAX_ENUMERATED_STAGES = 2000
+_SPLITS_SEARCHED = 8
+_SEEDS = 2
+
+
+class Layout:
+    def __init__(self, question: Question, placement: Placement, split: Split | None) -> None:
+        self.problem, self.split = question.problem(placement, split), split
+        self.fits = self.problem.least_capacity <= self.problem.capacity
+        self.bound = lower_bound(self.problem) if self.fits else math.inf
+        self.tasks: list[int] = []
+        self.makespan = math.inf
+        self.is_solved = False
+        self.work_done = 0
+        self.seeds: list[Candidate | list[int]] = []
+        self._ticks = math.inf
+        self._orders: Iterator[tuple[Order, int]] | None = None
+
+    def offer(self, tasks: list[int]) -> None:
+        """Keep this order if it is the best so far."""
+        if (makespan := self.problem.makespan_of(tasks)) < self.makespan:
+            self.tasks, self.makespan = tasks, makespan
+
+    def advance(self) -> int:
+        """One more move of the heuristic. Returns the work that it took."""
+        # Seeded, so that the same question gets the same answer.
+        self._orders = self._orders or heuristic.orders(
+            self.problem, self._seed_orders(), random.Random(0)
+        )
+        order, work = next(self._orders)
+        if order.ticks < self._ticks:
+            self._ticks = order.ticks
+            self.offer(order.tasks)
+        self.work_done += work
+        return work
+
+    def _seed_orders(self) -> Iterator[list[int]]:
+        problem = self.problem
+        for seed in self.seeds:
+            if isinstance(seed, Candidate):
+                shape = problem.processes, problem.microbatches, seed.virtual_stages
+                seed = problem.tasks_of(catalog.build(seed.schedule, *shape))
+            if problem.has_room_for(seed):
+                yield seed
+
+
+def lay_out(
+    question: Question, placement: Placement, ranked: list[Candidate]
+) -> tuple[list[Layout], float]:
+    """The layouts worth searching on this placement, and a bound on all the others."""
+    seeds = [c for c in ranked if c.placement == placement and not c.reason][:_SEEDS]
+    workload, stages, others = question.workload, len(placement), math.inf
+    layouts: dict[Split | None, Layout] = {}
+
+    def add(split: Split | None) -> Layout:
+        if split not in layouts:
+            layouts[split] = Layout(question, placement, split)
+            layouts[split].seeds.extend(seeds)
+        return layouts[split]
+
+    if not question.searches_split:
+        return [add(question.options.split)], others
+    splits = [*(seed.split for seed in seeds), balanced(unit_work(workload), stages)]
+    if question.counts_bytes:
+        splits.append(balanced([unit.held for unit in workload.units], stages))
+    chosen = [add(split) for split in splits]
+    if stages * math.comb(len(workload.units) - 1, stages - 1) > _MAX_ENUMERATED_STAGES:
+        return list(layouts.values()), bound_over_splits(question, placement)
+    every = [add(split) for split in every_split(len(workload.units), stages)]
+    every.sort(key=lambda layout: (layout.bound, layout.problem.least_capacity))
+    chosen = list(dict.fromkeys([*chosen, *every[:_SPLITS_SEARCHED]]))
+    return chosen, min((layout.bound for layout in every if layout not in chosen), default=others)

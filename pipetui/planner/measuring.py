@@ -1,0 +1,99 @@
+"""Measuring the built-in model's units, by training a short one that is cut to show each kind."""
+
+import threading
+from dataclasses import replace
+from statistics import median
+
+from pipetui.planner.greedy import BY_TURNS, Policy, build_order
+from pipetui.planner.problem import Problem
+from pipetui.planner.workload import Unit, Workload, bytes_by_stage
+from pipetui.runs.launcher import Launcher
+from pipetui.settings.costs import Costs
+from pipetui.settings.jobs import Job, make_job
+from pipetui.settings.model import Settings
+from pipetui.simulator.calibration import costs_of
+from pipetui.sweeps.pairing import Pairing
+from pipetui.timeline.assembly import Step
+from pipetui.timeline.model import Timeline
+
+ROUNDS = 8
+_MICROBATCHES = 6
+# The embedding, an attention, an MLP, two whole layers, and the head. The two layers in one stage
+# show what a stage costs apart from its units.
+_SPLIT = (1, 1, 1, 4, 1)
+_LAYERS = 3
+_WHOLE, _HALVES = 0, 1
+
+
+def measuring_jobs(settings: Settings) -> dict[int, Job]:
+    """One job with whole backwards and one with split ones. Two ranks show a hand-off's costs."""
+    processes = min(2, settings.processes)
+    short = replace(
+        settings,
+        layers=_LAYERS,
+        split=_SPLIT,
+        microbatch_size=max(1, settings.sequences_per_microbatch),
+        batch_size=None,
+        emulate=None,
+        warmup=2,
+    )
+    # The head and the two layers, the heavy stages, are on different ranks.
+    placement = tuple(stage % processes for stage in range(len(_SPLIT)))
+    sizes, room = (1,) * len(_SPLIT), 2 * len(_SPLIT)
+    problem = Problem(placement, _MICROBATCHES, Costs(backward=1.0), sizes, room)
+    jobs = {}
+    for key, split_last in ((_WHOLE, 0), (_HALVES, _MICROBATCHES)):
+        order = build_order(problem, Policy(BY_TURNS, 0.0, 0.0, 1.0, 1.0, True, split_last))
+        jobs[key] = make_job(short, problem.schedule_of(order.tasks))
+    return jobs
+
+
+def measure_model(
+    settings: Settings, launcher: Launcher, stop: threading.Event | None = None
+) -> Workload:
+    """Raises RunFailedError or StoppedError."""
+    rounds: list[dict[int, Step]] = []
+    Pairing(stop).measure(launcher, measuring_jobs(settings), ROUNDS, rounds.append)
+    whole, halves = ([steps[key].timeline for steps in rounds] for key in (_WHOLE, _HALVES))
+    return workload_from(whole, halves, settings.layers)
+
+
+def workload_from(whole: list[Timeline], halves: list[Timeline], layers: int) -> Workload:
+    """Medians over the steps, so that a moment of contention does not count."""
+    whole_costs, half_costs = list(map(costs_of, whole)), list(map(costs_of, halves))
+    both = whole_costs + half_costs
+
+    def column(steps: list[Costs], name: str) -> list[float]:
+        return [median(stage) for stage in zip(*(getattr(c, name) for c in steps), strict=True)]
+
+    columns = [
+        column(both, "forward"),
+        column(half_costs, "backward_input"),
+        column(half_costs, "backward_weight"),
+        column(whole_costs, "backward"),
+        [float(held) for held in bytes_by_stage(whole[-1])],
+    ]
+    embedding, attention, mlp, head, per_stage = (
+        Unit(*row) for row in zip(*map(_separate, columns), strict=True)
+    )
+    hand_offs = Costs(
+        backward=0.0,
+        latency=round(median(costs.latency for costs in both), 6),
+        overhead=round(median(costs.overhead for costs in both), 6),
+        in_seconds=True,
+    )
+    units = (embedding, *[attention, mlp] * layers, head)
+    return Workload(hand_offs, "measured on the built-in model", units, per_stage, whole_first=True)
+
+
+def _separate(stages: list[float]) -> list[float]:
+    """From the five stages' figures: each kind of unit's, and then a stage's own.
+
+    They are rounded to microseconds, so that the solver can take them exactly.
+    """
+    embedding, attention, mlp, two_layers, head = stages
+    fixed = min(max(0.0, (2 * (attention + mlp) - two_layers) / 3), attention / 2, mlp / 2)
+    # Layers usually share a stage, so the two that did set their scale.
+    scale = (two_layers - fixed) / (2 * (attention + mlp) - 4 * fixed or 1.0)
+    figures = embedding - fixed, (attention - fixed) * scale, (mlp - fixed) * scale, head - fixed
+    return [round(max(0.0, figure), 6) for figure in (*figures, fixed)]

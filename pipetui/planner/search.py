@@ -1,0 +1,360 @@
+"""The whole search: rank the built-ins, then look for a better order, fast and then exactly."""
+
+import math
+import time
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from enum import StrEnum
+from importlib.util import find_spec
+from typing import NamedTuple
+
+from pipetui.errors import SettingError
+from pipetui.planner import ranking
+from pipetui.planner.layouts import Layout, lay_out
+from pipetui.planner.plan import TOLERANCE, Finder, Plan, SolverUse, baseline_of
+from pipetui.planner.question import Placement, Question, describe_placement
+from pipetui.planner.ranking import Candidate, Entrant
+from pipetui.planner.splitting import SplitSearch, bound_over_splits
+from pipetui.planner.timing import Timer
+from pipetui.planner.workload import Split
+from pipetui.schedules import catalog
+from pipetui.schedules.schedule import Schedule
+from pipetui.text import listed
+
+# Budgets count tasks handled, not seconds, so that a loaded machine gets the same answer.
+HEURISTIC_WORK = 700_000
+_SPLIT_WORK = 100_000
+_RANKED_IN_FULL = 300_000
+_WORK_A_TASK = 2_500
+_WORK_A_TURN = 2_000
+MAX_SOLVER_TASKS = 10_000
+_HEURISTIC_SHARE = 0.25
+_NOTES = {
+    SolverUse.NOT_INSTALLED: "OR-Tools is not installed, so the heuristic's result stands. "
+    "pip install 'pipetui[solver]' adds the exact search.",
+    SolverUse.TOO_LARGE: f"The solver takes up to {MAX_SOLVER_TASKS:,} actions, so the heuristic "
+    "had all of the time.",
+}
+
+
+class Phase(StrEnum):
+    RANKING = "ranking the built-in schedules"
+    SPLITTING = "searching splits"
+    HEURISTIC = "searching orders with the heuristic"
+    SOLVER = "searching orders with CP-SAT"
+    DONE = "done"
+
+
+class _Answer(NamedTuple):
+    makespan: float
+    found_by: Finder
+    placement: Placement
+    split: Split | None
+    order: Schedule | tuple[Layout, list[int]]
+
+
+class Search:
+    """Run `steps` to its end, or close it to stop. `plan` gives the best so far at any time."""
+
+    def __init__(self, question: Question, effort: int = HEURISTIC_WORK) -> None:
+        self.question, self._effort = question, effort
+        self.phase = Phase.RANKING
+        self._deadline = math.inf
+        self._baseline = baseline_of(question)
+        self._candidates: dict[tuple[str, int], Candidate] = {}
+        self._unproven: list[SplitSearch] = []
+        self._put_off: list[Entrant] = []
+        self._layouts: list[Layout] = []
+        # Holds for whatever the layouts, or a pinned schedule's finished searches, do not cover.
+        self._other_bound = 0.0
+        self._best: _Answer | None = None
+        self._solver = SolverUse.NOT_NEEDED
+
+    @property
+    def makespan(self) -> float:
+        return self._best.makespan if self._best else math.inf
+
+    @property
+    def lower_bound(self) -> float:
+        return min([self.makespan, self._other_bound, *(each.bound for each in self._layouts)])
+
+    def steps(self) -> Generator[None, None, None]:
+        """Yields after each small piece of work. Raises InputError if nothing can fit."""
+        self._deadline = time.monotonic() + self.question.options.time_limit
+        if self.question.options.schedule:
+            yield from self._rank()
+            yield from self._finish_splits()
+        else:
+            if not _has_solver():
+                self._solver = SolverUse.NOT_INSTALLED
+            self._lay_out([])  # refuses an impossible limit before any long work
+            work = yield from self._rank()
+            self._lay_out(self._ranked())
+            # Ranking a large problem, and showing its answer, take from the heuristic's share.
+            work += 4 * max(layout.problem.task_count for layout in self._layouts)
+            yield from self._search_orders(max(self._effort // 4, self._effort - work))
+            if self._solver is not SolverUse.NOT_INSTALLED:
+                yield from self._rank_the_rest()
+                yield from self._use_time()
+        self.phase = Phase.DONE
+
+    def plan(self) -> Plan | None:
+        if (best := self._best) is None:
+            return None
+        if not isinstance(schedule := best.order, Schedule):
+            schedule = schedule[0].problem.schedule_of(schedule[1])
+            self._best = best._replace(order=schedule)
+        is_best_here = any(
+            (layout.problem.placement, layout.split) == (best.placement, best.split)
+            and not self._can_win(layout.bound)
+            for layout in self._layouts
+        )
+        notes = [*self.question.notes, *filter(None, [_NOTES.get(self._solver)])]
+        return Plan(
+            self.question,
+            schedule,
+            best.placement,
+            best.split,
+            best.makespan,
+            best.found_by,
+            self.lower_bound,
+            _scope(self.question),
+            is_best_here,
+            tuple(self._ranked()),
+            self._baseline,
+            self._solver,
+            tuple(notes),
+        )
+
+    def _ranked(self) -> list[Candidate]:
+        return sorted(self._candidates.values(), key=lambda candidate: candidate.standing)
+
+    def _can_win(self, makespan: float) -> bool:
+        return makespan * (1 + TOLERANCE) < self.makespan
+
+    def _rank(self) -> Generator[None, None, int]:
+        """Returns the work done. Large schedules that cannot win are put off."""
+        entrants = []
+        for entrant in ranking.entrants(self.question):
+            if isinstance(entrant, Candidate):
+                self._candidates[entrant.schedule, entrant.virtual_stages] = entrant
+            else:
+                entrants.append(entrant)
+            yield
+        is_large = sum(entrant.size for entrant in entrants) > _RANKED_IN_FULL
+        puts_off = is_large and not self.question.options.schedule
+        if puts_off:
+            entrants.sort(key=lambda entrant: entrant.glance[1])
+        work = 0
+        for entrant in entrants:
+            if puts_off and (dismissal := entrant.dismissal(self.makespan)):
+                self._candidates[entrant.name, entrant.virtual_stages] = dismissal
+                self._put_off.append(entrant)
+            else:
+                work += entrant.size + (yield from self._rate(entrant, hurry=puts_off))
+        return work
+
+    def _rate(self, entrant: Entrant, *, hurry: bool) -> Generator[None, None, int]:
+        search, work = SplitSearch(self.question, entrant.timer()), 0
+        if self.question.options.schedule:
+            work = yield from _spend(search.steps, 20 * _SPLIT_WORK)
+            self._unproven += [] if search.is_proven else [search]
+        elif not hurry:
+            work = yield from _spend(search.steps, _SPLIT_WORK)
+        self._record(search)
+        yield
+        return work // 3
+
+    def _rank_the_rest(self) -> Iterator[None]:
+        """The ones that were put off, for the sake of a whole ranking, in half the time left."""
+        until = (time.monotonic() + self._deadline) / 2
+        for entrant in sorted(self._put_off, key=lambda entrant: entrant.size):
+            if time.monotonic() < until:
+                self.phase = Phase.RANKING
+                yield from self._rate(entrant, hurry=True)
+
+    def _record(self, search: SplitSearch) -> None:
+        candidate = ranking.rate(self.question, search)
+        self._candidates[candidate.schedule, candidate.virtual_stages] = candidate
+        leads = not candidate.reason and candidate is self._ranked()[0]
+        is_searched = self._best and self._best.found_by is not Finder.RANKING
+        if leads and (not is_searched or self._can_win(search.best.makespan)):
+            timer, best = search.timer, search.best
+            self._best = _Answer(
+                best.makespan, Finder.RANKING, timer.placement, best.split, timer.schedule
+            )
+
+    def _finish_splits(self) -> Iterator[None]:
+        """With the schedule pinned, the time goes into proving its split the best."""
+        self.phase = Phase.SPLITTING
+        searches = self._unproven
+        bounds = {each: bound_over_splits(self.question, each.timer.placement) for each in searches}
+        while searches and time.monotonic() < self._deadline:
+            search = searches.pop(0)
+            if (yield from _spend(search.steps, _SPLIT_WORK)) >= _SPLIT_WORK:
+                searches.append(search)
+            self._record(search)
+        if self._best is None:
+            raise ranking.refusal(self.question, self._ranked())
+        unproven = (bound for search, bound in bounds.items() if not search.is_proven)
+        self._other_bound = min(unproven, default=math.inf)
+
+    def _lay_out(self, ranked: list[Candidate]) -> None:
+        question = self.question
+        found = [lay_out(question, placement, ranked) for placement in question.placements()]
+        layouts = [layout for some, _ in found for layout in some]
+        if fitting := [layout for layout in layouts if layout.fits]:
+            self._layouts, self._other_bound = fitting, min(bound for _, bound in found)
+            return
+        least = min(layout.problem.least_capacity for layout in layouts)
+        amount = question.describe_memory(least if question.counts_bytes else 1)
+        raise SettingError(
+            "memory", f"No schedule fits in that memory: the least that works is {amount}."
+        )
+
+    def _open(self) -> list[Layout]:
+        """The layouts that could still beat the best, the most promising first."""
+        hopeful = (each for each in self._layouts if self._can_win(each.bound))
+        return sorted(
+            (layout for layout in hopeful if not layout.is_solved),
+            key=lambda layout: (layout.makespan, layout.bound, layout.problem.stages),
+        )
+
+    def _consider(self, layout: Layout, found_by: Finder) -> None:
+        if self._can_win(layout.makespan):
+            placement, order = layout.problem.placement, (layout, layout.tasks)
+            self._best = _Answer(layout.makespan, found_by, placement, layout.split, order)
+
+    def _turn(self) -> int:
+        """A little of the heuristic. Each layout gets about twice the work of the next best."""
+        if not (layouts := self._open()):
+            return 0
+        _, layout = min(enumerate(layouts), key=lambda pair: pair[1].work_done << min(pair[0], 6))
+        work = layout.advance()
+        while work < _WORK_A_TURN and layout.makespan > layout.bound * (1 + TOLERANCE):
+            work += layout.advance()
+        self._consider(layout, Finder.HEURISTIC)
+        return work
+
+    def _search_orders(self, budget: int) -> Iterator[None]:
+        self.phase = Phase.HEURISTIC
+        # A tiny problem runs out of new things to try long before a whole budget is spent.
+        budget = min(budget, _WORK_A_TASK * sum(each.problem.task_count for each in self._open()))
+        rounds = 3 if self.question.searches_split else 1
+        for _ in range(rounds):
+            yield from _spend(iter(self._turn, 0), max(1, budget // rounds))
+            yield from self._recut()
+
+    def _recut(self) -> Iterator[None]:
+        """A searched order may be faster still with another split, which is then searched too."""
+        if not (self.question.searches_split and self._best and (plan := self.plan())):
+            return
+        timer = Timer(plan.schedule, plan.placement, self.question.microbatches)
+        search = SplitSearch(self.question, timer, plan.split)
+        yield from _spend(search.steps, _SPLIT_WORK)
+        if self._can_win(search.best.makespan):
+            layout = Layout(self.question, plan.placement, search.best.split)
+            tasks = layout.problem.tasks_of(plan.schedule)
+            layout.seeds.append(tasks)
+            layout.offer(tasks)
+            self._layouts.append(layout)
+            self._consider(layout, Finder.HEURISTIC)
+
+    def _use_time(self) -> Iterator[None]:
+        if not self._open():
+            return
+        if (left := self._deadline - time.monotonic()) <= 0:
+            self._solver = SolverUse.NO_TIME
+            return
+        has_small = any(each.problem.task_count <= MAX_SOLVER_TASKS for each in self._open())
+        yield from self._refine(self._deadline - left * (1 - _HEURISTIC_SHARE) * has_small)
+        if has_small:
+            yield from self._solve()
+        elif self._open():
+            self._solver = SolverUse.TOO_LARGE
+        if self._solver is not SolverUse.NOT_INSTALLED:
+            yield from self._refine(self._deadline)
+
+    def _refine(self, until: float) -> Iterator[None]:
+        while time.monotonic() < until and self._turn():
+            self.phase = Phase.HEURISTIC
+            yield
+
+    def _solve(self) -> Iterator[None]:
+        tried: list[Layout] = []
+        while (left := self._deadline - time.monotonic()) > 0:
+            hopeful = [layout for layout in self._open() if layout.tasks and layout not in tried]
+            if not hopeful:
+                return
+            tried.append(layout := hopeful[0])
+            if layout.problem.task_count > MAX_SOLVER_TASKS:
+                # The time is better spent on the heuristic if the solver cannot help the leader.
+                if len(tried) == 1:
+                    self._solver = SolverUse.TOO_LARGE
+                    return
+                continue
+            try:
+                from pipetui.planner.solver import solve
+            except ImportError:
+                self._solver = SolverUse.NOT_INSTALLED
+                return
+            self.phase, self._solver = Phase.SOLVER, SolverUse.USED
+            seconds = left if len(hopeful) == 1 else left / 2
+            with closing(solve(layout.problem, layout.tasks, layout.bound, seconds)) as progress:
+                for tasks, bound, layout.is_solved in progress:
+                    # Tasks of no length can hide a peak from the solver.
+                    if tasks and layout.problem.has_room_for(tasks):
+                        layout.offer(tasks)
+                        self._consider(layout, Finder.SOLVER)
+                    layout.bound = max(layout.bound, bound)
+                    yield
+                    if not self._can_win(layout.bound) or time.monotonic() > self._deadline:
+                        break
+
+
+def find_plan(question: Question, effort: int = HEURISTIC_WORK) -> Plan:
+    search = Search(question, effort)
+    for _ in search.steps():
+        pass
+    plan = search.plan()
+    assert plan is not None
+    return plan
+
+
+def _spend(steps: Iterator[int], budget: int) -> Generator[None, None, int]:
+    spent = since_yield = 0
+    for work in steps:
+        spent, since_yield = spent + work, since_yield + work
+        if since_yield >= _WORK_A_TURN:
+            since_yield = 0
+            yield
+        if spent >= budget:
+            break
+    return spent
+
+
+def _has_solver() -> bool:
+    try:
+        return find_spec("ortools") is not None
+    except (ImportError, ValueError):
+        return False
+
+
+def _scope(question: Question) -> str:
+    """Completes "optimal among ..."."""
+    fitting = " within the memory limit" * (question.options.memory is not None)
+    if pinned := question.options.schedule:
+        name = catalog.title_of(pinned)
+        family = catalog.FAMILIES.get(pinned)
+        if family and family.any_virtual_stages and not question.pinned_stages:
+            name += " at v = 1 to 4"
+        if question.searches_split:
+            return f"all splits of {name}{fitting}"
+        return f"the pinned schedule only, {name}{fitting}"
+    placements = question.placements()
+    names = [describe_placement(placement) for placement in placements]
+    if len(loops := [name for name in names if name.startswith("looped")]) > 1:
+        span = f"looped (v = {loops[0].split()[-1]} to {loops[-1].split()[-1]})"
+        names = list(dict.fromkeys(span if name in loops else name for name in names))
+    where = f"{listed(names, 'and')} placement{'s' * (len(placements) > 1)}"
+    return f"all orders{' and splits' * question.searches_split} on the {where}{fitting}"

@@ -1,0 +1,124 @@
+"""A search in a process of its own, so that it never holds up the interface and stops at once."""
+
+import gc
+import os
+import pickle
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import pipetui
+from pipetui.errors import InputError, SettingError
+from pipetui.files import reason
+from pipetui.planner.plan import Plan
+from pipetui.planner.question import Question
+from pipetui.planner.search import Phase, Search
+from pipetui.runs.failures import RunFailedError
+
+_REPORT_SECONDS = 0.3
+# Not `-m`, which would let a file in the user's folder shadow a library.
+_BOOTSTRAP = """\
+import sys
+del sys.path[0]
+sys.path.append(sys.argv[1])
+from pipetui.planner.search_process import serve
+serve()
+"""
+
+
+class Update(NamedTuple):
+    """`plan` is None while there is none, and when it has not changed."""
+
+    phase: Phase
+    plan: Plan | None
+
+
+class _Failure(NamedTuple):
+    """`setting` is None for a fault that is not the user's."""
+
+    setting: str | None
+    message: str
+
+
+class SearchProcess:
+    """One thread reads `updates`. Any other may `stop` it."""
+
+    def __init__(self, question: Question) -> None:
+        self._question, self._is_stopped = question, False
+        try:
+            self._process = subprocess.Popen(
+                [sys.executable, "-c", _BOOTSTRAP, str(Path(pipetui.__file__).parents[1])],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise RunFailedError(f"The search could not start: {reason(error)}.") from error
+        self.pid = self._process.pid
+
+    def stop(self) -> None:
+        self._is_stopped = True
+        self._process.kill()
+
+    def updates(self) -> Iterator[Update]:
+        """Until the search is done or stopped. Raises InputError or RunFailedError."""
+        process = self._process
+        assert process.stdin and process.stdout
+        try:
+            pickle.dump(self._question, process.stdin)
+            process.stdin.flush()
+            while not isinstance(update := pickle.load(process.stdout), _Failure):
+                yield update
+                if update.phase is Phase.DONE:
+                    return
+        except (OSError, EOFError, pickle.UnpicklingError):
+            if self._is_stopped:
+                return
+            raise RunFailedError("The search's process ended before it was done.") from None
+        finally:
+            process.kill()
+            process.wait()
+            process.stdout.close()
+            with suppress(OSError):
+                process.stdin.close()
+        if update.setting is None:
+            raise RunFailedError(update.message)
+        raise SettingError(update.setting, update.message)
+
+
+def serve() -> None:
+    """The child's side. It ends when its input does, so it cannot outlive its parent."""
+    question = pickle.load(sys.stdin.buffer)
+    threading.Thread(target=lambda: (os.read(0, 1), os._exit(0)), daemon=True).start()
+    os.nice(5)
+    gc.set_threshold(200_000)
+    # A library that prints must not write into the results.
+    results = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    try:
+        for update in _updates(Search(question)):
+            pickle.dump(update, results)
+            results.flush()
+    except InputError as error:
+        pickle.dump(_Failure(getattr(error, "setting", ""), str(error)), results)
+    except Exception as error:
+        pickle.dump(_Failure(None, f"The search failed: {type(error).__name__}: {error}."), results)
+    results.flush()
+
+
+def _updates(search: Search) -> Iterator[Update]:
+    """Reporting takes a fifth of the time at most, however large the plan."""
+    next_report, reported = time.monotonic() + _REPORT_SECONDS, None
+    for _ in search.steps():
+        if (began := time.monotonic()) >= next_report:
+            state = search.makespan, search.lower_bound, search.phase
+            yield Update(search.phase, None if state == reported else search.plan())
+            now, reported = time.monotonic(), state
+            next_report = now + max(_REPORT_SECONDS, 4 * (now - began))
+    yield Update(search.phase, search.plan())

@@ -1,0 +1,28 @@
+"""Finding the timeline that a user names as the source of costs."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from pipetui.errors import InputError
+from pipetui.history.store import open_history
+from pipetui.planner.workload import Workload, from_timeline
+from pipetui.settings.model import Settings
+from pipetui.timeline.opening import open_paths
+
+
+def timeline_costs(name: str, settings: Settings) -> tuple[Settings, Workload]:
+    """From a run in the history, by number, or from a recording or a trace.
+
+    The settings come back with the timeline's P and M; a run brings all of its own.
+    """
+    if name.isascii() and name.isdigit() and len(name) < 20:
+        with open_history() as history:
+            state = history.run_state(int(name))
+        if (timeline := state.typical_timeline) is None:
+            raise InputError(f"Run {name} ended before its first step did, so it gives no costs.")
+        # Its costs are in seconds, which an emulated plan then sleeps as they are.
+        settings = replace(state.job.settings, emulate=state.job.settings.emulate and 1.0)
+    else:
+        timeline = open_paths([Path(name).expanduser()]).steps[-1]
+    shaped = replace(settings, processes=timeline.processes, microbatches=timeline.microbatches)
+    return shaped, from_timeline(timeline)

@@ -1,0 +1,83 @@
+"""Asking the planner, and answers to check it against that share no code with it."""
+
+from functools import cache
+
+from pipetui.planner.question import ask
+from pipetui.planner.search import HEURISTIC_WORK, find_plan
+from pipetui.schedules.checker import check
+from pipetui.settings.model import Settings
+from pipetui.settings.plan_options import PLAN_FIELDS, PlanOptions
+from pipetui.settings.profiles import updated_options
+from pipetui.simulator.engine import simulate
+
+HEAVY_HEAD = (1,) * 40 + (4,)
+
+
+def question(measured=None, **values):
+    """With no time limit unless one is given, so the heuristic alone."""
+    options = {name: values.pop(name) for name in list(values) if name in PLAN_FIELDS}
+    options = updated_options(PlanOptions(time_limit=0), options)
+    return ask(Settings().updated(values), options, measured)
+
+
+def plan_for(effort=HEURISTIC_WORK, **values):
+    plan = find_plan(question(**values), effort)
+    assert_sound(plan)
+    return plan
+
+
+def assert_sound(plan):
+    assert check(plan.schedule) == []
+    assert plan.schedule.microbatches == plan.question.microbatches
+    assert plan.schedule.placement == plan.placement
+    makespan = simulate(plan.schedule, plan.costs).makespan
+    assert abs(makespan - plan.makespan) <= 1e-9 * makespan
+    assert plan.lower_bound <= makespan * (1 + 1e-9)
+    if isinstance(limit := plan.question.options.memory, float):
+        assert max(plan.schedule.peak_microbatches()) <= limit + 1e-9
+
+
+def brute_force(problem):
+    """The least makespan over every order: any microbatch at any time, whole or split."""
+    placement, costs, stages = problem.placement, problem.costs, problem.stages
+    times = costs.by_stage(problem.processes, stages)
+
+    def moves(position, owed):
+        """What one microbatch can do next, and the position and owed halves that follow."""
+        if position < stages:
+            yield "F", position, position + 1, owed
+        elif position < 2 * stages:
+            stage = 2 * stages - 1 - position
+            yield "B", stage, position + 1, owed
+            yield "I", stage, position + 1, tuple(sorted((*owed, stage)))
+        for stage in owed:
+            yield "W", stage, position, tuple(other for other in owed if other != stage)
+
+    @cache
+    def best(microbatches, free, held):
+        results = []
+        for index, (position, ready, owed) in enumerate(microbatches):
+            for kind, stage, next_position, next_owed in moves(position, owed):
+                rank = placement[stage]
+                holding = held[rank] + problem.sizes[stage] * {"F": 1, "I": 0}.get(kind, -1)
+                if holding > problem.capacity:
+                    continue
+                end = max(free[rank], 0 if kind == "W" else ready) + times[kind][stage]
+                receiver = stage + (1 if kind == "F" else -1)
+                sends = kind != "W" and 0 <= receiver < stages and placement[receiver] != rank
+                end += costs.overhead * sends
+                arrival = ready if kind == "W" else end + costs.latency * sends
+                state = next_position, arrival * (next_position < 2 * stages), next_owed
+                results.append(
+                    best(
+                        tuple(sorted((*microbatches[:index], state, *microbatches[index + 1 :]))),
+                        (*free[:rank], end, *free[rank + 1 :]),
+                        (*held[:rank], holding, *held[rank + 1 :]),
+                    )
+                )
+        if all(position == 2 * stages and not owed for position, _, owed in microbatches):
+            return max(free)
+        return min(results, default=float("inf"))
+
+    idle = (0,) * problem.processes
+    return best(((0, 0, ()),) * problem.microbatches, idle, idle)
