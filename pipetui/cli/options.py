@@ -33,8 +33,21 @@ profile_argument = click.argument(
     "profile_name", metavar="[PROFILE]", required=False, shell_complete=_complete(bundled_profiles)
 )
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+
+def _check_export(
+    _context: click.Context, _parameter: click.Parameter, path: Path | None
+) -> Path | None:
+    if path:
+        from pipetui.render.exporting import check_export_path
+
+        check_export_path(path)
+    return path
+
+
 export_flag = click.option(
     "--export",
+    callback=_check_export,
     type=click.Path(dir_okay=False, path_type=Path),
     help="Also write the timeline: .csv for torch, .json for Perfetto, .svg as a picture.",
 )

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from pipetui.timeline.model import Timeline
 
 _PIPED_WIDTH = 100
+_WIDEST_PIPED = 200
+_GUTTERS = 20
 
 
 def console(*, stderr: bool = False) -> "Console":
@@ -46,9 +48,17 @@ def print_timeline(timeline: "Timeline", figures: list[tuple[str, str]] | None =
     from pipetui.render.figures import PrintedTimeline, figure_row, palette_for, timeline_figures
 
     out = console()
+    if not out.is_terminal:
+        # With no colour, an action needs three cells to be told from its neighbours.
+        shortest = min((lane.spans[0].duration for lane in timeline.lanes if lane.spans), default=0)
+        needed = int(3 * timeline.extent / shortest) + _GUTTERS if shortest else 0
+        out.width = max(out.width, needed) if needed <= _WIDEST_PIPED else out.width
     out.print(PrintedTimeline(timeline))
     out.print()
-    out.print(figure_row(figures or timeline_figures(timeline), palette_for(out)))
+    out.print(
+        figure_row(figures or timeline_figures(timeline), palette_for(out)),
+        width=min(out.width, _PIPED_WIDTH),
+    )
 
 
 def export(timeline: "Timeline", path: Path | None) -> None:

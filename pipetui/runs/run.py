@@ -34,7 +34,8 @@ class Run:
         self._stop.set()
 
     def live(self) -> Timeline | None:
-        return ranks.live() if (ranks := self._ranks) else None
+        timeline = ranks.live() if (ranks := self._ranks) else None
+        return timeline and self._counted_from_warmup(timeline)
 
     def execute(
         self, launcher: Launcher, on_step: Callable[[Step], None] = lambda step: None
@@ -71,7 +72,8 @@ class Run:
                     f"{verification.loss_error:.2g}; the limit is {VERIFY_TOLERANCE:g}."
                 )
         self.state = replace(self.state, status=Status.RUNNING)
-        for step in ranks.train(loaded, settings.warmup + settings.steps, settings.warmup):
+        for taken in ranks.train(loaded, settings.warmup + settings.steps, settings.warmup):
+            step = Step(taken.figures, self._counted_from_warmup(taken.timeline))
             kept = max(1, min(KEPT_STEPS, KEPT_SPANS // max(1, step.timeline.size)))
             self.state = replace(
                 self.state,
@@ -79,3 +81,9 @@ class Run:
                 timelines=(*self.state.timelines, step.timeline)[-kept:],
             )
             on_step(step)
+
+    def _counted_from_warmup(self, timeline: Timeline) -> Timeline:
+        """So that the last of 20 measured steps is shown as step 20."""
+        if timeline.warmup or timeline.step is None:
+            return timeline
+        return replace(timeline, step=timeline.step - self.state.job.settings.warmup)

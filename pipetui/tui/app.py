@@ -158,7 +158,7 @@ class PipetuiApp(App[None], inherit_bindings=False):
         tab.use_timeline(message.timeline)
 
     async def on_settings_chosen(self, message: SettingsChosen) -> None:
-        self.workspace.edit(self, settings=message.settings)
+        self.workspace.choose(message.settings)
         await self.show_tab("run")
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:

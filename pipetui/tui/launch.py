@@ -22,7 +22,7 @@ def launch(
     gc.set_threshold(50_000, 20, 100)
     with Launcher() as launcher:
         workspace = Workspace(profile, launcher)
-        workspace.edit(None, settings=settings or profile.settings)
+        workspace.choose(settings or profile.settings)
         app = PipetuiApp(workspace, first_screen)
         app.run()
     return app.return_code or 0

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pipetui.runs.launcher import Launcher
+from pipetui.settings.model import Settings
 from pipetui.settings.profiles import Profile, load_profile
 from pipetui.text import printable
 
@@ -43,6 +44,11 @@ class Workspace:
         if (edited := replace(self.profile, **parts)) != self.profile:
             self.profile = edited
             self._announce(editor)
+
+    def choose(self, settings: Settings) -> None:
+        """Announced even if they are the same: a schedule file that they name may be new."""
+        self.profile = replace(self.profile, settings=settings)
+        self._announce(None)
 
     def open(self, path: Path) -> None:
         self.profile = self._stored = load_profile(path)

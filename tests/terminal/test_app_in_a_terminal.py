@@ -1,0 +1,120 @@
+"""The installed command, in a pseudo-terminal, through good days and bad."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+
+from tests.support import tiny_flags, wait_until
+from tests.terminal.driver import PIPETUI, Terminal
+
+ENDLESS = tiny_flags(steps=100_000)
+
+
+@pytest.fixture
+def temporary(tmp_path, monkeypatch):
+    folder = tmp_path / "tmp"
+    folder.mkdir()
+    monkeypatch.setenv("TMPDIR", str(folder))
+    return folder
+
+
+def leftovers(folder):
+    return list(folder.glob("pipetui*"))
+
+
+def stored_runs(cli):
+    listing = cli("history", "--json").json
+    return listing if isinstance(listing, list) else listing["entries"]
+
+
+def start_running(terminal):
+    terminal.expect("predicted")
+    terminal.press("^r")
+    terminal.expect(r"● step ([3-9]|\d\d+)/")
+    assert len(terminal.descendants()) == 3
+
+
+def test_from_start_to_a_finished_run_to_quit_beside_a_second_app(temporary, cli):
+    with Terminal(*tiny_flags()) as app, Terminal(*tiny_flags(), NO_COLOR="1") as plain:
+        app.expect("1F1B · predicted")
+        app.press("^f")
+        app.expect("Flip")
+        app.press("left")
+        app.expect("GPipe · predicted")
+        plain.expect("F0.*F1.*B0")
+        for terminal in (app, plain):
+            terminal.press("^r")
+        for terminal, name in ((app, "GPipe"), (plain, "1F1B")):
+            terminal.expect(rf"(?s)finished.*{name} · measured.*tokens/s.*this run")
+            terminal.descendants()
+            terminal.press("^q")
+            assert terminal.finish() == 0
+            assert terminal.is_restored
+    assert leftovers(temporary) == []
+    assert [run["status"] for run in stored_runs(cli)] == ["finished"] * 2
+
+
+def test_run_and_stop_fifty_times_and_resizing_mid_run_then_sigterm(temporary, cli):
+    with Terminal(*ENDLESS) as app:
+        start_running(app)
+        for _ in range(50):
+            app.press("^c", "^r")
+            app.read(0.03)
+        app.press("^c", "f1")
+        app.expect("Anywhere")
+        app.press("escape")
+        app.expect(r"(?s)stopped.*\^r Run")
+        assert len(app.descendants()) == 1
+        start_running(app)
+        for size in ((80, 24), (40, 10), (200, 50), (41, 11), (120, 36)):
+            app.resize(*size)
+            app.read(0.3)
+        app.expect(r"(?s)● step.*Throughput")
+        app.child.kill(signal.SIGTERM)
+        assert app.finish() == 128 + signal.SIGTERM
+        assert app.is_restored
+    assert leftovers(temporary) == []
+    assert {run["status"] for run in stored_runs(cli)} == {"stopped"}
+
+
+def test_a_closed_terminal_ends_everything(temporary, cli):
+    with Terminal(*ENDLESS) as app:
+        start_running(app)
+        app.child.kill(signal.SIGHUP)
+        assert app.finish() == 128 + signal.SIGHUP
+        assert app.is_restored
+    assert leftovers(temporary) == []
+    assert stored_runs(cli)[0]["status"] == "stopped"
+
+
+def test_no_process_outlives_kill_9_and_finished_steps_are_kept(temporary, cli):
+    with Terminal(*ENDLESS) as app:
+        start_running(app)
+        app.descendants()[-1].suspend()
+        app.child.kill(signal.SIGKILL)
+        app.finish()
+    assert leftovers(temporary) == []
+    assert stored_runs(cli)[0]["steps"] >= 1
+
+
+def test_ctrl_c_in_a_run(temporary):
+    with Terminal("run", *ENDLESS) as run:
+        run.expect(r"step \d+/100000")
+        run.descendants()
+        run.child.sendintr()
+        assert run.finish() == 130
+        assert "Interrupted." in run.text
+        assert not run.screen.cursor.hidden
+    assert leftovers(temporary) == []
+
+
+def test_ctrl_c_in_a_command_that_is_waiting_to_read(tmp_path):
+    os.mkfifo(pipe := tmp_path / "slow.csv")
+    for arguments in (["check", pipe], ["simulate", "--schedule", pipe]):
+        with subprocess.Popen([PIPETUI, *arguments], stderr=subprocess.PIPE, text=True) as command:
+            with pipe.open("w"):  # returns once the command has opened it
+                command.send_signal(signal.SIGINT)
+                wait_until(lambda: command.poll() is not None)
+            assert (command.returncode, command.stderr.read().strip()) == (130, "Interrupted.")

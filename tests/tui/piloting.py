@@ -1,0 +1,45 @@
+"""Driving the app with Textual's Pilot."""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager
+
+from pipetui.runs.launcher import Launcher
+from pipetui.settings.profiles import Profile
+from pipetui.tui.app import PipetuiApp
+from pipetui.tui.workspace import Workspace
+
+
+@asynccontextmanager
+async def open_app(profile=None, launcher=None, size=(120, 36)):
+    app = PipetuiApp(Workspace(profile or Profile(), launcher or Launcher()), warm=False)
+    async with app.run_test(size=size) as pilot:
+        await pilot.pause()
+        yield app, pilot
+
+
+async def until(condition, seconds=120):
+    """The limit only ends a hung test."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        await asyncio.sleep(0.02)
+
+
+def screen_text(app):
+    return "\n".join(strip.text for strip in app.screen._compositor.render_strips())
+
+
+async def sees(app, *phrases):
+    try:
+        await until(lambda: all(phrase in screen_text(app) for phrase in phrases), 90)
+    except AssertionError:
+        raise AssertionError(f"no {phrases} in:\n{screen_text(app)}") from None
+
+
+async def enter(pilot, name, text):
+    """Replaces what a form's field holds."""
+    field = next(w for w in pilot.app.tab.query("Input") if w.name == name)
+    field.focus()
+    await pilot.pause()
+    await pilot.press("end", "ctrl+u", *text)

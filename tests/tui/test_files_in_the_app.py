@@ -1,0 +1,68 @@
+import pytest
+
+from pipetui.settings.profiles import find_profile, load_profile
+from tests.tui.piloting import enter, open_app, screen_text, sees, until
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+async def test_open_edit_save_as_save_and_reload(folder):
+    bundled = find_profile("zero-bubble").read_text()
+    async with open_app() as (app, pilot):
+        await pilot.press("ctrl+o", *"zero", "enter")
+        await sees(app, "ZBV · predicted", "zero-bubble.toml")
+        await enter(pilot, "microbatches", "6")
+        await sees(app, "zero-bubble.toml*")
+        await pilot.press("ctrl+s", *"[red]x", "enter")
+        await sees(app, "[red]x.toml")
+        path = folder / "[red]x.toml"
+        assert path.read_text() == bundled.replace("microbatches = 4", "microbatches = 6")
+        assert not app.workspace.is_unsaved
+
+        path.write_text(bundled.replace("zbv", "gpipe"))
+        await pilot.press("ctrl+l")
+        await sees(app, "GPipe · predicted")
+        await enter(pilot, "steps", "7")
+        await pilot.press("ctrl+q")
+        await sees(app, "have not been saved")
+        await pilot.press("n", "ctrl+s")
+        await until(lambda: not app.workspace.is_unsaved)
+        assert load_profile(path).settings.steps == 7
+    assert find_profile("zero-bubble").read_text() == bundled
+
+
+async def test_a_bad_profile_changes_nothing(folder):
+    (folder / "bad.toml").write_text("[model]\nlayer = 2")
+    async with open_app() as (app, pilot):
+        await pilot.press("ctrl+o", *"bad", "enter")
+        await until(lambda: any("Did you mean layers?" in n.message for n in app._notifications))
+        assert app.workspace.title == "untitled"
+
+
+async def test_a_schedule_is_opened_edited_and_used(folder):
+    (folder / "mine.csv").write_text("0F0,0B0\n1F0,1B0\n2F0,2B0\n")
+    async with open_app() as (app, pilot):
+        await pilot.press("ctrl+o", *"mine", "enter")
+        await sees(app, "mine.csv · predicted", "rank 2", "Processes P     3")
+        await pilot.press("e")
+        await sees(app, "A row a rank")
+        await pilot.press("end", "backspace", "backspace", "I", "0")
+        await sees(app, "row 1, cell 1: 0W0 is missing")
+        await pilot.press(*",0W0")
+        await sees(app, "weight")
+        await pilot.press("ctrl+s", "enter")
+        await sees(app, "exists")
+        await pilot.press("enter")
+        await sees(app, "Throughput", "weight")
+    assert (folder / "mine.csv").read_text().startswith("0F0,0I0,0W0\n")
+
+
+async def test_any_timeline_exports(folder):
+    async with open_app() as (app, pilot):
+        await pilot.press("x", "enter")
+        await until(lambda: "Export" not in screen_text(app))
+    assert (folder / "1f1b-predicted.csv").read_text().startswith("0F0,0F1,0B0,")
