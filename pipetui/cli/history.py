@@ -130,7 +130,7 @@ def show(entry_id: int, as_json: bool, plots: Sequence[str], export: Path | None
         if run.typical_timeline:
             output.print_timeline(run.typical_timeline, run_figures(run))
             console.print()
-        console.print(details_table(describe(entry, environment), palette_for(console)))
+        console.print(details_table(describe(entry, environment, {}), palette_for(console)))
     if run and run.typical_timeline:
         output.export(run.typical_timeline, export)
 

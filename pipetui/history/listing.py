@@ -14,6 +14,7 @@ from pipetui.history.environment import environment_text
 from pipetui.runs.state import RunState
 from pipetui.settings.kinds import to_text
 from pipetui.settings.model import FIELDS
+from pipetui.settings.profiles import Axes
 from pipetui.text import seconds
 
 UNKNOWN = "–"
@@ -72,18 +73,23 @@ def export_entries(entries: Sequence[Entry], path: Path) -> None:
     write_text(path, writers[exporting.export_format(path)]())
 
 
-def describe(entry: Entry, environment: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """How it ended, its settings and where it ran, each under a heading."""
+def describe(entry: Entry, environment: Mapping[str, Any], axes: Axes) -> list[tuple[str, str]]:
+    """How it ended, its settings and where it ran. `axes` are a sweep's lists."""
     ending = entry.status
     if entry.ended:
         ending += f" after {seconds(max(0.0, entry.ended - entry.started))}"
     sections: dict[str, list[str]] = {}
     for name, field in FIELDS.items():
         value = getattr(entry.settings, name)
-        if value is not None and (value != field.default or field.section in ("pipeline", "model")):
+        if name in axes:
+            values = "|".join(to_text(each) or field.blank for each in axes[name])
+            sections.setdefault(field.section, []).append(f"{name}={values}")
+        elif value is not None and (
+            value != field.default or field.section in ("pipeline", "model")
+        ):
             sections.setdefault(field.section, []).append(f"{name}={to_text(value)}")
     return [
-        (entry.kind, f"{entry.label}, {ending}. {entry.failure}".strip()),
+        ("entry", f"{entry.label}, {ending}. {entry.failure}".strip()),
         *((section, " ".join(words)) for section, words in sections.items()),
         ("machine", environment_text(environment)),
     ]

@@ -19,6 +19,7 @@ _SECONDS_PER_ACTION = 3e-4
 LAUNCH_SECONDS_PER_RANK = 0.15
 IMPORT_SECONDS = 4.0
 _RUNS_CONSULTED = 15
+_TELLING_SECONDS = 0.05
 
 
 def step_seconds(settings: Settings, slowness: float = 1.0) -> float:
@@ -40,18 +41,14 @@ def step_seconds(settings: Settings, slowness: float = 1.0) -> float:
 
 def machine_slowness() -> float:
     """How much longer than the model says the latest real runs took."""
+    ratios = []
     with suppress(InputError), open_history() as history:
-        return median(
-            [
-                entry.settings.tokens_per_step
-                / entry.tokens_per_second
-                / step_seconds(entry.settings)
-                for entry in history.recent_runs(_RUNS_CONSULTED)
-                if entry.tokens_per_second and not entry.settings.emulate
-            ]
-            or [1.0]
-        )
-    return 1.0
+        for entry in history.recent_runs(_RUNS_CONSULTED):
+            settings, modelled = entry.settings, step_seconds(entry.settings)
+            # Shorter steps are mostly overhead, which says little about longer ones.
+            if entry.tokens_per_second and not settings.emulate and modelled > _TELLING_SECONDS:
+                ratios.append(settings.tokens_per_step / entry.tokens_per_second / modelled)
+    return median(ratios) if ratios else 1.0
 
 
 def seconds_left(state: SweepState, slowness: float = 1.0) -> float:

@@ -1,7 +1,13 @@
 """What a sweep will do, said before it starts, and how far it has come."""
 
-from pipetui.sweeps.duration import IMPORT_SECONDS, rough_time, seconds_left
+from typing import NamedTuple
+
+from pipetui.errors import InputError
+from pipetui.settings.profiles import Profile
+from pipetui.sweeps.duration import IMPORT_SECONDS, machine_slowness, rough_time, seconds_left
+from pipetui.sweeps.grid import build_grid
 from pipetui.sweeps.state import SweepState
+from pipetui.sweeps.stored import find_unfinished
 from pipetui.text import counted, listed
 
 
@@ -13,9 +19,9 @@ def outline(state: SweepState, slowness: float = 1.0, *, is_warm: bool = False) 
     extras += [counted(plain, "plain process", "plain processes")] if plain else []
     words = counted(len(grid.shown) - added, "configuration")
     if extras:
-        words += f" (plus {listed(extras, 'and')})"
+        words += f" (+{', '.join(extras)})"
     rounds = sorted({state.wanted(group) for group in grid.groups})
-    words += f", {listed(rounds)} rounds each"
+    words += f", {listed(rounds)} rounds"
     time = rough_time(seconds_left(state, slowness) + (0 if is_warm else IMPORT_SECONDS))
     done, total = state.progress
     return (
@@ -23,6 +29,23 @@ def outline(state: SweepState, slowness: float = 1.0, *, is_warm: bool = False) 
         if done
         else f"{words}: about {time}."
     )
+
+
+class Outlook(NamedTuple):
+    """The sweep that would run and its outline, or no sweep and the reason."""
+
+    state: SweepState | None
+    words: str
+
+
+def outlook(profile: Profile) -> Outlook:
+    """For the app, whose launcher is warm."""
+    try:
+        grid = build_grid(profile)
+    except InputError as error:
+        return Outlook(None, str(error))
+    state = find_unfinished(grid) or SweepState(grid)
+    return Outlook(state.summed_up(), outline(state, machine_slowness(), is_warm=True))
 
 
 def omissions(state: SweepState) -> list[str]:

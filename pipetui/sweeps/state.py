@@ -26,6 +26,7 @@ class Row:
     is_added: bool
     speedup: Speedup | None
     over_one_process: Speedup | None
+    one_process_rate: float | None
     is_oversubscribed: bool
     failure: str
 
@@ -79,6 +80,7 @@ class Row:
             "verdict": self.verdict.value if self.verdict else None,
             "scaling_efficiency": self.efficiency,
             "scaling_efficiency_interval": self.efficiency_interval,
+            "one_process_tokens_per_second": self.one_process_rate,
             "bubble": self.summary.bubble,
             "peak_activation_bytes": self.summary.peak_bytes,
             "measured_steps": self.summary.steps,
@@ -142,6 +144,11 @@ class SweepState:
     def rows(self) -> list[Row]:
         return [self._row(index) for index in self.grid.shown]
 
+    def summed_up(self) -> "SweepState":
+        """Works out the rows now, so that another thread finds them ready."""
+        _ = self.rows
+        return self
+
     def typical_timeline(self, index: int) -> Timeline | None:
         """Of the steps kept, the one of median length."""
         steps = sorted(self.timelines.get(index, ()), key=lambda step: step.makespan)
@@ -180,6 +187,9 @@ class SweepState:
             **self.environment,
         }
 
+    def _summary(self, index: int) -> Summary:
+        return summarise([each.figures[index] for each in self.rounds.get(index, ())])
+
     def _row(self, index: int) -> Row:
         job, baseline, alone, is_added = self.grid.configurations[index]
         rounds, failure = self.rounds.get(index, ()), self.failures.get(index, "")
@@ -195,11 +205,12 @@ class SweepState:
             index,
             self.grid.label(index),
             job.settings,
-            summarise([each.figures[index] for each in rounds]),
+            self._summary(index),
             baseline == index,
             is_added,
             against(baseline),
             against(alone),
+            None if alone is None else self._summary(alone).tokens_per_second,
             self.grid.is_oversubscribed(index),
             failure,
         )

@@ -24,6 +24,7 @@ from pipetui.timeline.model import Timeline
 KEPT_SPANS = 200_000
 # How much measuring it takes to outweigh the first guess at the time left.
 _GUESS_SECONDS = 3.0
+_UNFOLDING_SECONDS = 0.5
 
 
 class Sweep:
@@ -60,11 +61,12 @@ class Sweep:
         self._pairing.stop()
 
     def live(self) -> tuple[int, Timeline] | None:
-        """A configuration and its step: the one under way, or else the latest."""
-        index, timeline = self._pairing.current, self._pairing.live()
-        if timeline and timeline.size and index is not None and index == self._pairing.current:
-            return index, timeline
-        return self._latest
+        """A configuration and its step: the latest whole one, or a slow one as it unfolds."""
+        index, timeline, latest = self._pairing.current, self._pairing.live(), self._latest
+        if timeline is None or index is None or index != self._pairing.current:
+            return latest
+        is_slow = timeline.extent > _UNFOLDING_SECONDS
+        return (index, timeline) if is_slow or latest is None else latest
 
     def seconds_left(self) -> float:
         pace = (self._elapsed + _GUESS_SECONDS) / (self._modelled + _GUESS_SECONDS)

@@ -70,7 +70,9 @@ def columns(state: SweepState) -> list[Column]:
     found = [
         Column("schedule", "schedule", _schedule_text, _schedule_text, is_number=False),
         *map(_setting, state.grid.varying),
-        _figure("throughput", "tokens/s", lambda r: r.summary.tokens_per_second, "{:,.0f}".format),
+        _figure(
+            "throughput", "tokens/s", lambda r: r.summary.tokens_per_second, "{:,.0f}".format, 1
+        ),
         Column("speedup", "speedup [95%]", lambda row: row.ratio, _speedup_text, is_number=False),
         Column("verdict", "verdict", verdict_text, verdict_text, is_number=False),
         _figure(
@@ -78,11 +80,11 @@ def columns(state: SweepState) -> list[Column]:
             "resolves",
             lambda row: row.speedup.resolution if row.speedup else None,
             lambda share: f"±{percent(share)}",
-            spare=4,
+            spare=5,
         ),
-        _figure("efficiency", "efficiency", lambda row: row.efficiency, "{:.0%}".format, 1),
-        _figure("bubble", "bubble", lambda row: row.summary.bubble, "{:.1%}".format, 3),
-        _figure("memory", "memory", lambda row: row.peak_bytes, byte_size, 2),
+        _figure("efficiency", "efficiency", lambda row: row.efficiency, "{:.0%}".format, 2),
+        _figure("bubble", "bubble", lambda row: row.summary.bubble, "{:.1%}".format, 4),
+        _figure("memory", "memory", lambda row: row.peak_bytes, byte_size, 3),
     ]
     real_only = ("efficiency", "memory") if sources == {EMULATED} else ()
     return [column for column in found if column.name not in real_only]

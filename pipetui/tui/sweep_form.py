@@ -36,7 +36,7 @@ class _Values:
 
 
 def _as_list(field: Field) -> Field:
-    how = "List with ; to sweep." if isinstance(field.kind, ListOf) else "List a, b to sweep."
+    how = "Sweep as a; b." if isinstance(field.kind, ListOf) else "Sweep as a, b."
     return replace(field, kind=_Values(), help=f"{how} {field.help}")
 
 
@@ -52,7 +52,9 @@ class SweepForm(Vertical):
         super().__init__()
         self.schedules = SelectionList[str](classes="panel", compact=True)
         self.schedules.border_title, self.schedules.border_subtitle = "Schedules", "f adds a CSV"
-        fields = [*_OPTIONS.values(), *(_as_list(FIELDS[name]) for name in _LISTED)]
+        fields = [_as_list(FIELDS[name]) for name in _LISTED]
+        place = sum(field.section == "pipeline" for field in fields)
+        fields[place:place] = _OPTIONS.values()
         self.fields = Form(fields, _texts(profile))
         self._names: list[str] = []
         self._tick(profile)

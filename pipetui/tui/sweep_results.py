@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -33,9 +33,14 @@ def _after(current: Item, items: Sequence[Item]) -> Item:
     return items[(items.index(current) + 1) % len(items)] if current in items else items[0]
 
 
-class SweepResults(Vertical):
-    """Only a tall screen shows the chart and the timeline together; `-timeline` picks."""
+def _heading(column: table.Column) -> Heading:
+    return Heading(column.heading, column.is_number, column.name)
 
+
+class SweepResults(Vertical):
+    """A tall screen shows everything. Others show what `bring_forward` last named."""
+
+    SCOPED_CSS = False  # its rules depend on the screen's size
     DEFAULT_CSS = """
     SweepResults { height: 1fr; }
     SweepResults SortedTable.panel { height: auto; max-height: 50%; min-height: 4; }
@@ -43,7 +48,13 @@ class SweepResults(Vertical):
     SweepResults ChartView { height: 1fr; }
     SweepResults TimelinePanel, SweepResults.-timeline ChartView { display: none; }
     SweepResults.-timeline TimelinePanel { display: block; }
-    Screen.-short SweepResults SortedTable.panel { max-height: 38%; }
+    Screen.-short SweepResults SortedTable.panel { height: 1fr; max-height: 100%; }
+    Screen.-short SweepResults ChartView { display: none; }
+    Screen.-short SweepResults.-chart ChartView { display: block; }
+    Screen.-short SweepResults.-chart #verdict { display: none; }
+    Screen.-short SweepResults.-chart SortedTable.panel { height: auto; max-height: 5; }
+    Screen.-short SweepResults.-timeline #verdict { display: none; }
+    Screen.-short SweepResults.-timeline SortedTable.panel { height: auto; max-height: 38%; }
     Screen.-tall SweepResults SortedTable.panel { max-height: 36%; }
     Screen.-tall SweepResults TimelinePanel, Screen.-tall SweepResults ChartView { display: block; }
     """
@@ -96,11 +107,20 @@ class SweepResults(Vertical):
         if not is_running or time.monotonic() - self._plotted_at > _RUNNING_CHART_SECONDS:
             self._plot()
 
+    def bring_forward(self, part: Literal["table", "chart", "timeline"]) -> None:
+        self.set_class(part == "chart", "-chart")
+        self.set_class(part == "timeline", "-timeline")
+
     def next_metric(self) -> None:
         if self.state:
             metric = _after(self.view.metric, sweep_charts.metrics_for(self.state))
             self.view = sweep_charts.usual_view(self.state, metric)
+            self._fill_table()
             self._plot()
+
+    def sort_by_next(self) -> None:
+        if self.state:
+            self.table.sort_by_next(list(map(_heading, table.columns(self.state))))
 
     def next_setting(self) -> None:
         if self.state:
@@ -114,10 +134,13 @@ class SweepResults(Vertical):
         rows, everything = state.rows, table.columns(state)
         if by := next((c for c in everything if c.name == self.table.sorted_by), None):
             rows = table.sorted_rows(rows, by, descending=self.table.is_descending)
-        columns = table.fitted(everything, rows, self.size.width - _TABLE_FRAME)
+        # What is sorted by or charted stays, however little room there is.
+        wanted = self.table.sorted_by, self.view.metric
+        ranked = [c._replace(spare=0) if c.name in wanted else c for c in everything]
+        columns = table.fitted(ranked, rows, self.size.width - _TABLE_FRAME)
         palette = palette_of(self.app)
         self.table.show(
-            [Heading(column.heading, column.is_number, column.name) for column in columns],
+            list(map(_heading, columns)),
             {row.index: [cell(column, row, palette) for column in columns] for row in rows},
         )
         title = table.heading(state) if state.rounds or state.failures else "To be measured"

@@ -1,7 +1,8 @@
 """The Sweep tab: lists of values, what they will cost to run, and results as they come."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -10,19 +11,13 @@ from textual.timer import Timer
 from textual.widgets import Button, ProgressBar, Static
 
 from pipetui.errors import InputError
-from pipetui.settings.kinds import Whole
-from pipetui.settings.profiles import Profile
-from pipetui.settings.sweep_options import MAX_ROUNDS
 from pipetui.sweeps import table
-from pipetui.sweeps.duration import machine_slowness
-from pipetui.sweeps.grid import build_grid
-from pipetui.sweeps.outline import omissions, outline, progress_text
+from pipetui.sweeps.outline import Outlook, omissions, outlook, progress_text
 from pipetui.sweeps.state import SweepState
-from pipetui.sweeps.stored import find_unfinished
 from pipetui.sweeps.sweep import Sweep
-from pipetui.text import counted, printable
+from pipetui.text import printable
+from pipetui.tui import sweep_dialogs
 from pipetui.tui.background import Latest, in_background
-from pipetui.tui.dialogs import Page, Prompt, SaveAs
 from pipetui.tui.sweep_form import SweepForm
 from pipetui.tui.sweep_results import NO_TIMELINE, SweepResults
 from pipetui.tui.tab import BaseTab
@@ -31,28 +26,6 @@ from pipetui.tui.workspace import Workspace
 
 # Every frame is paid for out of the throughput that is being measured.
 _FRAME_SECONDS = 0.5
-
-
-class _Plan(NamedTuple):
-    """What ^r would run, or why it cannot."""
-
-    state: SweepState | None
-    words: str
-
-
-def _plan(profile: Profile) -> _Plan:
-    try:
-        grid = build_grid(profile)
-    except InputError as error:
-        return _Plan(None, str(error))
-    state = find_unfinished(grid) or SweepState(grid)
-    return _Plan(_summed_up(state), outline(state, machine_slowness(), is_warm=True))
-
-
-def _summed_up(state: SweepState) -> SweepState:
-    """The rows are cached, so asking for them here keeps the statistics off the UI's thread."""
-    _ = state.rows
-    return state
 
 
 def _key(key: str, action: str, name: str, tooltip: str, *, show: bool = False) -> Binding:
@@ -71,7 +44,7 @@ class SweepTab(BaseTab):
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         _key("enter", "timeline", "Timeline", "Open the selected row's typical step"),
-        _key("t", "swap", "Timeline", "Swap the chart and the timeline", show=True),
+        _key("t", "swap", "Timeline", "Show the timeline, or put it away", show=True),
         _key("g", "metric", "Chart", "Speedup, throughput, efficiency, bubble, memory", show=True),
         _key("v", "setting", "Chart against", "Plot against the next swept setting"),
         _key("s", "sort", "Sort", "By the next column; a click on a heading too", show=True),
@@ -95,7 +68,8 @@ class SweepTab(BaseTab):
         self._button = Button("Run", "primary", compact=True)
         self._bar = ProgressBar(show_percentage=False, show_eta=False, total=1)
         self._progress = Static(markup=False)
-        self._plan: _Plan | None = None
+        self._plan: Outlook | None = None
+        self._profile = workspace.profile
         self._planning, self._summing = Latest(self), Latest(self)
         self._start_when_ready = False
         self._frames: Timer | None = None
@@ -124,8 +98,10 @@ class SweepTab(BaseTab):
         return state if state and (state.rounds or state.failures or state.failure) else None
 
     def profile_changed(self) -> None:
-        self.form.fill(self.workspace.profile)
-        self._replan()
+        """Results stay on show while only the Run tab's settings change."""
+        profile, before = self.workspace.profile, self._profile
+        self.form.fill(profile)
+        self._replan(replace_results=(before.axes, before.sweep) != (profile.axes, profile.sweep))
 
     def on_form_edited(self) -> None:
         try:
@@ -133,7 +109,7 @@ class SweepTab(BaseTab):
         except InputError as error:
             self._planning.cancel()
             self.form.fields.mark(error)
-            self._planned(_Plan(None, str(error)))
+            self._planned(Outlook(None, str(error)))
         else:
             self.workspace.edit(
                 self, settings=edited.settings, axes=edited.axes, sweep=edited.sweep
@@ -141,12 +117,12 @@ class SweepTab(BaseTab):
             self._replan(replace_results=True)
 
     def _replan(self, *, replace_results: bool = False) -> None:
-        self._plan = None
+        self._plan, self._profile = None, self.workspace.profile
         self.form.fields.mark(None)
         planned = partial(self._planned, replace_results=replace_results)
-        self._planning.submit(partial(_plan, self.workspace.profile), planned)
+        self._planning.submit(partial(outlook, self.workspace.profile), planned)
 
-    def _planned(self, plan: _Plan, *, replace_results: bool = False) -> None:
+    def _planned(self, plan: Outlook, *, replace_results: bool = False) -> None:
         self._plan = plan
         if self.is_busy:
             return
@@ -168,7 +144,7 @@ class SweepTab(BaseTab):
         self.sweep = None
         self.results.show(state)
         self.results.panel.clear(NO_TIMELINE)
-        self.results.remove_class("-timeline")
+        self.results.bring_forward("table")
         self._follow_row()
         self._say_notes()
         self.refresh_bindings()
@@ -214,11 +190,11 @@ class SweepTab(BaseTab):
             self.notice.say(str(error), "error")
             return
         work = partial(sweep.execute, self.workspace.launcher)
-        in_background(self, lambda: _summed_up(work()), self._ended, finishes=True)
+        in_background(self, lambda: work().summed_up(), self._ended, finishes=True)
         self._frames = self.set_interval(_FRAME_SECONDS, self._show_progress)
         self._button.label, self._button.variant = "Stop", "error"
         self.add_class("-running")
-        self.results.add_class("-timeline")
+        self.results.bring_forward("timeline")
         self.results.show(state)
         self.results.panel.clear("Starting the ranks. The first run waits for torch to import.")
         self._show_progress()
@@ -234,12 +210,12 @@ class SweepTab(BaseTab):
         self.set_status(f"round {done}/{total}")
         if not self.display:
             return
-        if (live := sweep.live()) and self.results.panel.playback.cursor is None:
+        if (live := sweep.live()) and not self.results.panel.has_focus:
             index, timeline = live
             title = f"Now: {printable(state.grid.label(index))} · {timeline.source}"
             self.results.panel.show([timeline], [title])
         if state is not self.results.state and not self._summing.is_busy:
-            self._summing.submit(partial(_summed_up, state), self._show_running)
+            self._summing.submit(state.summed_up, self._show_running)
 
     def _show_running(self, state: SweepState) -> None:
         self.results.show(state, is_running=True)
@@ -254,8 +230,9 @@ class SweepTab(BaseTab):
         self.remove_class("-running")
         self.set_status(f"sweep {state.status.value}")
         self.results.show(state)
-        self.action_back()
-        self._follow_row()
+        if not self.results.panel.has_focus:
+            self.results.bring_forward("table")
+            self._follow_row()
         self._say_notes()
         self.refresh_bindings()
         if self._plan is None or self._plan.state:
@@ -292,55 +269,41 @@ class SweepTab(BaseTab):
         if not self._follow_row():
             self.notify("This row has no measured step yet.")
             return
-        self.results.add_class("-timeline")
+        self.results.bring_forward("timeline")
         self.call_after_refresh(self.results.panel.focus)
 
     def action_back(self) -> None:
-        if self.results.panel.has_focus or (self.form.has_focus_within and not self.sweep):
-            self.focus_main()
-        self.results.set_class(self.is_busy, "-timeline")
+        self.focus_main()
+        self.results.bring_forward("timeline" if self.is_busy else "table")
 
     def action_swap(self) -> None:
         self.results.table.focus()
-        self.results.toggle_class("-timeline")
+        self.results.bring_forward("table" if self.results.panel.display else "timeline")
 
     def action_metric(self) -> None:
-        if self.results.chart.display:
-            self.results.next_metric()
-        else:
-            self.action_swap()
+        self._change_chart(self.results.next_metric)
 
     def action_setting(self) -> None:
+        self._change_chart(self.results.next_setting)
+
+    def _change_chart(self, change: Callable[[], None]) -> None:
+        """A hidden chart is only brought forward."""
         if self.results.chart.display:
-            self.results.next_setting()
+            change()
         else:
-            self.action_swap()
+            self.results.table.focus()
+            self.results.bring_forward("chart")
 
     def action_sort(self) -> None:
-        self.results.table.sort_by_next()
+        self.results.sort_by_next()
 
     def action_reverse(self) -> None:
         self.results.table.reverse()
 
     def action_more(self) -> None:
-        if not (state := self._measured):
-            return
-
-        def add(typed: str | None) -> None:
-            if typed:
-                try:
-                    self._launch(state, Whole(1, MAX_ROUNDS).parse(typed))
-                except InputError as error:
-                    self.notice.say(f"The rounds to add {error}", "error")
-
-        so_far = state.wanted(state.grid.groups[0])
-        explanation = (
-            f"There are {counted(so_far, 'round')}; four times as many halve the intervals. "
-            "Choose once: adding rounds until a verdict appears finds false ones."
-        )
-        self.app.push_screen(
-            Prompt("Add rounds", explanation, str(min(3 * so_far, MAX_ROUNDS))), add
-        )
+        if state := self._measured:
+            dialog = sweep_dialogs.AddRounds(state)
+            self.app.push_screen(dialog, lambda n: self._launch(state, int(n)) if n else None)
 
     def action_resume(self) -> None:
         if state := self._measured:
@@ -351,20 +314,16 @@ class SweepTab(BaseTab):
             self._launch(SweepState(self._plan.state.grid))
 
     def action_export(self) -> None:
-        if not (state := self._measured):
+        if state := self._measured:
+            self.app.push_screen(sweep_dialogs.export(state))
+        else:
             self.notify("There are no results to export yet.")
-            return
-        explanation = "End the name with .csv, .json or .md."
-        name = f"sweep-{state.entry_id}.csv" if state.entry_id else "sweep.csv"
-        write = partial(table.export_sweep, state)
-        self.app.push_screen(SaveAs("Export the table", explanation, name, write))
 
     def action_notes(self) -> None:
         if state := self.results.state:
-            warning = self.sweep.warning if self.sweep else ""
-            notes = [table.conclusion(state), warning, *state.caveats, *omissions(state)]
-            text = "\n\n".join(filter(None, [*notes, table.method(state)]))
-            self.app.push_screen(Page("Notes", text or "Nothing is left out."))
+            self.app.push_screen(
+                sweep_dialogs.notes(state, self.sweep.warning if self.sweep else "")
+            )
 
     def action_add_file(self) -> None:
         self.form.add_file()

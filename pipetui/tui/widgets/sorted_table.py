@@ -84,6 +84,9 @@ class SortedTable(DataTable[Text]):
                 row=keys.index(selected) if selected is not None and selected in rows else place
             )
 
+    def on_resize(self) -> None:
+        self.call_after_refresh(self.move_cursor)  # which scrolls it back into view
+
     def _title(self, heading: Heading) -> str:
         is_sorted = heading.sort and heading.sort == self.sorted_by
         return heading.text + ("↓" if self.is_descending else "↑") if is_sorted else heading.text
