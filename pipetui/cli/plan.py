@@ -220,9 +220,8 @@ def _print_plan(plan: "Plan") -> None:
     out.print()
     output.print_timeline(plan.timeline, plan_results.plan_figures(plan))
     out.print()
-    out.print(plan_results.headline(plan), style="bold")
-    out.print(plan_results.verdict(plan))
-    out.print(plan_results.costs_line(plan), style=palette.muted)
+    for line in plan_results.summary(plan, None, palette):
+        out.print(line, soft_wrap=not out.is_terminal)
 
 
 def _take_away(
@@ -255,4 +254,4 @@ def _print_proof(proof: "ProofState") -> None:
     out = output.console()
     out.print()
     out.print(figure_row(proof_figures(proof), palette_for(out)))
-    out.print(proof_sentence(proof))
+    out.print(proof_sentence(proof), soft_wrap=not out.is_terminal)

@@ -97,3 +97,14 @@ def _separate(stages: list[float]) -> list[float]:
     scale = (two_layers - fixed) / (2 * (attention + mlp) - 4 * fixed or 1.0)
     figures = embedding - fixed, (attention - fixed) * scale, (mlp - fixed) * scale, head - fixed
     return [round(max(0.0, figure), 6) for figure in (*figures, fixed)]
+
+
+def measures_alike(first: Settings, second: Settings) -> bool:
+    """Whether a measurement with one of these settings stands for the other."""
+
+    def what_counts(settings: Settings) -> tuple[object, ...]:
+        model = settings.layers, settings.heads, settings.width, settings.vocab_size
+        batch = settings.sequences_per_microbatch, settings.sequence_length
+        return *model, *batch, settings.device, settings.processes > 1
+
+    return what_counts(first) == what_counts(second)

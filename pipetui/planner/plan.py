@@ -99,6 +99,13 @@ class Plan:
     def timeline(self) -> Timeline:
         return simulate(self.schedule, self.costs)
 
+    def timeline_of(self, candidate: Candidate) -> Timeline:
+        """A ranked schedule's prediction, with its own split."""
+        question = self.question
+        shape = question.processes, question.microbatches, candidate.virtual_stages
+        schedule = question.file or catalog.build(candidate.schedule, *shape)
+        return simulate(schedule, question.workload.costs_for(candidate.split))
+
     @property
     def virtual_stages(self) -> int:
         return max(map(self.placement.count, range(self.question.processes)))

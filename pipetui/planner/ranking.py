@@ -20,7 +20,7 @@ from pipetui.text import number, seconds
 
 @dataclass(frozen=True)
 class Candidate:
-    """One that is over the memory limit still has its figures. `reason` follows its name."""
+    """One that is over the memory limit still has its figures."""
 
     schedule: str
     virtual_stages: int
@@ -101,10 +101,10 @@ class Entrant:
         question, (peak, bound) = self.question, self.glance
         limit = question.options.memory
         if isinstance(limit, float | int) and peak > limit + 1e-9:
-            reason = f"holds {question.describe_memory(peak)} or more, over the memory limit"
+            reason = f"over the limit: holds {question.describe_memory(peak)} or more"
         elif bound > best:
             time = seconds(bound) if question.workload.costs.in_seconds else number(bound)
-            reason = f"takes {time} or more, so it was not simulated"
+            reason = f"too slow: takes {time} or more, so it was not simulated"
         else:
             return None
         return Candidate(self.name, self.virtual_stages, reason, self.placement)
@@ -158,7 +158,7 @@ def rate(question: Question, search: SplitSearch) -> Candidate:
     reason = ""
     if best.excess:
         held = question.describe_memory(peak_bytes or 0 if question.counts_bytes else peak)
-        reason = f"holds {held}, over the memory limit"
+        reason = f"over the limit: holds {held}"
     virtual_stages = max(map(placement.count, range(question.processes)))
     return Candidate(
         timer.schedule.name,

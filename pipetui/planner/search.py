@@ -28,7 +28,7 @@ _RANKED_IN_FULL = 300_000
 _WORK_A_TASK = 2_500
 _WORK_A_TURN = 2_000
 MAX_SOLVER_TASKS = 10_000
-_HEURISTIC_SHARE = 0.25
+_SECONDS_BEFORE_SOLVING = 2.0
 _NOTES = {
     SolverUse.NOT_INSTALLED: "OR-Tools is not installed, so the heuristic's result stands. "
     "pip install 'pipetui[solver]' adds the exact search.",
@@ -267,10 +267,10 @@ class Search:
             self._solver = SolverUse.NO_TIME
             return
         has_small = any(each.problem.task_count <= MAX_SOLVER_TASKS for each in self._open())
-        yield from self._refine(self._deadline - left * (1 - _HEURISTIC_SHARE) * has_small)
         if has_small:
+            yield from self._refine(time.monotonic() + min(left / 5, _SECONDS_BEFORE_SOLVING))
             yield from self._solve()
-        elif self._open():
+        else:
             self._solver = SolverUse.TOO_LARGE
         if self._solver is not SolverUse.NOT_INSTALLED:
             yield from self._refine(self._deadline)
@@ -342,7 +342,7 @@ def _has_solver() -> bool:
 
 def _scope(question: Question) -> str:
     """Completes "optimal among ..."."""
-    fitting = " within the memory limit" * (question.options.memory is not None)
+    fitting = " that fit" * (question.options.memory is not None)
     if pinned := question.options.schedule:
         name = catalog.title_of(pinned)
         family = catalog.FAMILIES.get(pinned)
@@ -350,11 +350,11 @@ def _scope(question: Question) -> str:
             name += " at v = 1 to 4"
         if question.searches_split:
             return f"all splits of {name}{fitting}"
-        return f"the pinned schedule only, {name}{fitting}"
+        return f"the pinned schedule alone, {name}"
     placements = question.placements()
     names = [describe_placement(placement) for placement in placements]
     if len(loops := [name for name in names if name.startswith("looped")]) > 1:
         span = f"looped (v = {loops[0].split()[-1]} to {loops[-1].split()[-1]})"
         names = list(dict.fromkeys(span if name in loops else name for name in names))
-    where = f"{listed(names, 'and')} placement{'s' * (len(placements) > 1)}"
-    return f"all orders{' and splits' * question.searches_split} on the {where}{fitting}"
+    where = f"{listed(names, 'and')} placements" if placements[1:] else f"the {names[0]} placement"
+    return f"all orders{' and splits' * question.searches_split}{fitting} on {where}"

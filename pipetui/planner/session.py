@@ -13,7 +13,7 @@ from pipetui.planner.workload import Workload
 from pipetui.runs.failures import RunFailedError, StoppedError
 from pipetui.runs.launcher import Launcher
 from pipetui.settings.model import Settings
-from pipetui.settings.plan_options import PlanOptions
+from pipetui.settings.plan_options import MODEL, PlanOptions
 
 MEASURING = "measuring the model"
 STOPPED = "stopped"
@@ -37,6 +37,16 @@ class Session:
         self.state = SessionState("starting")
         self.process: SearchProcess | None = None
         self._stop = threading.Event()
+
+    def asks_the_same_as(self, other: "Session") -> bool:
+        """The Run form's own schedule, v and split are no part of the question."""
+        mine, theirs = (
+            (replace(each.settings, schedule="", virtual_stages=None, split=None), each.options)
+            for each in (self, other)
+        )
+        return mine == theirs and (
+            self.options.costs_from == MODEL or self.measured is other.measured
+        )
 
     def stop(self) -> None:
         self._stop.set()

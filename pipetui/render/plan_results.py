@@ -1,5 +1,6 @@
 """A plan in words, figures, a table and a chart."""
 
+import math
 from collections.abc import Sequence
 
 from rich.table import Table
@@ -15,6 +16,7 @@ from pipetui.render.scales import short_number
 from pipetui.runs.state import Status
 from pipetui.settings.kinds import to_text
 from pipetui.settings.plan_options import ByteLimit
+from pipetui.sweeps.speedup import Verdict
 from pipetui.text import MIB, byte_size, counted, number, printable, seconds
 from pipetui.timeline import metrics
 
@@ -45,30 +47,31 @@ def verdict(plan: Plan) -> str:
     """How good the plan is known to be, and among which orders."""
     if plan.is_optimal:
         return f"Optimal among {plan.among}."
-    gap = (
-        f"Within {_percent(plan.makespan / plan.lower_bound - 1)}" if plan.lower_bound else "Short"
-    )
-    sentence = f"{gap.replace('Within under', 'Within')} of a lower bound for {plan.among}."
-    return sentence + " No order is faster on this placement and split." * plan.is_best_here
+    if not plan.lower_bound:
+        return f"There is no bound yet for {plan.among}."
+    gap = math.ceil(1000 * (plan.makespan / plan.lower_bound - 1) - 1e-6) / 1000
+    own = "split and placement" if plan.split else "placement"
+    lesser_claim = f" Nothing is faster on its own {own}." * plan.is_best_here
+    return f"Within {max(gap, 0.001):.1%} of the best of {plan.among}.{lesser_claim}"
 
 
 def headline(plan: Plan) -> str:
     """What to run, and what it beats."""
     words = plan.title + (f", split {to_text(plan.split)}" if plan.split else "")
     if plan.found_by in _FINDERS:
-        words += f", found by {_FINDERS[plan.found_by]}"
         if built_in := next((c for c in plan.candidates if not c.reason), None):
             saving = 1 - plan.makespan / (built_in.makespan or 1)
-            words += f": {_percent(saving)} shorter than the best built-in, {built_in.title}"
+            words += f": {_percent(saving)} shorter than {built_in.title}"
         else:
-            words += ": no built-in schedule fits"
+            words += ": no built-in fits"
     return printable(f"{words}.")
 
 
 def costs_line(plan: Plan) -> str:
     """Where the costs came from and, when measured, what sets them apart from the textbook's."""
     workload, costs = plan.question.workload, plan.costs
-    words = f"Costs: {workload.source}"
+    finder = _FINDERS.get(plan.found_by)
+    words = f"Found by {finder}. " * bool(finder) + f"Costs: {workload.source}"
     if workload.whole_first:
         whole = sum(unit.backward for unit in workload.units[1:]) + workload.per_stage.backward
         halves = sum(
@@ -77,14 +80,26 @@ def costs_line(plan: Plan) -> str:
         )
         words += f"; I + W is {halves / (whole or 1):.2f} × B"
     if costs.in_seconds:
-        words += f"; a hand-off takes its sender {seconds(costs.overhead)}"
+        words += f"; sending takes {seconds(costs.overhead)}"
     split = f" as {to_text(plan.baseline.split)}" if plan.baseline.split else ""
     return printable(f"{words}. Even 1F1B takes {_time(plan, plan.baseline.makespan)}{split}.")
 
 
+def summary(
+    plan: Plan, proof: ProofState | None, palette: Palette, *, so_far: bool = False
+) -> list[Text]:
+    """The headline, and under it the outcome of a race, or else the proof and the costs."""
+    first = Text.assemble(("Best so far: " * so_far, palette.accent), (headline(plan), "bold"))
+    if proof and proof.speedup:
+        colours = {Verdict.FASTER: palette.good, Verdict.SLOWER: palette.bad}
+        return [first, Text(proof_sentence(proof), colours.get(proof.speedup.verdict, ""))]
+    look = palette.good if plan.is_optimal else ""
+    return [first, Text(verdict(plan), look), Text(costs_line(plan), palette.muted)]
+
+
 def ranking_columns(plan: Plan) -> list[str]:
-    unit = "MiB" if plan.peak_bytes else "held"
-    return ["Schedule", "Step", f"Peak {unit}", "Split or reason" if plan.split else "Ruled out"]
+    peak = "MiB" if plan.peak_bytes else "Peak"
+    return ["Schedule", "Step", peak, "Split or reason" if plan.split else "Reason against"]
 
 
 def ranking_row(plan: Plan, candidate: Candidate, palette: Palette) -> list[Text]:
@@ -142,7 +157,7 @@ def tradeoff_chart(plan: Plan, chosen: Candidate | None = None) -> Chart:
     most = max(x for each in series for x, _ in each.points)
     return Chart(
         series,
-        x_label="peak MiB" if plan.peak_bytes else "peak microbatches",
+        x_label="MiB" if plan.peak_bytes else "microbatches",
         x_range=(0, most * 1.04),
         y_format=lambda value: short_number(value) + " ms" * plan.costs.in_seconds,
         from_zero=False,
