@@ -11,6 +11,9 @@ from pipetui.settings.profiles import updated_options
 from pipetui.simulator.engine import simulate
 
 HEAVY_HEAD = (1,) * 40 + (4,)
+# Far too hard to prove, and with a day to try.
+ENDLESS = {"processes": 8, "microbatches": 48, "memory": 4, "latency": 1, "time_limit": 86_400}
+ENDLESS |= {"forward": "13,12,13,14,11,10,9,12", "backward_input": "16,14,13,17,13,11,12,15"}
 
 
 def question(measured=None, **values):

@@ -15,7 +15,7 @@ from pipetui.schedules.csv_format import write_csv
 from pipetui.settings.costs import Costs
 from pipetui.simulator.engine import simulate
 from pipetui.text import MIB
-from tests.planner.helpers import assert_sound, brute_force, plan_for, question
+from tests.planner.helpers import ENDLESS, assert_sound, brute_force, plan_for, question
 
 CASE_KEYS = ["processes", "microbatches", "virtual_stages", "memory", "latency"]
 CASE_KEYS += ["forward", "backward_input", "backward_weight"]
@@ -119,8 +119,7 @@ def test_without_the_solver_the_heuristics_result_stands_and_says_so(monkeypatch
 def test_stopping_ends_the_solver_and_keeps_the_best_so_far(monkeypatch):
     pytest.importorskip("ortools")
     monkeypatch.setattr(search_module, "_SECONDS_BEFORE_SOLVING", 0)
-    costs = {"forward": "13,12,13,14,11,10", "backward_input": "16,14,13,17,13,11", "latency": 1}
-    search = Search(question(processes=6, microbatches=40, memory=3, time_limit=86_400, **costs), 0)
+    search = Search(question(**ENDLESS), effort=0)
     steps = search.steps()
     while search.phase is not Phase.SOLVER:
         next(steps)

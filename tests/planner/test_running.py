@@ -1,0 +1,161 @@
+"""Plans on real ranks, and in torch's own hands."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from pipetui.errors import InputError
+from pipetui.planner.measuring import measure_model, measuring_jobs, workload_from
+from pipetui.planner.proof import BASELINE_JOB, PLAN_JOB, Proof
+from pipetui.planner.takeaway import save_plan, settings_for, usage
+from pipetui.planner.workload import from_timeline
+from pipetui.runs.run import Run
+from pipetui.runs.state import Status
+from pipetui.schedules import catalog
+from pipetui.schedules.csv_format import write_csv
+from pipetui.settings.costs import Costs
+from pipetui.settings.jobs import make_job
+from pipetui.settings.profiles import Profile, find_profile, load_profile
+from pipetui.simulator.engine import simulate
+from tests.planner.helpers import plan_for
+from tests.support import TINY, tiny
+
+SMALL = {**TINY, "microbatches": 4, "effort": 20_000, "pairs": 2}
+
+
+def test_units_are_told_apart_from_what_a_stage_itself_costs():
+    def stages(embedding, attention, mlp, head, own):
+        units = embedding, attention, mlp, 2 * (attention + mlp), head
+        return tuple((cost + own) / 1e3 for cost in units)
+
+    kinds = (1, 2, 3, 9, 0.5), (0, 3, 4, 8, 1), (2, 2, 3, 7, 0.25), (2, 4, 6, 12, 1)
+    costs = Costs(*(stages(*kind) for kind in kinds), overhead=0.0002, in_seconds=True)
+    whole, halves = ([simulate(job.schedule, costs)] for job in measuring_jobs(tiny()).values())
+    measured = workload_from(whole, halves, layers=4).costs_for((7, 3))
+    assert measured.forward == pytest.approx((0.0165, 0.0145))
+    assert measured.backward == pytest.approx((0.033, 0.023))
+    assert measured.backward_input == pytest.approx((0, 0.016))
+    assert measured.backward_weight == pytest.approx((0.033, 0.01225))
+    assert measured.overhead == pytest.approx(0.0002)
+
+
+def test_a_plan_from_measured_costs_runs_as_planned_within_its_memory(launcher):
+    measured = measure_model(tiny(), launcher)
+    assert len(measured.units) == 10
+    assert all(
+        unit.forward and unit.backward and unit.backward_input for unit in measured.units[1:3]
+    )
+    one_microbatch = sum(unit.held for unit in measured.units)
+    plan = plan_for(measured=measured, memory=f"{0.8 * one_microbatch / 1024}KiB", **SMALL)
+
+    state = Proof(plan).execute(launcher)
+    assert (state.status, state.verification.passed) == (Status.FINISHED, True)
+    assert state.speedup.pairs == 2
+    ran = state.measurement.timelines
+    assert ran[PLAN_JOB].schedule().order == plan.schedule.order
+    assert ran[BASELINE_JOB].schedule().order == catalog.build("1f1b", 2, 4).order
+    peaks = state.measurement.figures(PLAN_JOB)[-1].peak_bytes
+    assert peaks == pytest.approx(plan.peak_bytes, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        {"processes": 3, "memory": 2, "virtual_stages": 1},
+        {"placement": "v", "memory": 1.5, "backward": 1.7, "layer_costs": [1] * 9 + [5]},
+        {"virtual_stages": 3, "memory": 1.4, "backward": 1.8, "latency": 0.2},
+        {"processes": 3, "microbatches": 2, "schedule": "1f1b"},
+        {"schedule": "interleaved", "virtual_stages": 1},
+        {"emulate": 1, "layer_costs": "1,1,1,3", "virtual_stages": 1},
+    ],
+)
+def test_searched_and_awkward_orders_train_with_the_right_gradients(launcher, asked):
+    plan = plan_for(**SMALL | asked)
+    state = Proof(plan).execute(launcher)
+    assert (state.status, state.failure) == (Status.FINISHED, "")
+    assert state.verification.gradient_error < 1e-6
+    assert state.measurement.timelines[PLAN_JOB].schedule().order == plan.schedule.order
+    assert state.report()["source"] == ("emulated" if "emulate" in asked else "measured")
+
+
+def test_layer_costs_of_another_model_cannot_be_run():
+    with pytest.raises(InputError, match="places 4 units, but the built-in model has 10"):
+        Proof(plan_for(layer_costs="1,1,1,3", **SMALL))
+
+
+def test_a_runs_timeline_gives_costs_and_bytes_for_its_own_stages(launcher):
+    settings = tiny(schedule="interleaved", microbatches=4, split=(4, 3, 2, 1))
+    state = Run(make_job(settings)).execute(launcher)
+    workload = from_timeline(state.typical_timeline)
+    same = plan_for(measured=workload, schedule="interleaved", **SMALL)
+    # Microbatches share the batch's tokens, which the plan, to be safe, counts for each of them.
+    shared = 8 * settings.tokens_per_step
+    assert same.peak_bytes == [
+        state.summary.peak_bytes[0] + 3 * shared,
+        state.summary.peak_bytes[1],
+    ]
+    assert "I and W are taken as half each" in same.notes[0]
+    searched = plan_for(measured=workload, memory="1MiB", **SMALL)
+    assert searched.schedule.stages == 4
+    asked_of_the_run = replace(searched, question=replace(searched.question, settings=settings))
+    assert settings_for(asked_of_the_run).split == (4, 3, 2, 1)
+
+
+def test_a_step_that_was_cut_short_gives_no_costs():
+    timeline = simulate(catalog.build("gpipe", 2, 2))
+    lanes = tuple(replace(lane, spans=lane.spans[:2]) for lane in timeline.lanes)
+    with pytest.raises(InputError, match="no whole forward and backward on stage 0"):
+        from_timeline(replace(timeline, lanes=lanes))
+
+
+def test_a_saved_plan_runs_predicts_and_plans_the_same_after_a_move(tmp_path):
+    plan = plan_for(memory=1.5, layer_costs=[1] * 9 + [5], **SMALL)
+    (tmp_path / "here").mkdir()
+    save_plan(plan, load_profile(find_profile("heavy-head")), tmp_path / "here" / "mine.toml")
+    folder = (tmp_path / "here").rename(tmp_path / "there")
+    saved = load_profile(folder / "mine.toml")
+    job = make_job(saved.settings)
+    assert (job.schedule.order, job.split) == (plan.schedule.order, plan.split)
+    assert simulate(job.schedule, saved.settings.costs).makespan == plan.makespan
+    assert (saved.plan.memory, saved.plan.layer_costs) == (1.5, None)
+
+
+def test_a_profile_that_cannot_be_written_leaves_no_csv(tmp_path):
+    (tmp_path / "taken.toml").mkdir()
+    with pytest.raises(InputError, match="Cannot write"):
+        save_plan(plan_for(**SMALL), Profile(), tmp_path / "taken.toml")
+    assert not list(tmp_path.glob("*.csv"))
+
+
+USER_SCRIPT = """
+import os, sys, torch, torch.distributed as dist
+child = os.fork()
+rank, device = int(not child), torch.device("cpu")
+os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+dist.init_process_group("gloo", store=dist.FileStore("store", 2), rank=rank, world_size=2)
+torch.manual_seed(0)
+parts, loss_fn = [torch.nn.Linear(4, 4) for _ in range(4)], torch.nn.functional.mse_loss
+inputs, targets = torch.randn(8, 4), torch.randn(8, 4)
+expected = torch.autograd.grad(
+    loss_fn(torch.nn.Sequential(*parts)(inputs), targets), [part.weight for part in parts]
+)
+{usage}
+schedule.step(
+    *[inputs] * stages[0].is_first, target=targets if stages[-1].is_last else None, losses=[]
+)
+for stage in stages:
+    assert torch.allclose(stage.submod.weight.grad, expected[stage.stage_index], atol=1e-6)
+os._exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) if child else 0)
+"""
+
+
+def test_the_lines_that_come_with_the_csv_work_in_plain_torch(tmp_path):
+    plan, csv = plan_for(placement="v", memory=1.5, **SMALL), tmp_path / "my plan.csv"
+    csv.write_text(write_csv(plan.schedule))
+    lines = usage(plan, csv)
+    script = [sys.executable, "-c", USER_SCRIPT.format(usage=lines)]
+    result = subprocess.run(script, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert "pipeline_parallel_schedule ZBVZeroBubble" in lines

@@ -1,0 +1,99 @@
+import pytest
+
+from pipetui.settings.jobs import make_job
+from pipetui.settings.model import Settings
+from pipetui.settings.plan_options import ByteLimit, PlanOptions
+from pipetui.settings.profiles import Profile, load_profile
+from tests.planner.helpers import ENDLESS, question
+from tests.support import is_running, tiny
+from tests.tui.piloting import enter, open_app, sees, until
+
+
+async def search(app, pilot):
+    await pilot.press("ctrl+r")
+    await until(lambda: app.tab.session and not app.tab.is_busy)
+    await pilot.pause()
+
+
+async def test_a_question_is_asked_answered_and_taken_away(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    async with open_app(Profile(Settings("gpipe", 8, 32)), size=(160, 48)) as (app, pilot):
+        await pilot.press("f6")
+        await sees(app, "Press ^r to find")
+        await enter(pilot, "memory", "0.5")
+        await search(app, pilot)
+        await sees(app, "the least that works is 1 microbatch")
+        await enter(pilot, "memory", "12")
+        await search(app, pilot)
+        await sees(
+            app, "Interleaved ZB v=4 · predicted", "97.75", "Optimal among", "over the limit"
+        )
+
+        app.tab.table.focus()
+        await pilot.press("down", "down", "down", "enter")
+        await until(
+            lambda: [each.makespan for each in app.tab.panel.playback.stack] == [97.75, 99.5]
+        )
+        await pilot.press("p", "s", "enter")
+        await until((tmp_path / "plan.toml").exists)
+        assert load_profile(tmp_path / "plan.toml").plan.memory == 12
+        await pilot.press("e", "enter")
+        await sees(app, "_load_csv('plan.csv')", "torchtitan")
+        assert (tmp_path / "plan.csv").read_text() == (tmp_path / "plan.order.csv").read_text()
+        await pilot.press("escape", "r")
+        await sees(app, "The plan cannot be run", "use 16 layers")
+        await enter(pilot, "microbatches", "16")
+        await sees(app, "The question has changed")
+
+
+@pytest.mark.parametrize("key", ["ctrl+c", "ctrl+q"])
+async def test_a_search_shows_its_best_so_far_and_ends_on_stop_or_quit(key):
+    pytest.importorskip("ortools")
+    asked = question(**ENDLESS)
+    async with open_app(Profile(asked.settings, plan=asked.options)) as (app, pilot):
+        await pilot.press("f6", "ctrl+r")
+        await sees(app, "Best so far", "lower bound")
+        pid = app.tab.session.process.pid
+        await pilot.press(key)
+        if key == "ctrl+c":
+            await sees(app, "search stopped", "Best so far", "Save plan")
+    await until(lambda: not is_running(pid))
+
+
+async def test_a_runs_costs_are_planned_with_and_the_plan_is_raced(launcher):
+    profile = Profile(tiny(microbatches=4), plan=PlanOptions(time_limit=0, pairs=2))
+    async with open_app(profile, launcher) as (app, pilot):
+        await pilot.press("ctrl+r")
+        await until(lambda: app.tab.run and not app.tab.is_busy)
+        await pilot.press("u")
+        await sees(app, "search done", "from the measured timeline")
+        await pilot.press("r")
+        await sees(app, "race finished", "predicted gain", "measured gain", "Even 1F1B")
+        assert app.tab.proof.state.verification.passed
+
+
+async def test_the_model_is_measured_once_for_several_searches(launcher, tmp_path):
+    options = PlanOptions(costs_from="model", time_limit=0, schedule="1f1b")
+    async with open_app(Profile(tiny(), plan=options), launcher) as (app, pilot):
+        await pilot.press("f6")
+        await search(app, pilot)
+        await sees(app, "measured on the built-in model", "MiB")
+        measured = app.tab.session.measured
+        await enter(pilot, "memory", "2MiB")
+        await search(app, pilot)
+        assert app.tab.session.measured is measured
+        assert make_job(tiny(split=app.tab.plan.split))
+        app.workspace.save(tmp_path / "mine.toml")
+    assert load_profile(tmp_path / "mine.toml").plan.memory == ByteLimit(2, "MiB")
+
+
+async def test_a_short_screen_swaps_panels_and_keeps_the_keys():
+    async with open_app(size=(120, 36)) as (app, pilot):
+        await pilot.press("f6")
+        await search(app, pilot)
+        app.tab.table.focus()
+        await pilot.resize_terminal(40, 10)
+        await until(lambda: app.focused is app.tab.panel)
+        await pilot.resize_terminal(80, 24)
+        await pilot.press("t")
+        await sees(app, "Built-in schedules", "Step time by peak memory", "ZBV")
