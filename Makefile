@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint bench screenshots
+.PHONY: run test check-install lint bench screenshots
 
 run: $(VENV)/.app
 	$(BIN)/pipetui $(ARGS)
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -q -n 2 --dist worksteal $(ARGS)
+
+check-install: $(VENV)/.dev
+	$(BIN)/python -m tests.terminal.check_install $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -9,6 +9,7 @@ import textwrap
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
 from rich.style import Style
@@ -183,10 +184,31 @@ def _plot(chart: Chart, drawn: _Drawn, width: int, height: int, palette: Palette
             some = [point._replace(x=point.x + shift) for point in some]
         mark = "●" if palette.has_colour else _PLAIN_MARKS[index % 10]
         _draw_series(plotext, series.kind, some, colour, mark, half * 0.8, x, y)
+    _share_cells(plotext, drawn, width, x, y)
     for position, label in marks:
         words = plotext.colorize(label, plotext.pixel(foreground=rgb(palette.text)))
         figure.draw(figure.text(position, 1, words))
     return str(figure.build().string())
+
+
+def _share_cells(plotext: Any, drawn: _Drawn, width: int, x: _Scale, y: _Scale) -> None:
+    """A cell has one colour, so lines that run close together take turns at it."""
+    lines = {
+        tuple((x(point.x), y(point.y)) for point in points): colour
+        for series, points, colour in drawn
+        if series.kind == "line" and len(points) > 1 and not series.is_muted
+    }
+    for turn, (points, colour) in enumerate(lines.items() if len(lines) > 1 else ()):
+        dots = [
+            (at, y0 + (y1 - y0) * (at - x0) / (x1 - x0))
+            for (x0, y0), (x1, y1) in pairwise(points)
+            for column in range(math.ceil(x0 * width), math.ceil(x1 * width))
+            if column // 3 % len(lines) == turn and x0 <= (at := column / width) < x1
+        ]
+        if dots:
+            marker = plotext.marker("braille", plotext.pixel(foreground=rgb(colour)))
+            xs, ys = map(list, zip(*dots, strict=True))
+            plotext.figure.draw(plotext.figure.signal(xs, ys, marker=marker))
 
 
 def _x_ticks(chart: Chart, x: _Scale, xs: list[float], width: int) -> list[tuple[float, str]]:

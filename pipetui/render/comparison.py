@@ -88,7 +88,7 @@ def comparison_plots(comparison: Comparison, cost_name: str) -> Plots:
         Chart(_series(peaks), "M"),
         Chart(
             _series(times, scale),
-            f"{cost_name}{unit}",
+            f"hand-off {cost_name}{unit}",
             from_zero=False,
             marks=[(change.cost * scale, number(change.cost * scale)) for change in crossovers],
         ),

@@ -1,8 +1,9 @@
 """One rank's row of cells. The work depends on the view's width, not on the lane's length."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from itertools import groupby
+from itertools import compress, pairwise
+from operator import is_not
 from typing import NamedTuple
 
 from rich.segment import Segment
@@ -15,6 +16,8 @@ from pipetui.timeline.model import OPTIMIZER, SEND, Lane, Span
 IDLE = "·"
 EDGE = "▏"
 INTERVAL_MARKS = {OPTIMIZER: "▒", SEND: "»"}
+# To the nearest column, and always the same way when exactly between two.
+_ROUNDING = 0.5 + 1e-6
 _LEVELS = " ▁▂▃▄▅▆▇█"
 
 
@@ -26,7 +29,7 @@ class Axis(NamedTuple):
     width: int
 
     def column(self, time: float) -> int:
-        return int((time - self.start) / self.cell + 0.5 + 1e-6)
+        return int((time - self.start) / self.cell + _ROUNDING)
 
     def clamped(self, time: float) -> int:
         return min(max(self.column(time), 0), self.width)
@@ -50,12 +53,10 @@ class Cells:
 
     def segments(self) -> list[Segment]:
         """Runs of one style are merged: a terminal repaint pays for each segment."""
-        text, segments, at = "".join(self.chars), [], 0
-        for _, run in groupby(self.styles, id):
-            length = len(list(run))
-            segments.append(Segment(text[at : at + length], self.styles[at]))
-            at += length
-        return segments
+        text, styles = "".join(self.chars), self.styles
+        changes = compress(range(1, len(styles)), map(is_not, styles, styles[1:]))
+        runs = pairwise([0, *changes, len(styles)])
+        return [Segment(text[left:right], styles[left]) for left, right in runs]
 
 
 class Emphasis(NamedTuple):
@@ -66,15 +67,13 @@ class Emphasis(NamedTuple):
 
 
 @cache
-def _block_style(
-    palette: Palette, kind: str, shade: int, shades: int, tinted: bool, faded: bool
-) -> tuple[Style, Style]:
-    """For a block's body, and for its left edge."""
-    colour = block_colour(kind, shade, shades)
-    colour = blend(colour, "#000000", 0.13) if tinted else colour
-    colour = palette.faded(colour) if faded else colour
-    ink = blend(palette.muted, colour, 0.25) if faded else ink_on(colour)
-    return style(ink, colour), style(palette.background, colour)
+def _block_looks(palette: Palette, kind: str, shade: int, shades: int) -> tuple[Style, ...]:
+    """Bright and faded, then the same with a darker tint."""
+    looks = []
+    for colour in (plain := block_colour(kind, shade, shades), blend(plain, "#000000", 0.13)):
+        faded = palette.faded(colour)
+        looks += [style(ink_on(colour), colour), style(blend(palette.muted, faded, 0.4), faded)]
+    return tuple(looks)
 
 
 def draw_lane(
@@ -92,10 +91,12 @@ def draw_lane(
         _draw_density(cells, lane, axis, palette, emphasis)
         marked = lane.intervals[-1:]
     else:
-        # Digits with nothing between them read as one long number.
-        is_legible = mean_cells > 1.3 or not palette.has_colour
-        for index in range(first, last):
-            _draw_block(cells, lane, index, axis, palette, emphasis, labels and is_legible)
+        spans = lane.spans[first:last]
+        if palette.has_colour:
+            # Digits with nothing between them read as one long number.
+            _draw_blocks(cells, lane, spans, axis, palette, emphasis, labels and mean_cells > 1.3)
+        else:
+            _draw_letters(cells, lane, spans, axis, emphasis, labels)
         marked = lane.intervals_between(axis.start, axis.time(axis.width))
     for start, stop, kind in marked:
         if mark := INTERVAL_MARKS.get(kind):
@@ -107,41 +108,57 @@ def draw_lane(
     return cells
 
 
-def _draw_block(
+def _placed(spans: Sequence[Span], axis: Axis) -> Iterator[tuple[Span, int, int]]:
+    """The spans that cover a cell, with their columns. `Axis.clamped`, unrolled for speed."""
+    start, cell, width = axis
+    for span in spans:
+        left = int((span.start - start) / cell + _ROUNDING)
+        right = int((span.end - start) / cell + _ROUNDING)
+        left, right = left if left > 0 else 0, right if right < width else width
+        if right > left:
+            yield span, left, right
+
+
+def _draw_letters(
+    cells: Cells, lane: Lane, spans: Sequence[Span], axis: Axis, emphasis: Emphasis, labels: bool
+) -> None:
+    for span, left, right in _placed(spans, axis):
+        is_lit = emphasis.lit is None or emphasis.lit(span)
+        names = [f"{span.action}─"] if len(lane.stages) > 1 else []
+        names += [f"{span.kind}{span.microbatch}", span.kind]
+        name = next(name for name in names if len(name) <= right - left)
+        cells.fill(left, right, "─", style(bold=is_lit and emphasis.lit is not None))
+        if labels:
+            cells.chars[left : left + len(name)] = name if is_lit else name.lower()
+
+
+def _draw_blocks(
     cells: Cells,
     lane: Lane,
-    index: int,
+    spans: Sequence[Span],
     axis: Axis,
     palette: Palette,
     emphasis: Emphasis,
     labels: bool,
 ) -> None:
-    span = lane.spans[index]
-    left, right = axis.clamped(span.start), axis.clamped(span.end)
-    if (width := right - left) <= 0:
-        return
-    is_lit = emphasis.lit is None or emphasis.lit(span)
-    if not palette.has_colour:
-        names = [f"{span.action}─"] if len(lane.stages) > 1 else []
-        names += [f"{span.kind}{span.microbatch}", span.kind]
-        name = next(name for name in names if len(name) <= width)
-        cells.fill(left, right, "─", style(bold=is_lit and emphasis.lit is not None))
-        if labels:
-            cells.chars[left : left + len(name)] = name if is_lit else name.lower()
-        return
-    label = str(span.microbatch)
-    # A block with no room for an edge is told from its neighbours by a darker tint.
-    has_edge = width > len(label) or width > 2
-    tinted = not has_edge and span.microbatch % 2 == 1
-    look = palette, span.kind, lane.stages.index(span.stage), len(lane.stages), tinted
-    bright_until = max(left, min(right, emphasis.until)) if is_lit else left
-    cells.fill(left, bright_until, " ", _block_style(*look, False)[0])
-    cells.fill(bright_until, right, " ", _block_style(*look, True)[0])
-    if has_edge and not span.paired:
-        cells.fill(left, left + 1, EDGE, _block_style(*look, bright_until == left)[1])
-    if labels and len(label) + has_edge <= width:
-        at = left + (width - len(label) + 1) // 2
-        cells.chars[at : at + len(label)] = label
+    looks = {
+        (stage, kind): _block_looks(palette, kind, lane.stages.index(stage), len(lane.stages))
+        for stage, kind in lane.tally
+    }
+    chars, styles, (until, lit) = cells.chars, cells.styles, emphasis
+    for span, left, right in _placed(spans, axis):
+        width, label = right - left, str(span.microbatch) if labels else ""
+        # A block with no room for an edge is told from its neighbours by its tint.
+        has_edge = width > 2 or (width == 2 and len(label) < 2)
+        look, tint = looks[span.stage, span.kind], 0 if has_edge else 2 * (span.microbatch % 2)
+        is_faded = left >= until or (lit is not None and not lit(span))
+        text = (EDGE if not span.paired else " ") if has_edge else ""
+        if label and len(label) + has_edge <= width:
+            text = text.ljust((width - len(label) + 1) // 2) + label
+        chars[left:right] = text.ljust(width)
+        styles[left:right] = [look[tint + is_faded]] * width
+        if left < until < right:
+            styles[until:right] = [look[tint + 1]] * (right - until)
 
 
 def _draw_density(

@@ -39,7 +39,7 @@ def block_colour(kind: str, shade: int = 0, shades: int = 1) -> str:
     return blend(KIND_COLOURS[kind], _WHITE, depth)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Palette:
     """Without `has_colour`, pictures use letters in place of coloured blocks."""
 

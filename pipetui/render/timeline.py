@@ -276,6 +276,6 @@ def _axis_for(scene: Scene, width: int) -> Axis:
         # Equal actions look equal only when each is a whole number of cells.
         firsts = [t.lanes[0].spans[0].duration for t in scene.stack if t.lanes[0].spans]
         shortest = min(firsts, default=0.0)
-        if (count := int(shortest / cell + 1e-9)) and count * cell > 0.8 * shortest:
+        if (count := int(shortest / cell + 1e-9)) and count * cell > 0.85 * shortest:
             cell = shortest / count
     return Axis(0.0, cell, width)

@@ -79,7 +79,7 @@ class CompareTab(BaseTab):
         self._charts = (
             ChartView("Bubble · predicted", "Simulating…"),
             ChartView("Peak microbatches · predicted", "Simulating…"),
-            ChartView("Step time as hand-offs cost more · predicted", "Simulating…", id="hand-off"),
+            ChartView("Step time · predicted", "Simulating…", id="hand-off"),
         )
         self._hand_off_cost = "latency"
         self._comparing, self._plotting = Latest(self), Latest(self)

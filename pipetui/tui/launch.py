@@ -13,13 +13,17 @@ from pipetui.tui.app import PipetuiApp
 from pipetui.tui.workspace import Workspace
 
 
+def tune_interpreter() -> None:
+    """A large prediction is many objects, made on another thread. Neither may stall a frame."""
+    sys.setswitchinterval(0.001)
+    gc.set_threshold(50_000, 20, 100)
+
+
 def launch(
     profile: Profile, first_screen: Screen[Any] | None = None, *, settings: Settings | None = None
 ) -> int:
     """`settings` are unsaved changes to the profile's. Returns the exit code."""
-    # A large prediction is made on another thread. These keep it from stalling the interface.
-    sys.setswitchinterval(0.001)
-    gc.set_threshold(50_000, 20, 100)
+    tune_interpreter()
     with Launcher() as launcher:
         workspace = Workspace(profile, launcher)
         workspace.choose(settings or profile.settings)

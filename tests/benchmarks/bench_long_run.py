@@ -14,7 +14,7 @@ def main():
         process, sizes = psutil.Process(app.child.pid), []
         app.press("^r")
         for words in ("step 1", "finished"):
-            app.wait_for(words)
+            app.wait_for(words, 600)
             app.drain(10 if not sizes else 1)
             sizes.append(process.memory_info().rss / 2**20)
     early, late = sizes

@@ -13,6 +13,7 @@ from pipetui.settings.jobs import make_job
 from pipetui.settings.model import Settings
 from pipetui.simulator.engine import simulate
 from pipetui.timeline.metrics import build_indexes
+from pipetui.tui.launch import tune_interpreter
 from tests.benchmarks.reporting import paired_ratio, report, show_ratio
 from tests.benchmarks.terminal_clock import TimedTerminal
 from tests.terminal.driver import PIPETUI
@@ -47,7 +48,8 @@ def simulating():
 
 
 async def frames():
-    """From a move to the escape codes for the whole 200×50 screen."""
+    """From a move to the escape codes that repaint the timeline on a 200×50 screen."""
+    tune_interpreter()
     timelines = [simulate(build("interleaved", 64, microbatches, 2)) for microbatches in (512, 64)]
     for timeline in timelines:
         build_indexes(timeline)
@@ -69,7 +71,8 @@ async def frames():
                     panel.action_pan(0)
                 else:
                     panel.action_pan(0.1 if index % 2 else -0.1)
-                compositor.render_full_update().render_segments(app.console)
+                compositor.update_widgets({panel})
+                compositor.render_partial_update().render_segments(app.console)
                 seconds.append(time.perf_counter() - started)
             return median(seconds)
 

@@ -7,7 +7,7 @@ from tests.terminal.driver import Terminal
 
 
 class TimedTerminal(Terminal):
-    def wait_for(self, words, seconds=300):
+    def wait_for(self, words, seconds=60):
         """Returns the moment at which the words were written."""
         tail, deadline = "", time.monotonic() + seconds
         while words not in tail:

@@ -53,8 +53,9 @@ class CountingSpans(list):
     reads = 0
 
     def __getitem__(self, index):
-        CountingSpans.reads += 1
-        return super().__getitem__(index)
+        found = super().__getitem__(index)
+        CountingSpans.reads += len(found) if isinstance(index, slice) else 1
+        return found
 
 
 @pytest.mark.parametrize("window", [None, (100, 130)])

@@ -11,7 +11,7 @@ async def test_compare_opens_on_three_schedules_and_finds_the_crossover():
         await pilot.press("p")
         await sees(app, "GPipe takes over from Interleaved at latency 0.563", "GPipe = 1F1B")
         await pilot.press("o")
-        await sees(app, "x: overhead")
+        await sees(app, "x: hand-off overhead")
         await enter(pilot, "microbatches", "9")
         await sees(app, "Left out: Interleaved needs")
 

@@ -65,8 +65,9 @@ class Form(Vertical):
     """Fields under their sections' headings, with the focused one's explanation beneath."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("up", "app.focus_previous", show=False),
-        Binding("down", "app.focus_next", show=False),
+        # With priority, so that keys arriving in a burst over SSH land in the right field.
+        Binding("up", "move(-1)", show=False, priority=True),
+        Binding("down", "move(1)", show=False, priority=True),
     ]
 
     class Edited(Message):
@@ -85,7 +86,7 @@ class Form(Vertical):
         self._explained = next(iter(self._fields))
 
     def compose(self) -> ComposeResult:
-        with Vertical(classes="fields"):  # VerticalScroll would take the arrow keys
+        with Vertical(classes="fields"):
             for section, fields in groupby(self._fields.values(), lambda field: field.section):
                 with Grid() as grid:
                     grid.border_title = section.capitalize()
@@ -129,6 +130,13 @@ class Form(Vertical):
         for name, control in self._controls.items():
             if control.has_class("-faulty") != (name == faulty):
                 control.toggle_class("-faulty")
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        """An open list of choices keeps the arrow keys."""
+        return action != "move" or isinstance(self.app.focused, Input | Chooser)
+
+    def action_move(self, direction: int) -> None:
+        (self.screen.focus_next if direction > 0 else self.screen.focus_previous)()
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
         if event.widget.name in self._fields:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from rich.segment import Segment
+from rich.style import Style
 from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
@@ -27,6 +28,15 @@ _ZOOM = 1.6
 def _key(keys: str, action: str, name: str, tooltip: str, display: str | None = None) -> Binding:
     """In the help and the palette, but not in the footer."""
     return Binding(keys, action, name, show=False, key_display=display, tooltip=tooltip)
+
+
+def _strip(line: list[Segment], base: Style, width: int) -> Strip:
+    """Blocks have both of their colours already, and are most of a line."""
+    segments = [
+        segment if (look := segment.style) and look.bgcolor else Segment(segment.text, base + look)
+        for segment in line
+    ]
+    return Strip(segments).adjust_cell_length(width, base)
 
 
 class TimelinePanel(Widget, can_focus=True):
@@ -103,10 +113,7 @@ class TimelinePanel(Widget, can_focus=True):
     def render_line(self, y: int) -> Strip:
         if self._strips is None:
             width, base = self.size.width, self.rich_style
-            self._strips = [
-                Strip(line).apply_style(base).adjust_cell_length(width, base)
-                for line in self._lines()
-            ]
+            self._strips = [_strip(line, base, width) for line in self._lines()]
         if y < len(self._strips):
             return self._strips[y]
         return Strip.blank(self.size.width, self.rich_style)
