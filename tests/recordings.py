@@ -1,6 +1,7 @@
 """Recordings written from a simulated step by hand, as docs/recording-format.md describes them."""
 
 import json
+import os
 
 from pipetui.schedules import catalog
 from pipetui.settings.costs import Costs
@@ -72,6 +73,13 @@ def write_stuck(folder):
     write(folder)
     stop_at(folder, 0, 2, "end", "0F2")
     stop_at(folder, 1, 2, "begin", "1B1")
+    return folder
+
+
+def age(folder, seconds=600):
+    for path in folder.iterdir():
+        written = path.stat().st_mtime - seconds
+        os.utime(path, (written, written))
     return folder
 
 

@@ -74,7 +74,8 @@ class RecordingScreen(Screen[None]):
         self.panel = TimelinePanel("Reading…")
         self.figures = FigureRow()
         self.chart = ChartView("Steps", recordings.NO_STEPS)
-        self._title = printable(str(paths[0])) + f" and {len(paths) - 1} more" * (len(paths) > 1)
+        name = printable(str(Path(*paths[0].absolute().parts[-2:])))
+        self._title = name + f" and {len(paths) - 1} more" * (len(paths) > 1)
         self._follower = Follower(paths)
         self._reading, self._predicting = Latest(self), Latest(self)
         self._bytes = 0, 0

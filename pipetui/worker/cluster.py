@@ -54,6 +54,16 @@ class _Place(NamedTuple):
 
 def run_rank(request: Request) -> int:
     """Returns the exit code."""
+    try:
+        return _run_rank(request)
+    except dist.DistError as error:
+        _say(f"Error: rank {os.environ['RANK']} lost the others: {cause_of(error)}")
+        return EXIT_FAILED
+    except KeyboardInterrupt:
+        return EXIT_INTERRUPTED
+
+
+def _run_rank(request: Request) -> int:
     store, rank, processes = next(dist.rendezvous("env://"))
     # torchrun keeps its store when it restarts the ranks.
     attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
@@ -68,7 +78,7 @@ def run_rank(request: Request) -> int:
     except InputError as error:
         if local_rank == 0:
             _say(f"Error: {error}")
-        _gather(place, "said", "")  # or torchrun could end a rank before it has said it
+        _leave_together(place)
         return EXIT_BAD_INPUT
     if rank == 0:
         for note in job.warnings:
@@ -150,6 +160,14 @@ def _gather(place: _Place, topic: str, words: str) -> str:
     place.store.set(f"{topic}/{place.rank}", words)
     heard = place.store.multi_get([f"{topic}/{rank}" for rank in range(place.processes)])
     return next((value.decode() for value in heard if value), "")
+
+
+def _leave_together(place: _Place) -> None:
+    """torchrun ends the rest when one rank exits, and the store goes with rank 0's machine."""
+    _gather(place, "said", "")
+    place.store.set(f"left/{place.rank}", "")
+    if place.rank == 0:
+        place.store.wait([f"left/{rank}" for rank in range(place.processes)])
 
 
 def _train(job: Job, place: _Place, courier: Collector | Sender) -> int:

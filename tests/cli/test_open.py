@@ -1,5 +1,4 @@
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -7,14 +6,7 @@ import sys
 import pytest
 
 from tests import recordings, traces
-from tests.recordings import truth
-
-
-def age(folder, seconds=600):
-    for path in folder.iterdir():
-        written = path.stat().st_mtime - seconds
-        os.utime(path, (written, written))
-    return folder
+from tests.recordings import age, truth
 
 
 @pytest.fixture

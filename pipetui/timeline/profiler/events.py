@@ -79,7 +79,9 @@ class Events:
     backward_operators: Stretches = field(default_factory=Stretches)
     # A kernel shares a number with the call that launched it.
     launches: dict[int, float] = field(default_factory=dict)
-    kernels: list[tuple[int, float, float]] = field(default_factory=list)
+    kernel_numbers: "array[int]" = field(default_factory=lambda: array("q"))
+    kernel_starts: "array[float]" = field(default_factory=lambda: array("d"))
+    kernel_ends: "array[float]" = field(default_factory=lambda: array("d"))
 
 
 class Identity(NamedTuple):
@@ -153,7 +155,9 @@ def _take_device_event(events: Events, event: dict[str, Any], start: float, end:
     if event["cat"] in _LAUNCHES:
         events.launches[number] = start
     elif "nccl" not in event["name"].lower():  # NCCL's kernels spin while they wait
-        events.kernels.append((number, start, end))
+        events.kernel_numbers.append(number)
+        events.kernel_starts.append(start)
+        events.kernel_ends.append(end)
 
 
 def read_identity(file: TraceFile) -> Identity:

@@ -1,5 +1,7 @@
 """From one rank's events to its steps, with waiting taken out of the labels that include it."""
 
+import math
+from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -92,7 +94,7 @@ def receives_forwards(events: Events) -> bool:
 
 
 def _evidence(events: Events) -> Evidence:
-    if any(number in events.launches for number, _, _ in events.kernels):
+    if any(number in events.launches for number in events.kernel_numbers):
         return Evidence.KERNELS
     if events.receives:
         return Evidence.RECEIVES
@@ -178,19 +180,18 @@ class _Kernels:
     """On a GPU a label only queues work: the action is the kernels launched under it."""
 
     def __init__(self, events: Events) -> None:
-        self._launched = sorted(
-            (events.launches[number], start, end)
-            for number, start, end in events.kernels
-            if number in events.launches
-        )
+        self._events = events
+        launched = [events.launches.get(number, -math.inf) for number in events.kernel_numbers]
+        self._order = array("q", sorted(range(len(launched)), key=launched.__getitem__))
+        self._launched = array("d", map(launched.__getitem__, self._order))
 
     def place(self, pieces: list[Piece]) -> list[Piece]:
         placed: list[Piece] = []
         for piece in pieces:
-            begin, stop = (bisect_left(self._launched, (t,)) for t in (piece.reached, piece.end))
-            free = placed[-1].end if placed else piece.reached
-            start = min((kernel[1] for kernel in self._launched[begin:stop]), default=free)
-            end = max((kernel[2] for kernel in self._launched[begin:stop]), default=free)
+            begin, stop = (bisect_left(self._launched, t) for t in (piece.reached, piece.end))
+            kernels, free = self._order[begin:stop], placed[-1].end if placed else piece.reached
+            start = min((self._events.kernel_starts[kernel] for kernel in kernels), default=free)
+            end = max((self._events.kernel_ends[kernel] for kernel in kernels), default=free)
             # The trace does not say what an idle GPU waited for, so no wait is drawn.
             placed.append(piece._replace(reached=start, start=start, end=end))
         return placed

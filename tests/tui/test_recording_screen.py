@@ -1,0 +1,92 @@
+import threading
+
+import pytest
+
+from pipetui.timeline.following import Follower
+from pipetui.tui.recording_screen import RecordingScreen
+from tests import recordings, traces
+from tests.recordings import age, truth
+from tests.tui.piloting import open_app, screen_text, sees, until
+
+
+async def test_open_in_the_app_plays_explains_compares_and_plans(tmp_path):
+    folder = recordings.write(tmp_path / "[red]run")
+    async with open_app() as (app, pilot):
+        await pilot.press("ctrl+o")
+        await until(lambda: app.screen.query("Input"))
+        app.screen.query_one("Input").value = f"{folder}/"
+        await sees(app, "this folder")
+        await pilot.press("enter")
+        await sees(app, "[red]run", "recording · 3 steps", "1F1B · measured · step 3")
+        await pilot.press("[")
+        await sees(app, "measured · step 2")
+        await until(lambda: ("loss", "8") in app.screen.figures.figures)
+        await pilot.press("down")
+        await sees(app, "Rank 1", "0F0")
+        await pilot.press("p")
+        await sees(app, "Predicted from that step's own costs", "stage imbalance")
+        await pilot.press("p", "a")
+        await until(lambda: app.tab.id == "compare")
+        await sees(app, "1F1B · measured · step 3")
+        await app.push_screen(RecordingScreen([folder]))
+        await sees(app, "recording · 3 steps")
+        await pilot.press("u")
+        await until(lambda: app.tab.id == "plan")
+        await until(lambda: app.workspace.profile.settings.microbatches == 4)
+
+
+@pytest.mark.parametrize("size", [(80, 24), (200, 50)])
+async def test_a_stuck_replica_says_who_waits_for_whom(tmp_path, size):
+    recordings.write(tmp_path, truth("gpipe"), group=[2, 3])
+    age(recordings.write_stuck(tmp_path))
+    async with open_app(size=size) as (app, pilot):
+        await app.push_screen(RecordingScreen([tmp_path]))
+        await sees(app, "Rank 1 holds up the pipeline", "is in 1B1 of step 3", "waits for rank 1")
+        await pilot.press("r")
+        await sees(app, "pipeline 2 of 2", "GPipe · measured")
+        assert "holds up" not in screen_text(app)
+        await pilot.press("w")
+        await sees(app, "The job finished", "job's rank 3")
+        await pilot.press("escape", "r")
+        await pilot.resize_terminal(40, 10)
+        await sees(app, "is in 1B1")
+        await pilot.press("escape")
+        await until(lambda: len(app.screen_stack) == 1)
+
+
+async def test_following_waits_for_the_job_and_then_shows_each_step(tmp_path):
+    live = tmp_path / "live"
+    async with open_app() as (app, _):
+        await app.push_screen(RecordingScreen([live], follow=True))
+        await sees(app, "Waiting for the job")
+        recordings.write_stuck(tmp_path / "early").rename(live)
+        await sees(app, "2 steps", "step 3", "last whole step")
+        for path in recordings.write(tmp_path / "later", steps=5).iterdir():
+            with (live / path.name).open("ab") as file:
+                file.write(path.read_bytes()[file.tell() :])
+        await sees(app, "5 steps", "measured · step 5")
+
+
+async def test_a_trace_shows_progress_and_then_its_caveat(tmp_path, monkeypatch):
+    go, poll = threading.Event(), Follower.poll
+
+    def held_at_a_quarter(follower, progress):
+        progress(1 << 20, 4 << 20)
+        go.wait(120)
+        return poll(follower, progress)
+
+    monkeypatch.setattr(Follower, "poll", held_at_a_quarter)
+    async with open_app() as (app, _):
+        await app.push_screen(RecordingScreen([traces.write(tmp_path, truth("zbv"), evidence=())]))
+        await sees(app, "25%", "1.0 MiB of 4.0 MiB")
+        go.set()
+        await sees(app, "ZBV · measured", "cannot separate waiting from compute")
+
+
+async def test_a_file_that_cannot_be_opened_says_why(tmp_path):
+    (tmp_path / "rank-0.jsonl").write_text("[b]\n")
+    async with open_app() as (app, pilot):
+        await app.push_screen(RecordingScreen([tmp_path]))
+        await sees(app, "line 1")
+        await pilot.press(*"rwp", "space", "a", "escape")
+        await until(lambda: len(app.screen_stack) == 1)
