@@ -87,7 +87,7 @@ def _split_lines(text: str, reading: Reading) -> Iterator[tuple[int, list[str]]]
     # A pair's own semicolon must survive in a file that semicolons divide.
     text = _PAIR_SEPARATOR.sub("\\1\x1a", text)
     for number, line in enumerate(text.split("\n"), start=1):
-        if line.lstrip(' "').startswith("#"):
+        if line.lstrip(' "').startswith(("#", "```")):
             continue
         delimiter = max(",;\t|", key=line.count)
         try:

@@ -177,6 +177,6 @@ def _core_warning(settings: Settings) -> list[str]:
     if settings.processes <= cores or settings.emulate:
         return []
     return [
-        f"{settings.processes} ranks will share {counted(cores, 'core')}, so timings show contention. "
-        "Try emulating."
+        f"{settings.processes} ranks will share {counted(cores, 'core')}, so timings show "
+        "contention. Try emulating."
     ]

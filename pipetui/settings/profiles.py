@@ -76,8 +76,14 @@ def find_profile(name: str) -> Path:
     raise InputError(f"There is no profile called {quoted(name, 200)}.{hint}")
 
 
-def load_profile(path: Path) -> Profile:
+def profile_text(path: Path) -> str:
+    """Text pasted from a web page has no-break spaces, which TOML refuses outside strings."""
     text = read_text(path, MAX_PROFILE_BYTES)
+    return re.sub(r"""("[^"\n]*"|'[^'\n]*')|\xa0""", lambda match: match[1] or " ", text)
+
+
+def load_profile(path: Path) -> Profile:
+    text = profile_text(path)
     try:
         document = tomli.loads(text)
     except (ValueError, RecursionError) as error:

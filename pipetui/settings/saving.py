@@ -9,11 +9,11 @@ from typing import Any
 import tomlkit
 
 from pipetui.errors import InputError
-from pipetui.files import read_text, write_text
+from pipetui.files import write_text
 from pipetui.settings.fields import fields_of, normal_key
 from pipetui.settings.kinds import is_schedule_file
 from pipetui.settings.model import FIELDS
-from pipetui.settings.profiles import MAX_PROFILE_BYTES, PROFILE_VERSION, Profile, load_profile
+from pipetui.settings.profiles import PROFILE_VERSION, Profile, load_profile, profile_text
 
 _ALWAYS_WRITTEN = ("schedule", "processes", "microbatches")
 
@@ -29,7 +29,7 @@ def save_profile(profile: Profile, path: Path) -> Profile:
                     f"Not saved, as that would lose edits to the file. {error}"
                 ) from None
             return save_profile(replace(profile, path=None), path)
-        document = tomlkit.parse(read_text(profile.path, MAX_PROFILE_BYTES))
+        document = tomlkit.parse(profile_text(profile.path))
     else:
         before = {
             key: value

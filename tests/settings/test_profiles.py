@@ -56,6 +56,7 @@ def test_bundled_profiles_open_by_name_and_can_run(name):
         TEXT.encode("utf-16"),
         TEXT.replace("\n", "\r\n\r\n").encode(),
         TEXT.upper().encode(),
+        TEXT.replace(" = ", "\xa0=\xa0").encode(),
         TEXT.replace("= 8", '= " 8 "').replace("virtual_stages", "  virtual-stages").encode(),
     ],
 )
