@@ -98,7 +98,8 @@ def command(
             _print_plan(plan)
         proof = None
         try:
-            _take_away(plan, profile, save, export, to_stderr=as_json)
+            if save or export:
+                _take_away(plan, profile, save, export, to_stderr=as_json)
             proof = _prove(plan, launcher) if run and not was_stopped else None
         finally:
             # A file that cannot be written, or a run that is refused, must not lose the plan.

@@ -43,7 +43,9 @@ def policies(problem: Problem, rng: random.Random) -> Iterator[Policy]:
     for usual in (
         (BY_TURNS, 0.25, 0.0, 1.0, 1.0, True),
         (FORWARDS_FIRST, 1.0, 0.0, 0.75, 1.0, True),
+        (BY_TURNS, 0.5, 1.0, 1.0, 1.0, True),
         (BY_TURNS, 0.5, 0.5, 0.5, 1.0, True),
+        (BY_TURNS, 1.0, 1.0, 0.6, 1.0, True),
         (BACKWARDS_FIRST, 0.8, 0.0, 0.5, 1.0, True),
         (BY_TURNS, 0.0, 0.0, 1.0, 1.0, False),
         (BY_TURNS, 1.0, 1.0, _NO_CAP, 0.7, True),
@@ -53,8 +55,8 @@ def policies(problem: Problem, rng: random.Random) -> Iterator[Policy]:
     while True:
         yield Policy(
             preference=rng.choice((BY_TURNS, BY_TURNS, FORWARDS_FIRST, BACKWARDS_FIRST)),
-            patience=rng.choice((0.0, 1.0, rng.random())),
-            caution=rng.choice((0.0, 0.0, 1.0, rng.random())),
+            patience=rng.choice((0.0, 1.0, rng.random(), rng.random())),
+            caution=rng.choice((0.0, 1.0, rng.random())),
             lead=rng.choice((_NO_CAP, 1.0, rng.uniform(0.3, 1.0), rng.uniform(0.3, 1.0))),
             reserve=rng.choice((1.0, rng.random())),
             frees_first=rng.random() < 0.7,

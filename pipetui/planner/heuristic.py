@@ -10,8 +10,9 @@ from pipetui.planner.problem import Order, Problem
 
 # What each move costs, in greedy passes over one stage a rank.
 _SETTLING, _STEP = 4, 2
-_USUAL_POLICIES, _POLICIES_A_ROUND, _STARTS_A_ROUND = 4, 20, 3
-_PATIENCE = 150
+_USUAL_POLICIES, _POLICIES_A_ROUND, _STARTS_A_ROUND = 5, 16, 3
+# A round ends after this many moves without a gain, or this much work if that comes sooner.
+_PATIENCE, _PATIENT_WORK = 150, 250_000
 
 
 def orders(
@@ -35,14 +36,14 @@ def orders(
             yield annealer.best, _SETTLING * size
 
     yield from build(_USUAL_POLICIES)
-    yield from settle(seeds)
+    yield from settle(variant for seed in seeds for variant in _variants(problem, seed))
     while True:
         yield from settle(order.tasks for order in built[:1])
         yield from build(_POLICIES_A_ROUND)
         yield from settle(order.tasks for order in built)
         built.clear()
         stale = 0
-        while stale < _PATIENCE:
+        while stale < min(_PATIENCE, 10 + _PATIENT_WORK // (_STEP * size)):
             before = annealers[0].best
             if any(problem.whole_saves) and rng.random() < 0.3:
                 annealer = Annealer(problem, _resplit(problem, before.tasks, rng), rng)
@@ -59,6 +60,17 @@ def orders(
 
 def _ticks(order: Order) -> int:
     return order.ticks
+
+
+def _variants(problem: Problem, tasks: list[int]) -> Iterator[list[int]]:
+    """Where whole backwards are cheaper, splitting pays mostly as the pipeline drains."""
+    stride, stages, saves = 3 * problem.stages, problem.stages, problem.whole_saves
+    drain = stride * (problem.microbatches - problem.processes)
+    halves = {problem.weight_position(stage) for stage in range(stages) if saves[stage]}
+    merged = [task for task in tasks if task >= drain or task % stride not in halves]
+    if len(merged) < len(tasks):
+        yield merged
+    yield tasks
 
 
 def _resplit(problem: Problem, tasks: list[int], rng: random.Random) -> list[int]:

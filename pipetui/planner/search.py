@@ -27,7 +27,7 @@ _SPLIT_WORK = 100_000
 _RANKED_IN_FULL = 300_000
 _WORK_A_TASK = 2_500
 _WORK_A_TURN = 2_000
-MAX_SOLVER_TASKS = 10_000
+MAX_SOLVER_TASKS = 4_000
 _SECONDS_BEFORE_SOLVING = 2.0
 _NOTES = {
     SolverUse.NOT_INSTALLED: "OR-Tools is not installed, so the heuristic's result stands. "
@@ -299,7 +299,8 @@ class Search:
                 self._solver = SolverUse.NOT_INSTALLED
                 return
             self.phase, self._solver = Phase.SOLVER, SolverUse.USED
-            seconds = left if len(hopeful) == 1 else left / 2
+            # The solver can be a second late in stopping; the heuristic takes what it leaves.
+            seconds = left * (0.85 if len(hopeful) == 1 else 0.5)
             with closing(solve(layout.problem, layout.tasks, layout.bound, seconds)) as progress:
                 for tasks, bound, layout.is_solved in progress:
                     # Tasks of no length can hide a peak from the solver.

@@ -20,8 +20,7 @@ def timeline_costs(name: str, settings: Settings) -> tuple[Settings, Workload]:
             state = history.run_state(int(name))
         if (timeline := state.typical_timeline) is None:
             raise InputError(f"Run {name} ended before its first step did, so it gives no costs.")
-        # Its costs are in seconds, which an emulated plan then sleeps as they are.
-        settings = replace(state.job.settings, emulate=state.job.settings.emulate and 1.0)
+        settings = state.job.settings
     else:
         timeline = open_paths([Path(name).expanduser()]).steps[-1]
     shaped = replace(settings, processes=timeline.processes, microbatches=timeline.microbatches)

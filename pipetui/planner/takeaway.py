@@ -31,8 +31,10 @@ def settings_for(plan: Plan, costs: Costs | None = None) -> Settings:
             return tuple(map(typed, cost))
         return round(cost * 1e3, 3) if cost and costs.in_seconds else cost
 
+    emulate = plan.question.settings.emulate
     return replace(
         plan.question.settings,
+        emulate=1.0 if emulate and costs.in_seconds else emulate,
         virtual_stages=plan.virtual_stages,
         split=_model_split(plan),
         **{name: typed(getattr(costs, name)) for name in (*COST_NAMES, "latency", "overhead")},

@@ -19,6 +19,7 @@ from pipetui.settings.plan_options import ByteLimit
 from pipetui.sweeps.speedup import Verdict
 from pipetui.text import MIB, byte_size, counted, number, printable, seconds
 from pipetui.timeline import metrics
+from pipetui.timeline.model import MEASURED
 
 NO_CHART = "Step time against peak memory appears here, one point a schedule."
 _FINDERS = {Finder.HEURISTIC: "the heuristic", Finder.SOLVER: "CP-SAT"}
@@ -189,8 +190,10 @@ def proof_figures(state: ProofState) -> Figures:
 def proof_sentence(state: ProofState) -> str:
     if not (state.speedup and state.verification):
         return ""
+    is_guess = state.source == MEASURED and not state.plan.costs.in_seconds
+    basis = " from typed costs" * is_guess
     return (
         f"{state.source.capitalize()}, the plan is {state.speedup.sentence('even 1F1B')}; "
-        f"{state.plan.gain:.2f}× was predicted. Its gradients are within "
+        f"{state.plan.gain:.2f}× was predicted{basis}. Its gradients are within "
         f"{state.verification.gradient_error:.0e} of one process's."
     )

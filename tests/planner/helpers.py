@@ -10,6 +10,8 @@ from pipetui.settings.plan_options import PLAN_FIELDS, PlanOptions
 from pipetui.settings.profiles import updated_options
 from pipetui.simulator.engine import simulate
 
+CASE_KEYS = ["processes", "microbatches", "virtual_stages", "memory", "latency"]
+CASE_KEYS += ["forward", "backward_input", "backward_weight"]
 HEAVY_HEAD = (1,) * 40 + (4,)
 # Far too hard to prove, and with a day to try.
 ENDLESS = {"processes": 8, "microbatches": 48, "memory": 4, "latency": 1, "time_limit": 86_400}

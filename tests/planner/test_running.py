@@ -3,14 +3,17 @@
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from pipetui.errors import InputError
 from pipetui.planner.measuring import measure_model, measuring_jobs, workload_from
 from pipetui.planner.proof import BASELINE_JOB, PLAN_JOB, Proof
+from pipetui.planner.question import ask
+from pipetui.planner.search import find_plan
 from pipetui.planner.takeaway import save_plan, settings_for, usage
-from pipetui.planner.workload import from_timeline
+from pipetui.planner.workload import Workload, from_timeline
 from pipetui.runs.run import Run
 from pipetui.runs.state import Status
 from pipetui.schedules import catalog
@@ -120,6 +123,19 @@ def test_a_saved_plan_runs_predicts_and_plans_the_same_after_a_move(tmp_path):
     assert (job.schedule.order, job.split) == (plan.schedule.order, plan.split)
     assert simulate(job.schedule, saved.settings.costs).makespan == plan.makespan
     assert (saved.plan.memory, saved.plan.layer_costs) == (1.5, None)
+
+
+def test_costs_in_seconds_are_emulated_at_their_own_pace():
+    measured = Workload(Costs((0.02, 0.03), in_seconds=True))
+    settings = settings_for(plan_for(measured=measured, emulate=40, **SMALL))
+    assert (settings.forward, settings.emulate) == ((20, 30), 1)
+
+
+def test_the_first_version_of_the_plan_table_still_opens():
+    profile = load_profile(Path(__file__).parents[1] / "samples" / "plan-v1.toml")
+    plan = find_plan(ask(profile.settings, profile.plan))
+    assert (plan.title, plan.split, profile.plan.pairs) == ("ZBV", (3, 2, 2, 1), 40)
+    assert (profile.plan.memory, profile.plan.time_limit) == (2.5, 3)
 
 
 def test_a_profile_that_cannot_be_written_leaves_no_csv(tmp_path):

@@ -15,10 +15,8 @@ from pipetui.schedules.csv_format import write_csv
 from pipetui.settings.costs import Costs
 from pipetui.simulator.engine import simulate
 from pipetui.text import MIB
-from tests.planner.helpers import ENDLESS, assert_sound, brute_force, plan_for, question
+from tests.planner.helpers import CASE_KEYS, ENDLESS, assert_sound, brute_force, plan_for, question
 
-CASE_KEYS = ["processes", "microbatches", "virtual_stages", "memory", "latency"]
-CASE_KEYS += ["forward", "backward_input", "backward_weight"]
 # From the reference cases: the published scheduler takes 347, and the least possible is 305.
 TIGHT = {"processes": 3, "microbatches": 8, "memory": 2, "forward": "10,9,11"}
 TIGHT |= {"backward_input": "10,9,11", "backward_weight": "7,8,9"}

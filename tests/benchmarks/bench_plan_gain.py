@@ -1,0 +1,31 @@
+"""The heavy-head profile's plan against 1F1B with an even split, on real ranks."""
+
+from dataclasses import replace
+
+from pipetui.planner.measuring import measure_model
+from pipetui.planner.proof import BASELINE_JOB, PLAN_JOB, Proof
+from pipetui.planner.question import ask
+from pipetui.planner.search import find_plan
+from pipetui.render.plan_results import costs_line, headline
+from pipetui.runs.launcher import Launcher
+from pipetui.settings.profiles import find_profile, load_profile
+from tests.benchmarks.reporting import report
+
+PAIRS = 60
+
+
+def main(pairs=PAIRS, **changes):
+    profile = load_profile(find_profile("heavy-head"))
+    settings, options = profile.settings.updated(changes), replace(profile.plan, pairs=pairs)
+    with Launcher() as launcher:
+        plan = find_plan(ask(settings, options, measure_model(settings, launcher)))
+        report("the plan", f"{headline(plan)} {costs_line(plan)}")
+        state = Proof(plan).execute(launcher)
+    if not (speedup := state.speedup):
+        raise SystemExit(state.failure)
+    rates = (state.tokens_per_second(job) for job in (PLAN_JOB, BASELINE_JOB))
+    report("tokens/s", "{:,.0f} against even 1F1B's {:,.0f}".format(*rates))
+    report("gradient error", f"{state.verification.gradient_error:.1e}")
+    report("predicted gain", f"{plan.gain:.2f}×")
+    report(f"measured gain, {pairs} pairs", speedup, "interval above 1", speedup.low > 1)
+    report("measured gain", f"{speedup.ratio:.2f}×", "1.2×", speedup.ratio >= 1.2)
