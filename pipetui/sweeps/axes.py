@@ -18,9 +18,8 @@ def read_values(field: Field, text: str) -> tuple[Any, ...]:
     """
     separator = ";" if isinstance(field.kind, ListOf) or ";" in text else ","
     words = [word.strip() for word in text.strip().strip("[]").split(separator) if word.strip()]
-    return parse_axis(
-        field, [None if word.lower() == field.blank.lower() else word for word in words]
-    )
+    blank = "" if field.blank.isdecimal() else field.blank.lower()
+    return parse_axis(field, [None if word.lower() == blank else word for word in words])
 
 
 def value_text(field: Field, value: object) -> str:

@@ -67,7 +67,7 @@ class HistoryTab(BaseTab):
         self.listing = HistoryList()
         self.notice = self.listing.notice
         self.chart = ChartView("Throughput across runs", history_views.NO_RUNS)
-        self.panel = TimelinePanel("This run ended before its first step did.")
+        self.panel = TimelinePanel("Enter replays the selected run here.")
         self._details = Static()
         self._described: list[tuple[str, str]] = []
         self._describing = Latest(self)
@@ -147,6 +147,9 @@ class HistoryTab(BaseTab):
             self._use(lambda history: history.run_state(entry.id), self._replay)
 
     def _replay(self, state: RunState) -> None:
+        if not state.timelines:
+            self.notice.say("This run has no finished step to replay.", "warning")
+            return
         self.add_class("-replay")
         self.panel.clear()
         self.panel.stream(state.timelines)

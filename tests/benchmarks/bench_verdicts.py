@@ -1,0 +1,48 @@
+"""How often verdicts are wrong on real runs, with a fixed 60 pairs a trial.
+
+Each round steps a job, its twin, and the same job with one more microbatch. The last takes about
+10% longer a step; all trials pooled say how much exactly.
+"""
+
+from dataclasses import replace
+from statistics import median
+
+from pipetui.runs.launcher import Launcher
+from pipetui.settings.jobs import make_job
+from pipetui.settings.model import Settings
+from pipetui.sweeps.pairing import measure_paired
+from pipetui.sweeps.speedup import Pair, Verdict, estimate
+from tests.benchmarks.reporting import report
+
+SMALL = Settings(layers=2, heads=2, sequence_length=16, microbatches=8, warmup=1)
+
+
+def step_rates(measurement, scale=1.0):
+    """The job against the longer one, in steps a second."""
+    return [
+        Pair(launch, scale / figures[0].seconds, 1 / figures[2].seconds)
+        for launch, figures in measurement.rounds
+    ]
+
+
+def main(trials=20, pairs=60):
+    jobs = [make_job(SMALL), make_job(SMALL), make_job(replace(SMALL, microbatches=9))]
+    with Launcher() as launcher:
+        measurements = [measure_paired(launcher, jobs, pairs) for _ in range(trials)]
+
+    twins = [measurement.speedup(1) for measurement in measurements]
+    wrong = sum(twin.verdict is not Verdict.INDISTINGUISHABLE for twin in twins)
+    result = f"{wrong} of {trials}, resolving ±{median(twin.resolution for twin in twins):.1%}"
+    report(
+        "A configuration called different from itself", result, "3 of 20", wrong <= 0.15 * trials
+    )
+
+    def found(scale):
+        speedups = (estimate(step_rates(measurement, scale)) for measurement in measurements)
+        return sum(speedup.verdict is Verdict.FASTER for speedup in speedups)
+
+    truth = estimate([pair for each in measurements for pair in step_rates(each)]).ratio
+    report(f"One more microbatch, {truth - 1:.1%} longer, found", f"{found(1)} of {trials}")
+    exact = found(1.1 / truth)
+    what = "The same timings, rescaled to differ by exactly 10%, found"
+    report(what, f"{exact} of {trials}", "16 of 20", exact >= 0.8 * trials)

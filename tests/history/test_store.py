@@ -1,0 +1,187 @@
+import csv
+import io
+import math
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from pipetui.errors import InputError
+from pipetui.history import exporting, keeping
+from pipetui.history.database import HistoryError, history_path
+from pipetui.history.store import STORED_TIMELINES, open_history
+from pipetui.runs.state import Status
+from pipetui.settings.jobs import make_job
+from pipetui.sweeps.stored import load_sweep, stored_profile
+from tests.history.made_up import made_up_step, store_run
+from tests.support import tiny
+
+ROOT = Path(__file__).parents[2]
+
+
+def sql(statement):
+    with closing(sqlite3.connect(history_path(), isolation_level=None)) as connection:
+        return connection.execute(statement).fetchall()
+
+
+def test_reading_creates_nothing(home):
+    with open_history() as history:
+        assert history.entries() == [] and history.count() == 0
+    assert not home.exists()
+
+
+def test_filter_and_sort():
+    with open_history(write=True) as history:
+        slow = store_run(history, 100, schedule="gpipe", heads=4)
+        fast = store_run(history, 300, status=Status.STOPPED)
+        emulated = store_run(history, 200, emulate=2.0, split=(6, 4))
+        empty = store_run(history, steps=0, status=Status.FAILED)
+        history.rename(slow, "  Before 100% of  it ")
+
+        def ids(*arguments, **options):
+            return [entry.id for entry in history.entries(*arguments, **options)]
+
+        assert ids() == [empty, emulated, fast, slow]
+        assert ids(limit=2) == [empty, emulated]
+        assert ids("BEFORE") == ids("gpipe") == ids("heads=4") == ids("%") == [slow]
+        assert ids("1f1b stopped P=2") == [fast]
+        assert ids("emulate=2") == ids("split=6,4") == [emulated]
+        assert ids("schedule=ScheduleGPipe stopped") == ids("';--") == []
+        assert ids(sort="throughput") == [fast, slow, emulated, empty]
+        assert ids(sort="throughput", descending=False) == [slow, fast, emulated, empty]
+        assert history.entry(slow).title == "Before 100% of it"
+        with pytest.raises(InputError, match="Did you mean heads"):
+            ids("haeds=4")
+
+
+def test_deleting_is_all_or_nothing_and_ids_are_not_reused():
+    with open_history(write=True) as history:
+        done, running = store_run(history), store_run(history, status=Status.RUNNING)
+        for others, message in (([running], "still running"), ([10**30], "no entry")):
+            with pytest.raises(InputError, match=message):
+                history.delete([done, *others])
+        assert history.count() == 2
+        history.end(running, Status.FINISHED)
+        history.delete([done, running])
+        assert [sql(f"SELECT * FROM {t}") for t in ("steps", "timelines", "details")] == [[]] * 3
+        assert store_run(history) == 3
+
+
+def test_a_long_run_keeps_every_figure_and_few_timelines(monkeypatch):
+    monkeypatch.setattr(keeping, "PLOTTED_STEPS", 10)
+    with open_history(write=True) as history:
+        state = history.run_state(store_run(history, steps=40))
+        large = history.run_state(store_run(history, steps=4, microbatches=2000))
+    assert len(state.figures) == 40
+    assert [timeline.step for timeline in state.timelines] == [*range(40 - STORED_TIMELINES, 40)]
+    assert len(large.timelines) == 2
+    assert keeping.recent_throughput()[0].steps == [*range(1, 41, 4)]
+
+
+def test_a_loss_of_nan_is_not_a_missing_loss():
+    with open_history(write=True) as history:
+        entry_id = store_run(history, steps=0)
+        for number, loss in enumerate((math.nan, None)):
+            history.add_round(entry_id, {0: made_up_step(make_job(tiny()), number, 1.0, loss)})
+        first, second = history.run_state(entry_id).figures
+    assert math.isnan(first.loss) and second.loss is None
+
+
+def newer(path):
+    sql("PRAGMA user_version = 2")
+
+
+def garbage(path):
+    path.write_bytes(b"not a database\n" * 500)
+
+
+def truncated(path):
+    path.write_bytes(path.read_bytes()[:6000])
+
+
+def foreign(path):
+    path.unlink()
+    sql("CREATE TABLE recipes (name)")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [(newer, "newer pipetui"), (garbage, "damaged"), (truncated, "damaged"), (foreign, "is not a")],
+)
+def test_a_file_that_cannot_be_used_is_explained_and_left_alone(spoil, message):
+    with open_history(write=True) as history:
+        store_run(history)
+    spoil(history_path())
+    before = history_path().read_bytes()
+    for write in (False, True):
+        with pytest.raises(HistoryError, match=message), open_history(write=write) as history:
+            history.entries()
+    assert keeping.recent_throughput() == []
+    assert history_path().read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "UPDATE timelines SET content = x'00ff'",
+        "UPDATE details SET content = '{}'",
+        "UPDATE entries SET settings = '['",
+        "DROP TABLE steps",
+    ],
+)
+def test_damage_inside_the_file_is_explained(change):
+    with open_history(write=True) as history:
+        store_run(history)
+    sql(change)
+    with pytest.raises(HistoryError, match="damaged"), open_history() as history:
+        history.run_state(1)
+
+
+def test_processes_share_a_file_from_its_creation():
+    script = (
+        "import sys\n"
+        "from pipetui.history.store import open_history\n"
+        "from tests.history.made_up import store_run\n"
+        "print(flush=True); sys.stdin.read()\n"
+        "for _ in range(15):\n"
+        "    with open_history(write=True) as history: store_run(history, steps=3)"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": ROOT}
+    writers = [subprocess.Popen([sys.executable, "-c", script], **pipes) for _ in range(3)]
+    for writer in writers:
+        writer.stdout.readline()
+    for writer in writers:
+        writer.stdin.close()
+    assert [writer.wait() for writer in writers] == [0, 0, 0]
+    assert sql("SELECT count(*), count(DISTINCT entry) FROM steps") == [(135, 45)]
+    assert sql("PRAGMA integrity_check") == [("ok",)]
+
+
+def test_version_1_still_opens(home):
+    home.mkdir()
+    with closing(sqlite3.connect(history_path())) as connection:
+        connection.executescript((ROOT / "tests/samples/history-v1.sql").read_text())
+    with open_history() as history:
+        run, sweep = history.run_state(1), load_sweep(history, 2)
+        assert history.entry(1).name == "sample"
+        assert stored_profile(history, 2).axes == {"schedule": ("gpipe", "1f1b")}
+    assert run.summary.steps == 2 and run.verification.passed
+    assert run.typical_timeline.schedule().strings()[1] == ["1F0", "1B0", "1F1", "1B1"]
+    assert [row.label for row in sweep.rows] == ["GPipe", "1F1B"] and sweep.is_complete
+    assert sweep.rows[1].speedup.pairs == 2 and sweep.rows[1].efficiency > 0
+
+
+@pytest.mark.parametrize(
+    "name", ["=1+1", "+cmd|x", "-2", "@SUM(A1)", " =x", "1e5", "3/4", "2024-01-02", "007", "TRUE"]
+)
+def test_a_spreadsheet_gets_users_text_as_text(name):
+    text = exporting.csv_text([{"name": name, "schedule": "1f1b", "figure": -2.5}])
+    assert list(csv.reader(io.StringIO(text)))[1] == [f"'{name}", "1f1b", "-2.5"]
+
+
+def test_markdown_keeps_users_text_in_its_cell():
+    table = exporting.markdown_table([("name", False)], [["a|b\n<i>\x1b"]])
+    assert table.splitlines()[2] == r"| a\|b \<i\>\\x1b |"
