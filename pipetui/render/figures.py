@@ -8,7 +8,7 @@ from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
-from pipetui.render.lanes import IDLE, INTERVAL_MARKS
+from pipetui.render.lanes import IDLE, INTERVAL_MARKS, MIXED
 from pipetui.render.palette import DARK, Palette, block_colour, style
 from pipetui.render.timeline import draw, heading
 from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT
@@ -36,6 +36,8 @@ def legend(stack: Sequence[Timeline], palette: Palette, width: int = 1000) -> Te
     others = {interval.kind for lane in lanes for interval in lane.intervals[-1:]}
     entries += [Text(f"{mark} {kind}") for kind, mark in INTERVAL_MARKS.items() if kind in others]
     entries += [Text(f"{IDLE} idle"), Text.assemble(("▄", palette.memory), " activations held")]
+    if not palette.has_colour and any(len(lane.spans) > 100 for lane in lanes):
+        entries.append(Text(f"{MIXED} several kinds"))
     while len(entries) > 1 and sum(len(entry) + 2 for entry in entries) - 2 > width:
         entries.pop()
     return Text("  ", style=palette.muted).join(entries)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from itertools import compress, pairwise
+from itertools import compress, groupby, pairwise
 from operator import is_not
 from typing import NamedTuple
 
@@ -10,10 +10,11 @@ from rich.segment import Segment
 from rich.style import Style
 
 from pipetui.render.palette import Palette, blend, block_colour, ink_on, style
-from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT
+from pipetui.schedules.actions import KIND_NAMES
 from pipetui.timeline.model import OPTIMIZER, SEND, Lane, Span
 
 IDLE = "·"
+MIXED = "#"
 EDGE = "▏"
 INTERVAL_MARKS = {OPTIMIZER: "▒", SEND: "»"}
 # To the nearest column, and always the same way when exactly between two.
@@ -76,36 +77,44 @@ def _block_looks(palette: Palette, kind: str, shade: int, shades: int) -> tuple[
     return tuple(looks)
 
 
+def label_row(height: int) -> int:
+    return (height - 1) // 2
+
+
 def draw_lane(
-    lane: Lane, axis: Axis, end: float, palette: Palette, emphasis: Emphasis, *, labels: bool
-) -> Cells:
-    """Idle time is dotted up to `end`, on the row that has the labels."""
-    cells = Cells(axis.width, style(palette.faint))
-    if labels:
-        cells.fill(0, axis.clamped(end), IDLE, style(palette.faint))
+    lane: Lane, axis: Axis, end: float, palette: Palette, emphasis: Emphasis, height: int
+) -> list[Cells]:
+    """Rows that look the same are one object. Idle time is dotted up to `end`."""
     first, last = max(0, lane.index_at(axis.start)), lane.index_at(axis.time(axis.width)) + 1
-    mean_cells = (
-        (lane.busy_before[last] - lane.busy_before[first]) / axis.cell / max(1, last - first)
-    )
-    if mean_cells < 0.8 and last - first > axis.width / 2:
-        _draw_density(cells, lane, axis, palette, emphasis)
-        marked = lane.intervals[-1:]
-    else:
-        spans = lane.spans[first:last]
-        if palette.has_colour:
+    busy = lane.busy_before[last] - lane.busy_before[first]
+    mean_cells = busy / axis.cell / max(1, last - first)
+    is_dense = mean_cells < 0.8 and last - first > axis.width / 2
+    mixes = _mixes(lane, axis, emphasis) if is_dense else []
+
+    def draw_row(row: int) -> Cells:
+        cells, labels = Cells(axis.width, style(palette.faint)), row == label_row(height)
+        if labels:
+            cells.fill(0, axis.clamped(end), IDLE, style(palette.faint))
+        if is_dense:
+            _draw_mixes(cells, mixes, palette, row, height)
+        elif palette.has_colour:
             # Digits with nothing between them read as one long number.
-            _draw_blocks(cells, lane, spans, axis, palette, emphasis, labels and mean_cells > 1.3)
+            is_legible = labels and mean_cells > 1.3
+            _draw_blocks(cells, lane, lane.spans[first:last], axis, palette, emphasis, is_legible)
         else:
-            _draw_letters(cells, lane, spans, axis, emphasis, labels)
-        marked = lane.intervals_between(axis.start, axis.time(axis.width))
-    for start, stop, kind in marked:
-        if mark := INTERVAL_MARKS.get(kind):
-            left = axis.clamped(start)
-            colour = palette.muted if left < emphasis.until else palette.faint
-            cells.fill(
-                left, axis.clamped(stop), mark if labels or kind != SEND else " ", style(colour)
-            )
-    return cells
+            _draw_letters(cells, lane, lane.spans[first:last], axis, emphasis, labels)
+        visible = lane.intervals_between(axis.start, axis.time(axis.width))
+        for start, stop, kind in visible[-1:] if is_dense else visible:
+            if kind in INTERVAL_MARKS and (labels or kind != SEND):
+                left = axis.clamped(start)
+                look = style(palette.muted if left < emphasis.until else palette.faint)
+                cells.fill(left, axis.clamped(stop), INTERVAL_MARKS[kind], look)
+        return cells
+
+    if is_dense or height == 1:
+        return [draw_row(row) for row in range(height)]
+    plain = draw_row(height - 1)
+    return [draw_row(row) if row == label_row(height) else plain for row in range(height)]
 
 
 def _placed(spans: Sequence[Span], axis: Axis) -> Iterator[tuple[Span, int, int]]:
@@ -161,38 +170,48 @@ def _draw_blocks(
             styles[until:right] = [look[tint + 1]] * (right - until)
 
 
-def _draw_density(
-    cells: Cells, lane: Lane, axis: Axis, palette: Palette, emphasis: Emphasis
-) -> None:
-    """Where a cell holds several actions, show the mix: forwards above, backwards below."""
-    spans, busy, forwards = lane.spans, lane.busy_before, lane.forwards_before
-    backward = BACKWARD if any(kind == BACKWARD for _, kind in lane.tally) else INPUT
-    top, bottom = block_colour(FORWARD), block_colour(backward)
-    looks = {}
-    for faded in (False, True):
-        upper, lower = (palette.faded(top), palette.faded(bottom)) if faded else (top, bottom)
-        looks[faded] = style(upper, upper), style(lower, lower), style(upper, lower)
-    chars = "  ▀"
-    if not palette.has_colour:
-        chars, looks = f"{FORWARD}{backward}#", dict.fromkeys(looks, (style(),) * 3)
+_Mix = tuple[str, bool] | None
+
+
+def _mixes(lane: Lane, axis: Axis, emphasis: Emphasis) -> list[_Mix]:
+    """For each busy column, the kinds of action around it, and whether it is faded."""
+    spans, busy, kinds, (until, lit) = lane.spans, lane.busy_before, lane.kinds, emphasis
+    present = [kind for kind in KIND_NAMES if any(kind == known for _, known in lane.tally)]
 
     def busy_until(time: float) -> tuple[int, float]:
         index = lane.index_at(time)
         return index, busy[index + 1] - max(0.0, spans[index].end - time) if index >= 0 else 0.0
 
+    mixes: list[_Mix] = []
     before, busy_before = busy_until(axis.start)
     for column in range(axis.width):
         after, busy_after = busy_until(axis.time(column + 1))
-        if busy_after - busy_before >= 0.4 * axis.cell:
-            first = max(before, 0)
-            count = forwards[after + 1] - forwards[first]
-            mix = 0 if count == after + 1 - first else 2 if count else 1
-            lit = emphasis.lit
-            faded = column >= emphasis.until or bool(
-                lit and not any(map(lit, spans[first : after + 1]))
-            )
-            cells.chars[column], cells.styles[column] = chars[mix], looks[faded][mix]
+        if busy_after - busy_before < 0.4 * axis.cell:
+            mixes.append(None)
+        else:
+            # A few neighbours count too, or a steady pattern would flicker from cell to cell.
+            around = kinds[max(0, min(before, after - 2)) : after + 3]
+            own = spans[max(0, before) : after + 1] if lit else ()
+            faded = column >= until or bool(lit and not any(map(lit, own)))
+            mixes.append(("".join([kind for kind in present if kind in around]), faded))
         before, busy_before = after, busy_after
+    return mixes
+
+
+def _draw_mixes(cells: Cells, mixes: list[_Mix], palette: Palette, row: int, height: int) -> None:
+    """Where a cell holds several actions, each kind among them gets a band of the lane."""
+    left = 0
+    for mix, run in groupby(mixes):
+        right = left + len(list(run))
+        if mix and palette.has_colour:
+            kinds, faded = mix
+            halves = (kinds[half * len(kinds) // (2 * height)] for half in (2 * row, 2 * row + 1))
+            upper, lower = (_block_looks(palette, kind, 0, 1)[faded].bgcolor for kind in halves)
+            assert upper and lower
+            cells.fill(left, right, " " if upper == lower else "▀", style(upper.name, lower.name))
+        elif mix:
+            cells.fill(left, right, mix[0] if len(mix[0]) == 1 else MIXED, style())
+        left = right
 
 
 def memory_levels(lane: Lane, levels: list[int], axis: Axis, end: float) -> list[int]:

@@ -8,7 +8,15 @@ from typing import NamedTuple
 from rich.cells import set_cell_size
 from rich.segment import Segment
 
-from pipetui.render.lanes import Axis, Cells, Emphasis, draw_bars, draw_lane, memory_levels
+from pipetui.render.lanes import (
+    Axis,
+    Cells,
+    Emphasis,
+    draw_bars,
+    draw_lane,
+    label_row,
+    memory_levels,
+)
 from pipetui.render.palette import Palette, style
 from pipetui.render.scales import round_ticks
 from pipetui.schedules.catalog import title_of
@@ -189,31 +197,36 @@ class _Painter:
         is_chosen = self._cursor is not None and part.row == self._scene.row
         name = f"rank {part.rank}" if self._is_roomy else str(part.rank)
         busy = metrics.busy_share(self._scene.earlier or timeline, part.rank)
-        labelled = self._framed(
-            f"▸{name}" if is_chosen else name,
-            self._blocks(part, labels=True),
-            f"busy {busy:.0%}",
-            is_chosen,
-        )
-        if height == 1:
-            return [labelled]
-        plain = self._framed("", self._blocks(part, labels=False), "")
-        return [labelled if row == (height - 1) // 2 else plain for row in range(height)]
+        gutters = f"▸{name}" if is_chosen else name, f"busy {busy:.0%}"
+        return [
+            self._framed(gutters[0], blocks, gutters[1], is_chosen)
+            if row == label_row(height)
+            else self._framed("", blocks, "")
+            for row, blocks in enumerate(self._blocks(part))
+        ]
 
-    def _blocks(self, part: _Part, *, labels: bool) -> Line:
+    def _blocks(self, part: _Part) -> list[Line]:
         timeline, axis, palette = self._scene.stack[part.place], self.axis, self._palette
-        end = timeline.makespan if timeline.now is None else timeline.now
+        end, height = (
+            timeline.makespan if timeline.now is None else timeline.now,
+            self._spacing.block,
+        )
         emphasis = self._emphasis(part.place)
-        cells = draw_lane(timeline.lanes[part.rank], axis, end, palette, emphasis, labels=labels)
+        rows = draw_lane(timeline.lanes[part.rank], axis, end, palette, emphasis, height)
         if (earlier := self._scene.earlier) and palette.has_colour:
             lane = earlier.lanes[part.rank]
-            faded = draw_lane(lane, axis, earlier.makespan, palette, Emphasis(0), labels=labels)
-            cells.splice(faded, axis.clamped(timeline.extent))
+            faded = draw_lane(lane, axis, earlier.makespan, palette, Emphasis(0), height)
+            for cells, old in zip(rows, faded, strict=True):
+                cells.splice(old, axis.clamped(timeline.extent))
         if (column := self._cursor) is not None and 0 <= column < axis.width:
-            under = cells.styles[column].bgcolor
-            if not cells.chars[column].isalnum():
-                cells.fill(column, column + 1, _CURSOR, style(palette.text, under and under.name))
-        return cells.segments()
+            for cells in rows:
+                under = cells.styles[column].bgcolor
+                if not cells.chars[column].isalnum():
+                    cells.fill(
+                        column, column + 1, _CURSOR, style(palette.text, under and under.name)
+                    )
+        segments = {cells: cells.segments() for cells in set(rows)}
+        return [segments[cells] for cells in rows]
 
     def _memory(self, part: _Part) -> list[Line]:
         """A part with no row stands for all of its timeline's ranks together."""

@@ -49,7 +49,7 @@ def hand_offs(timeline: Timeline) -> int:
 def build_indexes(timeline: Timeline) -> None:
     """Do now what drawing would do on first use, which a large timeline's first frame would feel."""
     for lane in timeline.lanes:
-        _ = lane.starts, lane.busy_before, lane.forwards_before, lane.peak_count, lane.stages
+        _ = lane.starts, lane.busy_before, lane.peak_count, lane.stages
 
 
 def report(timeline: Timeline, *, spans: bool = False) -> dict[str, Any]:

@@ -2,15 +2,15 @@
 
 from bisect import bisect_right
 from collections import Counter
-from operator import attrgetter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
+from operator import attrgetter
 from typing import NamedTuple
 
 from pipetui import text
-from pipetui.schedules.actions import FORWARD, Action, Overlap, Slot
+from pipetui.schedules.actions import Action, Overlap, Slot
 from pipetui.schedules.schedule import Schedule, held_counts
 
 PREDICTED = "predicted"
@@ -81,7 +81,7 @@ class Lane:
 
     @cached_property
     def held_counts(self) -> list[int]:
-        return list(held_counts(span.kind for span in self.spans))
+        return list(held_counts(self.kinds))
 
     @cached_property
     def peak_count(self) -> int:
@@ -97,8 +97,8 @@ class Lane:
         return [0.0, *accumulate([span.end - span.start for span in self.spans])]
 
     @cached_property
-    def forwards_before(self) -> list[int]:
-        return [0, *accumulate([span.kind == FORWARD for span in self.spans])]
+    def kinds(self) -> str:
+        return "".join([span.kind for span in self.spans])
 
     def index_at(self, time: float) -> int:
         """The last span that has started by then, or -1."""

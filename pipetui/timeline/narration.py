@@ -13,14 +13,12 @@ def phase_at(timeline: Timeline, time: float) -> str:
     """Fill lasts until the first backward starts, and drain begins when the last forward ends."""
     if time >= timeline.makespan:
         return "optimizer" if time < timeline.extent else "done"
-    lanes = [lane.spans for lane in timeline.lanes]
-    first_backwards = (next((s for s in spans if s.kind != FORWARD), None) for spans in lanes)
-    if not any(span and span.start <= time for span in first_backwards):
+    started = [(lane, lane.index_at(time) + 1) for lane in timeline.lanes]
+    if all(lane.kinds.count(FORWARD, 0, count) == count for lane, count in started):
         return "fill"
-    last_forwards = (
-        next((s for s in reversed(spans) if s.kind == FORWARD), None) for spans in lanes
-    )
-    return "steady" if any(span and time < span.end for span in last_forwards) else "drain"
+    last_forwards = ((lane, lane.kinds.rfind(FORWARD)) for lane in timeline.lanes)
+    is_steady = any(index >= 0 and time < lane.spans[index].end for lane, index in last_forwards)
+    return "steady" if is_steady else "drain"
 
 
 def narrate(timeline: Timeline, time: float) -> str:

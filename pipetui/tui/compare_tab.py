@@ -39,8 +39,6 @@ _FIELDS = (
 class CompareTab(BaseTab):
     DEFAULT_CSS = """
     CompareTab SelectionList.panel { height: auto; max-height: 45%; padding: 0 1; }
-    CompareTab SelectionList > .selection-list--button,
-    CompareTab SelectionList > .selection-list--button-highlighted { color: $panel; }
     CompareTab #table { height: auto; max-height: 35%; padding: 0 1; }
     CompareTab #plots { display: none; grid-size: 2; height: 1fr; }
     CompareTab #hand-off { column-span: 2; }

@@ -10,6 +10,7 @@ from pipetui.render.timeline import draw
 from pipetui.schedules.catalog import FAMILIES, build
 from pipetui.settings.costs import Costs
 from pipetui.simulator.engine import simulate
+from pipetui.timeline.metrics import build_indexes
 from pipetui.timeline.model import Lane
 from pipetui.timeline.playback import Playback, Scene
 
@@ -66,6 +67,7 @@ def test_drawing_reads_no_more_of_a_longer_schedule(window):
         timeline = replace(
             timeline, lanes=tuple(Lane(CountingSpans(x.spans)) for x in timeline.lanes)
         )
+        build_indexes(timeline)
         CountingSpans.reads = 0
         draw(Scene((timeline,), window), DARK, 100, 10)
         reads.append(CountingSpans.reads)
