@@ -3,12 +3,14 @@
 from rich.console import Console
 from rich.text import Text
 
+from pipetui.render.lanes import Axis, is_crowded
 from pipetui.render.palette import Palette
 from pipetui.text import printable
 from pipetui.timeline.dependencies import gap_at
 from pipetui.timeline.narration import describe, narrate, phase_at
 from pipetui.timeline.playback import Playback
 
+_CROWDED = "Each cell holds several actions, drawn as a band for each kind: + zooms in."
 _RESTING_KEYS = (
     ("←→↑↓", "cursor: why idle?"),
     ("c", "critical path"),
@@ -42,7 +44,7 @@ def caption_height(playback: Playback, width: int, height: int) -> int:
 
 
 def caption(
-    playback: Playback, palette: Palette, console: Console, width: int, rows: int
+    playback: Playback, palette: Palette, console: Console, axis: Axis, width: int, rows: int
 ) -> list[Text]:
     """Up to `rows` lines. What is under the cursor matters most, so narration goes first."""
     if rows < 1:
@@ -51,6 +53,8 @@ def caption(
     scene, time = playback.scene, playback.cursor
     if scene.critical:
         first = Text("Critical path: a delay in any lit action makes the whole step longer.")
+    elif time is None and not timeline.notes and is_crowded(timeline.lanes[rank], axis):
+        first = Text.assemble((_CROWDED, palette.muted))
     elif time is None:
         first = Text.assemble((printable(" ".join(timeline.notes)), palette.warning))
     else:

@@ -81,14 +81,25 @@ def label_row(height: int) -> int:
     return (height - 1) // 2
 
 
+def _in_view(lane: Lane, axis: Axis) -> tuple[int, int, float]:
+    """The range of spans in view, and their mean width in cells."""
+    first, last = max(0, lane.index_at(axis.start)), lane.index_at(axis.time(axis.width)) + 1
+    busy = lane.busy_before[last] - lane.busy_before[first]
+    return first, last, busy / axis.cell / max(1, last - first)
+
+
+def is_crowded(lane: Lane, axis: Axis) -> bool:
+    """Whether there are too many actions in view to draw each."""
+    first, last, mean_cells = _in_view(lane, axis)
+    return mean_cells < 0.8 and last - first > axis.width / 2
+
+
 def draw_lane(
     lane: Lane, axis: Axis, end: float, palette: Palette, emphasis: Emphasis, height: int
 ) -> list[Cells]:
     """Rows that look the same are one object. Idle time is dotted up to `end`."""
-    first, last = max(0, lane.index_at(axis.start)), lane.index_at(axis.time(axis.width)) + 1
-    busy = lane.busy_before[last] - lane.busy_before[first]
-    mean_cells = busy / axis.cell / max(1, last - first)
-    is_dense = mean_cells < 0.8 and last - first > axis.width / 2
+    first, last, mean_cells = _in_view(lane, axis)
+    is_dense = is_crowded(lane, axis)
     mixes = _mixes(lane, axis, emphasis) if is_dense else []
 
     def draw_row(row: int) -> Cells:

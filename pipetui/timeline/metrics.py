@@ -47,7 +47,7 @@ def hand_offs(timeline: Timeline) -> int:
 
 
 def build_indexes(timeline: Timeline) -> None:
-    """Do now what drawing would do on first use, which a large timeline's first frame would feel."""
+    """Do now what drawing would do on first use, so that the first frame is quick."""
     for lane in timeline.lanes:
         _ = lane.starts, lane.busy_before, lane.peak_count, lane.stages
 

@@ -37,12 +37,14 @@ _FRAME_SECONDS = 1 / 24
 # When the ranks have every core, each frame is paid for out of the throughput on show.
 _SHARED_CORE_FRAME_SECONDS = 1 / 10
 _CHART_SECONDS = 1.0
+_MANY_RANKS = 12
 
 
 class RunTab(BaseTab):
     DEFAULT_CSS = """
     RunTab ChartView { height: 30%; min-height: 9; max-height: 16; }
-    Screen.-short RunTab ChartView { display: none; }
+    Screen.-short RunTab ChartView, RunTab.-many-ranks ChartView { display: none; }
+    RunTab.-many-ranks.-plot ChartView { display: block; }
     Screen.-short RunTab.-plot ChartView { display: block; height: 1fr; max-height: 100%; }
     Screen.-short RunTab.-plot TimelinePanel { height: 3; }
     """
@@ -53,7 +55,7 @@ class RunTab(BaseTab):
             "vs predicted",
             tooltip="Stack the last run on its prediction, and see where its time went",
         ),
-        Binding("t", "plot", "Throughput", tooltip="On a short screen, swap timeline and plot"),
+        Binding("t", "plot", "Throughput", tooltip="Show the plot when the lanes have its room"),
         Binding(
             "e", "edit", "Edit the schedule", show=False, tooltip="As a CSV, with its timeline"
         ),
@@ -147,6 +149,9 @@ class RunTab(BaseTab):
             self.notice.say(str(shown.problem).split("\n")[:3], "error")
         if not self.is_busy:
             self._is_stacked = False
+            if timeline and self.has_class("-many-ranks") != (timeline.processes > _MANY_RANKS):
+                self.toggle_class("-many-ranks")
+                self.refresh_bindings()
             self.panel.clear("The predicted timeline returns when the settings work.")
             self.panel.show([timeline] if timeline else [])
             self.figures.show(timeline_figures(timeline) if timeline else [])
@@ -242,7 +247,7 @@ class RunTab(BaseTab):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "against_prediction":
             return self._finished_run is not None
-        return action != "plot" or self.app.size.height < 30
+        return action != "plot" or self.screen.has_class("-short") or self.has_class("-many-ranks")
 
     def action_against_prediction(self) -> None:
         if not (state := self._finished_run):

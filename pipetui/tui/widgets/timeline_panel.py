@@ -131,7 +131,9 @@ class TimelinePanel(Widget, can_focus=True):
         room = height - caption_rows
         self._picture = draw(self.playback.scene, palette, width, room, self._top, self._titles)
         self._top = self._picture.top
-        words_below = caption(self.playback, palette, console, width, caption_rows)
+        words_below = caption(
+            self.playback, palette, console, self._picture.axis, width, caption_rows
+        )
         above: list[list[Segment]] = [[]] * ((room - len(self._picture.lines)) // 2)
         self._picture.rows[:0] = [None] * len(above)
         below: list[list[Segment]] = [[]] * (room - len(self._picture.lines) - len(above))
