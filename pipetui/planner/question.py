@@ -7,12 +7,13 @@ from pathlib import Path
 from pipetui.errors import SettingError
 from pipetui.planner.problem import LOOPED, STRAIGHT, V_SHAPED, Problem, place, shape_of
 from pipetui.planner.workload import Split, Workload, from_layer_costs
+from pipetui.schedules import catalog
 from pipetui.schedules.csv_format import load_csv
 from pipetui.schedules.schedule import MAX_ACTIONS, Schedule
 from pipetui.settings.kinds import is_schedule_file
 from pipetui.settings.model import Settings
 from pipetui.settings.plan_options import MODEL, ByteLimit, PlanOptions
-from pipetui.text import MIB, counted, number
+from pipetui.text import MIB, counted, listed, number
 
 VIRTUAL_STAGES = (1, 2, 3, 4)
 MAX_UNITS = 10_000
@@ -113,6 +114,26 @@ def describe_placement(placement: Placement) -> str:
     if shape == LOOPED:
         return f"looped v = {len(placement) // (max(placement) + 1)}"
     return describe_shape(shape)
+
+
+def describe_scope(question: Question) -> str:
+    """Completes "optimal among ..."."""
+    fitting = " that fit" * (question.options.memory is not None)
+    if pinned := question.options.schedule:
+        name = catalog.title_of(pinned)
+        family = catalog.FAMILIES.get(pinned)
+        if family and family.any_virtual_stages and not question.pinned_stages:
+            name += " at v = 1 to 4"
+        if question.searches_split:
+            return f"all splits of {name}{fitting}"
+        return f"the pinned schedule alone, {name}"
+    placements = question.placements()
+    names = [describe_placement(placement) for placement in placements]
+    if len(loops := [name for name in names if name.startswith("looped")]) > 1:
+        span = f"looped (v = {loops[0].split()[-1]} to {loops[-1].split()[-1]})"
+        names = list(dict.fromkeys(span if name in loops else name for name in names))
+    where = f"{listed(names, 'and')} placements" if placements[1:] else f"the {names[0]} placement"
+    return f"all orders{' and splits' * question.searches_split}{fitting} on {where}"
 
 
 def needs_calibration(options: PlanOptions) -> bool:

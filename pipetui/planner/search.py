@@ -4,7 +4,9 @@ import math
 import time
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from importlib.util import find_spec
 from typing import NamedTuple
 
@@ -12,14 +14,14 @@ from pipetui.errors import SettingError
 from pipetui.planner import ranking
 from pipetui.planner.layouts import Layout, lay_out
 from pipetui.planner.plan import TOLERANCE, Finder, Plan, SolverUse, baseline_of
-from pipetui.planner.question import Placement, Question, describe_placement
+from pipetui.planner.problem import Problem
+from pipetui.planner.question import Placement, Question, describe_scope
 from pipetui.planner.ranking import Candidate, Entrant
 from pipetui.planner.splitting import SplitSearch, bound_over_splits
+from pipetui.planner.tidying import tidier_orders
 from pipetui.planner.timing import Timer
 from pipetui.planner.workload import Split
-from pipetui.schedules import catalog
 from pipetui.schedules.schedule import Schedule
-from pipetui.text import listed
 
 # Budgets count tasks handled, not seconds, so that a loaded machine gets the same answer.
 HEURISTIC_WORK = 700_000
@@ -45,12 +47,22 @@ class Phase(StrEnum):
     DONE = "done"
 
 
+@dataclass(frozen=True)
+class _Searched:
+    problem: Problem
+    tasks: list[int]
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        return self.problem.schedule_of(self.tasks)
+
+
 class _Answer(NamedTuple):
     makespan: float
     found_by: Finder
     placement: Placement
     split: Split | None
-    order: Schedule | tuple[Layout, list[int]]
+    order: Schedule | _Searched
 
 
 class Search:
@@ -96,14 +108,13 @@ class Search:
             if self._solver is not SolverUse.NOT_INSTALLED:
                 yield from self._rank_the_rest()
                 yield from self._use_time()
+            yield from self._tidy()
         self.phase = Phase.DONE
 
     def plan(self) -> Plan | None:
         if (best := self._best) is None:
             return None
-        if not isinstance(schedule := best.order, Schedule):
-            schedule = schedule[0].problem.schedule_of(schedule[1])
-            self._best = best._replace(order=schedule)
+        schedule = best.order if isinstance(best.order, Schedule) else best.order.schedule
         is_best_here = any(
             (layout.problem.placement, layout.split) == (best.placement, best.split)
             and not self._can_win(layout.bound)
@@ -118,7 +129,7 @@ class Search:
             best.makespan,
             best.found_by,
             self.lower_bound,
-            _scope(self.question),
+            describe_scope(self.question),
             is_best_here,
             tuple(self._ranked()),
             self._baseline,
@@ -222,7 +233,7 @@ class Search:
 
     def _consider(self, layout: Layout, found_by: Finder) -> None:
         if self._can_win(layout.makespan):
-            placement, order = layout.problem.placement, (layout, layout.tasks)
+            placement, order = layout.problem.placement, _Searched(layout.problem, layout.tasks)
             self._best = _Answer(layout.makespan, found_by, placement, layout.split, order)
 
     def _turn(self) -> int:
@@ -259,6 +270,16 @@ class Search:
             layout.offer(tasks)
             self._layouts.append(layout)
             self._consider(layout, Finder.HEURISTIC)
+
+    def _tidy(self) -> Iterator[None]:
+        if (best := self._best) and isinstance(order := best.order, _Searched):
+            for tasks in tidier_orders(order.problem, order.tasks, best.makespan):
+                if tasks is not order.tasks:
+                    order = _Searched(order.problem, tasks)
+                    self._best = best._replace(
+                        makespan=order.problem.makespan_of(tasks), order=order
+                    )
+                yield
 
     def _use_time(self) -> Iterator[None]:
         if not self._open():
@@ -339,23 +360,3 @@ def _has_solver() -> bool:
         return find_spec("ortools") is not None
     except (ImportError, ValueError):
         return False
-
-
-def _scope(question: Question) -> str:
-    """Completes "optimal among ..."."""
-    fitting = " that fit" * (question.options.memory is not None)
-    if pinned := question.options.schedule:
-        name = catalog.title_of(pinned)
-        family = catalog.FAMILIES.get(pinned)
-        if family and family.any_virtual_stages and not question.pinned_stages:
-            name += " at v = 1 to 4"
-        if question.searches_split:
-            return f"all splits of {name}{fitting}"
-        return f"the pinned schedule alone, {name}"
-    placements = question.placements()
-    names = [describe_placement(placement) for placement in placements]
-    if len(loops := [name for name in names if name.startswith("looped")]) > 1:
-        span = f"looped (v = {loops[0].split()[-1]} to {loops[-1].split()[-1]})"
-        names = list(dict.fromkeys(span if name in loops else name for name in names))
-    where = f"{listed(names, 'and')} placements" if placements[1:] else f"the {names[0]} placement"
-    return f"all orders{' and splits' * question.searches_split}{fitting} on {where}"

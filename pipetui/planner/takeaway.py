@@ -91,9 +91,10 @@ def usage(plan: Plan, csv: Path) -> str:
         LOOPED: f"range(rank, {stages}, {processes})",
         V_SHAPED: f"[rank, {stages - 1} - rank]",
     }.get(shape, f"{held}[rank]")
-    cut = f", cut into units as {to_text(plan.split)}" if plan.split else ""
+    cut = [f"# The stages hold {to_text(plan.split)} of its units."] if plan.split else []
     lines = [
-        f"# In torch, on {processes} ranks. parts[i] is stage i of your model{cut}.",
+        f"# In torch, on {processes} ranks. parts[i] is stage i of your model.",
+        *cut,
         "from torch.distributed.pipelining import PipelineStage",
         "from torch.distributed.pipelining.schedules import _PipelineScheduleRuntime",
         f"stages = [PipelineStage(parts[i], i, {stages}, device) for i in {indexes}]",

@@ -135,10 +135,9 @@ def _peak(candidate: Candidate) -> float | None:
 
 def tradeoff_chart(plan: Plan, chosen: Candidate | None = None) -> Chart:
     """Step time against peak memory. `chosen` is picked out by name."""
-    scale = 1e3 if plan.costs.in_seconds else 1
 
     def points(candidates: Sequence[Candidate]) -> list[tuple[float, float | None]]:
-        return [(_peak(c) or 0, c.makespan * scale) for c in candidates if c.makespan is not None]
+        return [(_peak(c) or 0, c.makespan) for c in candidates if c.makespan is not None]
 
     peak = max(plan.peak_bytes) / MIB if plan.peak_bytes else plan.peak_microbatches
     fitting = [candidate for candidate in plan.candidates if not candidate.reason]
@@ -146,7 +145,7 @@ def tradeoff_chart(plan: Plan, chosen: Candidate | None = None) -> Chart:
     series = [
         Series("ruled out", points(ruled_out), "points", colour=7, is_muted=True),
         Series("built-in", points(fitting), "points", colour=0),
-        Series("plan", [(peak, plan.makespan * scale)], "points", colour=2),
+        Series("plan", [(peak, plan.makespan)], "points", colour=2),
     ]
     if chosen:
         series.append(Series(chosen.title, points([chosen]), "points", colour=1))
@@ -160,7 +159,7 @@ def tradeoff_chart(plan: Plan, chosen: Candidate | None = None) -> Chart:
         series,
         x_label="MiB" if plan.peak_bytes else "microbatches",
         x_range=(0, most * 1.04),
-        y_format=lambda value: short_number(value) + " ms" * plan.costs.in_seconds,
+        y_format=seconds if plan.costs.in_seconds else short_number,
         from_zero=False,
         marks=[(limit, "limit")] if limit is not None and limit <= most else [],
         empty=NO_CHART,

@@ -99,6 +99,13 @@ def test_a_searched_order_runs_where_no_built_in_fits():
     assert (plan.makespan, plan.found_by, plan.placement) == (305, "heuristic", (0, 1, 2))
 
 
+def test_backwards_stay_whole_where_splitting_them_gains_nothing():
+    halves = {"backward_input": "0,14", "backward_weight": "23,10"}
+    plan = plan_for(forward="14,11", backward="23,19", latency=2, **halves)
+    assert (plan.found_by, plan.makespan) == ("heuristic", 8 * (14 + 23))
+    assert {action.kind for row in plan.schedule.order for action in row} == {"F", "B"}
+
+
 def test_optimal_is_said_only_once_the_solver_has_closed_the_gap():
     pytest.importorskip("ortools")
     unproven, proven = plan_for(**NEEDS_PROOF), plan_for(time_limit=200, **NEEDS_PROOF)
