@@ -88,7 +88,7 @@ def sweep_chart(
     rows = [row for row in state.rows if row.source == source and not row.failure]
     metric, is_speedup = METRICS[view.metric], view.metric == "speedup"
     names = [name for name in state.grid.varying if len(_values(rows, name)) > 1]
-    title = f"Speedup over {baseline_title(state)}, 95% intervals" if is_speedup else metric.title
+    title = f"Speedup over {baseline_title(state)}" if is_speedup else metric.title
     if view.against == "schedule":
         # Only colour tells bars apart.
         as_bars = has_colour and not is_speedup
@@ -107,7 +107,7 @@ def sweep_chart(
         levels=[1.0] if is_speedup else [],
         empty=_WAITING if not state.is_complete else "This sweep has nothing to show here.",
     )
-    return f"{title} · {source}", chart
+    return f"{title}{', 95% intervals' * is_speedup} · {source}", chart
 
 
 def _values(rows: Sequence[Row], name: str) -> list[Any]:

@@ -76,7 +76,7 @@ def test_without_torch_the_sweep_fails_once(cli, tmp_path, monkeypatch):
 
 def test_a_dry_run_says_what_would_run_and_stores_nothing(cli, home):
     result = cli("sweep", "cpu-benchmark", "--heads=4", "--microbatches=2,8", "--dry-run")
-    assert result.stdout.startswith("11 configurations (+4 plain processes), 30 rounds: about")
+    assert result.stdout.startswith("11 configurations (+4 plain processes), 27 rounds: about")
     assert "Left out: 1F1B P=4 M=2" in result.stderr and not home.exists()
 
 

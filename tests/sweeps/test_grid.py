@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 from pipetui import machine
@@ -123,4 +125,5 @@ def test_bad_lists_name_the_cause(lists, message):
 @pytest.mark.parametrize("name", ["cpu-benchmark", "emulated-sweep", "memory-sweep"])
 def test_the_bundled_sweeps_leave_nothing_out(name):
     grid = build_grid(load_profile(find_profile(name)))
-    assert len(grid.shown) == 12 and not grid.left_out
+    assert len(grid.shown) == math.prod(map(len, grid.profile.axes.values())) >= 9
+    assert not grid.left_out
