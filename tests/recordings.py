@@ -3,9 +3,15 @@
 import json
 import os
 
+from rich.console import Console
+
+from pipetui.render.captions import caption
+from pipetui.render.figures import PrintedTimeline
+from pipetui.render.palette import DARK
 from pipetui.schedules import catalog
 from pipetui.settings.costs import Costs
 from pipetui.simulator.engine import simulate
+from pipetui.timeline.playback import Playback
 
 EPOCH = 1_800_000_000.0
 LATENCY = 0.001
@@ -103,3 +109,15 @@ def early_receives(spans):
         ends = [spans[key][1] for sender in senders if (key := f"{sender}{microbatch}") in spans]
         early += [name] * any(start < end for end in ends)
     return early
+
+
+def look_at(timeline):
+    """What the screen does with a step, none of which may raise."""
+    console, playback = Console(width=80), Playback()
+    console.render_lines(PrintedTimeline(timeline))
+    playback.show([timeline])
+    playback.toggle_critical_path()
+    for row in range(timeline.processes):
+        playback.point_at(row, timeline.makespan * 0.4)
+        playback.jump_to_blocker()
+        caption(playback, DARK, console, 80, 3)

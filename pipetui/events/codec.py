@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Callable
+from json.encoder import encode_basestring_ascii as _in_quotes
 from typing import Any
 
 from pipetui.errors import InputError
@@ -55,9 +56,9 @@ _CHECKS: dict[object, Callable[[Any], bool]] = {
 def encode(record: Record) -> str:
     # These three are written around every action, where the general way would cost too much.
     if type(record) is ActionBegan:
-        return f'{{"type":"begin","action":{_to_json(record.action)},"time":{record.time}}}\n'
+        return f'{{"type":"begin","action":{_in_quotes(record.action)},"time":{record.time}}}\n'
     if type(record) is ActionEnded:
-        action, held = _to_json(record.action), "null" if record.held is None else record.held
+        action, held = _in_quotes(record.action), "null" if record.held is None else record.held
         return f'{{"type":"end","action":{action},"time":{record.time},"held":{held}}}\n'
     if type(record) is Waited:
         return f'{{"type":"wait","start":{record.start},"end":{record.end}}}\n'

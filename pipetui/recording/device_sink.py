@@ -11,7 +11,7 @@ import torch
 
 from pipetui.events.codec import encode
 from pipetui.events.records import Record, StepBegan, StepEnded
-from pipetui.recording.sink import Clock, LineSink, Sink, Write
+from pipetui.recording.sink import Clock, LineSink, PacedSink, Sink, Write
 
 _POLL_SECONDS = 0.05
 _TIME_FIELDS = ("time", "start", "end")
@@ -27,9 +27,11 @@ class Event(Protocol):
     def elapsed_time(self, end_event: Any) -> float: ...
 
 
-def sink_for(device: torch.device, write: Write, clock: Clock = time.monotonic) -> Sink:
+def sink_for(
+    device: torch.device, write: Write, clock: Clock = time.monotonic, *, paced: bool = False
+) -> Sink:
     if device.type != "cuda":
-        return LineSink(write, clock)
+        return (PacedSink if paced else LineSink)(write, clock)
 
     def mark() -> Event:
         event = torch.cuda.Event(enable_timing=True)

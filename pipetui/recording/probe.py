@@ -1,5 +1,6 @@
 """Hooks that make one rank's schedule report each action as it runs."""
 
+import re
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -21,6 +22,8 @@ from pipetui.recording.sink import Sink
 from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT
 
 Method = Callable[..., Any]
+# gloo opens its messages with the place in its own source that raised them.
+_SOURCE_LINE = re.compile(r"^\[\S+:[0-9]+\] ")
 
 
 @contextmanager
@@ -45,7 +48,7 @@ def cause_of(error: BaseException) -> str:
     error = seen[-1]
     if isinstance(error, torch_private.UnsupportedTorchError | InputError):
         return str(error)
-    first_line = str(error).strip().partition("\n")[0][:300]
+    first_line = _SOURCE_LINE.sub("", str(error).strip()).partition("\n")[0][:300]
     return f"{type(error).__name__}: {first_line}" if first_line else type(error).__name__
 
 

@@ -73,7 +73,7 @@ class _Recorder:
         self._stage = torch_private.stages_of(schedule)[0]
         device = torch.device(self._stage.device)
         with ExitStack() as undo:
-            self._sink = sink_for(device, lambda lines: self._writer.write(lines), steady_unix_time)
+            self._sink = sink_for(device, self._write, steady_unix_time, paced=True)
             undo.callback(self._sink.close)
             self._probe = Probe(schedule, self._sink, measure_memory=memory, keep_losses=True)
             group = dist.get_process_group_ranks(self._stage.group or dist.group.WORLD)
@@ -93,6 +93,9 @@ class _Recorder:
         self._writer, self._progress = RankWriter(path), _progress[path]
         if is_new:
             self._writer.write(encode(header).encode())
+
+    def _write(self, lines: bytes) -> None:
+        self._writer.write(lines)
 
     def timed(self, run_step: Method) -> Method:
         def hook(*args: Any, **kwargs: Any) -> Any:

@@ -5,6 +5,7 @@ import gzip
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +56,8 @@ class TraceFile:
 
     def events(self, on_position: Callable[[int], None]) -> Iterator[dict[str, Any]]:
         with self._open(on_position) as source:
-            for event in ijson.items(source, self._prefix, use_float=True, buf_size=_CHUNK_BYTES):
+            # Fractions come as Decimal: ijson's use_float would refuse a 64-bit address.
+            for event in ijson.items(source, self._prefix, buf_size=_CHUNK_BYTES):
                 if type(event) is dict:
                     yield event
 
@@ -63,14 +65,14 @@ class TraceFile:
         """A top-level value. One that comes after the events costs another pass."""
         if key not in self.head and self._prefix != "item":
             with self._open() as source:
-                self.head[key] = next(ijson.items(source, key, use_float=True), None)
+                self.head[key] = next(ijson.items(source, key), None)
         return self.head.get(key)
 
     def _read_head(self) -> str:
         """Returns ijson's path to the events."""
         builder, depth = ijson.ObjectBuilder(), 0
         with self._open() as source:
-            for count, (token, value) in enumerate(ijson.basic_parse(source, use_float=True)):
+            for count, (token, value) in enumerate(ijson.basic_parse(source)):
                 if depth == 0 and token == "start_array":
                     return "item"
                 if depth == 1 and (token, value) == ("map_key", _EVENTS_KEY):
@@ -95,7 +97,9 @@ class TraceFile:
                 yield source
         except (OSError, zlib.error) as error:
             raise InputError(f"Cannot read {self.path}: {reason(error)}.") from error
-        except (ijson.JSONError, UnicodeError) as error:
+        except InputError:
+            raise
+        except (ijson.JSONError, ValueError, ArithmeticError) as error:
             if not (source and source.is_at_end):
                 cause = str(error).partition("\n")[0].rstrip(". ")[:100]
                 raise InputError(f"{self.path} is not valid JSON ({cause}).") from None
@@ -108,7 +112,7 @@ class NotATraceError(InputError):
 
 def as_number(value: object) -> float | None:
     """A time as traces write it, which some do in quotes."""
-    if isinstance(value, bool) or not isinstance(value, int | float | str):
+    if isinstance(value, bool) or not isinstance(value, int | Decimal | str):
         return None
     try:
         number = float(value)

@@ -1,7 +1,8 @@
 """What `pipetui.record` costs a step of the default model, on two ranks.
 
 Noise hides a percent in step times, so the hooks are also timed directly: each gets one stopwatch
-outside it and one inside, and the stopwatches' own cost counts against it.
+outside it and one inside, and the stopwatches' own cost counts against it. So does the processor
+time of the thread that writes.
 """
 
 import json
@@ -9,6 +10,7 @@ import os
 import random
 import sys
 import tempfile
+import threading
 import time
 from contextlib import nullcontext
 from dataclasses import replace
@@ -58,10 +60,12 @@ def _hook_shares(trainer, folder, steps):
 
     probe.wrapped = recorder.wrapped = timed_wrapped
     with pipetui.record(trainer._schedule, folder):
+        (writer,) = (thread for thread in threading.enumerate() if "pipetui" in thread.name)
+        writer_clock = time.pthread_getcpuclockid(writer.ident)
         for _ in range(steps):
-            spent[0] = 0.0
+            spent[0] = -time.clock_gettime(writer_clock)
             seconds = _step_seconds(trainer)
-            shares.append(spent[0] / seconds)
+            shares.append((spent[0] + time.clock_gettime(writer_clock)) / seconds)
     probe.wrapped = recorder.wrapped = wrapped
     return shares
 

@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 import sys
+import threading
 import time
 import traceback
 import warnings
@@ -70,7 +71,8 @@ class Pipeline:
 
     def callables(self):
         owners = self.schedule, *self.stages, pipelining.schedules
-        return [{k: v for k, v in vars(owner).items() if callable(v)} for owner in owners]
+        found = [{k: v for k, v in vars(owner).items() if callable(v)} for owner in owners]
+        return found, threading.active_count()
 
 
 def every_schedule(folder, group, seen):
@@ -126,9 +128,9 @@ def stuck(folder, group, seen):
 
     def stall(_gradient):
         if next(backwards) == 1 and dist.get_rank() == 2:
-            first = folder / "stuck" / "rank-0.jsonl"
-            while '"end","action":"0F2"' not in first.read_text():
-                time.sleep(0.01)
+            for rank, words in ((0, '"end","action":"0F2"'), (2, '"begin","action":"1B1"')):
+                while words not in (folder / "stuck" / f"rank-{rank}.jsonl").read_text():
+                    time.sleep(0.01)
             shutil.copytree(folder / "stuck", folder / "while-stuck")
 
     job.parameters[0].register_hook(stall)

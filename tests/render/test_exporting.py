@@ -136,5 +136,6 @@ def test_a_damaged_export_opens_or_is_refused(tmp_path, data):
     except InputError as error:
         assert "t.json" in str(error)
         return
+    recordings.look_at(step)
     json.dumps(metrics.report(step, spans=True), allow_nan=False)
     ElementTree.parse(exported(step, tmp_path / "t.svg"))

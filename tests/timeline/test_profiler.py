@@ -12,7 +12,7 @@ from pipetui.timeline import metrics
 from pipetui.timeline.model import WAIT
 from pipetui.timeline.opening import open_paths
 from tests import traces
-from tests.recordings import LATENCY, early_receives, furthest_apart, spans_of, truth
+from tests.recordings import LATENCY, early_receives, furthest_apart, look_at, spans_of, truth
 
 CLOSE = 5e-5
 LABELLED = ["gpipe", "interleaved", "looped-bfs", "interleaved-zb", "zbv", "dualpipev"]
@@ -73,6 +73,7 @@ def test_other_ways_to_write_the_same_trace(tmp_path, change):
             events.reverse()
         elif change == "info last":
             content["distributedInfo"] = content.pop("distributedInfo")
+            events[0]["args"]["Addr"] = 2**64 - 1
         elif change == "quoted":
             for event in events:
                 event["ts"] = str(event["ts"])
@@ -188,6 +189,7 @@ def test_a_damaged_trace_opens_or_is_refused(tmp_path, data):
     except InputError:
         return
     for step in opened.steps:
+        look_at(step)
         assert 0 <= metrics.bubble(step) <= 1
         assert all(0 <= span.start <= span.end for lane in step.lanes for span in lane.spans)
         json.dumps(metrics.report(step, spans=True), allow_nan=False)

@@ -256,5 +256,6 @@ def test_a_damaged_recording_opens_or_is_refused(tmp_path, data):
         assert "rank" in str(error)
         return
     for timeline in opened.pipelines[0].timelines:
+        recordings.look_at(timeline)
         assert 0 <= metrics.bubble(timeline) <= 1
         json.dumps(report(opened, 0, timeline, 0, spans=True), allow_nan=False)
