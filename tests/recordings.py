@@ -8,6 +8,7 @@ from rich.console import Console
 from pipetui.render.captions import caption
 from pipetui.render.figures import PrintedTimeline
 from pipetui.render.palette import DARK
+from pipetui.render.timeline import draw
 from pipetui.schedules import catalog
 from pipetui.settings.costs import Costs
 from pipetui.simulator.engine import simulate
@@ -120,4 +121,4 @@ def look_at(timeline):
     for row in range(timeline.processes):
         playback.point_at(row, timeline.makespan * 0.4)
         playback.jump_to_blocker()
-        caption(playback, DARK, console, 80, 3)
+        caption(playback, DARK, console, draw(playback.scene, DARK, 80).axis, 80, 3)
