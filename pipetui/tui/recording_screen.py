@@ -219,12 +219,13 @@ class RecordingScreen(Screen[None]):
         return pipeline.steps[-1] if pipeline and pipeline.steps else None
 
     def _notes(self) -> list[str]:
-        opened, pipeline, stack = self.news.opened, self.pipeline, self.panel.playback.stack
+        """About the files. The panel shows a step's own."""
+        opened, pipeline = self.news.opened, self.pipeline
         # A running job's file often ends in the middle of a line.
         notes = list(opened.notes) if opened and not self.is_following else []
         if pipeline and pipeline.step_count > len(pipeline.steps) and not self.is_following:
             notes.append(f"Only the last {counted(len(pipeline.steps), 'step')} can be viewed.")
-        return [*notes, *(step.notes if (step := self._step or next(iter(stack), None)) else ())]
+        return notes
 
     def _show_step(self) -> None:
         if not (pipeline := self.pipeline):

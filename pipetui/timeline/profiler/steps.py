@@ -19,8 +19,8 @@ class Evidence(Enum):
     KERNELS = "Each action is drawn from its first GPU kernel to its last."
     OPERATORS = "The trace has no receives, so each action starts at its first operator."
     NONE = (
-        "This trace cannot separate waiting from compute: it has no receives, operators or "
-        "kernels. Each action is drawn from the end of its input, so transfers count as compute."
+        "This trace has only labels, and cannot separate waiting from compute. Each action starts "
+        "when its input is made, so transfers count as compute."
     )
 
 
