@@ -6,6 +6,13 @@ These are pickled over socket pairs between pipetui's own processes, and never s
 from typing import Any, NamedTuple
 
 
+class CheckDevice(NamedTuple):
+    """To the launcher: answer with Done if that many ranks can have the device, or else Failed."""
+
+    device: str
+    processes: int
+
+
 class Fork(NamedTuple):
     """To the launcher, followed by a command socket and an event pipe for each rank."""
 

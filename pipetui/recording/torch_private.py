@@ -10,7 +10,7 @@ from pipetui.schedules import catalog
 from pipetui.schedules.actions import parse_slot
 from pipetui.schedules.schedule import Schedule
 
-TESTED_TORCH = "2.13"
+TESTED_TORCH = "2.13 and 2.14"
 
 # Where the hooks go: on a stage, on a schedule, and on torch's schedules module.
 FORWARD_METHOD = "forward_one_chunk"

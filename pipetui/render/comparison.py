@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
@@ -27,16 +28,13 @@ def entry_title(entry: Entry) -> str:
     return entry.label if source in entry.label else f"{entry.label} · {source}"
 
 
-def comparison_table(entries: Sequence[Entry], palette: Palette) -> Table:
+def comparison_table(entries: Sequence[Entry], palette: Palette) -> Group:
     """The fastest is marked among those of one source: emulated never ranks with measured."""
-    differences = differing_settings(entries)
     table = Table(box=None, expand=True, padding=(0, 1), header_style=f"not bold {palette.muted}")
     table.add_column("", no_wrap=True, ratio=3)
     for name in ("step time", "bubble", "peak memory", "hand-offs"):
         table.add_column(name, justify="right", no_wrap=True)
-    if any(differences):
-        table.add_column("differs in", ratio=2)
-    for entry, difference in zip(entries, differences, strict=True):
+    for entry in entries:
         timeline = entry.timeline
         rivals = [e.timeline.makespan for e in entries if e.timeline.source == timeline.source]
         leads = timeline.makespan <= min(rivals) * (1 + 1e-9) < max(rivals)
@@ -47,9 +45,13 @@ def comparison_table(entries: Sequence[Entry], palette: Palette) -> Table:
             f"{metrics.bubble(timeline):.1%}",
             peak_memory(timeline),
             f"{metrics.hand_offs(timeline):,}",
-            *([Text(printable(difference))] if any(differences) else []),
         )
-    return table
+    lines = [
+        Text.assemble((f" {printable(entry.label)} has ", palette.muted), printable(difference))
+        for entry, difference in zip(entries, differing_settings(entries), strict=True)
+        if difference
+    ]
+    return Group(table, *lines)
 
 
 @dataclass(frozen=True)

@@ -25,15 +25,16 @@ def row_aligned(low: float, high: float, rows: int) -> tuple[float, float, list[
     """Limits that cover low to high, and round ticks that fall a whole number of rows apart."""
     power = 10.0 ** math.floor(math.log10((high - low) / rows))
     choices = []
-    for step in (factor * power for factor in (1, 2, 2.5, 5, 10, 20, 25, 50, 100)):
-        bottom = math.floor(low / step + 1e-9) * step
-        spacing = min(rows - 1, int((rows - 1) * step / (high - bottom) + 1e-9))
-        if spacing >= (2 if rows > 5 else 1):
-            ticks = [bottom + step * index for index in range((rows - 1) // spacing + 1)]
-            choices.append((bottom, bottom + (rows - 1) * step / spacing, ticks))
+    for step in (factor * power for factor in (1, 2, 5, 10, 20, 50, 100)):
+        for spacing in range(2 if rows > 5 else 1, rows):
+            row = step / spacing
+            first = math.floor(low / row + 1e-9)
+            ticks = [index * row for index in range(first, first + rows) if index % spacing == 0]
+            if (first + rows - 1) * row >= high - row * 1e-9 and len(ticks) > 1:
+                choices.append((first * row, (first + rows - 1) * row, ticks))
     # The tightest fit, with a little given up for more ticks.
     return min(
         choices,
-        key=lambda choice: (choice[1] - choice[0]) * (1 + 0.5 / len(choice[2])),
+        key=lambda choice: (choice[1] - choice[0]) * (1 + 1 / len(choice[2])),
         default=(low, high, [low, high]),
     )

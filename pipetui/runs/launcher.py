@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pipetui.events.commands import Failed
+from pipetui.events.commands import CheckDevice, Failed
 from pipetui.files import reason
 from pipetui.runs.failures import RunFailedError, StoppedError
 from pipetui.runs.launcher_process import LauncherProcess
@@ -67,6 +67,8 @@ class Launcher:
             while not process.is_ready:
                 check_stop()
                 _await_import(process)
+            if device != "cpu":
+                _check_device(process, device, processes)
             check_stop()
             links = RankLinks(process, check_stop)
             try:
@@ -95,3 +97,13 @@ def _await_import(process: LauncherProcess) -> None:
         process.end()
         raise failure
     process.is_ready = True
+
+
+def _check_device(process: LauncherProcess, device: str, processes: int) -> None:
+    try:
+        process.control.send(CheckDevice(device, processes))
+        answer = process.control.recv()
+    except (EOFError, OSError):
+        answer = Failed("The launcher process died.")
+    if isinstance(answer, Failed):
+        raise RunFailedError(answer.cause)

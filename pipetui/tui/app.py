@@ -168,7 +168,7 @@ class PipetuiApp(App[None], inherit_bindings=False):
             return not self._busy_tab and type(self.tab).start is not BaseTab.start
         if action == "stop":
             return bool(self._busy_tab)
-        return True
+        return action != "form" or self.tab.HAS_FORM
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         from pipetui.tui.help import explained_bindings

@@ -47,9 +47,10 @@ class HistoryTab(BaseTab):
     HistoryTab TimelinePanel, HistoryTab.-replay #below { display: none; }
     HistoryTab.-replay TimelinePanel { display: block; }
     """
+    HAS_FORM = False
     BINDINGS: ClassVar[list[BindingType]] = [
         _key("enter", "open", "Open", "Replay a run, or show a sweep", show=False),
-        _key("slash", "filter", "Filter", "By words, and by settings as in heads=8", show=False),
+        _key("slash", "filter", "Filter", "By words, and by settings as in heads=8"),
         _key("space", "mark", "Mark", "Pick several entries to compare or delete"),
         _key("c", "compare", "Compare", "Stack the marked runs, with the settings that differ"),
         _key("l", "load", "Load", "Put the entry's settings in the form"),
@@ -85,14 +86,8 @@ class HistoryTab(BaseTab):
     def shown(self) -> None:
         self.listing.reload()
 
-    def start(self) -> None:
-        self.notify("Press l to put the selected entry's settings in the form, and run it there.")
-
     def focus_main(self) -> None:
         self.listing.table.focus()
-
-    def toggle_form(self) -> None:
-        (self.listing.table if self.listing.filter.has_focus else self.listing.filter).focus()
 
     @property
     def selected(self) -> Entry | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from importlib import import_module
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from textual.containers import Horizontal
 from textual.widget import Widget
@@ -37,6 +37,8 @@ class BaseTab(Horizontal):
     and `-short`, `-medium` or `-tall`. A tab's BINDINGS, with their tooltips, are listed in the
     help and the palette without more work.
     """
+
+    HAS_FORM: ClassVar[bool] = True
 
     def __init_subclass__(cls) -> None:
         cls.SCOPED_CSS = False  # so that a tab's rules can begin with the screen's classes
@@ -85,8 +87,7 @@ class BaseTab(Horizontal):
             widget.focus()
 
     def toggle_form(self) -> None:
-        sidebars = self.query(".sidebar")
-        if not sidebars or sidebars.first().has_focus_within:
+        if self.query_one(".sidebar").has_focus_within:
             self.focus_main()
             return
         self.add_class("-drawer-open")
@@ -97,8 +98,7 @@ class BaseTab(Horizontal):
             widget.focus()
 
     def _first_focusable(self, selector: str) -> Widget | None:
-        roots = self.query(selector)
-        root = roots.first() if roots else self
+        root = self.query_one(selector)
         return next((w for w in self.screen.focus_chain if root in w.ancestors_with_self), None)
 
     def _hear_of_profile(self, editor: object) -> None:

@@ -18,7 +18,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import BinaryIO, NoReturn
 
-from pipetui.events.commands import Done, Failed, Fork, Forked, Kill, RankChanged
+from pipetui.events.commands import CheckDevice, Done, Failed, Fork, Forked, Kill, RankChanged
 
 _PR_SET_PDEATHSIG = 1
 _POLL_SECONDS = 0.05
@@ -70,6 +70,8 @@ def _obey(control: Connection, serve: Serve) -> None:
     while True:
         if control.poll(_POLL_SECONDS if ranks else None):
             match control.recv():
+                case CheckDevice(device, processes):
+                    _check_device(control, device, processes)
                 case Fork() as order:
                     ranks = _fork_ranks(control, order, serve)
                     control.send(Forked(list(ranks)))
@@ -86,6 +88,23 @@ def _obey(control: Connection, serve: Serve) -> None:
                 control.send(RankChanged(rank, status))
                 if os.WIFEXITED(status) or os.WIFSIGNALED(status):
                     del ranks[pid]
+
+
+def _check_device(control: Connection, device: str, processes: int) -> None:
+    """In a child: counting GPUs can start CUDA, which does not survive a later fork."""
+    from pipetui.worker.devices import check_available
+
+    if pid := os.fork():
+        if os.waitpid(pid, 0)[1]:
+            control.send(Failed(f"Looking for {device} devices crashed torch."))
+        return
+    try:
+        check_available(device, processes)
+        control.send(Done())
+    except Exception as error:
+        control.send(Failed(str(error)))
+    finally:
+        os._exit(0)
 
 
 def _fork_ranks(control: Connection, order: Fork, serve: Serve) -> dict[int, int]:

@@ -43,7 +43,6 @@ def serve(rank: int, order: Fork, commands: Connection, events: BinaryIO) -> Non
 
 
 def _join(rank: int, order: Fork) -> torch.device:
-    devices.check_available(order.device, order.processes)
     # With these settings and a file store, every socket stays on loopback.
     devices.stay_on_loopback()
     store = dist.FileStore(order.store_path, order.processes)

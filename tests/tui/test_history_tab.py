@@ -44,7 +44,9 @@ async def test_replay_compare_and_load():
         await pilot.press("left_square_bracket")
         await sees(app, "1F1B · measured · step 1")
         await pilot.press("escape", "space", "space", "c")
-        await sees(app, "#1 GPipe", "#2 1F1B", "differs in")
+        await sees(
+            app, "#1 GPipe", "#2 1F1B", "has schedule gpipe, heads 4", "has schedule 1f1b, heads 2"
+        )
         differences = differing_settings(app.tab.comparison.entries)
         assert differences == ["schedule gpipe, heads 4", "schedule 1f1b, heads 2"]
         await pilot.press("f5", "l")

@@ -13,7 +13,7 @@ def test_a_run_with_too_few_gpus_is_refused_before_any_training(cli):
     hidden = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
     result = cli("run", "--device=cuda", *tiny_flags(), env=hidden)
     assert result.returncode in (1, 2)
-    assert "device cuda needs 2 GPUs on this machine" in result.stderr
+    assert "Error: device cuda needs 2 GPUs on this machine" in result.stderr
 
 
 def test_the_message_counts_the_gpus(monkeypatch):
