@@ -8,6 +8,7 @@ from pipetui.planner.greedy import BY_TURNS, Policy, build_order
 from pipetui.planner.problem import Problem
 from pipetui.planner.workload import Unit, Workload, bytes_by_stage
 from pipetui.runs.launcher import Launcher
+from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT
 from pipetui.settings.costs import Costs
 from pipetui.settings.jobs import Job, make_job
 from pipetui.settings.model import Settings
@@ -59,31 +60,35 @@ def measure_model(
 
 
 def workload_from(whole: list[Timeline], halves: list[Timeline], layers: int) -> Workload:
-    """Medians over the steps, so that a moment of contention does not count."""
-    whole_costs, half_costs = list(map(costs_of, whole)), list(map(costs_of, halves))
-    both = whole_costs + half_costs
-
-    def column(steps: list[Costs], name: str) -> list[float]:
-        return [median(stage) for stage in zip(*(getattr(c, name) for c in steps), strict=True)]
-
+    both = [*whole, *halves]
     columns = [
-        column(both, "forward"),
-        column(half_costs, "backward_input"),
-        column(half_costs, "backward_weight"),
-        column(whole_costs, "backward"),
+        _undisturbed(both, FORWARD),
+        _undisturbed(halves, INPUT),
+        _undisturbed(halves, WEIGHT),
+        _undisturbed(whole, BACKWARD),
         [float(held) for held in bytes_by_stage(whole[-1])],
     ]
     embedding, attention, mlp, head, per_stage = (
         Unit(*row) for row in zip(*map(_separate, columns), strict=True)
     )
+    steps = [costs_of(timeline) for timeline in both]
     hand_offs = Costs(
         backward=0.0,
-        latency=round(median(costs.latency for costs in both), 6),
-        overhead=round(median(costs.overhead for costs in both), 6),
+        latency=round(median(costs.latency for costs in steps), 6),
+        overhead=round(median(costs.overhead for costs in steps), 6),
         in_seconds=True,
     )
     units = (embedding, *[attention, mlp] * layers, head)
     return Workload(hand_offs, "measured on the built-in model", units, per_stage, whole_first=True)
+
+
+def _undisturbed(steps: list[Timeline], kind: str) -> list[float]:
+    """Each stage's lower quartile: other programs only ever add time, and not to all alike."""
+    durations: list[list[float]] = [[] for _ in _SPLIT]
+    for span in (span for step in steps for lane in step.lanes for span in lane.spans):
+        if span.kind == kind:
+            durations[span.stage].append(span.duration)
+    return [sorted(stage)[len(stage) // 4] for stage in durations]
 
 
 def _separate(stages: list[float]) -> list[float]:

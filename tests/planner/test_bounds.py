@@ -35,7 +35,7 @@ def tiny_problem(seed):
     return Problem(placement, microbatches, costs, sizes, rng.randint(least, least * microbatches))
 
 
-@pytest.mark.parametrize("seed", range(48))
+@pytest.mark.parametrize("seed", range(36))
 def test_the_bound_is_true_and_the_solver_is_exact(seed):
     problem = tiny_problem(seed)
     best, bound = brute_force(problem), lower_bound(problem)

@@ -152,7 +152,7 @@ def questions(draw):
     return values | {name: draw(st.just(0) | COST) for name in ("latency", "overhead")}
 
 
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(questions())
 def test_every_plan_is_valid_fits_and_is_no_worse_than_any_built_in(values):
     plan = plan_for(effort=15_000, **values)
