@@ -104,7 +104,7 @@ class Search:
             self._lay_out(self._ranked())
             # Ranking a large problem, and showing its answer, take from the heuristic's share.
             work += 4 * max(layout.problem.task_count for layout in self._layouts)
-            yield from self._search_orders(max(self._effort // 4, self._effort - work))
+            yield from self._search_orders(max(self._effort // 6, self._effort - work))
             if self._solver is not SolverUse.NOT_INSTALLED:
                 yield from self._rank_the_rest()
                 yield from self._use_time()
