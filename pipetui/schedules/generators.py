@@ -146,8 +146,8 @@ class _VRank:
 
     def __init__(self, rank: int, shape: Shape) -> None:
         self._stages = {"d": rank, "u": 2 * shape.processes - 1 - rank}
-        self._counts: dict[tuple[str, bool], int] = {}
-        self._owed: list[Action] = []
+        self._counts: dict[tuple[str, str], int] = {}
+        self._owed: deque[Action] = deque()
 
     def run(self, pattern: str, times: int = 1) -> Iterator[Slot]:
         for word in pattern.split() * times:
@@ -158,12 +158,10 @@ class _VRank:
                 yield self._next(word)
 
     def _next(self, word: str) -> Action:
-        kind, side = word[0], word[1:]
-        if kind == WEIGHT:
-            action = next(a for a in self._owed if not side or a.stage == self._stages[side])
-            self._owed.remove(action)
-            return action
-        key = side, kind == FORWARD
+        if word == WEIGHT:
+            return self._owed.popleft()
+        kind, side = word
+        key = side, INPUT if kind == BACKWARD else kind
         microbatch = self._counts.get(key, 0)
         self._counts[key] = microbatch + 1
         if kind == INPUT:
@@ -194,7 +192,7 @@ def zero_bubble_v(rank: int, shape: Shape) -> Iterator[Slot]:
         ("Wd", rank),
     )
     for pattern, times in phases:
-        for slot in v.run(pattern, times):
+        for slot in v.run(pattern, min(times, shape.microbatches)):
             if isinstance(slot, Action) and slot.microbatch < shape.microbatches:
                 yield slot
 
