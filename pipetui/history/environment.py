@@ -49,11 +49,16 @@ def this_process() -> str:
     return _identity(os.getpid())
 
 
+def is_elsewhere(owner: str) -> bool:
+    """Whether the process ran under another host name, as in another container."""
+    return owner.split(" ", 2)[-1] != platform.node()
+
+
 def is_alive(owner: str) -> bool:
     """A process on another machine that shares the folder is taken to be alive."""
-    pid, _, rest = owner.partition(" ")
-    if rest.partition(" ")[2] != platform.node():
+    if is_elsewhere(owner):
         return True
+    pid = owner.partition(" ")[0]
     return pid.isdecimal() and _identity(int(pid)) == owner
 
 

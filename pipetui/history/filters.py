@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from pipetui.errors import InputError, did_you_mean
+from pipetui.history.entries import SWEEP
 from pipetui.settings.fields import find_field
 from pipetui.settings.model import FIELDS
 from pipetui.text import listed, printable, quoted
@@ -22,6 +23,13 @@ SORTS = {
 MAX_FILTER_WORDS = 50
 _SHORT_NAMES = {"p": "processes", "m": "microbatches", "v": "virtual_stages"}
 _WORDS = f"lower(name || ' ' || label || ' ' || kind || ' ' || source || ' ' || {STATUS})"
+# Where a sweep lists values for a setting, the list counts and the setting's own value never ran.
+_HAS_VALUE = f"""coalesce(
+    CASE kind WHEN '{SWEEP}' THEN (
+        SELECT max(listed.value IS json_extract(?, '$'))
+        FROM details, json_each(content, '$.axes.{{name}}') AS listed WHERE entry = entries.id
+    ) END,
+    json_extract(settings, '$.{{name}}') IS json_extract(?, '$'))"""
 
 
 def where(text: str) -> tuple[str, list[Any]]:
@@ -34,8 +42,8 @@ def where(text: str) -> tuple[str, list[Any]]:
         key, is_setting, raw = word.partition("=")
         if key and is_setting:
             field = find_field(_SHORT_NAMES.get(key.lower(), key), FIELDS)
-            clauses.append(f"json_extract(settings, '$.{field.name}') IS json_extract(?, '$')")
-            values.append(json.dumps(field.parse(raw)))
+            clauses.append(_HAS_VALUE.format(name=field.name))
+            values += [json.dumps(field.parse(raw))] * 2
         else:
             clauses.append(f"instr({_WORDS}, lower(?))")
             values.append(word)

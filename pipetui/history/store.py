@@ -14,7 +14,7 @@ from pipetui.errors import InputError
 from pipetui.history import filters, packing
 from pipetui.history.database import connect, damaged, explained, history_path, transaction
 from pipetui.history.entries import KILLED, RUN, Entry
-from pipetui.history.environment import describe_environment, is_alive, this_process
+from pipetui.history.environment import describe_environment, is_alive, is_elsewhere, this_process
 from pipetui.runs.ranks import Verification
 from pipetui.runs.state import RunState, Status
 from pipetui.settings.model import Settings
@@ -210,10 +210,15 @@ class History:
         self._update(entry_id, name=name)
 
     def delete(self, entry_ids: Iterable[int]) -> None:
-        """All of them, or none if one is missing or still running."""
+        """All of them, or none if one is missing or still running on this machine.
+
+        Another machine's may have died long ago, and would otherwise stay for good.
+        """
         with transaction(self._connection):
             for entry_id in set(entry_ids):
-                if self.entry(entry_id).status == Status.RUNNING:
+                is_running = self.entry(entry_id).status == Status.RUNNING
+                query = "SELECT owner FROM entries WHERE id = ?"
+                if is_running and not is_elsewhere(self._execute(query, [entry_id]).fetchone()[0]):
                     raise InputError(f"Entry {entry_id} is still running: stop it first.")
                 self._execute("DELETE FROM entries WHERE id = ?", [entry_id])
 

@@ -18,6 +18,7 @@ from pipetui.settings.jobs import make_job
 from pipetui.sweeps.stored import load_sweep, stored_profile
 from tests.history.made_up import made_up_step, store_run
 from tests.support import tiny
+from tests.sweeps.made_up import stored_sweep
 
 ROOT = Path(__file__).parents[2]
 
@@ -68,6 +69,24 @@ def test_deleting_is_all_or_nothing_and_ids_are_not_reused():
         history.delete([done, running])
         assert [sql(f"SELECT * FROM {t}") for t in ("steps", "timelines", "details")] == [[]] * 3
         assert store_run(history) == 3
+
+
+def test_an_entry_left_running_under_another_host_name_can_be_deleted():
+    with open_history(write=True) as history:
+        entry_id = store_run(history, status=Status.RUNNING)
+        sql("UPDATE entries SET owner = '7 12.50 an-earlier-container'")
+        history.delete([entry_id])
+        assert history.count() == 0
+
+
+def test_a_filter_matches_what_a_sweep_ran():
+    stored_sweep(microbatches=(2, 4), split=((3, 3), None))
+    with open_history() as history:
+        for words in ("M=2", "M=4 schedule=interleaved", "P=2", "split=3,3"):
+            assert history.count(words) == 1, words
+        assert history.entry(1).settings.microbatches == 8
+        for words in ("M=8", "schedule=zbv", "P=4", "split=4,2"):
+            assert history.count(words) == 0, words
 
 
 def test_a_long_run_keeps_every_figure_and_few_timelines(monkeypatch):
