@@ -283,4 +283,7 @@ def _idle_axes(profile: Profile) -> list[str]:
                 f"{name} does not affect these runs: its {counted(len(values), 'value')} "
                 "will differ only by noise."
             )
+    families = map(FAMILIES.get, profile.axes.get("schedule", [profile.settings.schedule]))
+    if "virtual_stages" in profile.axes and not any(f and f.any_virtual_stages for f in families):
+        notes.append("virtual_stages is not swept: none of these schedules has a choice of v.")
     return notes

@@ -10,7 +10,7 @@ from pipetui.settings.model import Settings
 from pipetui.sweeps.grid import Grid
 from pipetui.sweeps.pairing import Round, compare, rounds_by_launch
 from pipetui.sweeps.speedup import Speedup, Verdict
-from pipetui.text import counted
+from pipetui.text import counted, listed
 from pipetui.timeline.model import EMULATED, MEASURED, Timeline
 
 
@@ -170,7 +170,10 @@ class SweepState:
             )
         if self.status.is_over and not self.is_complete:
             notes.append("Unfinished: {} of {} rounds are done.".format(*self.progress))
-        notes += [f"{grid.label(index)} failed. {why}" for index, why in self.failures.items()]
+        by_cause: dict[str, list[str]] = {}
+        for index, cause in self.failures.items():
+            by_cause.setdefault(cause, []).append(grid.label(index))
+        notes += [f"{listed(labels, 'and')} failed. {cause}" for cause, labels in by_cause.items()]
         return [*notes, self.failure] if self.failure else notes
 
     def report(self) -> dict[str, Any]:

@@ -103,6 +103,11 @@ class SweepTab(BaseTab):
         self.form.fill(profile)
         self._replan(replace_results=(before.axes, before.sweep) != (profile.axes, profile.sweep))
 
+    def shown(self) -> None:
+        """The sweep that ^r would resume may have been deleted, or continued elsewhere."""
+        if self._plan and self._plan.state and self._plan.state.entry_id:
+            self._replan()
+
     def on_form_edited(self) -> None:
         try:
             edited = self.form.applied_to(self.workspace.profile)

@@ -32,6 +32,17 @@ def test_v_multiplies_only_schedules_that_have_a_choice():
     assert outline(SweepState(grid)).startswith("4 configurations (+1 baseline, 1 plain process)")
 
 
+def test_a_list_of_v_that_no_schedule_can_use_is_not_silently_dropped():
+    assert not grid_of(schedule="1f1b,interleaved", virtual_stages="2,4").notes
+    (note,) = grid_of(schedule="1f1b,zbv", virtual_stages="2,4").notes
+    assert "virtual_stages is not swept" in note
+
+
+def test_configurations_that_failed_alike_share_one_note():
+    state = SweepState(grid_of(schedule="zbv"), failures={0: "No GPU.", 1: "No GPU.", 2: "Slow."})
+    assert state.caveats == ["GPipe and ZBV failed. No GPU.", "One process failed. Slow."]
+
+
 def test_each_row_is_paired_with_a_baseline_and_a_plain_process_that_match_it():
     grid = grid_of(schedule="1f1b,gpipe", heads="4,8", processes="2,4")
     assert len(grid.shown) == 8 and not any(grid.configurations[i].is_added for i in grid.shown)

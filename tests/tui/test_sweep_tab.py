@@ -1,6 +1,9 @@
+from pipetui.history.store import open_history
 from pipetui.runs.state import Status
 from pipetui.settings.profiles import Profile, find_profile, load_profile
 from pipetui.settings.sweep_options import SweepOptions
+from pipetui.sweeps.grid import build_grid
+from pipetui.sweeps.stored import begin_entry
 from tests.support import tiny
 from tests.sweeps.made_up import stored_sweep
 from tests.tui.piloting import enter, open_app, sees, until
@@ -52,6 +55,21 @@ async def test_a_sweep_runs_stops_resumes_and_takes_more_rounds(launcher):
         await sees(app, "over 4 pairs", "after a look")
         await until(lambda: not tab.is_busy)
         assert tab.results.state.status is Status.FINISHED
+
+
+async def test_a_deleted_sweep_is_not_offered_for_resuming():
+    profile = Profile(tiny(), {"heads": (1, 2)})
+    with open_history(write=True) as history:
+        history.end(begin_entry(history, build_grid(profile)), Status.STOPPED)
+    async with open_app(profile) as (app, pilot):
+        await pilot.press("f4")
+        await sees(app, "^r resumes")
+        await pilot.press("f5")
+        await sees(app, "1 entry")
+        with open_history(write=True) as history:
+            history.delete([1])
+        await pilot.press("f4")
+        await sees(app, "^r runs")
 
 
 async def test_results_sort_chart_open_and_export(tmp_path):
