@@ -103,7 +103,8 @@ class _RankFile:
         return bool(line) and not isinstance(record, Header | StepBegan)
 
     def _fault(self, error: InputError) -> InputError:
-        return InputError(f"{self.path}, line {self.line + 1}: {error}.")
+        kind = NotYetError if isinstance(error, NotYetError) else InputError
+        return kind(f"{self.path}, line {self.line + 1}: {error}.")
 
 
 @dataclass
@@ -219,7 +220,11 @@ class RecordingReader:
                 raise InputError(
                     f"rank {ranks[header.rank]} is in {other.path} too: open one run at a time"
                 )
-            group.assembler.feed(header.rank, header)
+            try:
+                group.assembler.feed(header.rank, header)
+            except InputError as error:
+                # A job that starts again in the same folder replaces its files one by one.
+                raise NotYetError(str(error)) from None
             group.files[header.rank], self._groups[ranks] = file, group
             self._headless.remove(file)
 

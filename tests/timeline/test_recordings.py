@@ -259,3 +259,15 @@ def test_a_damaged_recording_opens_or_is_refused(tmp_path, data):
         recordings.look_at(timeline)
         assert 0 <= metrics.bubble(timeline) <= 1
         json.dumps(report(opened, 0, timeline, 0, spans=True), allow_nan=False)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_following_outlasts_a_restart_with_another_shape(tmp_path, first):
+    folder = recordings.write(tmp_path / "run")
+    again = recordings.write(tmp_path / "again", truth(microbatches=6), steps=2)
+    follower = Follower([folder])
+    assert follower.poll().opened.steps[-1].microbatches == 4
+    (again / f"rank-{first}.jsonl").replace(folder / f"rank-{first}.jsonl")
+    assert all("different pipelines" in follower.poll().lacking for _ in range(2))
+    (again / f"rank-{1 - first}.jsonl").replace(folder / f"rank-{1 - first}.jsonl")
+    assert [step.microbatches for step in follower.poll().opened.steps] == [6, 6]
