@@ -29,6 +29,8 @@ class _Progress:
 # A `with` block that is entered again, say once an epoch, carries on in the same file.
 _progress: dict[Path, _Progress] = {}
 _unwritable: set[str] = set()
+# By the schedule's id. A second set of hooks would report each action inside the first's.
+_being_recorded: dict[int, str] = {}
 
 
 @contextmanager
@@ -42,6 +44,7 @@ def recording(schedule: Any, path: str | os.PathLike[str], *, memory: bool) -> I
     if recorder is None:
         yield
         return
+    _being_recorded[id(schedule)] = os.fspath(path)
     try:
         with wrapped(schedule, torch_private.STEP_METHOD, recorder.timed):
             yield
@@ -49,10 +52,15 @@ def recording(schedule: Any, path: str | os.PathLike[str], *, memory: bool) -> I
         left_early = isinstance(error, SystemExit | GeneratorExit) and not any(error.args)
         recorder.close(None if left_early else error)
         raise
+    finally:
+        del _being_recorded[id(schedule)]
     recorder.close(None)
 
 
 def _start(schedule: Any, folder: str, memory: bool) -> "_Recorder | None":
+    if (outer := _being_recorded.get(id(schedule))) is not None:
+        warn(f"pipetui already records this schedule to {outer}, so the inner block does nothing.")
+        return None
     if folder in _unwritable:
         return None
     try:

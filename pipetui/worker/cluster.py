@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import socket
 import sys
 import time
@@ -80,15 +81,14 @@ def _run_rank(request: Request) -> int:
             _say(f"Error: {error}")
         _leave_together(place)
         return EXIT_BAD_INPUT
+    viewing = f"pipetui open {shlex.quote(str(folder))}"
     if rank == 0:
         for note in job.warnings:
             _say(f"Note: {note}")
-        _say(f"Recording on {socket.gethostname()}. To watch: pipetui open {folder} --follow")
+        _say(f"Recording on {socket.gethostname()}. To watch: {viewing} --follow")
     code = _train(job, place, Collector(store, writers) if rank == 0 else Sender(store, rank))
     if rank == 0 and not code:
-        print(
-            printable(f"Ran {counted(job.settings.steps, 'step')}. To view: pipetui open {folder}")
-        )
+        print(printable(f"Ran {counted(job.settings.steps, 'step')}. To view: {viewing}"))
     return code
 
 

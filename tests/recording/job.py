@@ -106,6 +106,15 @@ def epochs(folder, group, seen):
             job.step(method)
 
 
+def nested(folder, group, seen):
+    job, path = Pipeline("1f1b", group), folder / "nested"
+    with warnings.catch_warnings(record=True) as caught, pipetui.record(job.schedule, path):
+        warnings.simplefilter("always")
+        job.train(pipetui.record(job.schedule, path))
+        job.step()
+    seen["nested"] = [str(w.message) for w in caught if "pipetui" in str(w.message)]
+
+
 def unwritable(folder, group, seen):
     (folder / "a-file").touch()
     (folder / "full").mkdir(exist_ok=True)
@@ -153,7 +162,7 @@ def run_rank(rank, folder):
     dist.init_process_group("gloo", store=store, rank=rank, world_size=4, timeout=timedelta(0, 120))
     group, seen = [dist.new_group(ranks) for ranks in ([0, 2], [1, 3])][rank % 2], {}
     dist.new_subgroups_by_enumeration([[0, 1], [2, 3]])
-    for scene in (every_schedule, epochs, unwritable, stuck, failing, profiled):
+    for scene in (every_schedule, epochs, nested, unwritable, stuck, failing, profiled):
         scene(folder, group, seen)
         dist.barrier()
     seen["modules"] = sorted({name.partition(".")[0] for name in sys.modules.keys() - AT_START})

@@ -56,6 +56,12 @@ def test_a_block_entered_again_carries_on_and_an_earlier_run_is_kept(folder):
     assert open_paths([folder / "epochs" / "earlier-1"]).steps[0].name == "gpipe"
 
 
+def test_a_block_inside_another_does_not_spoil_the_recording(folder, seen):
+    assert [step.size for step in open_paths([folder / "nested"]).steps] == [16] * 3
+    (warning,) = seen[0]["nested"]
+    assert "already records this schedule" in warning
+
+
 def test_a_folder_that_cannot_be_written_gives_one_warning(seen):
     for outcome in (outcome for rank in seen for outcome in rank["unwritable"].values()):
         assert outcome["same"]

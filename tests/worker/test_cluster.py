@@ -63,12 +63,12 @@ def run_on_two_machines(tmp_path, launcher, address="127.0.0.1", prefixes=((), (
         folder.mkdir()
     (first / "job.toml").write_text(PROFILE)
     (site / "sitecustomize.py").write_text(SLOW_CLOCK)
-    port, follower = torchrun.free_port(), Follower([first / "out"])
+    port, follower = torchrun.free_port(), Follower([first / "my run"])
 
     def start(node, cwd, **env):
         return torchrun.agent(
             *("--nnodes=2", f"--node-rank={node}", "-m", "pipetui.worker"),
-            *("job.toml", f"--steps={STEPS}", "--record=out"),
+            *("job.toml", f"--steps={STEPS}", "--record=my run"),
             port=port,
             address=address,
             cwd=cwd,
@@ -84,14 +84,14 @@ def run_on_two_machines(tmp_path, launcher, address="127.0.0.1", prefixes=((), (
     with start(0, first) as head, start(1, second, PYTHONPATH=str(site)) as other:
         live = wait_until(pipeline_so_far, 200)
         (tmp_path / "go").touch()
-        assert "pipetui open out" in torchrun.finish(head)
+        assert "pipetui open 'my run'" in torchrun.finish(head)
         torchrun.finish(other)
     assert not live.is_finished and live.step_count <= STEPS
     assert list(second.iterdir()) == []
 
-    (pipeline,) = open_paths([first / "out"]).pipelines
+    (pipeline,) = open_paths([first / "my run"]).pipelines
     assert pipeline.is_finished and pipeline.step_count == STEPS + 1
-    assert early_receives(raw_spans(first / "out"))
+    assert early_receives(raw_spans(first / "my run"))
     for step in pipeline.steps:
         assert step.schedule().order == catalog.build("interleaved", 2, 4).order
         assert early_receives(spans_of(step)) == []
