@@ -92,8 +92,10 @@ def command(
                 return _fail(str(error), error.log)
         question = ask(profile.settings, profile.plan, measured)
         _refuse_overruled(question, profile, flags)
+        output.warn(question.notes)
         plan, was_stopped = _search(question)
-        output.warn([*plan.notes, *["Stopped: this is the best so far."] * was_stopped])
+        news = [note for note in plan.notes if note not in question.notes]
+        output.warn([*news, *["Stopped: this is the best so far."] * was_stopped])
         if not as_json:
             _print_plan(plan)
         proof = None

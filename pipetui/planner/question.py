@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pipetui.errors import SettingError
+from pipetui.planner.effort import overruns
 from pipetui.planner.problem import LOOPED, STRAIGHT, V_SHAPED, Problem, place, shape_of
 from pipetui.planner.workload import Split, Workload, from_layer_costs
 from pipetui.schedules import catalog
@@ -57,6 +58,18 @@ class Question:
     @property
     def virtual_stages(self) -> tuple[int, ...]:
         return (stages // self.processes,) if (stages := self.pinned_stages) else VIRTUAL_STAGES
+
+    @property
+    def most_actions(self) -> int:
+        """The size of the largest order that the search may have to build."""
+        family = catalog.FAMILIES.get(self.options.schedule or "")
+        if self.file:
+            stages = self.file.stages
+        elif family and not family.any_virtual_stages:
+            stages = family.virtual_stages * self.processes
+        else:
+            stages = max(map(len, self.placements()), default=0)
+        return 3 * stages * self.microbatches
 
     def objection(self, placement: Placement) -> str:
         """Why nothing can lie on this placement, whatever its order; empty if something can."""
@@ -169,7 +182,20 @@ def ask(settings: Settings, options: PlanOptions, measured: Workload | None = No
             f"A limit of {options.memory} needs measured memory: take the costs from the model "
             "or from a run's timeline, or give the limit in microbatches.",
         )
-    return question
+    return replace(question, notes=(*question.notes, *_size_notes(question)))
+
+
+def _size_notes(question: Question) -> list[str]:
+    actions = question.most_actions
+    if not overruns(question.options.time_limit, actions):
+        return []
+    can_shrink = (
+        not question.pinned_stages and actions > 3 * question.processes * question.microbatches
+    )
+    return [
+        f"With up to {actions:,} actions, the first answer alone may take longer than the time "
+        f"limit. {'Pinning v or lowering' if can_shrink else 'Lowering'} M makes it quicker."
+    ]
 
 
 def _check_stages(question: Question) -> None:

@@ -11,29 +11,25 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 from pipetui.errors import SettingError
-from pipetui.planner import ranking
+from pipetui.planner.effort import HEURISTIC_WORK, SPLIT_WORK, WORK_A_TURN, seconds_to_search, spend
 from pipetui.planner.layouts import Layout, lay_out
 from pipetui.planner.plan import TOLERANCE, Finder, Plan, SolverUse, baseline_of
 from pipetui.planner.problem import Problem
 from pipetui.planner.question import Placement, Question, describe_scope
-from pipetui.planner.ranking import Candidate, Entrant
-from pipetui.planner.splitting import SplitSearch, bound_over_splits
+from pipetui.planner.ranker import Ranker
+from pipetui.planner.ranking import Candidate
+from pipetui.planner.splitting import SplitSearch
 from pipetui.planner.tidying import tidier_orders
 from pipetui.planner.timing import Timer
 from pipetui.planner.workload import Split
 from pipetui.schedules.schedule import Schedule
 
-# Budgets count tasks handled, not seconds, so that a loaded machine gets the same answer.
-HEURISTIC_WORK = 700_000
-_SPLIT_WORK = 100_000
-_RANKED_IN_FULL = 300_000
 _WORK_A_TASK = 2_500
-_WORK_A_TURN = 2_000
 MAX_SOLVER_TASKS = 4_000
 _SECONDS_BEFORE_SOLVING = 2.0
 _NOTES = {
     SolverUse.NOT_INSTALLED: "OR-Tools is not installed, so the heuristic's result stands. "
-    "pip install 'pipetui[solver]' adds the exact search.",
+    "pip install ortools adds the exact search.",
     SolverUse.TOO_LARGE: f"The solver takes up to {MAX_SOLVER_TASKS:,} actions, so the heuristic "
     "had all of the time.",
 }
@@ -73,9 +69,7 @@ class Search:
         self.phase = Phase.RANKING
         self._deadline = math.inf
         self._baseline = baseline_of(question)
-        self._candidates: dict[tuple[str, int], Candidate] = {}
-        self._unproven: list[SplitSearch] = []
-        self._put_off: list[Entrant] = []
+        self._ranker = Ranker(question)
         self._layouts: list[Layout] = []
         # Holds for whatever the layouts, or a pinned schedule's finished searches, do not cover.
         self._other_bound = 0.0
@@ -92,21 +86,25 @@ class Search:
 
     def steps(self) -> Generator[None, None, None]:
         """Yields after each small piece of work. Raises InputError if nothing can fit."""
-        self._deadline = time.monotonic() + self.question.options.time_limit
-        if self.question.options.schedule:
-            yield from self._rank()
-            yield from self._finish_splits()
+        question, ranker = self.question, self._ranker
+        seconds = seconds_to_search(question.options.time_limit, question.most_actions)
+        self._deadline = time.monotonic() + seconds
+        if question.options.schedule:
+            yield from self._follow(ranker.rank(), Phase.RANKING)
+            yield from self._follow(ranker.finish_splits(self._deadline), Phase.SPLITTING)
+            self._other_bound = ranker.unproven_bound
         else:
             if not _has_solver():
                 self._solver = SolverUse.NOT_INSTALLED
             self._lay_out([])  # refuses an impossible limit before any long work
-            work = yield from self._rank()
-            self._lay_out(self._ranked())
+            yield from self._follow(ranker.rank(), Phase.RANKING)
+            self._lay_out(ranker.ranked)
             # Ranking a large problem, and showing its answer, take from the heuristic's share.
-            work += 4 * max(layout.problem.task_count for layout in self._layouts)
+            work = ranker.work_done + 4 * max(each.problem.task_count for each in self._layouts)
             yield from self._search_orders(max(self._effort // 6, self._effort - work))
             if self._solver is not SolverUse.NOT_INSTALLED:
-                yield from self._rank_the_rest()
+                halfway = (time.monotonic() + self._deadline) / 2
+                yield from self._follow(ranker.rank_the_rest(halfway), Phase.RANKING)
                 yield from self._use_time()
             yield from self._tidy()
         self.phase = Phase.DONE
@@ -131,84 +129,27 @@ class Search:
             self.lower_bound,
             describe_scope(self.question),
             is_best_here,
-            tuple(self._ranked()),
+            tuple(self._ranker.ranked),
             self._baseline,
             self._solver,
             tuple(notes),
         )
 
-    def _ranked(self) -> list[Candidate]:
-        return sorted(self._candidates.values(), key=lambda candidate: candidate.standing)
-
     def _can_win(self, makespan: float) -> bool:
         return makespan * (1 + TOLERANCE) < self.makespan
 
-    def _rank(self) -> Generator[None, None, int]:
-        """Returns the work done. Large schedules that cannot win are put off."""
-        entrants = []
-        for entrant in ranking.entrants(self.question):
-            if isinstance(entrant, Candidate):
-                self._candidates[entrant.schedule, entrant.virtual_stages] = entrant
-            else:
-                entrants.append(entrant)
+    def _follow(self, steps: Iterator[None], phase: Phase) -> Iterator[None]:
+        """The ranking's leader is the answer, unless a searched order is as good."""
+        for _ in steps:
+            self.phase = phase
+            if self._ranker.leader:
+                timer, best = self._ranker.leader
+                is_searched = self._best and self._best.found_by is not Finder.RANKING
+                if not is_searched or self._can_win(best.makespan):
+                    self._best = _Answer(
+                        best.makespan, Finder.RANKING, timer.placement, best.split, timer.schedule
+                    )
             yield
-        is_large = sum(entrant.size for entrant in entrants) > _RANKED_IN_FULL
-        puts_off = is_large and not self.question.options.schedule
-        if puts_off:
-            entrants.sort(key=lambda entrant: entrant.glance[1])
-        work = 0
-        for entrant in entrants:
-            if puts_off and (dismissal := entrant.dismissal(self.makespan)):
-                self._candidates[entrant.name, entrant.virtual_stages] = dismissal
-                self._put_off.append(entrant)
-            else:
-                work += entrant.size + (yield from self._rate(entrant, hurry=puts_off))
-        return work
-
-    def _rate(self, entrant: Entrant, *, hurry: bool) -> Generator[None, None, int]:
-        search, work = SplitSearch(self.question, entrant.timer()), 0
-        if self.question.options.schedule:
-            work = yield from _spend(search.steps, 20 * _SPLIT_WORK)
-            self._unproven += [] if search.is_proven else [search]
-        elif not hurry:
-            work = yield from _spend(search.steps, _SPLIT_WORK)
-        self._record(search)
-        yield
-        return work // 3
-
-    def _rank_the_rest(self) -> Iterator[None]:
-        """The ones that were put off, for the sake of a whole ranking, in half the time left."""
-        until = (time.monotonic() + self._deadline) / 2
-        for entrant in sorted(self._put_off, key=lambda entrant: entrant.size):
-            if time.monotonic() < until:
-                self.phase = Phase.RANKING
-                yield from self._rate(entrant, hurry=True)
-
-    def _record(self, search: SplitSearch) -> None:
-        candidate = ranking.rate(self.question, search)
-        self._candidates[candidate.schedule, candidate.virtual_stages] = candidate
-        leads = not candidate.reason and candidate is self._ranked()[0]
-        is_searched = self._best and self._best.found_by is not Finder.RANKING
-        if leads and (not is_searched or self._can_win(search.best.makespan)):
-            timer, best = search.timer, search.best
-            self._best = _Answer(
-                best.makespan, Finder.RANKING, timer.placement, best.split, timer.schedule
-            )
-
-    def _finish_splits(self) -> Iterator[None]:
-        """With the schedule pinned, the time goes into proving its split the best."""
-        self.phase = Phase.SPLITTING
-        searches = self._unproven
-        bounds = {each: bound_over_splits(self.question, each.timer.placement) for each in searches}
-        while searches and time.monotonic() < self._deadline:
-            search = searches.pop(0)
-            if (yield from _spend(search.steps, _SPLIT_WORK)) >= _SPLIT_WORK:
-                searches.append(search)
-            self._record(search)
-        if self._best is None:
-            raise ranking.refusal(self.question, self._ranked())
-        unproven = (bound for search, bound in bounds.items() if not search.is_proven)
-        self._other_bound = min(unproven, default=math.inf)
 
     def _lay_out(self, ranked: list[Candidate]) -> None:
         question = self.question
@@ -242,7 +183,7 @@ class Search:
             return 0
         _, layout = min(enumerate(layouts), key=lambda pair: pair[1].work_done << min(pair[0], 6))
         work = layout.advance()
-        while work < _WORK_A_TURN and layout.makespan > layout.bound * (1 + TOLERANCE):
+        while work < WORK_A_TURN and layout.makespan > layout.bound * (1 + TOLERANCE):
             work += layout.advance()
         self._consider(layout, Finder.HEURISTIC)
         return work
@@ -251,9 +192,10 @@ class Search:
         self.phase = Phase.HEURISTIC
         # A tiny problem runs out of new things to try long before a whole budget is spent.
         budget = min(budget, _WORK_A_TASK * sum(each.problem.task_count for each in self._open()))
-        rounds = 3 if self.question.searches_split else 1
+        # A round takes a whole pass and a simulation, so a large order gets only one.
+        rounds = 3 if self.question.searches_split and self.question.most_actions <= budget else 1
         for _ in range(rounds):
-            yield from _spend(iter(self._turn, 0), max(1, budget // rounds))
+            yield from spend(iter(self._turn, 0), max(1, budget // rounds))
             yield from self._recut()
 
     def _recut(self) -> Iterator[None]:
@@ -262,7 +204,7 @@ class Search:
             return
         timer = Timer(plan.schedule, plan.placement, self.question.microbatches)
         search = SplitSearch(self.question, timer, plan.split)
-        yield from _spend(search.steps, _SPLIT_WORK)
+        yield from spend(search.steps, SPLIT_WORK)
         if self._can_win(search.best.makespan):
             layout = Layout(self.question, plan.placement, search.best.split)
             tasks = layout.problem.tasks_of(plan.schedule)
@@ -341,18 +283,6 @@ def find_plan(question: Question, effort: int = HEURISTIC_WORK) -> Plan:
     plan = search.plan()
     assert plan is not None
     return plan
-
-
-def _spend(steps: Iterator[int], budget: int) -> Generator[None, None, int]:
-    spent = since_yield = 0
-    for work in steps:
-        spent, since_yield = spent + work, since_yield + work
-        if since_yield >= _WORK_A_TURN:
-            since_yield = 0
-            yield
-        if spent >= budget:
-            break
-    return spent
 
 
 def _has_solver() -> bool:

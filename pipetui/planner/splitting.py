@@ -64,10 +64,19 @@ def balanced(work: Sequence[float], stages: int) -> Split:
     return tuple(split)
 
 
+def _most_crowded(work: Sequence[float], processes: int) -> float:
+    """Work that some rank must have: of the k × P + 1 heaviest units, one holds k + 1."""
+    totals = [0.0, *accumulate(sorted(work, reverse=True))]
+    counts = range(1, len(work) + 1, processes)
+    return max(totals[count] - totals[count - k - 1] for k, count in enumerate(counts))
+
+
 def bound_over_splits(question: Question, placement: Placement) -> float:
     """A step time that no split and no order on this placement can beat."""
     work, processes = unit_work(question.workload), question.processes
-    heaviest = max(sum(work) / processes, bottleneck(work, len(placement)))
+    heaviest = max(
+        sum(work) / processes, bottleneck(work, len(placement)), _most_crowded(work, processes)
+    )
     # A rank starts only once the stages before it, of a unit or more each, have run a forward.
     starts = [0.0, *accumulate(unit.forward for unit in question.workload.units)]
     mean_start = sum(starts[placement.index(rank)] for rank in range(processes)) / processes

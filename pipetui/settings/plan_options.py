@@ -72,7 +72,7 @@ class PlanOptions:
         None, "plan", "Schedule", ScheduleName(),
         "Pins the schedule, a name or a CSV file, and so skips the order search.", "search")
     virtual_stages: int | None = setting(
-        None, "plan", "Stages a rank v", Whole(1, 64),
+        None, "plan", "Stages/rank v", Whole(1, 64),
         "Pins how many stages each rank holds. The search tries 1 to 4.", "search")
     placement: str | None = setting(
         None, "plan", "Placement", Choice(("straight", "looped", "v")),

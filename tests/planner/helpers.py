@@ -2,8 +2,9 @@
 
 from functools import cache
 
+from pipetui.planner.effort import HEURISTIC_WORK
 from pipetui.planner.question import ask
-from pipetui.planner.search import HEURISTIC_WORK, find_plan
+from pipetui.planner.search import find_plan
 from pipetui.schedules.checker import check
 from pipetui.settings.model import Settings
 from pipetui.settings.plan_options import PLAN_FIELDS, PlanOptions

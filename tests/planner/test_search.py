@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipetui.errors import InputError
+from pipetui.planner import effort, ranker
 from pipetui.planner import search as search_module
 from pipetui.planner.search import Phase, Search, find_plan
 from pipetui.planner.workload import Unit, Workload
@@ -71,7 +72,7 @@ def test_each_schedule_that_cannot_take_part_says_why():
 def test_a_large_ranking_puts_off_only_schedules_that_cannot_win(monkeypatch):
     asked = {"processes": 4, "microbatches": 16, "memory": 6, "latency": 0.3, "backward": 1.8}
     whole = by_title(plan_for(effort=0, **asked))
-    monkeypatch.setattr(search_module, "_RANKED_IN_FULL", 0)
+    monkeypatch.setattr(ranker, "_RANKED_IN_FULL", 0)
     quick = plan_for(effort=0, **asked)
     put_off = [candidate for candidate in quick.candidates if candidate.makespan is None]
     assert quick.candidates[0] == next(iter(whole.values()))
@@ -119,6 +120,28 @@ def test_without_the_solver_the_heuristics_result_stands_and_says_so(monkeypatch
     plan = plan_for(effort=10_000, time_limit=86_400, **NEEDS_PROOF)
     assert (plan.makespan, plan.is_optimal, plan.solver) == (296, False, "not installed")
     assert "OR-Tools is not installed" in plan.notes[0]
+    assert "pip install ortools" in plan.notes[0]
+
+
+def test_the_time_that_finishing_takes_comes_out_of_the_limit(monkeypatch):
+    pytest.importorskip("ortools")
+    monkeypatch.setattr(effort, "_SECONDS_AN_ACTION", 2)
+    assert plan_for(effort=10_000, time_limit=200, **NEEDS_PROOF).solver == "no time"
+
+
+def test_a_size_that_cannot_keep_to_the_time_limit_is_announced():
+    large = {"processes": 128, "microbatches": 1024}
+    (note,) = question(time_limit=10, **large).notes
+    assert "1,572,864 actions" in note
+    assert "Pinning v" in note
+    assert question(time_limit=60, **large).notes == ()
+    assert question(time_limit=10, schedule="1f1b", **large).notes == ()
+    assert question(processes=32, microbatches=256).notes == ()
+
+
+def test_the_bound_knows_that_layers_cannot_be_shared_between_ranks():
+    plan = plan_for(effort=0, processes=8, microbatches=16, layer_costs=[1] * 41)
+    assert plan.lower_bound >= 16 * 3 * 6  # some rank has six of the 41
 
 
 def test_stopping_ends_the_solver_and_keeps_the_best_so_far(monkeypatch):
