@@ -5,12 +5,11 @@ from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
-from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Horizontal, Vertical
+from textual.containers import Vertical
 from textual.timer import Timer
-from textual.widgets import Button, Static
+from textual.widgets import Button
 
 from pipetui.errors import InputError, SettingError
 from pipetui.planner.measuring import measures_alike
@@ -19,42 +18,21 @@ from pipetui.planner.proof import BASELINE_JOB, PLAN_JOB, Proof, ProofState
 from pipetui.planner.session import STOPPED, Session, SessionState
 from pipetui.planner.workload import Workload, from_timeline
 from pipetui.render import plan_results
-from pipetui.render.charts import Chart
 from pipetui.settings.model import Settings
 from pipetui.settings.plan_options import MODEL, TYPED
 from pipetui.timeline.model import Timeline
 from pipetui.tui import plan_dialogs
-from pipetui.tui.background import Latest, in_background
+from pipetui.tui.background import in_background
+from pipetui.tui.plan_answer import PlanAnswer
 from pipetui.tui.plan_form import TIMELINE, PlanForm
-from pipetui.tui.plan_ranking import RankingTable
 from pipetui.tui.tab import BaseTab, Command
-from pipetui.tui.widgets.chart import ChartView
-from pipetui.tui.widgets.figures import FigureRow
-from pipetui.tui.widgets.notice import Notice
-from pipetui.tui.widgets.timeline_panel import TimelinePanel
 from pipetui.tui.workspace import Workspace
 
 _POLL_SECONDS = 0.2
-_INVITATION = (
-    "Press ^r to find the best schedule and layer split for the form's P, M, memory and costs. "
-    "Whatever the form does not pin is searched."
-)
 _NO_TIMELINE = "There is no timeline to take costs from yet: press u on a measured one."
 
 
 class PlanTab(BaseTab):
-    DEFAULT_CSS = """
-    PlanTab #verdict { height: auto; max-height: 6; padding: 0 2; }
-    PlanTab #ranking { height: 36%; min-height: 10; max-height: 23; }
-    PlanTab RankingTable { width: 3fr; max-width: 90; height: 1fr; overflow-x: hidden; }
-    PlanTab RankingTable > .datatable--cursor { background: $primary 15%; text-style: none; }
-    PlanTab RankingTable:focus > .datatable--cursor { background: $primary 35%; }
-    PlanTab RankingTable:focus { background-tint: transparent; }
-    PlanTab ChartView { width: 2fr; }
-    Screen.-short PlanTab #ranking { display: none; }
-    Screen.-short PlanTab.-ranking #ranking { display: block; height: 1fr; min-height: 3; }
-    Screen.-short PlanTab.-ranking TimelinePanel { display: none; }
-    """
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding(
             "r",
@@ -71,19 +49,12 @@ class PlanTab(BaseTab):
     def __init__(self, workspace: Workspace, name: str) -> None:
         super().__init__(workspace, name)
         self.form = PlanForm(workspace.profile)
-        self.notice = Notice()
-        self.panel = TimelinePanel(_INVITATION)
-        self.figures = FigureRow()
-        self.verdict = Static(id="verdict")
-        self.table = RankingTable()
-        self.chart = ChartView("Step time by peak memory", plan_results.NO_CHART)
-        self.plan: Plan | None = None
+        self.answer = PlanAnswer()
+        self.notice, self.panel = self.answer.notice, self.answer.panel
         self.session: Session | None = None
         self.proof: Proof | None = None
         self._button = Button("Search", "primary", compact=True)
         self._polling: Timer | None = None
-        self._stacking = Latest(self)
-        self._shows_plan = True
         self._from_timeline: Workload | None = None
         self._from_model: tuple[Settings, Workload] | None = None
 
@@ -91,14 +62,7 @@ class PlanTab(BaseTab):
         with Vertical(classes="sidebar"):
             yield self.form
             yield self._button
-        with Vertical(classes="main"):
-            yield self.notice
-            yield self.verdict
-            yield self.panel
-            yield self.figures
-            with Horizontal(id="ranking"):
-                yield self.table
-                yield self.chart
+        yield self.answer
 
     def on_mount(self) -> None:
         self.app.theme_changed_signal.subscribe(self, lambda _: self._show_words())
@@ -115,6 +79,10 @@ class PlanTab(BaseTab):
             self.focus_main()
 
     @property
+    def plan(self) -> Plan | None:
+        return self.answer.plan
+
+    @property
     def is_busy(self) -> bool:
         return self._polling is not None
 
@@ -128,7 +96,7 @@ class PlanTab(BaseTab):
             return self.app.size.height < 30
         if action in ("prove", "save_plan", "export_plan", "show_plan"):
             is_ready = self.plan is not None and not self.is_busy
-            return is_ready and not (action == "show_plan" and self._shows_plan)
+            return is_ready and not (action == "show_plan" and self.answer.shows_plan)
         return True
 
     def profile_changed(self) -> None:
@@ -245,65 +213,19 @@ class PlanTab(BaseTab):
         self._say(state.problem)
 
     def _show_plan(self, plan: Plan | None) -> None:
-        before, self.plan = self.plan, plan
-        if plan is None:
-            self.panel.clear(_INVITATION)
-        elif before is None or (before.makespan, before.title) != (plan.makespan, plan.title):
-            self.action_show_plan()
-        self.table.show(plan)
-        self._plot()
+        self.answer.show(plan)
         self._show_words()
 
-    def action_show_plan(self) -> None:
-        if self.plan:
-            self._stacking.cancel()
-            self._show_timelines([(f"{self.plan.title} · predicted", self.plan.timeline)])
-
-    def _show_timelines(self, stack: list[tuple[str, Timeline]]) -> None:
-        self._shows_plan = len(stack) == 1
-        self.panel.show([timeline for _, timeline in stack], [title for title, _ in stack])
-        self.refresh_bindings()
-
     def _show_words(self) -> None:
-        plan, proof = self.plan, self.proof.state if self.proof else None
-        self.figures.display = self.verdict.display = plan is not None
-        if plan is None:
-            return
+        proof = self.proof.state if self.proof else None
         is_stopped = self.session is not None and self.session.state.activity == STOPPED
-        is_unfinished = is_stopped or (self.is_busy and not proof)
-        self.figures.show(
-            plan_results.proof_figures(proof) if proof else plan_results.plan_figures(plan)
-        )
-        lines = plan_results.summary(plan, proof, self.palette, so_far=is_unfinished)
-        self.verdict.update(Text("\n").join(lines))
+        self.answer.show_words(proof, so_far=is_stopped or (self.is_busy and not proof))
 
-    def _plot(self) -> None:
-        chosen = self.table.chosen if self.table.has_focus else None
-        empty = Chart((), empty=plan_results.NO_CHART)
-        self.chart.show(plan_results.tradeoff_chart(self.plan, chosen) if self.plan else empty)
-
-    def on_data_table_row_highlighted(self) -> None:
-        self._plot()
-
-    def on_data_table_row_selected(self) -> None:
-        plan, chosen = self.plan, self.table.chosen
-        if not (plan and chosen):
-            return
-        if chosen.makespan is None:
-            self.notify(f"{chosen.title}: {chosen.reason}.", markup=False)
-            return
-
-        def show(other: Timeline) -> None:
-            if plan is self.plan:
-                self._show_timelines([("The plan", plan.timeline), (chosen.title, other)])
-                if self.has_class("-ranking"):
-                    self.action_ranking()
-
-        self._stacking.submit(partial(plan.timeline_of, chosen), show)
+    def action_show_plan(self) -> None:
+        self.answer.show_plan_alone()
 
     def action_ranking(self) -> None:
-        self.toggle_class("-ranking")
-        self.call_after_refresh((self.table if self.has_class("-ranking") else self.panel).focus)
+        self.answer.swap_ranking()
 
     def action_prove(self) -> None:
         if not (self.plan and self._is_free()):
@@ -321,12 +243,12 @@ class PlanTab(BaseTab):
     def _poll_proof(self) -> None:
         assert self.proof is not None
         self.set_status(plan_results.proof_progress(self.proof.state))
-        self.figures.show(plan_results.proof_figures(self.proof.state))
+        self.answer.figures.show(plan_results.proof_figures(self.proof.state))
 
     def _proof_ended(self, state: ProofState) -> None:
         if measurement := state.measurement:
             names = {PLAN_JOB: "The plan", BASELINE_JOB: "Even 1F1B"}
-            self._show_timelines([(names[job], measurement.timelines[job]) for job in names])
+            self.answer.show_timelines([(names[job], measurement.timelines[job]) for job in names])
         else:
             self.proof = None
         self._end(f"race {state.status.value}")

@@ -1,5 +1,6 @@
 import pytest
 
+from pipetui.planner.search import Search
 from pipetui.settings.jobs import make_job
 from pipetui.settings.model import Settings
 from pipetui.settings.plan_options import ByteLimit, PlanOptions
@@ -29,7 +30,7 @@ async def test_a_question_is_asked_answered_and_taken_away(tmp_path, monkeypatch
             app, "Interleaved ZB v=4 · predicted", "97.75", "Optimal among", "over the limit"
         )
 
-        app.tab.table.focus()
+        app.tab.answer.table.focus()
         await pilot.press("down", "down", "down", "enter")
         await until(
             lambda: [each.makespan for each in app.tab.panel.playback.stack] == [97.75, 99.5]
@@ -91,9 +92,27 @@ async def test_a_short_screen_swaps_panels_and_keeps_the_keys():
     async with open_app(size=(120, 36)) as (app, pilot):
         await pilot.press("f6")
         await search(app, pilot)
-        app.tab.table.focus()
+        app.tab.answer.table.focus()
         await pilot.resize_terminal(40, 10)
         await until(lambda: app.focused is app.tab.panel)
         await pilot.resize_terminal(80, 24)
         await pilot.press("t")
         await sees(app, "Built-in schedules", "Step time by peak memory", "ZBV")
+
+
+async def test_a_new_order_is_drawn_though_its_step_time_is_the_same():
+    halves = {"backward_input": "0,14", "backward_weight": "23,10"}
+    search = Search(question(forward="14,11", backward="23,19", latency=2, **halves))
+    plans = {}
+    for _ in search.steps():
+        if plan := search.plan():
+            plans.setdefault(plan.makespan, plan)
+    tidied = search.plan()
+    untidied = plans[tidied.makespan]
+    assert untidied.schedule != tidied.schedule
+    async with open_app() as (app, pilot):
+        await pilot.press("f6")
+        await sees(app, "Press ^r to find")
+        app.tab.answer.show(untidied)
+        app.tab.answer.show(tidied)
+        assert app.tab.panel.playback.stack[0] is tidied.timeline
