@@ -38,7 +38,7 @@ def seconds(value: float) -> str:
 def byte_size(value: float) -> str:
     if value >= 1 << 30:
         return f"{value / (1 << 30):,.1f} GiB"
-    return f"{value / MIB:.1f} MiB" if value >= MIB / 10 else f"{value / 1024:.0f} KiB"
+    return f"{value / MIB:.1f} MiB" if value >= MIB else f"{value / 1024:.0f} KiB"
 
 
 def counted(count: float, singular: str, plural: str = "") -> str:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
+from pipetui.cli.output import warn
 from pipetui.errors import InputError
 from pipetui.schedules.catalog import FAMILIES
 from pipetui.schedules.schedule import Schedule
@@ -42,6 +43,8 @@ def _check_export(
         from pipetui.render.exporting import check_export_path
 
         check_export_path(path)
+        if not path.parent.is_dir():
+            raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
     return path
 
 
@@ -89,9 +92,12 @@ def refuse_conflicts(settings: Settings, schedule: Schedule, flags: Flags) -> No
     """A schedule file overrules a profile's P, M and v, but a flag must not be ignored."""
     if not is_schedule_file(settings.schedule):
         return
-    for name in given(flags, ("processes", "microbatches", "virtual_stages")):
-        if getattr(settings, name) != getattr(schedule, name):
+    for name in ("processes", "microbatches", "virtual_stages"):
+        asked, found = getattr(settings, name), getattr(schedule, name)
+        if asked != found and flags.get(name) is None and asked != FIELDS[name].default:
+            warn([f"{name} is {found}, from {settings.schedule}, and not the profile's {asked}."])
+        elif asked != found and flags.get(name) is not None:
             raise InputError(
                 f"{FIELDS[name].flag} is {flags[name]}, but {settings.schedule} has "
-                f"{getattr(schedule, name)}. Leave the flag out: it comes from the file."
+                f"{found}. Leave the flag out: it comes from the file."
             )

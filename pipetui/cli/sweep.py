@@ -116,6 +116,7 @@ def command(
     click.echo(printable(plan), err=as_json or not dry_run)
     output.warn(omissions(state))
     if dry_run:
+        output.warn(["A dry run measures nothing, so nothing is exported."] * bool(exports))
         return 0
 
     is_interrupted = not _execute(sweep)

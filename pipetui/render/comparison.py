@@ -1,6 +1,5 @@
 """The Compare tab's table and plots."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rich.console import Group
@@ -28,16 +27,20 @@ def entry_title(entry: Entry) -> str:
     return entry.label if source in entry.label else f"{entry.label} · {source}"
 
 
-def comparison_table(entries: Sequence[Entry], palette: Palette) -> Group:
-    """The fastest is marked among those of one source: emulated never ranks with measured."""
+def comparison_table(comparison: Comparison, palette: Palette) -> Group:
+    """A star marks the fastest of like predictions. Ranking real runs takes a sweep."""
+    entries = comparison.entries
+    predicted = entries[: len(comparison.schedules)]
+    is_fair = len({(e.timeline.processes, e.timeline.microbatches) for e in predicted}) == 1
+    rivals = [entry.timeline.makespan for entry in predicted]
     table = Table(box=None, expand=True, padding=(0, 1), header_style=f"not bold {palette.muted}")
     table.add_column("", no_wrap=True, ratio=3)
     for name in ("step time", "bubble", "peak memory", "hand-offs"):
         table.add_column(name, justify="right", no_wrap=True)
     for entry in entries:
         timeline = entry.timeline
-        rivals = [e.timeline.makespan for e in entries if e.timeline.source == timeline.source]
-        leads = timeline.makespan <= min(rivals) * (1 + 1e-9) < max(rivals)
+        is_ranked = is_fair and entry in predicted
+        leads = is_ranked and timeline.makespan <= min(rivals) * (1 + 1e-9) < max(rivals)
         time = timeline.format_time(timeline.makespan)
         table.add_row(
             Text(printable(entry_title(entry))),
@@ -71,7 +74,7 @@ def _series(curves: Curves, scale: float = 1.0) -> list[Series]:
 
 def comparison_plots(comparison: Comparison, cost_name: str) -> Plots:
     schedules, costs = comparison.schedules, comparison.costs
-    if not schedules or sum(schedule.size for schedule in schedules) > MAX_PLOTTED_ACTIONS:
+    if not schedules or sum(schedule.size for schedule in schedules.values()) > MAX_PLOTTED_ACTIONS:
         reason = (
             "Too many actions to plot: lower P or M." if schedules else "Tick a schedule to plot."
         )

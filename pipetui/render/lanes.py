@@ -1,5 +1,6 @@
 """One rank's row of cells. The work depends on the view's width, not on the lane's length."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import compress, groupby, pairwise
@@ -142,9 +143,13 @@ def _placed(spans: Sequence[Span], axis: Axis) -> Iterator[tuple[Span, int, int]
 def _draw_letters(
     cells: Cells, lane: Lane, spans: Sequence[Span], axis: Axis, emphasis: Emphasis, labels: bool
 ) -> None:
-    for span, left, right in _placed(spans, axis):
+    placed = list(_placed(spans, axis))
+    names_stages = len(lane.stages) > 1 and all(
+        right - left > len(str(span.action)) for span, left, right in placed[1:-1]
+    )
+    for span, left, right in placed:
         is_lit = emphasis.lit is None or emphasis.lit(span)
-        names = [f"{span.action}─"] if len(lane.stages) > 1 else []
+        names = [f"{span.action}─"] if names_stages else []
         names += [f"{span.kind}{span.microbatch}", span.kind]
         name = next(name for name in names if len(name) <= right - left)
         cells.fill(left, right, "─", style(bold=is_lit and emphasis.lit is not None))
@@ -194,14 +199,19 @@ def _mixes(lane: Lane, axis: Axis, emphasis: Emphasis) -> list[_Mix]:
         return index, busy[index + 1] - max(0.0, spans[index].end - time) if index >= 0 else 0.0
 
     mixes: list[_Mix] = []
+    reach = 3 * lane.busy / len(spans)
     before, busy_before = busy_until(axis.start)
     for column in range(axis.width):
-        after, busy_after = busy_until(axis.time(column + 1))
+        after, busy_after = busy_until(time := axis.time(column + 1))
         if busy_after - busy_before < 0.4 * axis.cell:
             mixes.append(None)
         else:
-            # A few neighbours count too, or a steady pattern would flicker from cell to cell.
-            around = kinds[max(0, min(before, after - 2)) : after + 3]
+            first, last = before + (before < 0 or spans[before].end <= time - axis.cell), after
+            if last - first < 5:
+                # Close neighbours count too, or a steady pattern would flicker from cell to cell.
+                first = min(first, bisect_left(lane.starts, time - reach))
+                last = lane.index_at(time + reach)
+            around = kinds[first : last + 1]
             own = spans[max(0, before) : after + 1] if lit else ()
             faded = column >= until or bool(lit and not any(map(lit, own)))
             mixes.append(("".join([kind for kind in present if kind in around]), faded))
@@ -236,7 +246,7 @@ def memory_levels(lane: Lane, levels: list[int], axis: Axis, end: float) -> list
     return columns
 
 
-def draw_bars(levels: list[int], peak: float, height: int) -> list[str]:
+def draw_bars(levels: list[float], peak: float, height: int) -> list[str]:
     steps = 8 * height - 2  # stops short of the blocks above
     heights = [max(1, round(steps * level / peak)) if level > 0 else 0 for level in levels]
     return [

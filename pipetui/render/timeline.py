@@ -79,7 +79,7 @@ def heading(timeline: Timeline) -> str:
     words = [printable(title_of(timeline.name)), timeline.source]
     if timeline.step is not None:
         words.append(f"step {timeline.step + 1}" + (" (warm-up)" if timeline.warmup else ""))
-    return " · ".join(words)
+    return " · ".join([*words, "forwards only"] if timeline.is_forward_only else words)
 
 
 def draw(
@@ -262,11 +262,10 @@ class _Painter:
             memory_levels(lane, lane.held_bytes if in_bytes else lane.held_counts, self.axis, end)
             for lane in (timeline.lanes[rank] for rank in ranks)
         ]
-        peak = (
-            len(ranks) * self._peak(in_bytes) / (1 if in_bytes else metrics.stage_share(timeline))
-        )
+        unit, peak = 1 if in_bytes else metrics.stage_share(timeline), self._peak(in_bytes)
+        totals = [unit * sum(column) for column in zip(*levels, strict=True)]
         height = self._spacing.memory or self._spacing.shared_memory
-        return draw_bars(list(map(sum, zip(*levels, strict=True))), peak or 1, height)
+        return draw_bars(totals, len(ranks) * peak or 1, height)
 
     def _peak(self, in_bytes: bool) -> float:
         """Strips in the same unit share one scale, so that they can be compared."""

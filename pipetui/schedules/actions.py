@@ -66,11 +66,3 @@ def prerequisites(action: Action, stages: int) -> tuple[Action, ...]:
     if stage == stages - 1:
         return (Action(stage, FORWARD, microbatch),)
     return Action(stage + 1, BACKWARD, microbatch), Action(stage + 1, INPUT, microbatch)
-
-
-def receiving_stage(action: Action, stages: int) -> int | None:
-    """The stage that this action passes a tensor to, if any."""
-    if action.kind == WEIGHT:
-        return None
-    stage = action.stage + (1 if action.kind == FORWARD else -1)
-    return stage if 0 <= stage < stages else None

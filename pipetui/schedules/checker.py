@@ -44,7 +44,7 @@ def check(schedule: Schedule) -> list[Fault]:
 def _duplicates(schedule: Schedule, places: Places) -> Iterator[Fault]:
     """Also fills `places`."""
     if not schedule.order:
-        yield Fault("there are no actions", 0, 0)
+        yield Fault("there are no actions: write a row for each rank, as in 0F0,0B0", 0, 0)
     for rank, row in enumerate(schedule.order):
         if not row:
             yield Fault(f"rank {rank} has no actions", rank, 0)

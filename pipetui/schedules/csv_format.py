@@ -17,10 +17,12 @@ from pipetui.text import MIB, quoted
 MAX_FILE_BYTES = 16 * MIB
 
 _COMMUNICATION = re.compile(r"[0-9]+((SEND|RECV)_[FB][0-9]+|UNSHARD|RESHARD|REDUCE_GRAD)")
-_LOOKS_LIKE_ACTION = re.compile(r"\(?[0-9]+[A-Z_]+[0-9]+([^A-Z0-9].*)?")
-_RANK_LABEL = re.compile(r"(?:(?:PP)?[_-]?RANK|R|GPU|DEVICE|PROCESS)?[_#-]?([0-9]{1,6}):?")
+_LOOKS_LIKE_ACTION = re.compile(r"\(?[0-9]+([FBIW]|BW|(SEND|RECV)_[FB])[0-9]+([^A-Z0-9].*)?")
+_RANK_LABEL = re.compile(r"(?:(?:PP)?[_-]?RANK|R|STAGE|GPU|DEVICE|PROCESS)?[_#-]?([0-9]{1,6}):?")
 _PAIR_SEPARATOR = re.compile(r"(\(\s*\w{1,24}\s*);(?=\s*\w{1,24}\s*\))")
-_OLD_WHOLE_BACKWARD = re.compile(r"[0-9]BW[0-9]", re.IGNORECASE)
+_OLD_WHOLE_BACKWARD = re.compile(r"[0-9]+BW[0-9]+")
+_LABEL_COLON = re.compile(r"(?i)^([\s\"]*[a-z_ ]{0,12}[0-9]{1,6}\s*):(?=\s*[0-9(])")
+_SPACED_ACTIONS = re.compile(r"(?i)[0-9][FBIW][0-9]+ +\(?[0-9]+[FBIW][0-9]")
 _OLD_INPUT_BACKWARD = re.compile(r"(?<=[0-9])B(?=[0-9])")
 
 
@@ -90,6 +92,9 @@ def _split_lines(text: str, reading: Reading) -> Iterator[tuple[int, list[str]]]
         if line.lstrip(' "').startswith(("#", "```")):
             continue
         delimiter = max(",;\t|", key=line.count)
+        if delimiter not in line and _SPACED_ACTIONS.search(line):
+            line = re.sub(r"(?<=[0-9B]) +(?=[0-9(])", delimiter, line)
+        line = _LABEL_COLON.sub(f"\\1{delimiter}", line)
         try:
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
         except csv.Error as error:
@@ -99,12 +104,17 @@ def _split_lines(text: str, reading: Reading) -> Iterator[tuple[int, list[str]]]
 
 
 def _read_rows(text: str, reading: Reading) -> list[_Row]:
-    old_dialect = bool(_OLD_WHOLE_BACKWARD.search(text))
+    lines = [
+        (line, cells, ["".join(cell.split()).upper() for cell in cells])
+        for line, cells in _split_lines(text, reading)
+    ]
+    old_dialect = any(
+        "BW" in word and _OLD_WHOLE_BACKWARD.fullmatch(word) for *_, row in lines for word in row
+    )
     if old_dialect:
         reading.notes.append("read as torch's old dialect: BW is the backward, B its input half")
     rows: list[_Row] = []
-    for line, cells in _split_lines(text, reading):
-        words = ["".join(cell.split()).upper() for cell in cells]
+    for line, cells, words in lines:
         if not any(words):
             continue
         if not rows and not any(map(_is_schedule_word, words)):

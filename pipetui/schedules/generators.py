@@ -160,7 +160,7 @@ class _VRank:
     def _next(self, word: str) -> Action:
         if word == WEIGHT:
             return self._owed.popleft()
-        kind, side = word
+        kind, side = word[0], word[1]
         key = side, INPUT if kind == BACKWARD else kind
         microbatch = self._counts.get(key, 0)
         self._counts[key] = microbatch + 1

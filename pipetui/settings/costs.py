@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from pipetui.errors import SettingError
 from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT
+from pipetui.text import counted
 
 Cost = float | tuple[float, ...]
 
@@ -30,7 +31,9 @@ class Costs:
             if not isinstance(cost, tuple):
                 return [cost * processes / stages] * stages
             if len(cost) != stages:
-                message = f"{name} lists {len(cost)} costs, but there are {stages} stages."
+                message = (
+                    f"{name} lists {counted(len(cost), 'cost')} for {counted(stages, 'stage')}."
+                )
                 raise SettingError(name, message)
             return list(cost)
 

@@ -1,5 +1,6 @@
 """From settings to something that can be simulated or run, or the reason why not."""
 
+import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -45,7 +46,7 @@ class Job:
 def schedule_of(settings: Settings) -> tuple[Schedule, list[str]]:
     """The schedule that the settings name, and notes on reading it from a file."""
     if is_schedule_file(settings.schedule):
-        return load_csv(Path(settings.schedule).expanduser())
+        return load_csv(Path(os.path.expanduser(settings.schedule)))
     shape = settings.processes, settings.microbatches, settings.virtual_stages
     return catalog.build(settings.schedule, *shape), []
 

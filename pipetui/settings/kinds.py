@@ -36,7 +36,8 @@ def to_number(raw: object) -> float:
 def to_items(raw: object) -> list[object]:
     """A TOML array, comma-separated text or a lone value, as a list."""
     if isinstance(raw, str):
-        return [item.strip() for item in raw.strip().strip("[]").split(",") if item.strip()]
+        text = raw.strip().strip("[]").strip().removesuffix(",")
+        return [item.strip() for item in text.split(",")] if text else []
     return list(raw) if isinstance(raw, list | tuple) else [raw]
 
 

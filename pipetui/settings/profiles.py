@@ -62,6 +62,8 @@ def summary_of(path: Path) -> str:
 
 def find_profile(name: str) -> Path:
     """A file, or else the bundled profile of that name."""
+    if name.lower().endswith(".csv"):
+        raise InputError(f"{name} is a schedule, not a profile: give it as --schedule {name}.")
     bundled = bundled_profiles()
     try:
         path = Path(name).expanduser()

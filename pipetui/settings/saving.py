@@ -12,23 +12,28 @@ from pipetui.errors import InputError
 from pipetui.files import write_text
 from pipetui.settings.fields import fields_of, normal_key
 from pipetui.settings.kinds import is_schedule_file
-from pipetui.settings.model import FIELDS
+from pipetui.settings.model import BATCH_KEYS, FIELDS
 from pipetui.settings.profiles import PROFILE_VERSION, Profile, load_profile, profile_text
 
 _ALWAYS_WRITTEN = ("schedule", "processes", "microbatches")
 
 
-def save_profile(profile: Profile, path: Path) -> Profile:
-    """Write to `path`, on top of the text of the file that the profile came from."""
+def save_profile(profile: Profile, path: Path, opened: Profile | None = None) -> Profile:
+    """Write to `path`, on top of the text of the file that the profile came from.
+
+    Given the profile as it was `opened`, only the changes since then are written, so edits made
+    to the file meanwhile stay. Returns what the file now holds.
+    """
     if profile.path and profile.path.is_file():
         try:
-            before = _entries(load_profile(profile.path))
+            on_disk = load_profile(profile.path)
         except InputError as error:
             if path.resolve() == profile.path.resolve():
                 raise InputError(
                     f"Not saved, as that would lose edits to the file. {error}"
                 ) from None
             return save_profile(replace(profile, path=None), path)
+        before = _entries(opened or on_disk)
         document = tomlkit.parse(profile_text(profile.path))
     else:
         before = {
@@ -48,11 +53,14 @@ def save_profile(profile: Profile, path: Path) -> Profile:
         table_name = _spelling(document, table_name)
         if value is not None:
             table = document.setdefault(table_name, tomlkit.table())
+            for size in BATCH_KEYS if key in BATCH_KEYS else ():
+                if size != key:
+                    table.pop(_spelling(table, size), None)
             table[_spelling(table, key)] = _to_toml(value, path.parent)
         elif table := document.get(table_name):
             table.pop(_spelling(table, key), None)
     write_text(path, tomlkit.dumps(document))
-    return replace(profile, path=path)
+    return load_profile(path) if opened and path.is_file() else replace(profile, path=path)
 
 
 def _entries(profile: Profile) -> dict[tuple[str, str], Any]:

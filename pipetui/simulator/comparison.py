@@ -43,10 +43,10 @@ Curves = dict[str, list[tuple[float, float]]]
 
 @dataclass(frozen=True)
 class Comparison:
-    """`schedules` are the ones that were simulated, with `costs`; `notes` say what was left out."""
+    """`schedules`, by label, were simulated with `costs`. `notes` say what was left out."""
 
     entries: list[Entry]
-    schedules: list[Schedule]
+    schedules: dict[str, Schedule]
     costs: Costs
     notes: list[str]
 
@@ -58,14 +58,16 @@ def compare(names: Sequence[str], settings: Settings, others: Sequence[Entry]) -
         costs = costs_of(timed.timeline).evened(timed.timeline.processes)
         if names:
             notes.append(f"Predictions use the mean costs of {timed.label}.")
-    entries, schedules = [], []
-    for name in names:
+    entries, schedules = [], {}
+    titles = [catalog.title_of(name) for name in names]
+    for name, title in zip(names, titles, strict=True):
+        label = title if titles.count(title) == 1 else name
         try:
             schedule = _schedule_for(name, settings)
-            entries.append(Entry(catalog.title_of(name), simulate(schedule, costs)))
-            schedules.append(schedule)
+            entries.append(Entry(label, simulate(schedule, costs)))
+            schedules[label] = schedule
         except InputError as error:
-            notes.append(f"Left out: {error}")
+            notes.append(f"{label} is left out. {error}")
     for entry in others:
         if timed and not entry.timeline.in_seconds:
             entry = replace(entry, timeline=simulate(entry.timeline.schedule(), costs))
@@ -98,12 +100,12 @@ def differing_settings(entries: Sequence[Entry]) -> list[str]:
     ]
 
 
-def against_microbatches(schedules: Sequence[Schedule], costs: Costs) -> tuple[Curves, Curves]:
+def against_microbatches(schedules: Mapping[str, Schedule], costs: Costs) -> tuple[Curves, Curves]:
     """Bubble and peak microbatches. A schedule from a file has only its own M."""
     bubbles: Curves = {}
     peaks: Curves = {}
-    for schedule in schedules:
-        title, processes = catalog.title_of(schedule.name), schedule.processes
+    for title, schedule in schedules.items():
+        processes = schedule.processes
         bubbles[title], peaks[title] = [], []
         largest = max(6 * processes, schedule.microbatches)
         counts = {*range(processes, largest + 1, processes * (1 + largest // (12 * processes)))}
@@ -124,7 +126,7 @@ def _with_microbatches(schedule: Schedule, count: int) -> Schedule:
 
 
 def against_hand_off(
-    schedules: Sequence[Schedule], costs: Costs, cost_name: str
+    schedules: Mapping[str, Schedule], costs: Costs, cost_name: str
 ) -> tuple[Curves, list[Crossover]]:
     """Step time as `latency` or `overhead` grows to twice a rank's forward."""
 
@@ -134,9 +136,9 @@ def against_hand_off(
             if cost_name == "latency"
             else replace(costs, overhead=value)
         )
-        return {catalog.title_of(s.name): simulate(s, varied).makespan for s in schedules}
+        return {title: simulate(each, varied).makespan for title, each in schedules.items()}
 
-    first = schedules[0]
+    first = next(iter(schedules.values()))
     forward = sum(costs.by_stage(first.processes, first.stages)["F"]) / first.processes
     grid = [2 * (forward or 1) * point / _GRID_POINTS for point in range(_GRID_POINTS + 1)]
     samples = [step_times(value) for value in grid]

@@ -22,7 +22,7 @@ def longest_rank_time(timeline: Timeline) -> float:
 
 def stage_share(timeline: Timeline) -> float:
     """How much of a microbatch's activations one stage holds."""
-    return timeline.processes / timeline.stages
+    return 0.0 if timeline.is_forward_only else timeline.processes / timeline.stages
 
 
 def peak_microbatches(timeline: Timeline) -> list[float]:

@@ -10,7 +10,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from pipetui import text
-from pipetui.schedules.actions import Action, Overlap, Slot
+from pipetui.schedules.actions import FORWARD, Action, Overlap, Slot
 from pipetui.schedules.schedule import Schedule, held_counts
 
 PREDICTED = "predicted"
@@ -168,6 +168,12 @@ class Timeline:
     def has_bytes(self) -> bool:
         """Whether memory was measured, and not only counted in microbatches."""
         return any(lane.spans[0].held is not None for lane in self.lanes if lane.spans)
+
+    @cached_property
+    def is_forward_only(self) -> bool:
+        """A whole step with no backward, such as an evaluation, keeps no activations."""
+        has_only_forwards = all(kind == FORWARD for lane in self.lanes for _, kind in lane.tally)
+        return self.now is None and self.size > 0 and has_only_forwards
 
     @cached_property
     def placement(self) -> dict[int, int]:

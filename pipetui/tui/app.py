@@ -244,5 +244,7 @@ class PipetuiApp(App[None], inherit_bindings=False):
 
         if isinstance(self.screen, Confirm):
             self.exit()
+        elif leave := getattr(self.screen, "unless_unsaved", None):
+            leave("Quit", lambda: self._profiles.unless_unsaved("Quit", self.exit))
         else:
             self._profiles.unless_unsaved("Quit", self.exit)

@@ -28,12 +28,8 @@ from pipetui.tui.workspace import Workspace
 
 _OPENING_SCHEDULES = ("gpipe", "1f1b", "interleaved")
 _OPENING_SETTINGS = Settings(processes=4, microbatches=4)
-_FIELDS = (
-    "processes",
-    "microbatches",
-    "virtual_stages",
-    *(name for name, field in FIELDS.items() if field.section == "costs"),
-)
+_COST_FIELDS = tuple(name for name, field in FIELDS.items() if field.section == "costs")
+_FIELDS = ("processes", "microbatches", "virtual_stages", *_COST_FIELDS)
 
 
 class CompareTab(BaseTab):
@@ -46,16 +42,17 @@ class CompareTab(BaseTab):
     CompareTab.-plots #plots, CompareTab.-plots #lesson { display: block; }
     CompareTab.-plots TimelinePanel { display: none; }
     Screen.-short CompareTab #table { display: none; }
+    Screen.-short CompareTab.-table #table { display: block; max-height: 60%; }
     Screen.-tall CompareTab #plots { display: block; grid-size: 3; height: 16; }
     Screen.-tall CompareTab #hand-off { column-span: 1; }
     Screen.-tall CompareTab #lesson, Screen.-tall CompareTab TimelinePanel { display: block; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("p", "plots", "Plots", tooltip="Swap the timelines and the plots"),
-        Binding("o", "hand_off_cost", "Latency or overhead", show=False,
-                tooltip="Which cost of a hand-off the last plot varies"),
-        Binding("f", "add_file", "Add a CSV", show=False, tooltip="Compare a schedule of your own"),
-    ]  # fmt: skip
+        Binding("t", "table", "Table", tooltip="On a short screen, show the table of figures"),
+        Binding("f", "add_file", "Add a CSV", tooltip="Compare a schedule of your own"),
+        Binding("o", "hand_off_cost", "Latency or overhead", tooltip="What the last plot varies"),
+    ]
 
     def __init__(self, workspace: Workspace, name: str) -> None:
         super().__init__(workspace, name)
@@ -140,9 +137,11 @@ class CompareTab(BaseTab):
 
     def _show(self, comparison: Comparison) -> None:
         self.comparison, entries = comparison, comparison.entries
+        borrowed = comparison.costs.in_seconds
+        self.form.overrule(dict.fromkeys(_COST_FIELDS, "from the run") if borrowed else {})
         self.notice.say(comparison.notes, "warning")
         self.panel.show([entry.timeline for entry in entries], [entry_title(e) for e in entries])
-        self._table.update(comparison_table(entries, self.palette) if entries else "")
+        self._table.update(comparison_table(comparison, self.palette) if entries else "")
         self._plot()
 
     def _plot(self) -> None:
@@ -156,6 +155,18 @@ class CompareTab(BaseTab):
             self._plotting.submit(
                 partial(comparison_plots, self.comparison, self._hand_off_cost), show
             )
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        is_tall = self.screen.has_class("-tall")
+        offered = {
+            "plots": not is_tall,
+            "table": self.screen.has_class("-short"),
+            "hand_off_cost": is_tall or self.has_class("-plots"),
+        }
+        return offered.get(action, True)
+
+    def action_table(self) -> None:
+        self.toggle_class("-table")
 
     def action_plots(self) -> None:
         self.toggle_class("-plots")

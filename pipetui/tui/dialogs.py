@@ -55,6 +55,14 @@ class Confirm(Dialog[bool]):
         self.dismiss(event.button.id == "yes")
 
 
+def confirm(app: App[Any], question: str, verb: str, proceed: Callable[[], object]) -> None:
+    def answered(agreed: bool | None) -> None:
+        if agreed:
+            proceed()
+
+    app.push_screen(Confirm(question, verb), answered)
+
+
 class Prompt(Dialog[str]):
     """Asks for a line of text."""
 

@@ -10,7 +10,7 @@ from textual.app import App
 from pipetui.errors import InputError
 from pipetui.settings.kinds import is_schedule_file
 from pipetui.text import printable
-from pipetui.tui.dialogs import Confirm, SaveAs
+from pipetui.tui.dialogs import SaveAs, confirm
 from pipetui.tui.messages import SettingsChosen
 from pipetui.tui.picker import Picker
 from pipetui.tui.workspace import Workspace
@@ -47,15 +47,9 @@ class ProfileActions:
 
     def unless_unsaved(self, verb: str, proceed: Callable[[], object]) -> None:
         """Only changes to the user's own file are worth a question."""
-
-        def answered(agreed: bool | None) -> None:
-            if agreed:
-                proceed()
-
         path = self._workspace.own_file
         if path and self._workspace.is_unsaved:
-            question = Confirm(f"Your changes to {path.name} have not been saved.", verb)
-            self._app.push_screen(question, answered)
+            confirm(self._app, f"Your changes to {path.name} have not been saved.", verb, proceed)
         else:
             proceed()
 

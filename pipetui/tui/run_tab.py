@@ -25,6 +25,7 @@ from pipetui.simulator.preview import Preview, is_quick, preview
 from pipetui.timeline import metrics
 from pipetui.timeline.model import EMULATED, MEASURED
 from pipetui.tui.background import Latest, in_background
+from pipetui.tui.messages import StatusChanged
 from pipetui.tui.tab import BaseTab, Command
 from pipetui.tui.widgets.chart import ChartView
 from pipetui.tui.widgets.figures import FigureRow
@@ -114,6 +115,8 @@ class RunTab(BaseTab):
         try:
             settings = self.form.applied_to(self.workspace.profile.settings)
         except InputError as error:
+            self.workspace.hold(self, error)
+            self.post_message(StatusChanged())
             self._previews.cancel()
             self._show_preview(Preview(self.workspace.profile.settings, problem=error))
         else:
@@ -157,18 +160,21 @@ class RunTab(BaseTab):
             self.figures.show(timeline_figures(timeline) if timeline else [])
         verify, self._start_when_ready = self._start_when_ready, None
         if verify is not None:
-            self.start(verify=verify)
+            self._launch(shown, verify)
 
     def on_button_pressed(self) -> None:
         self.call_later(self.app.run_action, "stop" if self.is_busy else "start")
 
     def start(self, *, verify: bool = False) -> None:
-        shown = self._preview
         if self.is_busy:
             return
-        if shown is None:
+        if self._preview and not is_schedule_file(self._preview.settings.schedule):
+            self._launch(self._preview, verify)
+        else:
             self._start_when_ready = verify
-            return
+            self.on_form_edited()  # a schedule's file may have changed since it was read
+
+    def _launch(self, shown: Preview, verify: bool) -> None:
         if not (shown.job and shown.timeline):
             self.notice.say(f"Cannot run. {shown.problem}".split("\n")[:3], "error")
             return
@@ -218,6 +224,8 @@ class RunTab(BaseTab):
             self.panel.clear(f"The run {state.status.value} before its first step ended.")
         if state.failure:
             self.notice.say(f"{state.failure} Press g for the log.", "error")
+        elif self._preview and self._preview.problem:
+            self.notice.say(str(self._preview.problem), "error")
         elif kept.warning or state.job.warnings:
             self.notice.say([kept.warning, *state.job.warnings], "warning")
         else:

@@ -1,5 +1,6 @@
 """Editing a schedule as CSV, with its timeline and its faults kept up to date."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -22,7 +23,7 @@ from pipetui.simulator.engine import simulate
 from pipetui.text import printable
 from pipetui.timeline.model import Timeline
 from pipetui.tui.background import Latest
-from pipetui.tui.dialogs import Confirm, SaveAs
+from pipetui.tui.dialogs import SaveAs, confirm
 from pipetui.tui.messages import SettingsChosen
 from pipetui.tui.widgets.figures import FigureRow
 from pipetui.tui.widgets.key_bar import KeyBar
@@ -116,12 +117,11 @@ class ScheduleEditor(Screen[None]):
             chosen = replace(self._settings, schedule=str(Path(name).absolute()))
             self.app.post_message(SettingsChosen(chosen))
 
-    def action_leave(self) -> None:
-        def answered(agreed: bool | None) -> None:
-            if agreed:
-                self.dismiss()
-
+    def unless_unsaved(self, verb: str, proceed: Callable[[], object]) -> None:
         if self.editor.text == self._stored:
-            self.dismiss()
+            proceed()
         else:
-            self.app.push_screen(Confirm("The schedule has not been saved.", "Discard"), answered)
+            confirm(self.app, "The schedule has not been saved.", verb, proceed)
+
+    def action_leave(self) -> None:
+        self.unless_unsaved("Discard", self.dismiss)

@@ -112,6 +112,7 @@ class SweepTab(BaseTab):
         try:
             edited = self.form.applied_to(self.workspace.profile)
         except InputError as error:
+            self.workspace.hold(self, error)
             self._planning.cancel()
             self.form.fields.mark(error)
             self._planned(Outlook(None, str(error)))

@@ -83,23 +83,25 @@ class BaseTab(Horizontal):
 
     def focus_main(self) -> None:
         self.remove_class("-drawer-open")
-        if widget := self._first_focusable(".main"):
-            widget.focus()
+        self._focus_first(self.query_one(".main"))
 
     def toggle_form(self) -> None:
-        if self.query_one(".sidebar").has_focus_within:
+        sidebar = self.query_one(".sidebar")
+        if self.app.focused and sidebar in self.app.focused.ancestors:
             self.focus_main()
-            return
-        self.add_class("-drawer-open")
-        self.call_after_refresh(self._focus_form)
+        else:
+            self.add_class("-drawer-open")
+            self._focus_first(sidebar)
 
-    def _focus_form(self) -> None:
-        if widget := self._first_focusable(".sidebar"):
-            widget.focus()
-
-    def _first_focusable(self, selector: str) -> Widget | None:
-        root = self.query_one(selector)
-        return next((w for w in self.screen.focus_chain if root in w.ancestors_with_self), None)
+    def _focus_first(self, container: Widget) -> bool:
+        """At once, and not after the next frame: keys typed ahead must land there."""
+        for child in container.displayed_children:
+            if child.focusable:
+                self.screen.set_focus(child)
+                return True
+            if self._focus_first(child):
+                return True
+        return False
 
     def _hear_of_profile(self, editor: object) -> None:
         if editor is not self and self.is_mounted:

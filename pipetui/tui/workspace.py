@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from pipetui.errors import InputError
 from pipetui.runs.launcher import Launcher
 from pipetui.settings.model import Settings
 from pipetui.settings.profiles import Profile, load_profile
@@ -20,11 +21,12 @@ class Workspace:
         self.profile = profile
         self.launcher = launcher
         self._stored = profile
+        self._unreadable: dict[object, InputError] = {}
         self._listeners: list[Listener] = []
 
     @property
     def is_unsaved(self) -> bool:
-        return self.profile != self._stored
+        return self.profile != self._stored or bool(self._unreadable)
 
     @property
     def own_file(self) -> Path | None:
@@ -41,9 +43,14 @@ class Workspace:
 
     def edit(self, editor: object, **parts: Any) -> None:
         """Replace the profile's `settings`, `axes`, `sweep` or `plan`."""
-        if (edited := replace(self.profile, **parts)) != self.profile:
+        edited = replace(self.profile, **parts)
+        if self._unreadable.pop(editor, None) or edited != self.profile:
             self.profile = edited
             self._announce(editor)
+
+    def hold(self, editor: object, problem: InputError) -> None:
+        """The editor's form cannot be read, so the profile lags it and must not be saved."""
+        self._unreadable[editor] = problem
 
     def choose(self, settings: Settings) -> None:
         """Announced even if they are the same: a schedule file that they name may be new."""
@@ -57,8 +64,14 @@ class Workspace:
     def save(self, path: Path) -> None:
         from pipetui.settings.saving import save_profile
 
-        self.profile = self._stored = save_profile(self.profile, path)
+        for problem in self._unreadable.values():
+            raise InputError(f"Not saved: {problem}")
+        before = self.profile
+        self.profile = self._stored = save_profile(before, path, self._stored)
+        if self.profile != before:  # the file had been edited elsewhere too
+            self._announce(None)
 
     def _announce(self, editor: object) -> None:
+        self._unreadable.clear()  # every form but the editor's is about to be filled afresh
         for listener in self._listeners:
             listener(editor)

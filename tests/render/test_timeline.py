@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import pytest
@@ -6,7 +7,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from pipetui.render.palette import DARK, block_colour
-from pipetui.render.timeline import draw
+from pipetui.render.timeline import draw, heading
 from pipetui.schedules.catalog import FAMILIES, build
 from pipetui.settings.costs import Costs
 from pipetui.simulator.engine import simulate
@@ -102,3 +103,16 @@ def test_any_view_fits_its_space(names, costs, size, palette, moves):
     lines = texts(draw(playback.scene, palette, *size))
     assert len(lines) <= size[1]
     assert max(map(cell_len, lines)) == size[0]
+
+
+def test_a_crowded_lane_shows_no_kind_from_across_a_gap():
+    timeline = simulate(build("gpipe", 64, 128))
+    forwards, backwards = re.split("·+", texts(draw(Scene((timeline,)), PLAIN, 60, 9))[0][4:])
+    assert (set(forwards), set(backwards)) == ({"F"}, {"B"})
+
+
+def test_a_step_of_forwards_only_holds_nothing():
+    lanes = tuple(Lane([span for span in lane.spans if span.kind == "F"]) for lane in SMALL.lanes)
+    timeline = replace(SMALL, lanes=lanes)
+    assert heading(timeline).endswith("forwards only")
+    assert texts(draw(Scene((timeline,)), PLAIN, 80))[1].split() == ["held", "peak", "0"]

@@ -36,7 +36,10 @@ def labelled(label):
         ("My schedule, café\n" + TEXT).encode("cp1252"),
         ("sep=,\nrank,step 1,step 2\n" + labelled("Rank {}")).encode(),
         (",0,1,2\n" + labelled("{}")).encode(),
-        ("# a comment about 0F0\n" + TEXT).encode(),
+        ("# was 0BW0 once\n" + TEXT).encode(),
+        ("Schedule,2x2\n" + labelled("Stage {}")).encode(),
+        labelled("Rank {}:").replace(":,", ": ").encode(),
+        TEXT.replace(",", " ").encode(),
     ],
 )
 def test_files_as_people_save_them(saved, tmp_path):

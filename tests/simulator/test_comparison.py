@@ -47,3 +47,11 @@ def test_predictions_take_a_measured_entrys_time_scale():
 def test_only_settings_that_differ_are_listed():
     entries = [Entry("", None, {"heads": heads, "layers": 4}) for heads in (4, 8)]
     assert differing_settings([*entries, Entry("", None)]) == ["heads 4", "heads 8", ""]
+
+
+def test_files_of_one_name_are_kept_apart(tmp_path):
+    paths = [tmp_path / folder / "s.csv" for folder in "ab"]
+    for path in paths:
+        path.parent.mkdir()
+        path.write_text("0F0,0B0")
+    assert len(compare(list(map(str, paths)), SETTINGS, []).schedules) == 2

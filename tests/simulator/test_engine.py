@@ -80,7 +80,7 @@ def test_a_pair_waits_for_both_inputs_and_sends_both_at_its_end():
 
 
 def test_a_cost_list_must_fit_the_stages():
-    with pytest.raises(InputError, match="forward lists 3 costs, but there are 2 stages"):
+    with pytest.raises(InputError, match="forward lists 3 costs for 2 stages"):
         simulate(build("gpipe", 2, 2), Costs((1, 2, 3)))
 
 

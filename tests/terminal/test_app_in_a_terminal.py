@@ -39,10 +39,8 @@ def start_running(terminal):
 def test_from_start_to_a_finished_run_to_quit_beside_a_second_app(temporary, cli):
     with Terminal(*tiny_flags()) as app, Terminal(*tiny_flags(), NO_COLOR="1") as plain:
         app.expect("1F1B · predicted")
-        app.press("^f")
-        app.expect("Flip")
-        app.press("left")
-        app.expect("GPipe · predicted")
+        app.press("^f", "left", "down", "down", "4", "^f")  # in one burst, as over SSH
+        app.expect(r"(?s)GPipe · predicted.*Microbatches M +4")
         plain.expect("F0.*F1.*B0")
         for terminal in (app, plain):
             terminal.press("^r")

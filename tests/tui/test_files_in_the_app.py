@@ -1,6 +1,7 @@
 import pytest
 
-from pipetui.settings.profiles import find_profile, load_profile
+from pipetui.settings.profiles import Profile, find_profile, load_profile
+from tests.support import tiny
 from tests.tui.piloting import enter, open_app, screen_text, sees, until
 
 
@@ -66,3 +67,38 @@ async def test_any_timeline_exports(folder):
         await pilot.press("x", "enter")
         await until(lambda: "Export" not in screen_text(app))
     assert (folder / "1f1b-predicted.csv").read_text().startswith("0F0,0F1,0B0,")
+
+
+async def test_saving_keeps_outside_edits_and_refuses_an_unreadable_form(folder):
+    path = folder / "mine.toml"
+    path.write_text("[run]\nsteps = 5\n")
+    async with open_app(load_profile(path)) as (app, pilot):
+        path.write_text("[run]\nsteps = 5\n[model]\nlayers = 2\n")
+        await enter(pilot, "heads", "x")
+        await sees(app, "mine.toml*")
+        await pilot.press("ctrl+s")
+        await until(lambda: any("Not saved: heads" in n.message for n in app._notifications))
+        await enter(pilot, "heads", "8")
+        await until(lambda: app.workspace.profile.settings.heads == 8)
+        await pilot.press("ctrl+s")
+        await sees(app, "Layers          2")
+    assert path.read_text() == "version = 1\n\n[run]\nsteps = 5\n[model]\nlayers = 2\nheads = 8\n"
+
+
+async def test_a_run_reads_its_schedule_file_again(folder, launcher):
+    path = folder / "mine.csv"
+    path.write_text("0F0,0B0")
+    async with open_app(Profile(tiny(schedule=str(path))), launcher) as (app, pilot):
+        await sees(app, "mine.csv · predicted")
+        path.write_text("0F0,0F1,0B0,0B1")
+        await pilot.press("ctrl+r")
+        await sees(app, "finished")
+        assert app.tab.run.state.timelines[-1].microbatches == 2
+
+
+async def test_quitting_asks_about_an_edited_schedule():
+    async with open_app() as (app, pilot):
+        await pilot.press("e")
+        await sees(app, "A row a rank")
+        await pilot.press("x", "ctrl+q")
+        await sees(app, "The schedule has not been saved")

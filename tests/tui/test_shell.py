@@ -1,7 +1,9 @@
 import pytest
 
+from pipetui.settings.model import Settings
+from pipetui.settings.profiles import Profile
 from pipetui.tui.tab import TABS
-from tests.tui.piloting import enter, open_app, sees, until
+from tests.tui.piloting import enter, open_app, screen_text, sees, until
 
 
 async def test_compare_opens_on_three_schedules_and_finds_the_crossover():
@@ -13,7 +15,7 @@ async def test_compare_opens_on_three_schedules_and_finds_the_crossover():
         await pilot.press("o")
         await sees(app, "x: hand-off overhead")
         await enter(pilot, "microbatches", "9")
-        await sees(app, "Left out: Interleaved needs")
+        await sees(app, "Interleaved is left out")
 
 
 async def test_help_and_the_palette_list_the_keys():
@@ -35,3 +37,13 @@ async def test_every_tab_draws_at_every_size_in_both_themes(size):
             await until(lambda name=name: app.tab.id == name and app.tab.region)
             await pilot.press("ctrl+t", "ctrl+f")
             await sees(app, "f1 Help")
+
+
+async def test_only_like_predictions_are_ranked_and_a_short_screen_has_the_table():
+    async with open_app(Profile(Settings(latency=1.0)), size=(80, 24)) as (app, pilot):
+        await pilot.press("a")
+        await sees(app, "at its own costs")
+        app.tab.choices.select("1f1b")
+        await pilot.press("t")
+        await sees(app, "hand-offs", " 27 ")
+        assert "★" not in screen_text(app)

@@ -26,8 +26,8 @@ class Chooser(Select[str], inherit_bindings=False):
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter,space", "show_overlay", "Choose", key_display="enter"),
-        Binding("left", "flip(-1)", "Flip", key_display="←→"),
-        Binding("right", "flip(1)", show=False),
+        Binding("left", "flip(-1)", "Flip", key_display="←→", priority=True),
+        Binding("right", "flip(1)", show=False, priority=True),
     ]
 
     def __init__(self, field: Field, value: str) -> None:

@@ -235,7 +235,10 @@ class TimelinePanel(Widget, can_focus=True):
         from pipetui.simulator.comparison import Entry
 
         if timeline := self._whole_step():
-            self.post_message(CompareRequested([Entry(heading(timeline), timeline)]))
+            shape = f"P={timeline.processes} M={timeline.microbatches}"
+            origin = ", at its own costs" if timeline.source == PREDICTED else ""
+            label = f"{heading(timeline)} · {shape}{origin}"
+            self.post_message(CompareRequested([Entry(label, timeline)]))
 
     def action_plan(self) -> None:
         if timeline := self._whole_step():
