@@ -52,15 +52,17 @@ class PipetuiApp(App[None], inherit_bindings=False):
         _global("ctrl+q", "quit", "Quit", "End every rank and leave"),
         *(
             Binding(
-                f"f{number + 1},{number}",
+                f"f{number + 1}",
                 f"tab('{name}')",
                 f"{name.capitalize()} tab",
                 show=False,
                 key_display=f"f{number + 1} or {number}",
+                priority=True,
                 tooltip=purpose,
             )
             for number, (name, purpose) in enumerate(TABS.items(), start=1)
         ),
+        *(Binding(str(n), f"tab('{name}')", show=False) for n, name in enumerate(TABS, start=1)),
     ]
 
     def __init__(

@@ -124,6 +124,7 @@ class PlanTab(BaseTab):
         try:
             settings, options = self.form.applied_to(self.workspace.profile)
         except InputError as error:
+            self.workspace.hold(self, error)
             return error
         self.workspace.edit(self, settings=settings, plan=options)
         if self.form.costs_from == TIMELINE and not self._from_timeline:
