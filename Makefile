@@ -2,12 +2,12 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test check-install lint bench screenshots
+.PHONY: bytecode run test check-install lint bench screenshots
 
-run: $(VENV)/.app
+run: $(VENV)/.app bytecode
 	$(BIN)/pipetui $(ARGS)
 
-test: $(VENV)/.dev
+test: $(VENV)/.dev bytecode
 	$(BIN)/pytest -q -n 2 --dist worksteal $(ARGS)
 
 check-install: $(VENV)/.dev
@@ -19,11 +19,15 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.dev
+bench: $(VENV)/.dev bytecode
 	$(BIN)/python -m tests.benchmarks $(ARGS)
 
 screenshots: $(VENV)/.dev
 	$(BIN)/python -m tests.screenshots $(ARGS)
+
+# Where PYTHONDONTWRITEBYTECODE is set, every start would otherwise compile the package again.
+bytecode: | $(BIN)/python
+	@$(BIN)/python -m compileall -q pipetui
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -248,8 +248,6 @@ def memory_levels(lane: Lane, levels: list[int], axis: Axis, end: float) -> list
 
 def draw_bars(levels: list[float], peak: float, height: int) -> list[str]:
     steps = 8 * height - 2  # stops short of the blocks above
-    heights = [max(1, round(steps * level / peak)) if level > 0 else 0 for level in levels]
-    return [
-        "".join(_LEVELS[min(8, max(0, value - 8 * row))] for value in heights)
-        for row in reversed(range(height))
-    ]
+    heights = [min(steps, round(steps * level / peak)) or 1 if level > 0 else 0 for level in levels]
+    rows = [(" " * 8 * row + _LEVELS).ljust(steps + 1, _LEVELS[-1]) for row in range(height)]
+    return ["".join([bars[value] for value in heights]) for bars in reversed(rows)]

@@ -36,8 +36,9 @@ from pipetui.tui.workspace import Workspace
 
 _FRAME_SECONDS = 1 / 24
 # When the ranks have every core, each frame is paid for out of the throughput on show.
-_SHARED_CORE_FRAME_SECONDS = 1 / 10
-_CHART_SECONDS = 1.0
+_SHARED_CORE_FRAME_SECONDS = 1 / 7
+_FIGURE_SECONDS = 0.5
+_CHART_SECONDS = 1.5
 _MANY_RANKS = 12
 
 
@@ -78,7 +79,7 @@ class RunTab(BaseTab):
         self._frames: Timer | None = None
         self._predicted_bubble: float | None = None
         self._earlier: list[Throughput] = []
-        self._plotted_at = 0.0
+        self._plotted_at = self._counted_at = 0.0
         self._is_stacked = False
 
     def compose(self) -> ComposeResult:
@@ -155,8 +156,10 @@ class RunTab(BaseTab):
             if timeline and self.has_class("-many-ranks") != (timeline.processes > _MANY_RANKS):
                 self.toggle_class("-many-ranks")
                 self.refresh_bindings()
-            self.panel.clear("The predicted timeline returns when the settings work.")
-            self.panel.show([timeline] if timeline else [])
+            if timeline:
+                self.panel.show([timeline])
+            else:
+                self.panel.clear("The predicted timeline returns when the settings work.")
             self.figures.show(timeline_figures(timeline) if timeline else [])
         verify, self._start_when_ready = self._start_when_ready, None
         if verify is not None:
@@ -189,6 +192,7 @@ class RunTab(BaseTab):
         interval = _FRAME_SECONDS if has_spare_core else _SHARED_CORE_FRAME_SECONDS
         self._frames = self.set_interval(interval, self._show_run)
         self._predicted_bubble, self._is_stacked = metrics.bubble(shown.timeline), False
+        self._counted_at = 0.0
         self._button.label, self._button.variant = "Stop", "error"
         self.notice.say(shown.job.warnings, "warning")
         self.panel.clear(
@@ -206,8 +210,11 @@ class RunTab(BaseTab):
     def _show_run(self) -> None:
         assert self.run is not None
         state = self.run.state
-        self.set_status(run_figures.progress_words(state, self.workspace.launcher.is_warm))
         self.panel.stream(state.timelines, self.run.live(), live=self.is_busy)
+        if self.is_busy and time.monotonic() - self._counted_at < _FIGURE_SECONDS:
+            return
+        self._counted_at = time.monotonic()
+        self.set_status(run_figures.progress_words(state, self.workspace.launcher.is_warm))
         figures = run_figures.run_figures(state, self._predicted_bubble)
         self.figures.show([*figures, run_figures.progress_figure(state)])
         if time.monotonic() - self._plotted_at > _CHART_SECONDS:

@@ -8,7 +8,7 @@ from rich.text import Text
 from textual import events, on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Grid, Vertical
+from textual.containers import Vertical
 from textual.message import Message
 from textual.widgets import Input, Select, Static
 
@@ -87,12 +87,14 @@ class Form(Vertical):
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="fields"):
-            for section, fields in groupby(self._fields.values(), lambda field: field.section):
-                with Grid() as grid:
-                    grid.border_title = section.capitalize()
-                    for field in fields:
-                        yield Static(field.label, markup=False)
-                        yield self._make_control(field)
+            for section, group in groupby(self._fields.values(), lambda field: field.section):
+                fields = list(group)
+                with Vertical(classes="section") as box:
+                    box.border_title = section.capitalize()
+                    # One widget for all the labels: each widget slows start-up and every layout.
+                    labels = "\n".join(field.label for field in fields)
+                    yield Static(labels, classes="labels", markup=False)
+                    yield from map(self._make_control, fields)
         yield self._hint
         self._explain(self._explained)
 
