@@ -1,5 +1,6 @@
 """`pipetui`, with no command: the app."""
 
+import gc
 import os
 import sys
 
@@ -38,6 +39,7 @@ def command(profile_name: str | None, **flags: str | None) -> int:
         raise
     settings = profile.settings.updated(options.given(flags))
     require_terminal()
+    gc.disable()  # until launch has set its thresholds: importing makes no garbage
     from pipetui.tui.launch import launch
 
     return launch(profile, settings=settings)

@@ -26,6 +26,8 @@ from pipetui.tui.workspace import Workspace
 if TYPE_CHECKING:
     from pipetui.tui.profile_actions import ProfileActions
 
+_WIDTHS = [(0, "-narrow"), (100, "-wide")]
+_HEIGHTS = [(0, "-short"), (30, "-medium"), (46, "-tall")]
 _TAB_ACTIONS = ("start", "form", "tab", "save", "save_as", "reload", "open")
 
 
@@ -36,8 +38,8 @@ def _global(key: str, action: str, name: str, tooltip: str, *, show: bool = True
 class PipetuiApp(App[None], inherit_bindings=False):
     TITLE = "pipetui"
     CSS_PATH = "app.tcss"
-    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (100, "-wide")]  # noqa: RUF012
-    VERTICAL_BREAKPOINTS = [(0, "-short"), (30, "-medium"), (46, "-tall")]  # noqa: RUF012
+    HORIZONTAL_BREAKPOINTS = _WIDTHS
+    VERTICAL_BREAKPOINTS = _HEIGHTS
     BINDINGS: ClassVar[list[BindingType]] = [
         _global("ctrl+r", "start", "Run", "Start this tab's run, sweep or search"),
         _global("ctrl+c", "stop", "Stop", "End whatever is running"),
@@ -82,6 +84,15 @@ class PipetuiApp(App[None], inherit_bindings=False):
             self.register_theme(theme)
         self.theme = DARK_THEME
         workspace.listen(lambda _editor: self.on_status_changed())
+
+    def get_default_screen(self) -> Screen[None]:
+        """With its size's classes from the start, which saves laying out and drawing twice."""
+        width, height = self.size
+        classes = (
+            [name for least, name in breakpoints if least <= size][-1]
+            for size, breakpoints in ((width, _WIDTHS), (height, _HEIGHTS))
+        )
+        return Screen(id="_default", classes=" ".join(classes))
 
     def compose(self) -> ComposeResult:
         with Horizontal(id="top-bar"):

@@ -16,7 +16,9 @@ from pipetui.tui.workspace import Workspace
 def tune_interpreter() -> None:
     """A large prediction is many objects, made on another thread. Neither may stall a frame."""
     sys.setswitchinterval(0.001)
+    gc.freeze()
     gc.set_threshold(50_000, 20, 100)
+    gc.enable()
 
 
 def launch(

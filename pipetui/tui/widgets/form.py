@@ -176,7 +176,8 @@ class Form(Vertical):
             self._controls[field.name] = Chooser(field, text)
         else:
             placeholder = field.blank or to_text(field.default)
-            self._controls[field.name] = Input(text, placeholder, name=field.name, compact=True)
+            # Made compact by the stylesheet: `compact=True` styles each one twice over.
+            self._controls[field.name] = Input(text, placeholder, name=field.name)
         return self._controls[field.name]
 
     def _show(self, name: str) -> None:
