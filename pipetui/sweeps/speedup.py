@@ -50,7 +50,9 @@ class Speedup:
         return self.high / self.ratio - 1
 
     def __str__(self) -> str:
-        digits = 3 if self.resolution < 0.01 else 2
+        # An end that rounded to 1.00 would hide which side of 1 it is on.
+        is_close = min(abs(self.low - 1), abs(self.high - 1)) < 0.005
+        digits = 3 if is_close or self.resolution < 0.01 else 2
         return f"{self.ratio:.{digits}f}× [{self.low:.{digits}f}, {self.high:.{digits}f}]"
 
     def sentence(self, baseline: str) -> str:

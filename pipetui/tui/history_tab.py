@@ -24,6 +24,7 @@ from pipetui.text import counted, printable, quoted
 from pipetui.tui.background import Latest, in_background
 from pipetui.tui.dialogs import Confirm, Page, Prompt, SaveAs
 from pipetui.tui.history_list import HistoryList, attempt
+from pipetui.tui.keys import explained
 from pipetui.tui.messages import CompareRequested, SettingsChosen
 from pipetui.tui.tab import BaseTab
 from pipetui.tui.widgets.chart import ChartView
@@ -31,10 +32,6 @@ from pipetui.tui.widgets.timeline_panel import TimelinePanel
 from pipetui.tui.workspace import Workspace
 
 Result = TypeVar("Result")
-
-
-def _key(key: str, action: str, name: str, tooltip: str, *, show: bool = True) -> Binding:
-    return Binding(key, action, name, show=show, tooltip=tooltip)
 
 
 class HistoryTab(BaseTab):
@@ -49,17 +46,31 @@ class HistoryTab(BaseTab):
     """
     HAS_FORM = False
     BINDINGS: ClassVar[list[BindingType]] = [
-        _key("enter", "open", "Open", "Replay a run, or show a sweep", show=False),
-        _key("slash", "filter", "Filter", "By words, and by settings as in heads=8"),
-        _key("space", "mark", "Mark", "Pick several entries to compare or delete"),
-        _key("c", "compare", "Compare", "Stack the marked runs, with the settings that differ"),
-        _key("l", "load", "Load", "Put the entry's settings in the form"),
-        _key("n", "name", "Name", "Give the entry a name of your own"),
-        _key("d,delete", "delete", "Delete", "The marked entries, or else the selected one"),
-        _key("s", "sort", "Sort", "By the next column; a click on a heading too", show=False),
-        _key("S", "reverse", "Reverse the sort", "Turn the list's order round", show=False),
-        _key("i", "details", "Details", "Settings, versions and machine", show=False),
-        _key("e", "export", "Export the list", "As CSV, JSON or Markdown", show=False),
+        explained("enter", "open", "Open", "Replay a run, or show a sweep"),
+        explained(
+            "slash", "filter", "Filter", "By words, and by settings as in heads=8", show=True
+        ),
+        explained("space", "mark", "Mark", "Pick several entries to compare or delete", show=True),
+        explained(
+            "c",
+            "compare",
+            "Compare",
+            "Stack the marked runs, with the settings that differ",
+            show=True,
+        ),
+        explained("l", "load", "Load", "Put the entry's settings in the form", show=True),
+        explained("n", "name", "Name", "Give the entry a name of your own", show=True),
+        explained(
+            "d,delete",
+            "delete",
+            "Delete",
+            "The marked entries, or else the selected one",
+            show=True,
+        ),
+        explained("s", "sort", "Sort", "By the next column; a click on a heading too"),
+        explained("S", "reverse", "Reverse the sort", "Turn the list's order round"),
+        explained("i", "details", "Details", "Settings, versions and machine"),
+        explained("e", "export", "Export the list", "As CSV, JSON or Markdown"),
         Binding("escape", "back", show=False),
     ]
 

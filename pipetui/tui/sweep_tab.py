@@ -18,6 +18,7 @@ from pipetui.sweeps.sweep import Sweep
 from pipetui.text import printable
 from pipetui.tui import sweep_dialogs
 from pipetui.tui.background import Latest, in_background
+from pipetui.tui.keys import explained
 from pipetui.tui.sweep_form import SweepForm
 from pipetui.tui.sweep_results import NO_TIMELINE, SweepResults
 from pipetui.tui.tab import BaseTab
@@ -26,10 +27,6 @@ from pipetui.tui.workspace import Workspace
 
 # Every frame is paid for out of the throughput that is being measured.
 _FRAME_SECONDS = 0.5
-
-
-def _key(key: str, action: str, name: str, tooltip: str, *, show: bool = False) -> Binding:
-    return Binding(key, action, name, show=show, tooltip=tooltip)
 
 
 class SweepTab(BaseTab):
@@ -43,18 +40,24 @@ class SweepTab(BaseTab):
     SweepTab .main > Notice { max-height: 2; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        _key("enter", "timeline", "Timeline", "Open the selected row's typical step"),
-        _key("t", "swap", "Timeline", "Show the timeline, or put it away", show=True),
-        _key("g", "metric", "Chart", "Speedup, throughput, efficiency, bubble, memory", show=True),
-        _key("v", "setting", "Chart against", "Plot against the next swept setting"),
-        _key("s", "sort", "Sort", "By the next column; a click on a heading too", show=True),
-        _key("S", "reverse", "Reverse the sort", "Turn the table's order round"),
-        _key("m", "more", "More rounds", "Narrow the intervals of the sweep on show", show=True),
-        _key("r", "resume", "Resume", "Continue the sweep on show; retry what failed", show=True),
-        _key("n", "afresh", "Start over", "Run the form's sweep from the beginning"),
-        _key("e", "export", "Export the table", "As CSV, JSON or Markdown"),
-        _key("i", "notes", "Notes", "What is left out or failed, and why; the method"),
-        _key("f", "add_file", "Add a CSV", "Sweep a schedule of your own"),
+        explained("enter", "timeline", "Timeline", "Open the selected row's typical step"),
+        explained("t", "swap", "Timeline", "Show the timeline, or put it away", show=True),
+        explained(
+            "g", "metric", "Chart", "Speedup, throughput, efficiency, bubble, memory", show=True
+        ),
+        explained("v", "setting", "Chart against", "Plot against the next swept setting"),
+        explained("s", "sort", "Sort", "By the next column; a click on a heading too", show=True),
+        explained("S", "reverse", "Reverse the sort", "Turn the table's order round"),
+        explained(
+            "m", "more", "More rounds", "Narrow the intervals of the sweep on show", show=True
+        ),
+        explained(
+            "r", "resume", "Resume", "Continue the sweep on show; retry what failed", show=True
+        ),
+        explained("n", "afresh", "Start over", "Run the form's sweep from the beginning"),
+        explained("e", "export", "Export the table", "As CSV, JSON or Markdown"),
+        explained("i", "notes", "Notes", "What is left out or failed, and why; the method"),
+        explained("f", "add_file", "Add a CSV", "Sweep a schedule of your own"),
         Binding("escape", "back", show=False),
     ]
 

@@ -27,19 +27,20 @@ def press(app, *keys):
         app.read(0.3)
 
 
-def finish_a_run(app):
-    app.press("^r")
+def work(app, key="^r"):
+    """Starts something and waits for its end, looking seldom to leave the ranks their cores."""
+    app.press(key)
     app.expect(r"\^c Stop")
-    while app.child.isalive() and "finished" not in app.text.partition("\n")[0]:
-        app.read(0.5)
+    while app.read(1) and "^c Stop" in app.screen.display[-1]:
+        pass
 
 
 def run():
     with Terminal("quickstart", "--schedule=gpipe", size=SIZE) as app:
         app.expect("predicted")
-        finish_a_run(app)
+        work(app)
         press(app, "^f", "right")
-        finish_a_run(app)
+        work(app)
         save(app, "run")
         press(app, "p")
         save(app, "against-prediction")
@@ -79,7 +80,33 @@ def compare():
         save(app, "compare")
 
 
-SCENES = {scene.__name__: scene for scene in (run, live, explain, compare)}
+def sweep():
+    with Terminal("--steps=20", size=SIZE) as app:
+        app.expect("predicted")
+        press(app, "f4", "^f", "down", "down", "space", "down", "down", "down", "space", "^f")
+        work(app)
+        save(app, "sweep")
+
+
+def plan():
+    flags = "--processes=4", "--microbatches=8", "--latency=0.2"
+    with Terminal(*flags, size=SIZE) as app:
+        app.expect("predicted")
+        press(app, "f6", "^f", "down", "down", "3")
+        work(app)
+        save(app, "plan")
+
+
+def history():
+    """Shows what the scenes before it ran."""
+    with Terminal(size=SIZE) as app:
+        app.expect("predicted")
+        app.press("f5")
+        app.expect("finished")
+        save(app, "history")
+
+
+SCENES = {scene.__name__: scene for scene in (run, live, explain, compare, sweep, plan, history)}
 
 with tempfile.TemporaryDirectory() as home:
     os.environ["PIPETUI_HOME"] = home

@@ -18,16 +18,12 @@ from pipetui.render.figures import legend
 from pipetui.render.timeline import Picture, draw, heading
 from pipetui.timeline.model import PREDICTED, Timeline
 from pipetui.timeline.playback import Playback
+from pipetui.tui.keys import explained
 from pipetui.tui.messages import CompareRequested, PlanRequested
 from pipetui.tui.themes import palette_of
 
 _FRAME_SECONDS = 1 / 24
 _ZOOM = 1.6
-
-
-def _key(keys: str, action: str, name: str, tooltip: str, display: str | None = None) -> Binding:
-    """In the help and the palette, but not in the footer."""
-    return Binding(keys, action, name, show=False, key_display=display, tooltip=tooltip)
 
 
 def _strip(line: list[Segment], base: Style, width: int) -> Strip:
@@ -48,28 +44,32 @@ class TimelinePanel(Widget, can_focus=True):
         Binding("space", "play", "Play", tooltip="Play or pause the view; a run goes on"),
         Binding("right", "tick(1)", "Tick", key_display="←→", tooltip="One tick on or back"),
         Binding("left", "tick(-1)", show=False),
-        _key("down", "row(1)", "Rank", "Move the cursor between ranks", "↑↓"),
+        explained("down", "row(1)", "Rank", "Move the cursor between ranks", "↑↓"),
         Binding("up", "row(-1)", show=False),
         Binding("pagedown", "page(1)", show=False),
         Binding("pageup", "page(-1)", show=False),
-        _key("home", "go_to(0)", "Start", "Go to the start of the step"),
-        _key("end", "go_to(1)", "End", "Go to the end of the step"),
-        _key("enter", "select", "Follow a microbatch", "Light up this microbatch's path"),
-        _key("b", "blocker", "Jump to the blocker", "From a gap, go to what the rank waits for"),
-        _key("c", "critical", "Critical path", "Show the chain that sets the step's length"),
-        _key("plus,equals_sign", f"zoom({_ZOOM})", "Zoom in", "Or Ctrl with the wheel", "+"),
-        _key("minus", f"zoom({1 / _ZOOM})", "Zoom out", "Show more of the step", "-"),
-        _key("0", "fit", "Fit", "Show the whole step"),
-        _key("shift+right,l", "pan(0.25)", "Pan right", "Move the view later", "⇧→ l"),
-        _key("shift+left,h", "pan(-0.25)", "Pan left", "Move the view earlier", "⇧← h"),
-        _key("greater_than_sign,full_stop", "speed(2)", "Faster", "Double the speed", ">"),
-        _key("less_than_sign,comma", "speed(0.5)", "Slower", "Halve the speed", "<"),
-        _key("right_square_bracket", "step(1)", "Next step", "Show the next training step", "]"),
-        _key("left_square_bracket", "step(-1)", "Previous step", "Show the one before", "["),
-        _key("escape", "release", "Put the cursor away", "And follow a live run again", "esc"),
-        _key("a", "compare", "Add to Compare", "Stack this timeline with others"),
-        _key("u", "plan", "Use these costs", "Plan a schedule with this timeline's costs"),
-        _key("x", "export", "Export the timeline", "As torch's CSV, a Chrome trace or an SVG"),
+        explained("home", "go_to(0)", "Start", "Go to the start of the step"),
+        explained("end", "go_to(1)", "End", "Go to the end of the step"),
+        explained("enter", "select", "Follow a microbatch", "Light up this microbatch's path"),
+        explained(
+            "b", "blocker", "Jump to the blocker", "From a gap, go to what the rank waits for"
+        ),
+        explained("c", "critical", "Critical path", "Show the chain that sets the step's length"),
+        explained("plus,equals_sign", f"zoom({_ZOOM})", "Zoom in", "Or Ctrl with the wheel", "+"),
+        explained("minus", f"zoom({1 / _ZOOM})", "Zoom out", "Show more of the step", "-"),
+        explained("0", "fit", "Fit", "Show the whole step"),
+        explained("shift+right,l", "pan(0.25)", "Pan right", "Move the view later", "⇧→ l"),
+        explained("shift+left,h", "pan(-0.25)", "Pan left", "Move the view earlier", "⇧← h"),
+        explained("greater_than_sign,full_stop", "speed(2)", "Faster", "Double the speed", ">"),
+        explained("less_than_sign,comma", "speed(0.5)", "Slower", "Halve the speed", "<"),
+        explained(
+            "right_square_bracket", "step(1)", "Next step", "Show the next training step", "]"
+        ),
+        explained("left_square_bracket", "step(-1)", "Previous step", "Show the one before", "["),
+        explained("escape", "release", "Put the cursor away", "And follow a live run again", "esc"),
+        explained("a", "compare", "Add to Compare", "Stack this timeline with others"),
+        explained("u", "plan", "Use these costs", "Plan a schedule with this timeline's costs"),
+        explained("x", "export", "Export the timeline", "As torch's CSV, a Chrome trace or an SVG"),
     ]
 
     def __init__(self, empty: str, *, id: str | None = None) -> None:
