@@ -69,6 +69,16 @@ def encode(record: Record) -> str:
     return _to_json(fields) + "\n"
 
 
+def decode_own(lines: list[bytes]) -> list[Record]:
+    """Lines from this very version's ranks, unchecked: the time would come out of their cores."""
+    records: list[Record] = []
+    for fields in json.loads(b"[%s]" % b",".join(lines)):
+        if fields.get("loss") == "nan":
+            fields["loss"] = math.nan
+        records.append(_TYPES[fields.pop("type")](**fields))
+    return records
+
+
 def decode(line: str | bytes) -> Record:
     """Unknown keys are passed over, so that a version can gain optional ones."""
     try:

@@ -1,11 +1,12 @@
 """One rank's row of cells. The work depends on the view's width, not on the lane's length."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import compress, groupby, pairwise
 from operator import is_not
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from rich.segment import Segment
 from rich.style import Style
@@ -189,34 +190,46 @@ def _draw_blocks(
 _Mix = tuple[str, bool] | None
 
 
+# Playing moves the cursor and not the view, so a lane's last columns usually serve again.
+_last_columns: WeakKeyDictionary[Lane, tuple[Axis, list[tuple[str, int, int]]]] = (
+    WeakKeyDictionary()
+)
+
+
 def _mixes(lane: Lane, axis: Axis, emphasis: Emphasis) -> list[_Mix]:
     """For each busy column, the kinds of action around it, and whether it is faded."""
-    spans, busy, kinds, (until, lit) = lane.spans, lane.busy_before, lane.kinds, emphasis
-    present = [kind for kind in KIND_NAMES if any(kind == known for _, known in lane.tally)]
+    known_axis, columns = _last_columns.get(lane, (None, []))
+    if known_axis != axis:
+        _, columns = _last_columns[lane] = axis, list(_columns(lane, axis))
+    spans, (until, lit) = lane.spans, emphasis
+    return [
+        (kinds, column >= until or bool(lit and not any(map(lit, spans[first:last]))))
+        if kinds
+        else None
+        for column, (kinds, first, last) in enumerate(columns)
+    ]
 
-    def busy_until(time: float) -> tuple[int, float]:
-        index = lane.index_at(time)
-        return index, busy[index + 1] - max(0.0, spans[index].end - time) if index >= 0 else 0.0
 
-    mixes: list[_Mix] = []
+def _columns(lane: Lane, axis: Axis) -> Iterator[tuple[str, int, int]]:
+    """The kinds around each column, or none where it is mostly idle, and its own spans."""
+    spans, starts, busy = lane.spans, lane.starts, lane.busy_before
+    present = [kind for kind in KIND_NAMES if kind in lane.kinds]
     reach = 3 * lane.busy / len(spans)
-    before, busy_before = busy_until(axis.start)
-    for column in range(axis.width):
-        after, busy_after = busy_until(time := axis.time(column + 1))
-        if busy_after - busy_before < 0.4 * axis.cell:
-            mixes.append(None)
-        else:
-            first, last = before + (before < 0 or spans[before].end <= time - axis.cell), after
-            if last - first < 5:
+    first, busy_before = 0, 0.0
+    for column in range(axis.width + 1):
+        time = axis.start + column * axis.cell
+        last = bisect_right(starts, time)
+        overhang = max(0.0, spans[last - 1].end - time) if last else 0.0
+        if column and busy[last] - overhang - busy_before < 0.4 * axis.cell:
+            yield "", first, last
+        elif column:
+            around = lane.kinds[first:last]
+            if last - first < 6:
                 # Close neighbours count too, or a steady pattern would flicker from cell to cell.
-                first = min(first, bisect_left(lane.starts, time - reach))
-                last = lane.index_at(time + reach)
-            around = kinds[first : last + 1]
-            own = spans[max(0, before) : after + 1] if lit else ()
-            faded = column >= until or bool(lit and not any(map(lit, own)))
-            mixes.append(("".join([kind for kind in present if kind in around]), faded))
-        before, busy_before = after, busy_after
-    return mixes
+                earliest = min(first, bisect_left(starts, time - reach))
+                around = lane.kinds[earliest : bisect_right(starts, time + reach)]
+            yield "".join([kind for kind in present if kind in around]), first, last
+        first, busy_before = last - (overhang > 0), busy[last] - overhang
 
 
 def _draw_mixes(cells: Cells, mixes: list[_Mix], palette: Palette, row: int, height: int) -> None:

@@ -17,7 +17,7 @@ from pipetui.runs.launcher_process import LauncherProcess
 from pipetui.text import seconds
 from pipetui.timeline.assembly import Activity
 
-POLL_SECONDS = 0.02
+POLL_SECONDS = 0.045
 # A rank that a debugger or a signal holds for longer than this counts as stalled.
 SUSPENDED_SECONDS = 5.0
 _KILL_SECONDS = 0.8
@@ -52,7 +52,7 @@ class RankLinks:
         self._links: list[_Link] = []
         self._store = launcher.scratch.path / uuid.uuid4().hex
         self._launcher_is_gone = False
-        self._last_heard = time.monotonic()
+        self._last_heard = self.polled_at = time.monotonic()
 
     def fork(self, processes: int, device: str) -> None:
         self._launcher.clear_log()
@@ -122,6 +122,7 @@ class RankLinks:
                 self._read_answer(link)
         for rank, link in enumerate(self._links):
             self._read_events(rank, link, listener)
+        self.polled_at = time.monotonic()
 
     def _read_launcher(self) -> None:
         try:

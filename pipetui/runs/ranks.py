@@ -1,14 +1,13 @@
 """A group of live ranks that holds several jobs and steps each on command."""
 
 import threading
-import time
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, NamedTuple
 
-from pipetui.events.codec import decode
+from pipetui.events.codec import decode_own
 from pipetui.events.commands import Load, Train, Unload, Verify
 from pipetui.runs.links import RankLinks
 from pipetui.settings.jobs import Job
@@ -93,13 +92,13 @@ class Ranks:
         return step
 
     def live(self) -> Timeline | None:
-        """The step that is under way."""
+        """The step that is under way, as far as it has been heard."""
         with self._lock:
-            return self._active.assembler.under_way(time.monotonic()) if self._active else None
+            return self._active.assembler.under_way(self._links.polled_at) if self._active else None
 
     def hear(self, rank: int, lines: list[bytes]) -> None:
         assert self._active is not None
-        records = [decode(line) for line in lines]
+        records = decode_own(lines)
         with self._lock:
             for record in records:
                 if step := self._active.assembler.feed(rank, record):
