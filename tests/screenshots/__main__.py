@@ -27,12 +27,12 @@ def press(app, *keys):
         app.read(0.3)
 
 
-def work(app, key="^r"):
-    """Starts something and waits for its end, looking seldom to leave the ranks their cores."""
-    app.press(key)
+def work(app):
+    """Starts the tab's work, and waits for its end."""
+    app.press("^r")
     app.expect(r"\^c Stop")
-    while app.read(1) and "^c Stop" in app.screen.display[-1]:
-        pass
+    while "^c Stop" in app.screen.display[-1]:
+        app.read_until_quiet(1.5)
 
 
 def run():
@@ -81,7 +81,7 @@ def compare():
 
 
 def sweep():
-    with Terminal("--steps=20", size=SIZE) as app:
+    with Terminal("--steps=40", size=SIZE) as app:
         app.expect("predicted")
         press(app, "f4", "^f", "down", "down", "space", "down", "down", "down", "space", "^f")
         work(app)
@@ -89,10 +89,10 @@ def sweep():
 
 
 def plan():
-    flags = "--processes=4", "--microbatches=8", "--latency=0.2"
+    flags = "--processes=4", "--microbatches=5", "--latency=0.2"
     with Terminal(*flags, size=SIZE) as app:
         app.expect("predicted")
-        press(app, "f6", "^f", "down", "down", "3")
+        press(app, "f6", "^f", "down", "down", "3", "^f")
         work(app)
         save(app, "plan")
 

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pexpect
@@ -81,9 +82,20 @@ class Terminal:
                 break
             except pexpect.EOF:
                 return False
-            self.output += data
-            self._stream.feed(_UNKNOWN.sub("", data))
+            self._emulate(data)
         return True
+
+    def read_until_quiet(self, seconds):
+        """Emulates only afterwards: that would take a core from a run that is being timed."""
+        chunks = []
+        with suppress(pexpect.TIMEOUT):
+            while True:
+                chunks.append(self.child.read_nonblocking(1 << 16, seconds))
+        self._emulate("".join(chunks))
+
+    def _emulate(self, data):
+        self.output += data
+        self._stream.feed(_UNKNOWN.sub("", data))
 
     def expect(self, pattern, seconds=120):
         deadline = time.monotonic() + seconds
