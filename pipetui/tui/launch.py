@@ -17,7 +17,7 @@ def tune_interpreter() -> None:
     """A large prediction is many objects, made on another thread. Neither may stall a frame."""
     sys.setswitchinterval(0.001)
     gc.freeze()
-    gc.set_threshold(50_000, 20, 100)
+    gc.set_threshold(20_000, 5, 5)  # any rarer, and a long run's dead frames pile up
     gc.enable()
 
 
