@@ -73,10 +73,6 @@ def command(
     if follow:
         _follow(paths, printer)
         return 0
-    if export:
-        from pipetui.render.exporting import check_export_path
-
-        check_export_path(export)
     with _progress_bar() as progress:
         news = Follower(paths).poll(progress)
     printer.print_once(news, step, export)

@@ -125,10 +125,6 @@ def _check_destinations(save: Path | None, export: Path | None) -> None:
         from pipetui.planner.takeaway import order_path
 
         order_path(save)
-    if export:
-        from pipetui.render.exporting import check_export_path
-
-        check_export_path(export)
     for path in filter(None, (save, export)):
         if not path.parent.is_dir():
             raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")

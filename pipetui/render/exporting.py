@@ -6,7 +6,6 @@ from pathlib import Path
 from pipetui.errors import InputError
 from pipetui.files import write_text
 from pipetui.render.svg import write_svg
-from pipetui.schedules.checker import check
 from pipetui.schedules.csv_format import write_csv
 from pipetui.text import listed
 from pipetui.timeline.chrome import write_chrome_trace
@@ -14,10 +13,7 @@ from pipetui.timeline.model import Timeline
 
 
 def _write_schedule(timeline: Timeline) -> str:
-    schedule = timeline.schedule()
-    if faults := check(schedule):
-        raise InputError(f"This step is not a whole schedule: {faults[0].message}.")
-    return write_csv(schedule)
+    return write_csv(timeline.whole_schedule())
 
 
 FORMATS: dict[str, tuple[str, Callable[[Timeline], str]]] = {

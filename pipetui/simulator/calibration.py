@@ -4,9 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from statistics import fmean, median
 
-from pipetui.errors import InputError
 from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT
-from pipetui.schedules.checker import check
 from pipetui.settings.costs import Costs
 from pipetui.simulator.engine import simulate
 from pipetui.timeline import metrics
@@ -96,9 +94,7 @@ def _delay(timeline: Timeline) -> float:
 
 
 def break_down(timeline: Timeline) -> Breakdown:
-    schedule = timeline.schedule()
-    if faults := check(schedule):
-        raise InputError(f"This step is not a whole schedule: {faults[0].message}.")
+    schedule = timeline.whole_schedule()
     costs = replace(costs_of(timeline), latency=0.0, overhead=0.0)
     predicted = simulate(schedule, costs)
     balanced = simulate(schedule, costs.evened(timeline.processes))

@@ -127,7 +127,7 @@ class Pairing:
 
 
 def warmup_steps(job: Job) -> int:
-    """Never none: torch infers shapes in the first step, which is far slower than the rest."""
+    """Never none: a job's first step also sets up torch's buffers and the optimizer's state."""
     return max(1, job.settings.warmup)
 
 

@@ -10,7 +10,9 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from pipetui import text
+from pipetui.errors import InputError
 from pipetui.schedules.actions import FORWARD, Action, Overlap, Slot
+from pipetui.schedules.checker import check
 from pipetui.schedules.schedule import Schedule, held_counts
 
 PREDICTED = "predicted"
@@ -181,9 +183,16 @@ class Timeline:
         return {stage: rank for rank, lane in enumerate(self.lanes) for stage in lane.stages}
 
     def schedule(self) -> Schedule:
-        """The order as it ran. Check it before simulating it: a step may be cut short."""
+        """The order as it ran. Simulate only a `whole_schedule`: a step may be cut short."""
         order = tuple(tuple(slot for slot, _, _ in lane.slots()) for lane in self.lanes)
         return Schedule(self.name, order)
+
+    def whole_schedule(self) -> Schedule:
+        """The order as it ran, refused if the step was cut short."""
+        schedule = self.schedule()
+        if faults := check(schedule):
+            raise InputError(f"This step is not a whole schedule: {faults[0].message}.")
+        return schedule
 
     def format_time(self, value: float) -> str:
         return text.seconds(value) if self.in_seconds else text.number(value)

@@ -22,7 +22,7 @@ from pipetui.sweeps.state import SweepState
 from pipetui.sweeps.stored import load_sweep, stored_profile
 from pipetui.text import counted, printable, quoted
 from pipetui.tui.background import Latest, in_background
-from pipetui.tui.dialogs import Confirm, Page, Prompt, SaveAs
+from pipetui.tui.dialogs import Page, Prompt, SaveAs, confirm
 from pipetui.tui.history_list import HistoryList, attempt
 from pipetui.tui.keys import explained
 from pipetui.tui.messages import CompareRequested, SettingsChosen
@@ -220,16 +220,15 @@ class HistoryTab(BaseTab):
         if not (chosen := self.listing.chosen):
             return
 
-        def delete(agreed: bool | None) -> None:
-            if agreed:
-                self.listing.marked.clear()
-                self._change(lambda history: history.delete(chosen))
+        def delete() -> None:
+            self.listing.marked.clear()
+            self._change(lambda history: history.delete(chosen))
 
         what = counted(len(chosen), "marked entry", "marked entries")
         if not self.listing.marked and (entry := self.selected):
             what = f"Entry {entry.id}, {quoted(entry.title)},"
         question = f"{what} will be gone for good, with every step and timeline."
-        self.app.push_screen(Confirm(question, "Delete"), delete)
+        confirm(self.app, question, "Delete", delete)
 
     def _change(self, work: Callable[[History], None]) -> None:
         self._use(work, lambda _: self.listing.reload(), write=True)
