@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from pipetui.runs.launcher import Launcher
+from pipetui.runs.launcher.launcher import Launcher
 
 # Seeded and untimed, so that a property test cannot be flaky.
 settings.register_profile(

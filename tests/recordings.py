@@ -5,10 +5,10 @@ import os
 
 from rich.console import Console
 
-from pipetui.render.captions import caption
-from pipetui.render.figures import PrintedTimeline
 from pipetui.render.palette import DARK
-from pipetui.render.timeline import draw
+from pipetui.render.reports.figures import PrintedTimeline
+from pipetui.render.timeline.captions import caption
+from pipetui.render.timeline.picture import draw
 from pipetui.schedules import catalog
 from pipetui.settings.costs import Costs
 from pipetui.simulator.engine import simulate

@@ -64,9 +64,9 @@ def command(
 
     from pipetui.history.listing import COLUMNS, export_entries
     from pipetui.history.store import open_history
-    from pipetui.render.figures import palette_for
-    from pipetui.render.history_views import cell
-    from pipetui.render.sweep_results import print_table
+    from pipetui.render.reports.figures import palette_for
+    from pipetui.render.reports.history import cell
+    from pipetui.render.reports.sweep import print_table
 
     limit = limit or (None if as_json or export else _LISTED)
     with open_history() as history:
@@ -102,11 +102,11 @@ def show(entry_id: int, as_json: bool, plots: Sequence[str], export: Path | None
     from pipetui.history.entries import SWEEP
     from pipetui.history.listing import describe, run_report
     from pipetui.history.store import open_history
-    from pipetui.render.figures import palette_for
-    from pipetui.render.history_views import details_table
-    from pipetui.render.run_figures import run_figures
-    from pipetui.render.sweep_charts import read_view
-    from pipetui.render.sweep_results import print_sweep
+    from pipetui.render.reports.figures import palette_for
+    from pipetui.render.reports.history import details_table
+    from pipetui.render.reports.run import run_figures
+    from pipetui.render.reports.sweep import print_sweep
+    from pipetui.render.reports.sweep_charts import read_view
     from pipetui.sweeps.stored import load_sweep
 
     console = output.console()

@@ -14,9 +14,9 @@ from pipetui.cli import options, output
 from pipetui.errors import InputError
 
 if TYPE_CHECKING:
-    from pipetui.timeline.following import News
     from pipetui.timeline.model import Timeline
-    from pipetui.timeline.opened import Opened, Pipeline, Progress
+    from pipetui.traces.follow import PollResult
+    from pipetui.traces.loaded import LoadedJob, Pipeline, Progress
 
 # A script may leave the recorder and enter it again, so "finished" has to last a moment.
 _SETTLED_SECONDS = 2.0
@@ -59,7 +59,7 @@ def command(
       pipetui open runs/today --follow
       pipetui open traces/rank0.json.gz traces/rank1.json.gz --export step.svg
     """
-    from pipetui.timeline.following import Follower
+    from pipetui.traces.follow import Follower
 
     if spans and not as_json:
         raise click.UsageError("--spans goes with --json.")
@@ -74,16 +74,16 @@ def command(
         _follow(paths, printer)
         return 0
     with _progress_bar() as progress:
-        news = Follower(paths).poll(progress)
-    printer.print_once(news, step, export)
+        polled = Follower(paths).poll(progress)
+    printer.print_once(polled, step, export)
     return 0
 
 
 def _open_app(paths: list[Path], follow: bool, index: int) -> int:
     from pipetui.settings.profiles import Profile
-    from pipetui.timeline.opening import find_files
+    from pipetui.traces.load import find_files
     from pipetui.tui.launch import launch
-    from pipetui.tui.recording_screen import RecordingScreen
+    from pipetui.tui.recording.screen import RecordingScreen
 
     if not follow:
         find_files(paths)  # a wrong name is better said here than on a screen
@@ -108,86 +108,88 @@ class _Printer:
     as_json: bool
     spans: bool
 
-    def print_once(self, news: "News", step: int | None, export: Path | None) -> None:
-        from pipetui.render.recordings import pipeline_name, step_figures
-        from pipetui.timeline.opened import no_such_pipeline
+    def print_once(self, polled: "PollResult", step: int | None, export: Path | None) -> None:
+        from pipetui.render.reports.recording import pipeline_name, step_figures
+        from pipetui.traces.loaded import no_such_pipeline
 
-        if (opened := news.opened) is None:
-            raise InputError(news.lacking)
-        if self.index >= len(opened.pipelines):
-            raise InputError(no_such_pipeline(opened, self.index))
-        pipeline, silence = opened.pipelines[self.index], news.silences[self.index]
+        if (loaded := polled.loaded) is None:
+            raise InputError(polled.missing_reason)
+        if self.index >= len(loaded.pipelines):
+            raise InputError(no_such_pipeline(loaded, self.index))
+        pipeline, silence = loaded.pipelines[self.index], polled.silences[self.index]
         timeline = pipeline.step_numbered(step) if step else pipeline.require_latest()
-        output.warn(opened.notes)
-        if name := pipeline_name(opened, self.index):
+        output.warn(loaded.notes)
+        if name := pipeline_name(loaded, self.index):
             output.warn([f"This is {name}. --pipeline picks another."])
         output.export(timeline, export)
         if self.as_json:
             output.warn(timeline.notes)
-            self.print_json(opened, timeline, silence)
+            self.print_json(loaded, timeline, silence)
             return
         output.print_timeline(timeline, step_figures(pipeline, timeline))
         if not pipeline.is_finished:
             click.echo()
-            self.print_standings(pipeline, silence)
+            self.print_rank_statuses(pipeline, silence)
 
-    def print_json(self, opened: "Opened", timeline: "Timeline", silence: float) -> None:
-        from pipetui.timeline.following import report
+    def print_json(self, loaded: "LoadedJob", timeline: "Timeline", silence: float) -> None:
+        from pipetui.traces.follow import report
 
-        output.print_json(report(opened, self.index, timeline, silence, spans=self.spans))
+        output.print_json(report(loaded, self.index, timeline, silence, spans=self.spans))
 
-    def print_step(self, opened: "Opened", timeline: "Timeline", silence: float) -> None:
-        from pipetui.render.recordings import step_figures
-        from pipetui.render.timeline import heading
+    def print_step(self, loaded: "LoadedJob", timeline: "Timeline", silence: float) -> None:
+        from pipetui.render.reports.recording import step_figures
+        from pipetui.render.timeline.picture import heading
 
         if self.as_json:
-            self.print_json(opened, timeline, silence)
+            self.print_json(loaded, timeline, silence)
         else:
-            figures = step_figures(opened.pipelines[self.index], timeline)
+            figures = step_figures(loaded.pipelines[self.index], timeline)
             click.echo(f"{heading(timeline)}: {', '.join(map(' '.join, figures))}")
 
-    def print_standings(self, pipeline: "Pipeline", silence: float) -> None:
-        from pipetui.render.figures import palette_for
-        from pipetui.render.recordings import standings_table
-        from pipetui.timeline.following import diagnosis
+    def print_rank_statuses(self, pipeline: "Pipeline", silence: float) -> None:
+        from pipetui.render.reports.figures import palette_for
+        from pipetui.render.reports.recording import rank_status_table
+        from pipetui.traces.follow import diagnosis
 
         console = output.console(stderr=self.as_json)
         console.print(diagnosis(pipeline, silence))
-        console.print(standings_table(pipeline, palette_for(console)))
+        console.print(rank_status_table(pipeline, palette_for(console)))
 
 
 def _follow(paths: Sequence[Path], printer: _Printer) -> None:
-    from pipetui.timeline.following import POLL_SECONDS, Follower, is_stuck
-    from pipetui.timeline.opened import RECORDING, no_such_pipeline
+    from pipetui.traces.follow import POLL_SECONDS, Follower, is_stuck
+    from pipetui.traces.loaded import RECORDING, no_such_pipeline
 
     follower = Follower(paths)
     printed: tuple[Timeline, ...] | None = None
-    lacking, reported = "", None
+    missing_reason, reported = "", None
     while True:
-        news = follower.poll()
-        opened, was_lacking = news.opened, lacking
-        if opened and opened.kind != RECORDING:
+        polled = follower.poll()
+        loaded, was_lacking = polled.loaded, missing_reason
+        if loaded and loaded.kind != RECORDING:
             output.warn(["A trace does not grow, so there is nothing to follow."])
-            printer.print_once(news, None, None)
+            printer.print_once(polled, None, None)
             return
-        if opened is None or printer.index >= len(opened.pipelines):
-            lacking = no_such_pipeline(opened, printer.index) if opened else news.lacking
-            if opened and all(pipeline.is_finished for pipeline in opened.pipelines):
-                raise InputError(lacking)
-            output.warn([f"Waiting. {lacking}"] * (lacking != was_lacking))
+        if loaded is None or printer.index >= len(loaded.pipelines):
+            missing_reason = (
+                no_such_pipeline(loaded, printer.index) if loaded else polled.missing_reason
+            )
+            if loaded and all(pipeline.is_finished for pipeline in loaded.pipelines):
+                raise InputError(missing_reason)
+            output.warn([f"Waiting. {missing_reason}"] * (missing_reason != was_lacking))
             printed = ()
         else:
-            pipeline, silence = opened.pipelines[printer.index], news.silences[printer.index]
+            pipeline, silence = loaded.pipelines[printer.index], polled.silences[printer.index]
             printed = pipeline.steps[:-1] if printed is None else printed
             for timeline in (step for step in pipeline.steps if step not in printed):
-                printer.print_step(opened, timeline, silence)
+                printer.print_step(loaded, timeline, silence)
             printed = pipeline.steps
             is_settled = silence > _SETTLED_SECONDS
-            if is_stuck(pipeline, silence) and is_settled and reported != pipeline.standings:
-                reported = pipeline.standings
-                printer.print_standings(pipeline, silence)
+            if is_stuck(pipeline, silence) and is_settled and reported != pipeline.statuses:
+                reported = pipeline.statuses
+                printer.print_rank_statuses(pipeline, silence)
                 if printer.as_json and pipeline.latest:
-                    printer.print_json(opened, pipeline.latest, silence)
+                    printer.print_json(loaded, pipeline.latest, silence)
             if is_settled and (pipeline.is_finished or pipeline.has_failed):
                 return
         sys.stdout.flush()

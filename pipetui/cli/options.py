@@ -9,7 +9,7 @@ import click
 
 from pipetui.cli.output import warn
 from pipetui.errors import InputError
-from pipetui.schedules.catalog import FAMILIES
+from pipetui.schedules.catalog import SCHEDULE_TYPES
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.fields import Field
 from pipetui.settings.kinds import ScheduleName, is_schedule_file, to_text
@@ -40,7 +40,7 @@ def _check_export(
     _context: click.Context, _parameter: click.Parameter, path: Path | None
 ) -> Path | None:
     if path:
-        from pipetui.render.exporting import check_export_path
+        from pipetui.render.timeline.export import check_export_path
 
         check_export_path(path)
         if not path.parent.is_dir():
@@ -62,13 +62,13 @@ def field_flags(fields: Iterable[Field]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for field in reversed(list(fields)):
             is_schedule = isinstance(field.kind, ScheduleName)
-            names = f" Names: {', '.join(FAMILIES)}." if is_schedule else ""
+            names = f" Names: {', '.join(SCHEDULE_TYPES)}." if is_schedule else ""
             command = click.option(
                 field.flag,
                 field.name,
                 metavar=field.kind.metavar,
                 help=f"{field.help}{names}  [default: {field.blank or to_text(field.default)}]",
-                shell_complete=_complete(FAMILIES.keys) if is_schedule else None,
+                shell_complete=_complete(SCHEDULE_TYPES.keys) if is_schedule else None,
             )(command)
         return command
 

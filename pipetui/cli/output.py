@@ -45,7 +45,12 @@ def warn(messages: Iterable[str]) -> None:
 
 def print_timeline(timeline: "Timeline", figures: list[tuple[str, str]] | None = None) -> None:
     """The picture, over these figures or else the timeline's own."""
-    from pipetui.render.figures import PrintedTimeline, figure_row, palette_for, timeline_figures
+    from pipetui.render.reports.figures import (
+        PrintedTimeline,
+        figure_row,
+        palette_for,
+        timeline_figures,
+    )
 
     out = console()
     if not out.is_terminal:
@@ -63,6 +68,6 @@ def print_timeline(timeline: "Timeline", figures: list[tuple[str, str]] | None =
 
 def export(timeline: "Timeline", path: Path | None) -> None:
     if path:
-        from pipetui.render.exporting import export_timeline
+        from pipetui.render.timeline.export import export_timeline
 
         export_timeline(timeline, path)

@@ -21,10 +21,10 @@ from pipetui.text import listed, number, printable, seconds
 
 if TYPE_CHECKING:
     from pipetui.planner.plan import Plan
-    from pipetui.planner.proof import ProofState
-    from pipetui.planner.question import Question
+    from pipetui.planner.race import RaceState
+    from pipetui.planner.request import PlanRequest
     from pipetui.planner.workload import Workload
-    from pipetui.runs.launcher import Launcher
+    from pipetui.runs.launcher.launcher import Launcher
 
 # --schedule, --virtual-stages and --split are pins here, and not the profile's own settings.
 _SETTINGS = [name for name in FIELDS if name not in PLAN_FIELDS and name != "steps"]
@@ -73,9 +73,9 @@ def command(
       pipetui plan heavy-head --run --save my-plan.toml
       pipetui plan --timeline 12 --memory 512MiB
     """
-    from pipetui.planner.question import ask, needs_calibration
+    from pipetui.planner.request import make_request, needs_calibration
     from pipetui.runs.failures import RunFailedError
-    from pipetui.runs.launcher import Launcher
+    from pipetui.runs.launcher.launcher import Launcher
 
     if spans and not as_json:
         raise click.UsageError("--spans goes with --json.")
@@ -90,28 +90,28 @@ def command(
                     measured = measure_model(profile.settings, launcher)
             except RunFailedError as error:
                 return _fail(str(error), error.log)
-        question = ask(profile.settings, profile.plan, measured)
-        _refuse_overruled(question, profile, flags)
-        output.warn(question.notes)
-        plan, was_stopped = _search(question)
-        news = [note for note in plan.notes if note not in question.notes]
+        request = make_request(profile.settings, profile.plan, measured)
+        _refuse_overruled(request, profile, flags)
+        output.warn(request.notes)
+        plan, was_stopped = _search(request)
+        news = [note for note in plan.notes if note not in request.notes]
         output.warn([*news, *["Stopped: this is the best so far."] * was_stopped])
         if not as_json:
             _print_plan(plan)
-        proof = None
+        race = None
         try:
             if save or export:
                 _take_away(plan, profile, save, export, to_stderr=as_json)
-            proof = _prove(plan, launcher) if run and not was_stopped else None
+            race = _prove(plan, launcher) if run and not was_stopped else None
         finally:
             # A file that cannot be written, or a run that is refused, must not lose the plan.
             if as_json:
-                ran = {"run": proof.report()} if proof else {}
+                ran = {"run": race.report()} if race else {}
                 output.print_json(plan.report(spans=spans) | ran)
-    if proof and proof.failure:
-        return _fail(proof.failure, proof.log)
-    if proof and not as_json:
-        _print_proof(proof)
+    if race and race.failure:
+        return _fail(race.failure, race.log)
+    if race and not as_json:
+        _print_race(race)
     return EXIT_INTERRUPTED if was_stopped else 0
 
 
@@ -122,7 +122,7 @@ def _fail(message: str, log: str) -> int:
 
 def _check_destinations(save: Path | None, export: Path | None) -> None:
     if save:
-        from pipetui.planner.takeaway import order_path
+        from pipetui.planner.export import order_path
 
         order_path(save)
     for path in filter(None, (save, export)):
@@ -154,10 +154,10 @@ def _read_inputs(
     return replace(profile, settings=settings, plan=plan), measured
 
 
-def _refuse_overruled(question: "Question", profile: Profile, flags: options.Flags) -> None:
-    if question.file:
+def _refuse_overruled(request: "PlanRequest", profile: Profile, flags: options.Flags) -> None:
+    if request.file:
         pinned = replace(profile.settings, schedule=str(profile.plan.schedule))
-        options.refuse_conflicts(pinned, question.file, options.given(flags, _SETTINGS))
+        options.refuse_conflicts(pinned, request.file, options.given(flags, _SETTINGS))
 
 
 @contextmanager
@@ -180,13 +180,13 @@ def _status(words: Callable[[], str]) -> Iterator[None]:
         yield
 
 
-def _search(question: "Question") -> tuple["Plan", bool]:
+def _search(request: "PlanRequest") -> tuple["Plan", bool]:
     """The plan, and whether Ctrl-C cut the search short."""
     from pipetui.planner.search import Search
 
     gc.set_threshold(500_000)  # millions of tuples and no cycles
-    search, was_stopped = Search(question), False
-    show = seconds if question.workload.costs.in_seconds else number
+    search, was_stopped = Search(request), False
+    show = seconds if request.workload.costs.in_seconds else number
 
     def words() -> str:
         if search.makespan == float("inf"):
@@ -205,9 +205,9 @@ def _search(question: "Question") -> tuple["Plan", bool]:
 
 
 def _print_plan(plan: "Plan") -> None:
-    from pipetui.render import plan_results
     from pipetui.render.charts import draw_chart
-    from pipetui.render.figures import palette_for
+    from pipetui.render.reports import plan as plan_results
+    from pipetui.render.reports.figures import palette_for
 
     out = output.console()
     palette = palette_for(out)
@@ -226,7 +226,7 @@ def _print_plan(plan: "Plan") -> None:
 def _take_away(
     plan: "Plan", profile: Profile, save: Path | None, export: Path | None, *, to_stderr: bool
 ) -> None:
-    from pipetui.planner.takeaway import save_plan, usage
+    from pipetui.planner.export import save_plan, usage
 
     output.export(plan.timeline, export)
     if export and export.suffix.lower() == ".csv":
@@ -236,21 +236,21 @@ def _take_away(
         click.echo(printable(f"Saved {save}, with its schedule in {csv}."), err=True)
 
 
-def _prove(plan: "Plan", launcher: "Launcher") -> "ProofState":
-    from pipetui.planner.proof import Proof
-    from pipetui.render.plan_results import proof_progress
+def _prove(plan: "Plan", launcher: "Launcher") -> "RaceState":
+    from pipetui.planner.race import Race
+    from pipetui.render.reports.plan import race_progress
 
-    proof = Proof(plan)
-    output.warn(proof.warnings)
-    with _status(lambda: f"running the plan against 1F1B: {proof_progress(proof.state)}"):
-        return proof.execute(launcher)
+    race = Race(plan)
+    output.warn(race.warnings)
+    with _status(lambda: f"running the plan against 1F1B: {race_progress(race.state)}"):
+        return race.execute(launcher)
 
 
-def _print_proof(proof: "ProofState") -> None:
-    from pipetui.render.figures import figure_row, palette_for
-    from pipetui.render.plan_results import proof_figures, proof_sentence
+def _print_race(race: "RaceState") -> None:
+    from pipetui.render.reports.figures import figure_row, palette_for
+    from pipetui.render.reports.plan import race_figures, race_sentence
 
     out = output.console()
     out.print()
-    out.print(figure_row(proof_figures(proof), palette_for(out)))
-    out.print(proof_sentence(proof), soft_wrap=not out.is_terminal)
+    out.print(figure_row(race_figures(race), palette_for(out)))
+    out.print(race_sentence(race), soft_wrap=not out.is_terminal)

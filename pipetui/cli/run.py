@@ -43,7 +43,7 @@ def command(
     if as_json:
         output.print_json(state.report())
     elif state.typical_timeline:
-        from pipetui.render.run_figures import run_details, run_figures
+        from pipetui.render.reports.run import run_details, run_figures
 
         output.print_timeline(state.typical_timeline, run_figures(state))
         for detail in run_details(state):
@@ -59,9 +59,9 @@ def command(
 def _execute(run: "Run") -> "RunState":
     from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
-    from pipetui.history.keeping import execute_and_keep
-    from pipetui.render.run_figures import progress_words
-    from pipetui.runs.launcher import Launcher
+    from pipetui.history.writer import execute_and_keep
+    from pipetui.render.reports.run import progress_words
+    from pipetui.runs.launcher.launcher import Launcher
 
     settings, console = run.state.job.settings, output.console(stderr=True)
     columns = TextColumn("{task.description}"), BarColumn(), TimeRemainingColumn()

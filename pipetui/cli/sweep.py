@@ -26,7 +26,7 @@ from pipetui.settings.sweep_options import MAX_ROUNDS, SweepOptions
 from pipetui.text import printable
 
 if TYPE_CHECKING:
-    from pipetui.sweeps.state import SweepState
+    from pipetui.sweeps.results import SweepState
     from pipetui.sweeps.sweep import Sweep
 
 _OPTIONS = fields_of(SweepOptions)
@@ -89,11 +89,11 @@ def command(
       pipetui sweep --resume 12 --add-rounds 60
     """
     from pipetui.history.exporting import export_format
-    from pipetui.render.sweep_charts import read_view
-    from pipetui.render.sweep_results import print_sweep
+    from pipetui.render.reports.sweep import print_sweep
+    from pipetui.render.reports.sweep_charts import read_view
     from pipetui.runs.state import Status
     from pipetui.sweeps.duration import machine_slowness
-    from pipetui.sweeps.outline import omissions, outline
+    from pipetui.sweeps.preview import omissions, outline
     from pipetui.sweeps.sweep import Sweep
     from pipetui.sweeps.table import export_sweep
 
@@ -143,7 +143,7 @@ def _all_given(flags: Flags) -> dict[str, str]:
 def _planned(profile_name: str | None, flags: Flags, fresh: bool) -> "SweepState":
     from pipetui.sweeps.axes import with_lists
     from pipetui.sweeps.grid import build_grid
-    from pipetui.sweeps.state import SweepState
+    from pipetui.sweeps.results import SweepState
     from pipetui.sweeps.stored import find_unfinished
 
     if not profile_name and not _all_given(flags):
@@ -178,8 +178,8 @@ def _execute(sweep: "Sweep") -> bool:
     """False if Ctrl-C ended it. A pipe gets a line of progress now and then, not a bar."""
     from rich.progress import BarColumn, Progress, TextColumn
 
-    from pipetui.runs.launcher import Launcher
-    from pipetui.sweeps.outline import progress_text
+    from pipetui.runs.launcher.launcher import Launcher
+    from pipetui.sweeps.preview import progress_text
 
     console, reported = output.console(stderr=True), 0
     bar = Progress(
@@ -210,7 +210,7 @@ def _execute(sweep: "Sweep") -> bool:
 
 
 def _next_step(sweep: "Sweep") -> str:
-    from pipetui.sweeps.speedup import Verdict
+    from pipetui.runs.speedup import Verdict
 
     state = sweep.state
     if state.entry_id is None or sweep.warning:

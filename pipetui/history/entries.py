@@ -16,7 +16,7 @@ KILLED = "killed"
 
 
 @dataclass(frozen=True)
-class Entry:
+class HistoryEntry:
     """A run or a sweep. `steps` leaves out warm-up; a sweep has no figures of its own."""
 
     id: int

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pipetui.files import write_text
 from pipetui.history import exporting
-from pipetui.history.entries import Entry
+from pipetui.history.entries import HistoryEntry
 from pipetui.history.environment import environment_text
 from pipetui.runs.state import RunState
 from pipetui.settings.kinds import to_text
@@ -24,20 +24,20 @@ class Column(NamedTuple):
     """`sort` is its key in `filters.SORTS`, if it has one."""
 
     heading: str
-    text: Callable[[Entry], str]
+    text: Callable[[HistoryEntry], str]
     is_number: bool = False
     sort: str = ""
 
 
-def _date(entry: Entry) -> str:
+def _date(entry: HistoryEntry) -> str:
     return f"{datetime.fromtimestamp(entry.started):%Y-%m-%d %H:%M}"
 
 
-def _rate(entry: Entry) -> str:
+def _rate(entry: HistoryEntry) -> str:
     return UNKNOWN if entry.tokens_per_second is None else f"{entry.tokens_per_second:,.0f}"
 
 
-def _bubble(entry: Entry) -> str:
+def _bubble(entry: HistoryEntry) -> str:
     return UNKNOWN if entry.bubble is None else f"{entry.bubble:.1%}"
 
 
@@ -53,14 +53,14 @@ COLUMNS = (
 )
 
 
-def _flat(entry: Entry) -> dict[str, Any]:
+def _flat(entry: HistoryEntry) -> dict[str, Any]:
     report = entry.report()
     settings = report.pop("settings")
     report["measured_steps"] = report.pop("steps")
     return {**report, **settings}
 
 
-def export_entries(entries: Sequence[Entry], path: Path) -> None:
+def export_entries(entries: Sequence[HistoryEntry], path: Path) -> None:
     """In the format that the file's ending names."""
     writers: dict[str, Callable[[], str]] = {
         ".csv": lambda: exporting.csv_text([_flat(entry) for entry in entries]),
@@ -73,7 +73,9 @@ def export_entries(entries: Sequence[Entry], path: Path) -> None:
     write_text(path, writers[exporting.export_format(path)]())
 
 
-def describe(entry: Entry, environment: Mapping[str, Any], axes: Axes) -> list[tuple[str, str]]:
+def describe(
+    entry: HistoryEntry, environment: Mapping[str, Any], axes: Axes
+) -> list[tuple[str, str]]:
     """How it ended, its settings and where it ran. `axes` are a sweep's lists."""
     ending = entry.status
     if entry.ended:
@@ -103,7 +105,9 @@ def _step_records(state: RunState) -> list[dict[str, Any]]:
     ]
 
 
-def run_report(entry: Entry, state: RunState, environment: Mapping[str, Any]) -> dict[str, Any]:
+def run_report(
+    entry: HistoryEntry, state: RunState, environment: Mapping[str, Any]
+) -> dict[str, Any]:
     """What `pipetui run --json` printed, with the entry's own facts and every step."""
     return {
         **state.report(),
@@ -113,7 +117,9 @@ def run_report(entry: Entry, state: RunState, environment: Mapping[str, Any]) ->
     }
 
 
-def export_run(entry: Entry, state: RunState, environment: Mapping[str, Any], path: Path) -> None:
+def export_run(
+    entry: HistoryEntry, state: RunState, environment: Mapping[str, Any], path: Path
+) -> None:
     """A table has a row for each step; JSON has everything."""
     records = _step_records(state)
     writers: dict[str, Callable[[], str]] = {

@@ -11,22 +11,23 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pipetui.errors import InputError
-from pipetui.history import filters, packing
+from pipetui.history import filters
+from pipetui.history import serialize as packing
 from pipetui.history.database import connect, damaged, explained, history_path, transaction
-from pipetui.history.entries import KILLED, RUN, Entry
+from pipetui.history.entries import KILLED, RUN, HistoryEntry
 from pipetui.history.environment import describe_environment, is_alive, is_elsewhere, this_process
-from pipetui.runs.ranks import Verification
+from pipetui.runs.launcher.ranks import Verification
 from pipetui.runs.state import RunState, Status
 from pipetui.settings.model import Settings
 from pipetui.text import printable
-from pipetui.timeline.assembly import Step, StepFigures
 from pipetui.timeline.model import Timeline
+from pipetui.traces.assembly import Step, StepFigures
 
 # For each run, and each configuration of a sweep.
 STORED_TIMELINES = 10
 STORED_SPANS = 20_000
 MAX_NAME_LENGTH = 200
-_ENTRY = ", ".join(filters.STATUS if f.name == "status" else f.name for f in fields(Entry))
+_ENTRY = ", ".join(filters.STATUS if f.name == "status" else f.name for f in fields(HistoryEntry))
 
 
 class StoredStep(NamedTuple):
@@ -71,20 +72,20 @@ class History:
         descending: bool = True,
         limit: int | None = None,
         offset: int = 0,
-    ) -> list[Entry]:
+    ) -> list[HistoryEntry]:
         condition, values = filters.where(matching)
         clauses = f"{condition} ORDER BY {filters.order_by(sort, descending)} LIMIT ? OFFSET ?"
         return self._entries(clauses, [*values, -1 if limit is None else limit, offset])
 
-    def entry(self, entry_id: int) -> Entry:
+    def entry(self, entry_id: int) -> HistoryEntry:
         if 0 < entry_id < 1 << 63 and (found := self._entries("id = ?", [entry_id])):
             return found[0]
         raise InputError(f"There is no entry {entry_id} in the history.")
 
-    def latest(self, kind: str, limit: int) -> list[Entry]:
+    def latest(self, kind: str, limit: int) -> list[HistoryEntry]:
         return self._entries("kind = ? ORDER BY id DESC LIMIT ?", [kind, limit])
 
-    def recent_runs(self, limit: int) -> list[Entry]:
+    def recent_runs(self, limit: int) -> list[HistoryEntry]:
         """The latest runs that measured anything, newest first."""
         return self._entries("kind = ? AND steps > 0 ORDER BY id DESC LIMIT ?", [RUN, limit])
 
@@ -232,13 +233,13 @@ class History:
         except (ValueError, TypeError, LookupError, AttributeError, zlib.error) as error:
             raise damaged(self.path, "a stored value cannot be read") from error
 
-    def _entries(self, clauses: str, values: list[Any]) -> list[Entry]:
+    def _entries(self, clauses: str, values: list[Any]) -> list[HistoryEntry]:
         rows = self._execute(f"SELECT {_ENTRY} FROM entries WHERE {clauses}", values).fetchall()
         entries = []
         with self.unpacking():
             for *columns, settings in rows:
                 columns.append(packing.unpack_settings(json.loads(settings)))
-                entries.append(Entry(*columns))
+                entries.append(HistoryEntry(*columns))
         return entries
 
     def _update(self, entry_id: int, **columns: object) -> None:

@@ -4,12 +4,12 @@ import math
 import random
 from collections.abc import Iterator
 
-from pipetui.planner import heuristic
-from pipetui.planner.bounds import lower_bound
-from pipetui.planner.problem import Order
-from pipetui.planner.question import Placement, Question
+from pipetui.planner.orders import heuristic
+from pipetui.planner.orders.bounds import lower_bound
+from pipetui.planner.orders.problem import Order
 from pipetui.planner.ranking import Candidate
-from pipetui.planner.splitting import balanced, bound_over_splits, every_split, unit_work
+from pipetui.planner.request import Placement, PlanRequest
+from pipetui.planner.splits import balanced, bound_over_splits, every_split, unit_work
 from pipetui.planner.workload import Split
 from pipetui.schedules import catalog
 
@@ -20,8 +20,8 @@ _SEEDS = 2
 
 
 class Layout:
-    def __init__(self, question: Question, placement: Placement, split: Split | None) -> None:
-        self.problem, self.split = question.problem(placement, split), split
+    def __init__(self, request: PlanRequest, placement: Placement, split: Split | None) -> None:
+        self.problem, self.split = request.problem(placement, split), split
         self.fits = self.problem.least_capacity <= self.problem.capacity
         self.bound = lower_bound(self.problem) if self.fits else math.inf
         self.tasks: list[int] = []
@@ -39,7 +39,7 @@ class Layout:
 
     def advance(self) -> int:
         """One more move of the heuristic. Returns the work that it took."""
-        # Seeded, so that the same question gets the same answer.
+        # Seeded, so that the same request gets the same answer.
         self._orders = self._orders or heuristic.orders(
             self.problem, self._seed_orders(), random.Random(0)
         )
@@ -61,27 +61,27 @@ class Layout:
 
 
 def lay_out(
-    question: Question, placement: Placement, ranked: list[Candidate]
+    request: PlanRequest, placement: Placement, ranked: list[Candidate]
 ) -> tuple[list[Layout], float]:
     """The layouts worth searching on this placement, and a bound on all the others."""
     seeds = [c for c in ranked if c.placement == placement and not c.reason][:_SEEDS]
-    workload, stages, others = question.workload, len(placement), math.inf
+    workload, stages, others = request.workload, len(placement), math.inf
     layouts: dict[Split | None, Layout] = {}
 
     def add(split: Split | None) -> Layout:
         if split not in layouts:
-            layouts[split] = Layout(question, placement, split)
+            layouts[split] = Layout(request, placement, split)
             layouts[split].seeds.extend(seeds)
         return layouts[split]
 
-    if not question.searches_split:
-        return [add(question.options.split)], others
+    if not request.searches_split:
+        return [add(request.options.split)], others
     splits = [*(seed.split for seed in seeds), balanced(unit_work(workload), stages)]
-    if question.counts_bytes:
+    if request.counts_bytes:
         splits.append(balanced([unit.held for unit in workload.units], stages))
     chosen = [add(split) for split in splits]
     if stages * math.comb(len(workload.units) - 1, stages - 1) > _MAX_ENUMERATED_STAGES:
-        return list(layouts.values()), bound_over_splits(question, placement)
+        return list(layouts.values()), bound_over_splits(request, placement)
     every = [add(split) for split in every_split(len(workload.units), stages)]
     every.sort(key=lambda layout: (layout.bound, layout.problem.least_capacity))
     chosen = list(dict.fromkeys([*chosen, *every[:_SPLITS_SEARCHED]]))

@@ -4,18 +4,18 @@ import threading
 from dataclasses import replace
 from statistics import median
 
-from pipetui.planner.greedy import BY_TURNS, Policy, build_order
-from pipetui.planner.problem import Problem
+from pipetui.planner.orders.greedy import BY_TURNS, Policy, build_order
+from pipetui.planner.orders.problem import Problem
 from pipetui.planner.workload import Unit, Workload, bytes_by_stage
-from pipetui.runs.launcher import Launcher
+from pipetui.runs.launcher.launcher import Launcher
+from pipetui.runs.pairing import Pairing
 from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT
 from pipetui.settings.costs import Costs
 from pipetui.settings.jobs import Job, make_job
 from pipetui.settings.model import Settings
 from pipetui.simulator.calibration import costs_of
-from pipetui.sweeps.pairing import Pairing
-from pipetui.timeline.assembly import Step
 from pipetui.timeline.model import Timeline
+from pipetui.traces.assembly import Step
 
 ROUNDS = 8
 _MICROBATCHES = 6

@@ -6,9 +6,9 @@ from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
-from pipetui.planner.problem import PLAN_NAME, shape_of
-from pipetui.planner.question import Placement, Question, describe_placement
+from pipetui.planner.orders.problem import PLAN_NAME, shape_of
 from pipetui.planner.ranking import Candidate
+from pipetui.planner.request import Placement, PlanRequest, describe_placement
 from pipetui.planner.timing import Timer
 from pipetui.planner.workload import COST_NAMES, Split
 from pipetui.schedules import catalog
@@ -47,13 +47,13 @@ class Baseline(NamedTuple):
     split: Split | None
 
 
-def baseline_of(question: Question) -> Baseline:
-    processes, workload, split = question.processes, question.workload, None
-    costs, units, layers = workload.costs, len(workload.units), question.settings.layers
+def baseline_of(request: PlanRequest) -> Baseline:
+    processes, workload, split = request.processes, request.workload, None
+    costs, units, layers = workload.costs, len(workload.units), request.settings.layers
     if units:
         each, spare = divmod(units, processes)
         split = tuple(each + (stage >= processes - spare) for stage in range(processes))
-        if units == question.settings.units and processes <= 2 * layers:
+        if units == request.settings.units and processes <= 2 * layers:
             split = even_split(layers, processes)
         costs = workload.costs_for(split)
     elif stages := workload.stages:
@@ -65,8 +65,8 @@ def baseline_of(question: Question) -> Baseline:
             if isinstance(cost := getattr(costs, name), tuple)
         }
         costs = replace(costs, **merged)
-    schedule = catalog.build(BASELINE, processes, question.microbatches)
-    timer = Timer(schedule, tuple(range(processes)), question.microbatches)
+    schedule = catalog.build(BASELINE, processes, request.microbatches)
+    timer = Timer(schedule, tuple(range(processes)), request.microbatches)
     return Baseline(timer.makespan(costs), costs, split)
 
 
@@ -77,7 +77,7 @@ class Plan:
     `is_best_here` is the lesser claim, that no order is faster on this placement and split.
     """
 
-    question: Question
+    request: PlanRequest
     schedule: Schedule
     placement: Placement
     split: Split | None
@@ -93,7 +93,7 @@ class Plan:
 
     @property
     def costs(self) -> Costs:
-        return self.question.workload.costs_for(self.split)
+        return self.request.workload.costs_for(self.split)
 
     @cached_property
     def timeline(self) -> Timeline:
@@ -101,14 +101,14 @@ class Plan:
 
     def timeline_of(self, candidate: Candidate) -> Timeline:
         """A ranked schedule's prediction, with its own split."""
-        question = self.question
-        shape = question.processes, question.microbatches, candidate.virtual_stages
-        schedule = question.file or catalog.build(candidate.schedule, *shape)
-        return simulate(schedule, question.workload.costs_for(candidate.split))
+        request = self.request
+        shape = request.processes, request.microbatches, candidate.virtual_stages
+        schedule = request.file or catalog.build(candidate.schedule, *shape)
+        return simulate(schedule, request.workload.costs_for(candidate.split))
 
     @property
     def virtual_stages(self) -> int:
-        return max(map(self.placement.count, range(self.question.processes)))
+        return max(map(self.placement.count, range(self.request.processes)))
 
     @property
     def title(self) -> str:
@@ -132,9 +132,9 @@ class Plan:
     @cached_property
     def peak_bytes(self) -> list[int] | None:
         """By rank, from each stage's measured bytes."""
-        if not self.question.workload.has_bytes:
+        if not self.request.workload.has_bytes:
             return None
-        sizes, signs = self.question.workload.bytes_for(self.split), {"F": 1, "I": 0}
+        sizes, signs = self.request.workload.bytes_for(self.split), {"F": 1, "I": 0}
         return [
             max(accumulate(sizes[span.stage] * signs.get(span.kind, -1) for span in lane.spans))
             for lane in self.timeline.lanes
@@ -142,14 +142,14 @@ class Plan:
 
     def report(self, *, spans: bool = False) -> dict[str, Any]:
         """What `pipetui plan --json` prints."""
-        result, memory = metrics.report(self.timeline, spans=spans), self.question.options.memory
+        result, memory = metrics.report(self.timeline, spans=spans), self.request.options.memory
         names = (*COST_NAMES, "latency", "overhead")
         return result | {
             "virtual_stages": self.virtual_stages,
             "placement": shape_of(self.placement),
             "split": self.split,
             "costs": {name: getattr(self.costs, name) for name in names},
-            "costs_source": self.question.workload.source,
+            "costs_source": self.request.workload.source,
             "memory": str(memory) if isinstance(memory, ByteLimit) else memory,
             "peak_activation_bytes": self.peak_bytes,
             "found_by": self.found_by.value,

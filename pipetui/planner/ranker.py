@@ -5,10 +5,10 @@ import time
 from collections.abc import Iterator
 
 from pipetui.planner import ranking
-from pipetui.planner.effort import SPLIT_WORK, spend
-from pipetui.planner.question import Question
-from pipetui.planner.ranking import Candidate, Entrant
-from pipetui.planner.splitting import Outcome, SplitSearch, bound_over_splits
+from pipetui.planner.budget import SPLIT_WORK, spend
+from pipetui.planner.ranking import Candidate, PendingCandidate
+from pipetui.planner.request import PlanRequest
+from pipetui.planner.splits import Outcome, SplitSearch, bound_over_splits
 from pipetui.planner.timing import Timer
 
 _RANKED_IN_FULL = 300_000
@@ -20,13 +20,13 @@ class Ranker:
     `leader` is the best schedule that fits, with its split, once there is one.
     """
 
-    def __init__(self, question: Question) -> None:
-        self._question = question
+    def __init__(self, request: PlanRequest) -> None:
+        self._request = request
         self.leader: tuple[Timer, Outcome] | None = None
         self.work_done = 0
         self._candidates: dict[tuple[str, int], Candidate] = {}
         self._unproven: dict[SplitSearch, float] = {}
-        self._put_off: list[Entrant] = []
+        self._put_off: list[PendingCandidate] = []
 
     @property
     def ranked(self) -> list[Candidate]:
@@ -41,14 +41,14 @@ class Ranker:
     def rank(self) -> Iterator[None]:
         """Large schedules that cannot win are put off."""
         entrants = []
-        for entrant in ranking.entrants(self._question):
+        for entrant in ranking.entrants(self._request):
             if isinstance(entrant, Candidate):
                 self._candidates[entrant.schedule, entrant.virtual_stages] = entrant
             else:
                 entrants.append(entrant)
             yield
         is_large = sum(entrant.size for entrant in entrants) > _RANKED_IN_FULL
-        puts_off = is_large and not self._question.options.schedule
+        puts_off = is_large and not self._request.options.schedule
         if puts_off:
             entrants.sort(key=lambda entrant: entrant.glance[1])
         for entrant in entrants:
@@ -75,15 +75,15 @@ class Ranker:
             self._record(search)
             yield
         if self.leader is None:
-            raise ranking.refusal(self._question, self.ranked)
+            raise ranking.refusal(self._request, self.ranked)
 
-    def _rate(self, entrant: Entrant, *, hurry: bool) -> Iterator[None]:
-        question = self._question
-        search, work = SplitSearch(question, entrant.timer()), 0
-        if question.options.schedule:
+    def _rate(self, entrant: PendingCandidate, *, hurry: bool) -> Iterator[None]:
+        request = self._request
+        search, work = SplitSearch(request, entrant.timer()), 0
+        if request.options.schedule:
             work = yield from spend(search.steps, 20 * SPLIT_WORK)
             if not search.is_proven:
-                self._unproven[search] = bound_over_splits(question, entrant.placement)
+                self._unproven[search] = bound_over_splits(request, entrant.placement)
         elif not hurry:
             work = yield from spend(search.steps, SPLIT_WORK)
         self.work_done += entrant.size + work // 3
@@ -91,7 +91,7 @@ class Ranker:
         yield
 
     def _record(self, search: SplitSearch) -> None:
-        candidate = ranking.rate(self._question, search)
+        candidate = ranking.rate(self._request, search)
         self._candidates[candidate.schedule, candidate.virtual_stages] = candidate
         if not candidate.reason and candidate is self.ranked[0]:
             self.leader = search.timer, search.best

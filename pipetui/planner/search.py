@@ -11,15 +11,15 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 from pipetui.errors import SettingError
-from pipetui.planner.effort import HEURISTIC_WORK, SPLIT_WORK, WORK_A_TURN, seconds_to_search, spend
+from pipetui.planner.budget import HEURISTIC_WORK, SPLIT_WORK, WORK_A_TURN, seconds_to_search, spend
 from pipetui.planner.layouts import Layout, lay_out
+from pipetui.planner.orders.merge_backwards import merge_backwards
+from pipetui.planner.orders.problem import Problem
 from pipetui.planner.plan import TOLERANCE, Finder, Plan, SolverUse, baseline_of
-from pipetui.planner.problem import Problem
-from pipetui.planner.question import Placement, Question, describe_scope
 from pipetui.planner.ranker import Ranker
 from pipetui.planner.ranking import Candidate
-from pipetui.planner.splitting import SplitSearch
-from pipetui.planner.tidying import tidier_orders
+from pipetui.planner.request import Placement, PlanRequest, describe_scope
+from pipetui.planner.splits import SplitSearch
 from pipetui.planner.timing import Timer
 from pipetui.planner.workload import Split
 from pipetui.schedules.schedule import Schedule
@@ -64,12 +64,12 @@ class _Answer(NamedTuple):
 class Search:
     """Run `steps` to its end, or close it to stop. `plan` gives the best so far at any time."""
 
-    def __init__(self, question: Question, effort: int = HEURISTIC_WORK) -> None:
-        self.question, self._effort = question, effort
+    def __init__(self, request: PlanRequest, budget: int = HEURISTIC_WORK) -> None:
+        self.request, self._effort = request, budget
         self.phase = Phase.RANKING
         self._deadline = math.inf
-        self._baseline = baseline_of(question)
-        self._ranker = Ranker(question)
+        self._baseline = baseline_of(request)
+        self._ranker = Ranker(request)
         self._layouts: list[Layout] = []
         # Holds for whatever the layouts, or a pinned schedule's finished searches, do not cover.
         self._other_bound = 0.0
@@ -86,10 +86,10 @@ class Search:
 
     def steps(self) -> Generator[None, None, None]:
         """Yields after each small piece of work. Raises InputError if nothing can fit."""
-        question, ranker = self.question, self._ranker
-        seconds = seconds_to_search(question.options.time_limit, question.most_actions)
+        request, ranker = self.request, self._ranker
+        seconds = seconds_to_search(request.options.time_limit, request.most_actions)
         self._deadline = time.monotonic() + seconds
-        if question.options.schedule:
+        if request.options.schedule:
             yield from self._follow(ranker.rank(), Phase.RANKING)
             yield from self._follow(ranker.finish_splits(self._deadline), Phase.SPLITTING)
             self._other_bound = ranker.unproven_bound
@@ -118,16 +118,16 @@ class Search:
             and not self._can_win(layout.bound)
             for layout in self._layouts
         )
-        notes = [*self.question.notes, *filter(None, [_NOTES.get(self._solver)])]
+        notes = [*self.request.notes, *filter(None, [_NOTES.get(self._solver)])]
         return Plan(
-            self.question,
+            self.request,
             schedule,
             best.placement,
             best.split,
             best.makespan,
             best.found_by,
             self.lower_bound,
-            describe_scope(self.question),
+            describe_scope(self.request),
             is_best_here,
             tuple(self._ranker.ranked),
             self._baseline,
@@ -152,14 +152,14 @@ class Search:
             yield
 
     def _lay_out(self, ranked: list[Candidate]) -> None:
-        question = self.question
-        found = [lay_out(question, placement, ranked) for placement in question.placements()]
+        request = self.request
+        found = [lay_out(request, placement, ranked) for placement in request.placements()]
         layouts = [layout for some, _ in found for layout in some]
         if fitting := [layout for layout in layouts if layout.fits]:
             self._layouts, self._other_bound = fitting, min(bound for _, bound in found)
             return
         least = min(layout.problem.least_capacity for layout in layouts)
-        amount = question.describe_memory(least if question.counts_bytes else 1)
+        amount = request.describe_memory(least if request.counts_bytes else 1)
         raise SettingError(
             "memory", f"No schedule fits in that memory: the least that works is {amount}."
         )
@@ -193,20 +193,20 @@ class Search:
         # A tiny problem runs out of new things to try long before a whole budget is spent.
         budget = min(budget, _WORK_A_TASK * sum(each.problem.task_count for each in self._open()))
         # A round takes a whole pass and a simulation, so a large order gets only one.
-        rounds = 3 if self.question.searches_split and self.question.most_actions <= budget else 1
+        rounds = 3 if self.request.searches_split and self.request.most_actions <= budget else 1
         for _ in range(rounds):
             yield from spend(iter(self._turn, 0), max(1, budget // rounds))
             yield from self._recut()
 
     def _recut(self) -> Iterator[None]:
         """A searched order may be faster still with another split, which is then searched too."""
-        if not (self.question.searches_split and self._best and (plan := self.plan())):
+        if not (self.request.searches_split and self._best and (plan := self.plan())):
             return
-        timer = Timer(plan.schedule, plan.placement, self.question.microbatches)
-        search = SplitSearch(self.question, timer, plan.split)
+        timer = Timer(plan.schedule, plan.placement, self.request.microbatches)
+        search = SplitSearch(self.request, timer, plan.split)
         yield from spend(search.steps, SPLIT_WORK)
         if self._can_win(search.best.makespan):
-            layout = Layout(self.question, plan.placement, search.best.split)
+            layout = Layout(self.request, plan.placement, search.best.split)
             tasks = layout.problem.tasks_of(plan.schedule)
             layout.seeds.append(tasks)
             layout.offer(tasks)
@@ -215,7 +215,7 @@ class Search:
 
     def _tidy(self) -> Iterator[None]:
         if (best := self._best) and isinstance(order := best.order, _Searched):
-            for tasks in tidier_orders(order.problem, order.tasks, best.makespan):
+            for tasks in merge_backwards(order.problem, order.tasks, best.makespan):
                 if tasks is not order.tasks:
                     order = _Searched(order.problem, tasks)
                     self._best = best._replace(
@@ -257,7 +257,7 @@ class Search:
                     return
                 continue
             try:
-                from pipetui.planner.solver import solve
+                from pipetui.planner.orders.solver import solve
             except ImportError:
                 self._solver = SolverUse.NOT_INSTALLED
                 return
@@ -276,8 +276,8 @@ class Search:
                         break
 
 
-def find_plan(question: Question, effort: int = HEURISTIC_WORK) -> Plan:
-    search = Search(question, effort)
+def find_plan(request: PlanRequest, budget: int = HEURISTIC_WORK) -> Plan:
+    search = Search(request, budget)
     for _ in search.steps():
         pass
     plan = search.plan()

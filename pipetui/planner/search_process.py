@@ -16,7 +16,7 @@ import pipetui
 from pipetui.errors import InputError, SettingError
 from pipetui.files import reason
 from pipetui.planner.plan import Plan
-from pipetui.planner.question import Question
+from pipetui.planner.request import PlanRequest
 from pipetui.planner.search import Phase, Search
 from pipetui.runs.failures import RunFailedError
 
@@ -48,8 +48,8 @@ class _Failure(NamedTuple):
 class SearchProcess:
     """One thread reads `updates`. Any other may `stop` it."""
 
-    def __init__(self, question: Question) -> None:
-        self._question, self._is_stopped = question, False
+    def __init__(self, request: PlanRequest) -> None:
+        self._request, self._is_stopped = request, False
         try:
             self._process = subprocess.Popen(
                 [sys.executable, "-c", _BOOTSTRAP, str(Path(pipetui.__file__).parents[1])],
@@ -71,7 +71,7 @@ class SearchProcess:
         process = self._process
         assert process.stdin and process.stdout
         try:
-            pickle.dump(self._question, process.stdin)
+            pickle.dump(self._request, process.stdin)
             process.stdin.flush()
             while not isinstance(update := pickle.load(process.stdout), _Failure):
                 yield update
@@ -94,7 +94,7 @@ class SearchProcess:
 
 def serve() -> None:
     """The child's side. It ends when its input does, so it cannot outlive its parent."""
-    question = pickle.load(sys.stdin.buffer)
+    request = pickle.load(sys.stdin.buffer)
     threading.Thread(target=lambda: (os.read(0, 1), os._exit(0)), daemon=True).start()
     os.nice(5)
     gc.set_threshold(200_000)
@@ -102,7 +102,7 @@ def serve() -> None:
     results = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     try:
-        for update in _updates(Search(question)):
+        for update in _updates(Search(request)):
             pickle.dump(update, results)
             results.flush()
     except InputError as error:

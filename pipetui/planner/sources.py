@@ -7,7 +7,7 @@ from pipetui.errors import InputError
 from pipetui.history.store import open_history
 from pipetui.planner.workload import Workload, from_timeline
 from pipetui.settings.model import Settings
-from pipetui.timeline.opening import open_paths
+from pipetui.traces.load import load_paths
 
 
 def timeline_costs(name: str, settings: Settings) -> tuple[Settings, Workload]:
@@ -22,6 +22,6 @@ def timeline_costs(name: str, settings: Settings) -> tuple[Settings, Workload]:
             raise InputError(f"Run {name} ended before its first step did, so it gives no costs.")
         settings = state.job.settings
     else:
-        timeline = open_paths([Path(name).expanduser()]).steps[-1]
+        timeline = load_paths([Path(name).expanduser()]).steps[-1]
     shaped = replace(settings, processes=timeline.processes, microbatches=timeline.microbatches)
     return shaped, from_timeline(timeline)

@@ -77,8 +77,8 @@ def computes_loss(schedule: object) -> bool:
 
 def name_of(schedule: object) -> str:
     """pipetui's name for the schedule's class, or the class's own."""
-    family = catalog.lookup(type(schedule).__name__)
-    return family.name if family else type(schedule).__name__.lstrip("_")
+    built_in = catalog.lookup(type(schedule).__name__)
+    return built_in.name if built_in else type(schedule).__name__.lstrip("_")
 
 
 def planned_order(schedule: object) -> list[str]:
@@ -86,7 +86,7 @@ def planned_order(schedule: object) -> list[str]:
     stage = stages_of(schedule)[0]
     if isinstance(schedule, torch_schedules.PipelineScheduleSingle):
         # These classes do not run from a table, and 1F1B's table is wrong on the last rank.
-        if (name := name_of(schedule)) not in catalog.FAMILIES:
+        if (name := name_of(schedule)) not in catalog.SCHEDULE_TYPES:
             return []
         built = catalog.build(name, stage.num_stages, microbatches_of(schedule))
         return [str(slot) for slot in built.order[stage.stage_index]]
@@ -107,9 +107,9 @@ def receive_buffer_bytes(stage: object) -> int:
 
 def make_schedule(schedule: Schedule, stages: list[Any], loss: Callable[..., Any]) -> Any:
     """torch's own class for one of its seven, and its runtime for any other order."""
-    family = catalog.FAMILIES.get(schedule.name)
-    if family and family.torch_class:
-        torch_class = need(torch_schedules, family.torch_class)
+    built_in = catalog.SCHEDULE_TYPES.get(schedule.name)
+    if built_in and built_in.torch_class:
+        torch_class = need(torch_schedules, built_in.torch_class)
         is_single = issubclass(torch_class, torch_schedules.PipelineScheduleSingle)
         return torch_class(stages[0] if is_single else stages, schedule.microbatches, loss_fn=loss)
     runtime = need(torch_schedules, "_PipelineScheduleRuntime")(

@@ -3,7 +3,7 @@
 import os
 import signal
 
-from pipetui.timeline.assembly import Activity
+from pipetui.traces.assembly import Activity
 
 
 class RunFailedError(Exception):

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from pipetui.runs.failures import RunFailedError, StoppedError
-from pipetui.runs.launcher import Launcher
-from pipetui.runs.ranks import VERIFY_TOLERANCE, Ranks
+from pipetui.runs.launcher.launcher import Launcher
+from pipetui.runs.launcher.ranks import VERIFY_TOLERANCE, Ranks
 from pipetui.runs.state import RunState, Status
 from pipetui.settings.jobs import Job
-from pipetui.timeline.assembly import Step
 from pipetui.timeline.model import Timeline
+from pipetui.traces.assembly import Step
 
 # The latest steps stay replayable; these bounds keep a long run's memory flat.
 KEPT_STEPS = 50

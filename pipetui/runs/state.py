@@ -8,10 +8,10 @@ from functools import cached_property
 from statistics import median
 from typing import Any
 
-from pipetui.runs.ranks import Verification
+from pipetui.runs.launcher.ranks import Verification
 from pipetui.settings.jobs import Job
-from pipetui.timeline.assembly import StepFigures
 from pipetui.timeline.model import EMULATED, MEASURED, Timeline
+from pipetui.traces.assembly import StepFigures
 
 
 class Status(StrEnum):

@@ -2,44 +2,44 @@
 
 from pipetui.errors import InputError, SettingError, did_you_mean
 from pipetui.schedules import generators as _generators  # noqa: F401 (fills the registry)
-from pipetui.schedules.registry import FAMILIES, Family, Rule, Shape
+from pipetui.schedules.registry import SCHEDULE_TYPES, Rule, ScheduleType, Shape
 from pipetui.schedules.schedule import MAX_ACTIONS, Schedule
 from pipetui.text import listed, quoted
 
-__all__ = ["FAMILIES", "build", "check_shape", "find_family", "lookup", "title_of"]
+__all__ = ["SCHEDULE_TYPES", "build", "check_shape", "find_type", "lookup", "title_of"]
 
 
 def _key(name: str) -> str:
     return "".join(filter(str.isalnum, name.lower())).removeprefix("schedule")
 
 
-def lookup(name: str) -> Family | None:
-    """The family with this name or torch class name, in any letter case."""
+def lookup(name: str) -> ScheduleType | None:
+    """The built-in schedule with this name or torch class name, in any letter case."""
     key = _key(name)
-    for family in FAMILIES.values():
-        if key in (_key(family.name), _key(family.torch_class or family.name)):
-            return family
+    for built_in in SCHEDULE_TYPES.values():
+        if key in (_key(built_in.name), _key(built_in.torch_class or built_in.name)):
+            return built_in
     return None
 
 
-def find_family(name: str) -> Family:
-    if family := lookup(name):
-        return family
-    hint = did_you_mean(name, FAMILIES) or f" Use {', '.join(FAMILIES)} or a .csv file."
+def find_type(name: str) -> ScheduleType:
+    if built_in := lookup(name):
+        return built_in
+    hint = did_you_mean(name, SCHEDULE_TYPES) or f" Use {', '.join(SCHEDULE_TYPES)} or a .csv file."
     raise InputError(f"There is no schedule called {quoted(name)}.{hint}")
 
 
 def title_of(name: str) -> str:
     """How to show a schedule's name, or a CSV file's."""
-    return FAMILIES[name].title if name in FAMILIES else name.rpartition("/")[2]
+    return SCHEDULE_TYPES[name].title if name in SCHEDULE_TYPES else name.rpartition("/")[2]
 
 
-def check_shape(family: Family, shape: Shape, *, for_torch: bool = False) -> None:
+def check_shape(built_in: ScheduleType, shape: Shape, *, for_torch: bool = False) -> None:
     processes, microbatches, virtual_stages = shape
-    if virtual_stages != family.virtual_stages and not family.any_virtual_stages:
+    if virtual_stages != built_in.virtual_stages and not built_in.any_virtual_stages:
         raise SettingError(
             "virtual_stages",
-            f"{family.title} always has v = {family.virtual_stages}, not {virtual_stages}: "
+            f"{built_in.title} always has v = {built_in.virtual_stages}, not {virtual_stages}: "
             "leave virtual_stages out, or pick an interleaved schedule.",
         )
     if 3 * processes * microbatches * virtual_stages > MAX_ACTIONS:
@@ -48,10 +48,10 @@ def check_shape(family: Family, shape: Shape, *, for_torch: bool = False) -> Non
             f"P × M × v is {processes * microbatches * virtual_stages:,}; the limit is "
             f"{MAX_ACTIONS // 3:,} ({MAX_ACTIONS:,} actions).",
         )
-    _check_rule(family.rule, f"{family.title} needs", shape)
+    _check_rule(built_in.rule, f"{built_in.title} needs", shape)
     if for_torch:
         _check_rule(
-            family.torch_rule, f"torch refuses to run this: its {family.title} needs", shape
+            built_in.torch_rule, f"torch refuses to run this: its {built_in.title} needs", shape
         )
 
 
@@ -76,8 +76,8 @@ def _check_rule(rule: Rule | None, opening: str, shape: Shape) -> None:
 def build(
     name: str, processes: int, microbatches: int, virtual_stages: int | None = None
 ) -> Schedule:
-    family = find_family(name)
-    shape = Shape(processes, microbatches, virtual_stages or family.virtual_stages)
-    check_shape(family, shape)
-    order = tuple(tuple(family.generate(rank, shape)) for rank in range(processes))
-    return Schedule(family.name, order)
+    built_in = find_type(name)
+    shape = Shape(processes, microbatches, virtual_stages or built_in.virtual_stages)
+    check_shape(built_in, shape)
+    order = tuple(tuple(built_in.generate(rank, shape)) for rank in range(processes))
+    return Schedule(built_in.name, order)

@@ -38,7 +38,7 @@ class CellFault(NamedTuple):
 
 
 @dataclass
-class Reading:
+class ParsedCsv:
     """A valid schedule, or the faults that prevent one. `notes` say what was passed over."""
 
     schedule: Schedule | None = None
@@ -66,8 +66,8 @@ def load_csv(path: Path) -> tuple[Schedule, list[str]]:
     return reading.schedule, [f"{path.name}: {note}" for note in reading.notes]
 
 
-def read_csv(text: str, name: str) -> Reading:
-    reading = Reading()
+def read_csv(text: str, name: str) -> ParsedCsv:
+    reading = ParsedCsv()
     if sum(map(text.count, ",;\t\n")) > 2 * MAX_ACTIONS:
         reading.faults.append(CellFault(1, 1, f"the limit is {MAX_ACTIONS:,} actions"))
         return reading
@@ -85,7 +85,7 @@ def read_csv(text: str, name: str) -> Reading:
     return reading
 
 
-def _split_lines(text: str, reading: Reading) -> Iterator[tuple[int, list[str]]]:
+def _split_lines(text: str, reading: ParsedCsv) -> Iterator[tuple[int, list[str]]]:
     # A pair's own semicolon must survive in a file that semicolons divide.
     text = _PAIR_SEPARATOR.sub("\\1\x1a", text)
     for number, line in enumerate(text.split("\n"), start=1):
@@ -103,7 +103,7 @@ def _split_lines(text: str, reading: Reading) -> Iterator[tuple[int, list[str]]]
         yield number, [cell.replace("\x1a", ";") for cell in cells]
 
 
-def _read_rows(text: str, reading: Reading) -> list[_Row]:
+def _read_rows(text: str, reading: ParsedCsv) -> list[_Row]:
     lines = [
         (line, cells, ["".join(cell.split()).upper() for cell in cells])
         for line, cells in _split_lines(text, reading)
@@ -133,7 +133,7 @@ def _is_schedule_word(word: str) -> bool:
     return bool(_LOOKS_LIKE_ACTION.fullmatch(word) or _COMMUNICATION.fullmatch(word))
 
 
-def _read_row(line: int, cells: list[str], words: list[str], reading: Reading) -> _Row:
+def _read_row(line: int, cells: list[str], words: list[str], reading: ParsedCsv) -> _Row:
     first = next(index for index, word in enumerate(words) if word)
     label = _RANK_LABEL.fullmatch(words[first])
     row = _Row(line, int(label[1]) if label else None, [], [])

@@ -1,10 +1,10 @@
-"""The built-in schedules. To add one, write a function here and decorate it with `family`."""
+"""The built-in schedules. To add one, write a function here, under `@schedule_type`."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
 
 from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT, Action, Overlap, Slot
-from pipetui.schedules.registry import Rule, Shape, family
+from pipetui.schedules.registry import Rule, Shape, schedule_type
 
 _WHOLE_ROUNDS = Rule(
     lambda processes, microbatches: microbatches % max(1, microbatches // processes) == 0,
@@ -74,7 +74,7 @@ def _later_ranks(rank: int, shape: Shape) -> int:
     return shape.processes - 1 - rank
 
 
-@family(
+@schedule_type(
     "gpipe",
     "GPipe",
     "All forwards, then all backwards. Simple, but holds all M microbatches at once.",
@@ -84,7 +84,7 @@ def gpipe(rank: int, shape: Shape) -> Iterator[Slot]:
     return _single_stage(rank, shape, warmup=shape.microbatches)
 
 
-@family(
+@schedule_type(
     "1f1b",
     "1F1B",
     "One forward, one backward. GPipe's bubble, but holds at most P microbatches.",
@@ -95,7 +95,7 @@ def one_f_one_b(rank: int, shape: Shape) -> Iterator[Slot]:
     return _single_stage(rank, shape, warmup=_later_ranks(rank, shape))
 
 
-@family(
+@schedule_type(
     "interleaved",
     "Interleaved",
     "1F1B over v small stages a rank. 1/v of the idle time, for v times the hand-offs.",
@@ -108,7 +108,7 @@ def interleaved(rank: int, shape: Shape) -> Iterator[Slot]:
     return _in_rounds(rank, shape, lead=2 * _later_ranks(rank, shape))
 
 
-@family(
+@schedule_type(
     "looped-bfs",
     "Looped BFS",
     "GPipe over v small stages a rank. Interleaved's bubble with GPipe's memory.",
@@ -124,7 +124,7 @@ def looped_bfs(rank: int, shape: Shape) -> Iterator[Slot]:
         yield from reversed(_each_microbatch(stage, BACKWARD, shape))
 
 
-@family(
+@schedule_type(
     "interleaved-zb",
     "Interleaved ZB",
     "Interleaved, with each backward split so that its weight half fills the gaps.",
@@ -169,7 +169,7 @@ class _VRank:
         return Action(self._stages[side], kind, microbatch)
 
 
-@family(
+@schedule_type(
     "zbv",
     "ZBV",
     "Two stages a rank in a V, with split backwards. Almost no bubble, at 1F1B's memory.",
@@ -197,7 +197,7 @@ def zero_bubble_v(rank: int, shape: Shape) -> Iterator[Slot]:
                 yield slot
 
 
-@family(
+@schedule_type(
     "dualpipev",
     "DualPipeV",
     "A V whose steady state pairs a forward with a backward, to hide hand-offs on GPUs.",
@@ -220,7 +220,7 @@ def dual_pipe_v(rank: int, shape: Shape) -> Iterator[Slot]:
     yield from v.run("W", rank + 1)
 
 
-@family(
+@schedule_type(
     "zb-h1",
     "ZB-H1",
     "1F1B with weight halves put off to fill the drain. A third of the idle time, same peak.",
@@ -229,7 +229,7 @@ def zero_bubble_h1(rank: int, shape: Shape) -> Iterator[Slot]:
     return _single_stage(rank, shape, warmup=_later_ranks(rank, shape), weight_lag=rank)
 
 
-@family(
+@schedule_type(
     "zb-h2",
     "ZB-H2",
     "ZB-H1 with twice the warm-up. No gaps inside a rank's work, for twice the memory.",
@@ -238,7 +238,7 @@ def zero_bubble_h2(rank: int, shape: Shape) -> Iterator[Slot]:
     return _single_stage(rank, shape, warmup=2 * _later_ranks(rank, shape), weight_lag=2 * rank)
 
 
-@family(
+@schedule_type(
     "eager-1f1b",
     "Eager 1F1B",
     "1F1B with twice the warm-up, so that slow hand-offs hide behind compute.",

@@ -24,10 +24,10 @@ Generator = Callable[[int, Shape], Iterable[Slot]]
 
 
 @dataclass(frozen=True)
-class Family:
+class ScheduleType:
     """`rule` says where the order is defined; `torch_rule`, where torch also agrees to run it.
 
-    A family with no `torch_class` runs through torch's schedule runtime.
+    One with no `torch_class` runs through torch's schedule runtime.
     """
 
     name: str
@@ -41,10 +41,10 @@ class Family:
     torch_rule: Rule | None
 
 
-FAMILIES: dict[str, Family] = {}
+SCHEDULE_TYPES: dict[str, ScheduleType] = {}
 
 
-def family(
+def schedule_type(
     name: str,
     title: str,
     summary: str,
@@ -58,7 +58,7 @@ def family(
     """Register a function that yields one rank's actions."""
 
     def register(generate: Generator) -> Generator:
-        FAMILIES[name] = Family(
+        SCHEDULE_TYPES[name] = ScheduleType(
             name,
             title,
             summary,

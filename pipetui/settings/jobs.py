@@ -82,9 +82,9 @@ def make_job(settings: Settings, schedule: Schedule | None = None, *, local: boo
         schedule, notes = schedule_of(settings)
     settings = shaped_like(settings, schedule)
     _check_size(settings)
-    if family := catalog.FAMILIES.get(schedule.name):
+    if built_in := catalog.SCHEDULE_TYPES.get(schedule.name):
         shape = Shape(schedule.processes, schedule.microbatches, schedule.virtual_stages)
-        catalog.check_shape(family, shape, for_torch=True)
+        catalog.check_shape(built_in, shape, for_torch=True)
     _check_model(settings)
     if settings.emulate:
         settings.costs.by_stage(schedule.processes, schedule.stages)

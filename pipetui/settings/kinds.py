@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from pipetui.errors import InputError, did_you_mean
-from pipetui.schedules.catalog import find_family
+from pipetui.schedules.catalog import find_type
 from pipetui.text import listed, number, quoted
 
 
@@ -65,7 +65,7 @@ class Number:
 
 
 @dataclass(frozen=True)
-class Whole(Number):
+class Integer(Number):
     metavar: str = "N"
 
     def parse(self, raw: object) -> int:
@@ -124,6 +124,6 @@ class ScheduleName:
         if is_schedule_file(name := raw.strip()):
             return name
         try:
-            return find_family(name).name
+            return find_type(name).name
         except InputError as error:
             raise InputError(f"is not known. {error}") from None

@@ -7,7 +7,7 @@ from typing import Any
 from pipetui.errors import InputError
 from pipetui.settings.costs import Cost, Costs
 from pipetui.settings.fields import fields_of, find_field, setting
-from pipetui.settings.kinds import Choice, ListOf, Number, OneOrList, ScheduleName, Whole
+from pipetui.settings.kinds import Choice, Integer, ListOf, Number, OneOrList, ScheduleName
 
 DIM_PER_HEAD = 32
 DEFAULT_MICROBATCH_SIZE = 4
@@ -25,46 +25,46 @@ class Settings:
         "1f1b", "pipeline", "Schedule", ScheduleName(),
         "The order in which each rank runs its forwards and backwards: a name, or a CSV file.")
     processes: int = setting(
-        2, "pipeline", "Processes P", Whole(1, 1024),
+        2, "pipeline", "Processes P", Integer(1, 1024),
         "How many ranks the model is cut across. Each is one process with one thread.")
     microbatches: int = setting(
-        8, "pipeline", "Microbatches M", Whole(1, 16_384),
+        8, "pipeline", "Microbatches M", Integer(1, 16_384),
         "How many pieces a batch is streamed in. More of them shrink the bubble.")
     virtual_stages: int | None = setting(
-        None, "pipeline", "Stages/rank v", Whole(1, 64),
+        None, "pipeline", "Stages/rank v", Integer(1, 64),
         "How many stages each rank holds. More shrink the bubble and add hand-offs.", "auto")
     split: tuple[int, ...] | None = setting(
-        None, "pipeline", "Split", ListOf(Whole(1, 10_000)),
+        None, "pipeline", "Split", ListOf(Integer(1, 10_000)),
         "Units in each stage, as in 6,4. Units are the embedding, each half-block and the head.",
         "even")
 
     layers: int = setting(
-        4, "model", "Layers", Whole(1, 1024),
+        4, "model", "Layers", Integer(1, 1024),
         "The transformer's depth. Stages are cut between half-blocks, two to a layer.")
     heads: int = setting(
-        4, "model", "Heads", Whole(1, 256),
+        4, "model", "Heads", Integer(1, 256),
         "Attention heads. Unless dim is given, each adds 32 to the model's width.")
     dim: int | None = setting(
-        None, "model", "Dim", Whole(1, 32_768),
+        None, "model", "Dim", Integer(1, 32_768),
         "The model's width: a multiple of heads. Compute grows with its square.", "32×heads")
     sequence_length: int = setting(
-        64, "model", "Sequence", Whole(1, 131_072),
+        64, "model", "Sequence", Integer(1, 131_072),
         "Tokens in each sequence. Activations and hand-offs grow with it.")
     vocab_size: int = setting(
-        256, "model", "Vocabulary", Whole(2, 1_048_576),
+        256, "model", "Vocabulary", Integer(2, 1_048_576),
         "Distinct tokens. A large vocabulary makes the head, and so the last stage, slow.")
 
     microbatch_size: int | None = setting(
-        None, "run", "Microbatch size", Whole(1, 65_536),
+        None, "run", "Microbatch size", Integer(1, 65_536),
         "Sequences in each microbatch, so that the batch grows with M.", "4")
     batch_size: int | None = setting(
-        None, "run", "or batch size", Whole(1, 1_048_576),
+        None, "run", "or batch size", Integer(1, 1_048_576),
         "Sequences in each step: a multiple of M. It holds the batch fixed while M varies.", "auto")
     steps: int = setting(
-        20, "run", "Steps", Whole(1, 100_000),
+        20, "run", "Steps", Integer(1, 100_000),
         "Training steps to measure, after the warm-up.")
     warmup: int = setting(
-        2, "run", "Warm-up", Whole(0, 1000),
+        2, "run", "Warm-up", Integer(0, 1000),
         "Steps that run first and are left out of every figure.")
     emulate: float | None = setting(
         None, "run", "Emulate ms", Number(0.01, 60_000, "MS"),
@@ -73,7 +73,7 @@ class Settings:
         0.003, "run", "Learning rate", Number(0, 1e30),
         "AdamW's step size.")
     seed: int = setting(
-        0, "run", "Seed", Whole(0, 2**31 - 1),
+        0, "run", "Seed", Integer(0, 2**31 - 1),
         "Fixes the weights and the data, whatever the schedule and the split.")
     device: str = setting(
         "cpu", "run", "Device", Choice(("cpu", "cuda")),

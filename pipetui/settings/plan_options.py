@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pipetui.errors import InputError
 from pipetui.settings.fields import fields_of, setting
-from pipetui.settings.kinds import Choice, ListOf, Number, ScheduleName, Whole, to_number, to_text
+from pipetui.settings.kinds import Choice, Integer, ListOf, Number, ScheduleName, to_number, to_text
 from pipetui.text import quoted
 
 TYPED, MODEL = "typed", "model"
@@ -65,20 +65,20 @@ class PlanOptions:
         10.0, "plan", "Time limit s", Number(0, 86_400, "S"),
         "Seconds that the search for a better order may take. 0 runs only the heuristic.")
     pairs: int = setting(
-        30, "plan", "Pairs", Whole(2, 10_000),
+        30, "plan", "Pairs", Integer(2, 10_000),
         "Paired steps when the plan is run against 1F1B. More resolve a smaller gain.")
 
     schedule: str | None = setting(
         None, "plan", "Schedule", ScheduleName(),
         "Pins the schedule, a name or a CSV file, and so skips the order search.", "search")
     virtual_stages: int | None = setting(
-        None, "plan", "Stages/rank v", Whole(1, 64),
+        None, "plan", "Stages/rank v", Integer(1, 64),
         "Pins how many stages each rank holds. The search tries 1 to 4.", "search")
     placement: str | None = setting(
         None, "plan", "Placement", Choice(("straight", "looped", "v")),
         "Pins how stages lie on ranks: one each, round and round, or down and back.", "search")
     split: tuple[int, ...] | None = setting(
-        None, "plan", "Split", ListOf(Whole(1, 10_000)),
+        None, "plan", "Split", ListOf(Integer(1, 10_000)),
         "Pins the units in each stage, as in 6,4, and so the number of stages.", "search")
     # fmt: on
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from pipetui.settings.fields import setting
-from pipetui.settings.kinds import ScheduleName, Whole
+from pipetui.settings.kinds import Integer, ScheduleName
 
 MAX_ROUNDS = 10_000
 
@@ -15,10 +15,10 @@ class SweepOptions:
         "gpipe", "sweep", "Baseline", ScheduleName(),
         "The schedule that speedups are measured against. The sweep adds it where it is missing.")
     rounds: int | None = setting(
-        None, "sweep", "Rounds", Whole(2, MAX_ROUNDS),
+        None, "sweep", "Rounds", Integer(2, MAX_ROUNDS),
         "Paired steps of each configuration. Four times as many resolve half the difference.",
         "steps")
     launches: int | None = setting(
-        None, "sweep", "Launches", Whole(2, 1000),
+        None, "sweep", "Launches", Integer(2, 1000),
         "How many fresh sets of processes share the rounds. Each repeats the warm-up.", "auto")
     # fmt: on

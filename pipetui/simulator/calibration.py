@@ -8,7 +8,7 @@ from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT
 from pipetui.settings.costs import Costs
 from pipetui.simulator.engine import simulate
 from pipetui.timeline import metrics
-from pipetui.timeline.dependencies import producer, ready_time
+from pipetui.timeline.blockers import producer, ready_time
 from pipetui.timeline.model import SEND, WAIT, Timeline
 
 

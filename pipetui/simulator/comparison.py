@@ -24,7 +24,7 @@ _BISECTIONS = 14
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class ComparedTimeline:
     """A timeline to compare, with the settings behind it where they are known."""
 
     label: str
@@ -45,13 +45,15 @@ Curves = dict[str, list[tuple[float, float]]]
 class Comparison:
     """`schedules`, by label, were simulated with `costs`. `notes` say what was left out."""
 
-    entries: list[Entry]
+    entries: list[ComparedTimeline]
     schedules: dict[str, Schedule]
     costs: Costs
     notes: list[str]
 
 
-def compare(names: Sequence[str], settings: Settings, others: Sequence[Entry]) -> Comparison:
+def compare(
+    names: Sequence[str], settings: Settings, others: Sequence[ComparedTimeline]
+) -> Comparison:
     """Beside a measured entry, schedules are predicted with its costs, to share its time axis."""
     costs, notes = settings.costs, []
     if timed := next((entry for entry in others if entry.timeline.in_seconds), None):
@@ -64,7 +66,7 @@ def compare(names: Sequence[str], settings: Settings, others: Sequence[Entry]) -
         label = title if titles.count(title) == 1 else name
         try:
             schedule = _schedule_for(name, settings)
-            entries.append(Entry(label, simulate(schedule, costs)))
+            entries.append(ComparedTimeline(label, simulate(schedule, costs)))
             schedules[label] = schedule
         except InputError as error:
             notes.append(f"{label} is left out. {error}")
@@ -79,12 +81,12 @@ def compare(names: Sequence[str], settings: Settings, others: Sequence[Entry]) -
 
 def _schedule_for(name: str, settings: Settings) -> Schedule:
     """v applies to the schedules that have a choice of it."""
-    family = catalog.FAMILIES.get(name)
-    virtual_stages = settings.virtual_stages if family and family.any_virtual_stages else None
+    built_in = catalog.SCHEDULE_TYPES.get(name)
+    virtual_stages = settings.virtual_stages if built_in and built_in.any_virtual_stages else None
     return schedule_of(replace(settings, schedule=name, virtual_stages=virtual_stages))[0]
 
 
-def differing_settings(entries: Sequence[Entry]) -> list[str]:
+def differing_settings(entries: Sequence[ComparedTimeline]) -> list[str]:
     """For each entry, its values of the settings on which the entries that have any disagree."""
     known = [entry.settings for entry in entries if entry.settings]
     names = [
@@ -110,7 +112,7 @@ def against_microbatches(schedules: Mapping[str, Schedule], costs: Costs) -> tup
         largest = max(6 * processes, schedule.microbatches)
         counts = {*range(processes, largest + 1, processes * (1 + largest // (12 * processes)))}
         counts |= {1, max(1, processes // 2), schedule.microbatches}
-        for count in sorted(counts) if schedule.name in catalog.FAMILIES else [None]:
+        for count in sorted(counts) if schedule.name in catalog.SCHEDULE_TYPES else [None]:
             try:
                 variant = _with_microbatches(schedule, count) if count else schedule
             except InputError:

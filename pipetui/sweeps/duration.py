@@ -6,11 +6,11 @@ from statistics import median
 from pipetui import machine
 from pipetui.errors import InputError
 from pipetui.history.store import open_history
+from pipetui.runs.pairing import warmup_steps
 from pipetui.schedules.actions import BACKWARD, FORWARD
 from pipetui.settings.footprint import unit_floats
 from pipetui.settings.model import Settings
-from pipetui.sweeps.pairing import warmup_steps
-from pipetui.sweeps.state import SweepState
+from pipetui.sweeps.results import SweepState
 
 # One core of an ordinary machine.
 _FLOPS = 55e9

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 from pipetui import machine
 from pipetui.errors import InputError, SettingError
 from pipetui.history.entries import differing_settings
-from pipetui.schedules.catalog import FAMILIES, title_of
+from pipetui.runs.pairing import fit_together
+from pipetui.schedules.catalog import SCHEDULE_TYPES, title_of
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.jobs import Job, make_job, make_plain_job, schedule_of, shaped_like
 from pipetui.settings.kinds import is_schedule_file
 from pipetui.settings.model import BATCH_KEYS, FIELDS, Settings
 from pipetui.settings.profiles import Profile
 from pipetui.sweeps.axes import value_text
-from pipetui.sweeps.pairing import fit_together
 from pipetui.text import counted
 
 MAX_COMBINATIONS = 1000
@@ -83,8 +83,8 @@ class Grid:
 
 def schedule_label(settings: Settings) -> str:
     """v is named where it is not the schedule's natural one."""
-    family, stages = FAMILIES.get(settings.schedule), settings.virtual_stages
-    is_unusual = family and stages and stages != family.virtual_stages
+    built_in, stages = SCHEDULE_TYPES.get(settings.schedule), settings.virtual_stages
+    is_unusual = built_in and stages and stages != built_in.virtual_stages
     return title_of(settings.schedule) + (f" v={stages}" if is_unusual else "")
 
 
@@ -159,10 +159,10 @@ class _Builder:
         if not self._configurations:
             label, reason = left_out[0]
             raise InputError(f"No configuration can run. {label}: {reason}")
-        families: dict[int, list[int]] = defaultdict(list)
+        by_baseline: dict[int, list[int]] = defaultdict(list)
         for index, each in enumerate(self._configurations):
-            families[index if each.baseline is None else each.baseline].append(index)
-        groups = [group for head, rest in families.items() for group in self._groups(head, rest)]
+            by_baseline[index if each.baseline is None else each.baseline].append(index)
+        groups = [group for head, rest in by_baseline.items() for group in self._groups(head, rest)]
         return Grid(
             replace(self._profile, path=None),
             tuple(self._configurations),
@@ -214,10 +214,10 @@ class _Builder:
             return None
         return self._place(Configuration(baseline, len(self._configurations), is_added=True))
 
-    def _groups(self, head: int, family: list[int]) -> list[tuple[int, ...]]:
+    def _groups(self, head: int, members: list[int]) -> list[tuple[int, ...]]:
         """As many together as memory allows, each lot with the baseline and the plain process."""
-        anchors = [head, *self._add_alone(head, family)]
-        others = [index for index in family if index != head]
+        anchors = [head, *self._add_alone(head, members)]
+        others = [index for index in members if index != head]
 
         def fit(indexes: list[int]) -> bool:
             return fit_together(self._configurations[index].job for index in indexes)
@@ -235,7 +235,7 @@ class _Builder:
             groups[-1].append(index)
         return [tuple(group) for group in groups]
 
-    def _add_alone(self, head: int, family: list[int]) -> list[int]:
+    def _add_alone(self, head: int, members: list[int]) -> list[int]:
         settings = self._configurations[head].job.settings
         if settings.emulate:
             return []
@@ -246,16 +246,16 @@ class _Builder:
             return []
         alone = len(self._configurations)
         self._configurations.append(Configuration(job, is_added=True))
-        for index in family:
+        for index in members:
             self._configurations[index] = self._configurations[index]._replace(alone=alone)
         return [alone]
 
 
 def _with_own_stages(settings: Settings) -> Settings:
     """v means nothing to a schedule that has only one."""
-    if family := FAMILIES.get(settings.schedule):
-        stages = settings.virtual_stages if family.any_virtual_stages else None
-        return replace(settings, virtual_stages=stages or family.virtual_stages)
+    if built_in := SCHEDULE_TYPES.get(settings.schedule):
+        stages = settings.virtual_stages if built_in.any_virtual_stages else None
+        return replace(settings, virtual_stages=stages or built_in.virtual_stages)
     return settings
 
 
@@ -283,7 +283,7 @@ def _idle_axes(profile: Profile) -> list[str]:
                 f"{name} does not affect these runs: its {counted(len(values), 'value')} "
                 "will differ only by noise."
             )
-    families = map(FAMILIES.get, profile.axes.get("schedule", [profile.settings.schedule]))
-    if "virtual_stages" in profile.axes and not any(f and f.any_virtual_stages for f in families):
+    built_ins = map(SCHEDULE_TYPES.get, profile.axes.get("schedule", [profile.settings.schedule]))
+    if "virtual_stages" in profile.axes and not any(f and f.any_virtual_stages for f in built_ins):
         notes.append("virtual_stages is not swept: none of these schedules has a choice of v.")
     return notes

@@ -9,15 +9,15 @@ from typing import Any
 
 from pipetui.errors import InputError
 from pipetui.history.entries import KILLED, SWEEP
-from pipetui.history.packing import pack_job, tupled, unpack_job
+from pipetui.history.serialize import pack_job, tupled, unpack_job
 from pipetui.history.store import History, open_history
+from pipetui.runs.pairing import Round
 from pipetui.runs.state import Status
-from pipetui.schedules.catalog import FAMILIES
+from pipetui.schedules.catalog import SCHEDULE_TYPES
 from pipetui.settings.profiles import Profile
 from pipetui.settings.sweep_options import SweepOptions
 from pipetui.sweeps.grid import SHORT_NAMES, Configuration, Grid, LeftOut
-from pipetui.sweeps.pairing import Round
-from pipetui.sweeps.state import SweepState
+from pipetui.sweeps.results import SweepState
 from pipetui.timeline.model import EMULATED, MEASURED
 
 _SWEEPS_SEARCHED = 20
@@ -49,9 +49,9 @@ def stored_profile(history: History, entry_id: int) -> Profile:
     """The settings of a run, or those and the lists of a sweep."""
     entry = history.entry(entry_id)
     if entry.kind != SWEEP:
-        settings, family = entry.settings, FAMILIES.get(entry.settings.schedule)
+        settings, built_in = entry.settings, SCHEDULE_TYPES.get(entry.settings.schedule)
         # A v that the run only filled in must not hold the form to it.
-        is_chosen = family and settings.virtual_stages != family.virtual_stages
+        is_chosen = built_in and settings.virtual_stages != built_in.virtual_stages
         return Profile(settings if is_chosen else replace(settings, virtual_stages=None))
     content = history.details(entry_id).content
     with history.unpacking():

@@ -7,18 +7,18 @@ from functools import partial
 
 from pipetui.errors import InputError
 from pipetui.history.environment import describe_environment
-from pipetui.history.keeping import Keeper, keeping
 from pipetui.history.store import STORED_TIMELINES, History
+from pipetui.history.writer import EntryWriter, keeping
 from pipetui.runs.failures import RunFailedError, StoppedError
-from pipetui.runs.launcher import Launcher
+from pipetui.runs.launcher.launcher import Launcher
+from pipetui.runs.pairing import Pairing, Round
 from pipetui.runs.state import Status
 from pipetui.settings.sweep_options import MAX_ROUNDS
 from pipetui.sweeps import duration
-from pipetui.sweeps.pairing import Pairing, Round
-from pipetui.sweeps.state import SweepState
+from pipetui.sweeps.results import SweepState
 from pipetui.sweeps.stored import begin_entry
-from pipetui.timeline.assembly import Step
 from pipetui.timeline.model import Timeline
+from pipetui.traces.assembly import Step
 
 # Over all configurations, which keeps a large sweep's memory flat.
 KEPT_SPANS = 200_000
@@ -77,18 +77,18 @@ class Sweep:
     ) -> SweepState:
         """Blocks until every rank is gone. How it ended is in the state, not in an exception."""
         self._slowness = duration.machine_slowness()
-        with keeping(self._claim_entry) as keeper:
-            self.warning = keeper.warning
+        with keeping(self._claim_entry) as writer:
+            self.warning = writer.warning
             self.state = replace(
                 self.state,
                 status=Status.RUNNING,
-                entry_id=keeper.entry_id,
+                entry_id=writer.entry_id,
                 environment=self.state.environment or describe_environment(),
             )
             status, failure = Status.STOPPED, ""
             try:
-                self._keep_facts(keeper)
-                self._run_passes(launcher, keeper, on_round)
+                self._keep_facts(writer)
+                self._run_passes(launcher, writer, on_round)
                 status = Status.FINISHED
             except RunFailedError as error:
                 status, failure = Status.FAILED, str(error)
@@ -96,8 +96,8 @@ class Sweep:
                 pass
             finally:
                 self.state = replace(self.state, status=status, failure=failure)
-            keeper.end(status, failure)
-            self.warning = keeper.warning
+            writer.end(status, failure)
+            self.warning = writer.warning
         return self.state
 
     def _claim_entry(self, history: History) -> int:
@@ -106,18 +106,20 @@ class Sweep:
         history.reopen(entry_id)
         return entry_id
 
-    def _keep_facts(self, keeper: Keeper) -> None:
+    def _keep_facts(self, writer: EntryWriter) -> None:
         state = self.state
         facts = {"failures": list(state.failures.items()), "added_rounds": state.added_rounds}
-        keeper.write(lambda history, entry_id: history.amend(entry_id, facts))
+        writer.write(lambda history, entry_id: history.amend(entry_id, facts))
 
-    def _run_passes(self, launcher: Launcher, keeper: Keeper, on_round: Callable[[], None]) -> None:
+    def _run_passes(
+        self, launcher: Launcher, writer: EntryWriter, on_round: Callable[[], None]
+    ) -> None:
         """A pass launches each group once, so that slow drift falls on all of them alike."""
         while waiting := [g for g in self.state.grid.groups if self.state.launches_left(g)]:
             self._pairing.random.shuffle(waiting)
             for group in waiting:
                 try:
-                    self._launch(launcher, group, keeper, on_round)
+                    self._launch(launcher, group, writer, on_round)
                 except RunFailedError as error:
                     if self._pairing.current is None and not launcher.is_warm:
                         raise  # without torch, no other configuration would fare better
@@ -125,7 +127,7 @@ class Sweep:
                     failed = self.state.survivors(group) if at_fault is None else [at_fault]
                     failures = {**self.state.failures, **dict.fromkeys(failed, str(error))}
                     self.state = replace(self.state, failures=failures)
-                    self._keep_facts(keeper)
+                    self._keep_facts(writer)
                     on_round()
         if all(index in self.state.failures for index in self.state.grid.shown):
             raise RunFailedError("Every configuration failed.")
@@ -134,7 +136,7 @@ class Sweep:
         self,
         launcher: Launcher,
         group: tuple[int, ...],
-        keeper: Keeper,
+        writer: EntryWriter,
         on_round: Callable[[], None],
     ) -> None:
         state = self.state
@@ -145,7 +147,7 @@ class Sweep:
         self._modelled += duration.LAUNCH_SECONDS_PER_RANK * state.grid.job(group[0]).processes
         # Importing torch says nothing about the pace of what follows.
         self._ticked = time.monotonic() + (0 if launcher.is_warm else duration.IMPORT_SECONDS)
-        keep = partial(self._keep_round, keeper, launch, on_round)
+        keep = partial(self._keep_round, writer, launch, on_round)
         self._pairing.measure(launcher, jobs, shares[0], keep, self._note_step)
 
     def _note_step(self, index: int, step: Step) -> None:
@@ -157,11 +159,11 @@ class Sweep:
         self._modelled += duration.step_seconds(self.state.grid.job(index).settings, self._slowness)
 
     def _keep_round(
-        self, keeper: Keeper, launch: int, on_round: Callable[[], None], steps: dict[int, Step]
+        self, writer: EntryWriter, launch: int, on_round: Callable[[], None], steps: dict[int, Step]
     ) -> None:
         state = self.state
-        keeper.write(lambda history, entry_id: history.add_round(entry_id, steps, launch=launch))
-        self.warning = keeper.warning
+        writer.write(lambda history, entry_id: history.add_round(entry_id, steps, launch=launch))
+        self.warning = writer.warning
         timelines = dict(state.timelines)
         for index, (_, timeline) in steps.items():
             room = KEPT_SPANS // len(state.grid.configurations) // max(1, timeline.size)

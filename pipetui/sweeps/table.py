@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 from pipetui.files import write_text
 from pipetui.history import exporting
 from pipetui.history.environment import environment_text
+from pipetui.runs.speedup import Verdict, percent
 from pipetui.schedules.catalog import title_of
 from pipetui.settings.model import FIELDS
 from pipetui.sweeps.axes import value_text
 from pipetui.sweeps.grid import SHORT_NAMES, schedule_label
-from pipetui.sweeps.speedup import Verdict, percent
-from pipetui.sweeps.state import Row, SweepState
+from pipetui.sweeps.results import Row, SweepState
 from pipetui.text import byte_size, counted, listed, printable
 from pipetui.timeline.model import EMULATED
 

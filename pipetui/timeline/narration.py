@@ -3,7 +3,7 @@
 from pipetui.schedules.actions import FORWARD, KIND_NAMES
 from pipetui.text import byte_size, counted, listed
 from pipetui.timeline import metrics
-from pipetui.timeline.dependencies import Gap, gap_at, last_to_finish, ready_time
+from pipetui.timeline.blockers import Gap, gap_at, last_to_finish, ready_time
 from pipetui.timeline.model import OPTIMIZER, PREDICTED, SEND, Span, Timeline
 
 _NAMED_RANKS = 2

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pipetui.text import number
-from pipetui.timeline.dependencies import critical_path, gap_at, last_to_finish
+from pipetui.timeline.blockers import critical_path, gap_at, last_to_finish
 from pipetui.timeline.model import OPTIMIZER, PREDICTED, Lane, Span, Timeline
 
 _ACTIONS_A_SECOND = 3.0

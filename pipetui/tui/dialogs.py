@@ -126,7 +126,7 @@ class Page(Dialog[None]):
 
 
 def ask_to_export(app: App[Any], timeline: Timeline) -> None:
-    from pipetui.render.exporting import export_timeline
+    from pipetui.render.timeline.export import export_timeline
 
     app.push_screen(
         SaveAs(

@@ -11,7 +11,7 @@ from textual.binding import Binding
 from textual.dom import DOMNode
 
 from pipetui.render.palette import Palette
-from pipetui.schedules.catalog import FAMILIES
+from pipetui.schedules.catalog import SCHEDULE_TYPES
 from pipetui.tui.themes import palette_of
 from pipetui.tui.widgets.timeline_panel import TimelinePanel
 
@@ -62,6 +62,6 @@ def help_page(app: App[Any], place: DOMNode, title: str) -> RenderableType:
         _section("Anywhere", keys(app), palette),
         _section(title, keys(place), palette),
         _section("On a timeline (a click also moves the cursor)", keys(TimelinePanel), palette),
-        _section("Schedules", ((f.title, f.summary) for f in FAMILIES.values()), palette),
+        _section("Schedules", ((f.title, f.summary) for f in SCHEDULE_TYPES.values()), palette),
         _section("Terms", _TERMS, palette),
     )

@@ -6,7 +6,7 @@ from typing import Any
 
 from textual.screen import Screen
 
-from pipetui.runs.launcher import Launcher
+from pipetui.runs.launcher.launcher import Launcher
 from pipetui.settings.model import Settings
 from pipetui.settings.profiles import Profile
 from pipetui.tui.app import PipetuiApp

@@ -10,14 +10,14 @@ from pipetui.settings.model import Settings
 from pipetui.timeline.model import Timeline
 
 if TYPE_CHECKING:
-    from pipetui.simulator.comparison import Entry
+    from pipetui.simulator.comparison import ComparedTimeline
 
 
 @dataclass
 class CompareRequested(Message):
     """Add these to the Compare tab, and go there."""
 
-    entries: Sequence["Entry"]
+    entries: Sequence["ComparedTimeline"]
 
 
 @dataclass

@@ -64,7 +64,7 @@ class ProfileActions:
             settings = replace(self._workspace.profile.settings, schedule=str(path.absolute()))
             self._app.post_message(SettingsChosen(settings))
         else:
-            from pipetui.tui.recording_screen import RecordingScreen
+            from pipetui.tui.recording.screen import RecordingScreen
 
             self._app.push_screen(RecordingScreen([path]))
 

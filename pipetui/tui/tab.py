@@ -109,6 +109,6 @@ class BaseTab(Horizontal):
 
 
 def make_tab(name: str, workspace: Workspace) -> BaseTab:
-    module = import_module(f"pipetui.tui.{name}_tab")
+    module = import_module(f"pipetui.tui.{name}.tab")
     tab: BaseTab = getattr(module, f"{name.capitalize()}Tab")(workspace, name)
     return tab

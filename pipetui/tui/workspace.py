@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pipetui.errors import InputError
-from pipetui.runs.launcher import Launcher
+from pipetui.runs.launcher.launcher import Launcher
 from pipetui.settings.model import Settings
 from pipetui.settings.profiles import Profile, load_profile
 from pipetui.text import printable

@@ -170,7 +170,7 @@ def _leave_together(place: _Place) -> None:
         place.store.wait([f"left/{rank}" for rank in range(place.processes)])
 
 
-def _train(job: Job, place: _Place, courier: Collector | Sender) -> int:
+def _train(job: Job, place: _Place, relay: Collector | Sender) -> int:
     settings, code, cause = job.settings, 0, ""
     timeout = timedelta(seconds=settings.timeout + _emulated_step_seconds(job))
     try:
@@ -178,7 +178,7 @@ def _train(job: Job, place: _Place, courier: Collector | Sender) -> int:
         device = devices.join(
             settings.device, group_store, place.rank, place.processes, place.local_rank, timeout
         )
-        with closing(sink_for(device, courier.write, steady_unix_time)) as sink:
+        with closing(sink_for(device, relay.write, steady_unix_time)) as sink:
             trainer = PipelineTrainer(job, sink, device)
             sink.drain()
             for step in range(settings.warmup + settings.steps):
@@ -188,8 +188,8 @@ def _train(job: Job, place: _Place, courier: Collector | Sender) -> int:
     except Exception as error:
         code, cause = EXIT_FAILED, cause_of(error)
         _say(f"Error: rank {place.rank} failed: {cause}")
-    courier.write(encode(Closed(cause)).encode())
-    courier.finish(_PATIENCE_AFTER_FAILURE_SECONDS if code else timeout.total_seconds())
+    relay.write(encode(Closed(cause)).encode())
+    relay.finish(_PATIENCE_AFTER_FAILURE_SECONDS if code else timeout.total_seconds())
     if not code:
         dist.destroy_process_group()
     return code

@@ -23,7 +23,7 @@ def _key(rank: int, number: int) -> str:
     return f"records/{rank}/{number}"
 
 
-class _Courier(ABC):
+class _Relay(ABC):
     """Takes a turn on a timer in a thread of its own, until it is finished."""
 
     def __init__(self, store: dist.Store) -> None:
@@ -56,7 +56,7 @@ class _Courier(ABC):
     def _last_turn(self) -> None: ...
 
 
-class Sender(_Courier):
+class Sender(_Relay):
     def __init__(self, store: dist.Store, rank: int) -> None:
         self._rank = rank
         self._sent = 0
@@ -84,7 +84,7 @@ class Sender(_Courier):
             time.sleep(_PERIOD_SECONDS / 2)
 
 
-class Collector(_Courier):
+class Collector(_Relay):
     """On rank 0, whose own records go straight to the first writer."""
 
     def __init__(self, store: dist.Store, writers: Sequence[RankWriter]) -> None:

@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from pipetui.planner.measuring import measure_model
-from pipetui.planner.proof import BASELINE_JOB, PLAN_JOB, Proof
-from pipetui.planner.question import ask
+from pipetui.planner.race import BASELINE_JOB, PLAN_JOB, Race
+from pipetui.planner.request import make_request
 from pipetui.planner.search import find_plan
-from pipetui.render.plan_results import costs_line, headline
-from pipetui.runs.launcher import Launcher
+from pipetui.render.reports.plan import costs_line, headline
+from pipetui.runs.launcher.launcher import Launcher
 from pipetui.settings.profiles import find_profile, load_profile
 from tests.benchmarks.reporting import report
 
@@ -18,9 +18,9 @@ def main(pairs=PAIRS, **changes):
     profile = load_profile(find_profile("heavy-head"))
     settings, options = profile.settings.updated(changes), replace(profile.plan, pairs=pairs)
     with Launcher() as launcher:
-        plan = find_plan(ask(settings, options, measure_model(settings, launcher)))
+        plan = find_plan(make_request(settings, options, measure_model(settings, launcher)))
         report("the plan", f"{headline(plan)} {costs_line(plan)}")
-        state = Proof(plan).execute(launcher)
+        state = Race(plan).execute(launcher)
     if not (speedup := state.speedup):
         raise SystemExit(state.failure)
     rates = (state.tokens_per_second(job) for job in (PLAN_JOB, BASELINE_JOB))

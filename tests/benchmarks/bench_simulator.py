@@ -6,7 +6,7 @@ import subprocess
 import time
 from statistics import median
 
-from pipetui.runs.launcher import Launcher
+from pipetui.runs.launcher.launcher import Launcher
 from pipetui.runs.run import Run
 from pipetui.schedules.catalog import build
 from pipetui.settings.jobs import make_job

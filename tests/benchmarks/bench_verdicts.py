@@ -7,11 +7,11 @@ Each round steps a job, its twin, and the same job with one more microbatch. The
 from dataclasses import replace
 from statistics import median
 
-from pipetui.runs.launcher import Launcher
+from pipetui.runs.launcher.launcher import Launcher
+from pipetui.runs.pairing import measure_paired
+from pipetui.runs.speedup import Pair, Verdict, estimate
 from pipetui.settings.jobs import make_job
 from pipetui.settings.model import Settings
-from pipetui.sweeps.pairing import measure_paired
-from pipetui.sweeps.speedup import Pair, Verdict, estimate
 from tests.benchmarks.reporting import report
 
 SMALL = Settings(layers=2, heads=2, sequence_length=16, microbatches=8, warmup=1)

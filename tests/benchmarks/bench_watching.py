@@ -12,8 +12,8 @@ from dataclasses import replace
 from statistics import median
 from types import SimpleNamespace
 
-from pipetui.history.keeping import execute_and_keep, recent_throughput
-from pipetui.runs.launcher import Launcher
+from pipetui.history.writer import execute_and_keep, recent_throughput
+from pipetui.runs.launcher.launcher import Launcher
 from pipetui.runs.run import Run
 from pipetui.settings.jobs import make_job
 from pipetui.settings.model import Settings

@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from tests import recordings, traces
+from tests import profiler_traces as traces
+from tests import recordings
 from tests.recordings import age, truth
 
 

@@ -5,13 +5,13 @@ import sys
 import pexpect
 import pytest
 
-from pipetui.history.keeping import execute_and_keep
+from pipetui.history.writer import execute_and_keep
 from pipetui.runs.run import Run
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.costs import Costs
 from pipetui.settings.jobs import make_job
 from pipetui.simulator.engine import simulate
-from pipetui.timeline.chrome import write_chrome_trace
+from pipetui.traces.chrome import write_chrome_trace
 from tests import recordings
 from tests.planner.helpers import ENDLESS, HEAVY_HEAD
 from tests.support import TINY, tiny
@@ -28,7 +28,7 @@ def bare(tmp_path):
     return {**os.environ, "PYTHONPATH": str(tmp_path)}
 
 
-def test_the_question_is_answered_without_torch_or_the_solver(cli, bare):
+def test_the_request_is_answered_without_torch_or_the_solver(cli, bare):
     result = cli("plan", *QUESTION, "--json", env=bare)
     plan = result.json
     assert (plan["schedule"], plan["virtual_stages"]) == ("interleaved-zb", 4)

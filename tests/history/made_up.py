@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from pipetui.history.entries import RUN, label_of
-from pipetui.history.packing import pack_job
+from pipetui.history.serialize import pack_job
 from pipetui.runs.state import Status
 from pipetui.settings.costs import Costs
 from pipetui.settings.jobs import make_job
 from pipetui.simulator.engine import simulate
-from pipetui.timeline.assembly import Step, StepFigures
+from pipetui.traces.assembly import Step, StepFigures
 from tests.support import tiny
 
 

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from pipetui.history.database import history_path
-from pipetui.history.keeping import execute_and_keep, recent_throughput
 from pipetui.history.store import open_history
+from pipetui.history.writer import execute_and_keep, recent_throughput
 from pipetui.runs.run import Run
 from pipetui.runs.state import Status
 from pipetui.schedules.schedule import Schedule

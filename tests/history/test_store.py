@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from pipetui.errors import InputError
-from pipetui.history import exporting, keeping
+from pipetui.history import exporting
+from pipetui.history import writer as keeping
 from pipetui.history.database import HistoryError, history_path
 from pipetui.history.store import STORED_TIMELINES, open_history
 from pipetui.runs.state import Status

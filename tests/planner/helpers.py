@@ -2,8 +2,8 @@
 
 from functools import cache
 
-from pipetui.planner.effort import HEURISTIC_WORK
-from pipetui.planner.question import ask
+from pipetui.planner.budget import HEURISTIC_WORK
+from pipetui.planner.request import make_request
 from pipetui.planner.search import find_plan
 from pipetui.schedules.checker import check
 from pipetui.settings.model import Settings
@@ -19,27 +19,27 @@ ENDLESS = {"processes": 8, "microbatches": 48, "memory": 4, "latency": 1, "time_
 ENDLESS |= {"forward": "13,12,13,14,11,10,9,12", "backward_input": "16,14,13,17,13,11,12,15"}
 
 
-def question(measured=None, **values):
+def request(measured=None, **values):
     """With no time limit unless one is given, so the heuristic alone."""
     options = {name: values.pop(name) for name in list(values) if name in PLAN_FIELDS}
     options = updated_options(PlanOptions(time_limit=0), options)
-    return ask(Settings().updated(values), options, measured)
+    return make_request(Settings().updated(values), options, measured)
 
 
-def plan_for(effort=HEURISTIC_WORK, **values):
-    plan = find_plan(question(**values), effort)
+def plan_for(budget=HEURISTIC_WORK, **values):
+    plan = find_plan(request(**values), budget)
     assert_sound(plan)
     return plan
 
 
 def assert_sound(plan):
     assert check(plan.schedule) == []
-    assert plan.schedule.microbatches == plan.question.microbatches
+    assert plan.schedule.microbatches == plan.request.microbatches
     assert plan.schedule.placement == plan.placement
     makespan = simulate(plan.schedule, plan.costs).makespan
     assert abs(makespan - plan.makespan) <= 1e-9 * makespan
     assert plan.lower_bound <= makespan * (1 + 1e-9)
-    if isinstance(limit := plan.question.options.memory, float):
+    if isinstance(limit := plan.request.options.memory, float):
         assert max(plan.schedule.peak_microbatches()) <= limit + 1e-9
 
 

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from pipetui.planner.bounds import lower_bound
-from pipetui.planner.greedy import build_order, policies
-from pipetui.planner.problem import Problem
+from pipetui.planner.orders.bounds import lower_bound
+from pipetui.planner.orders.greedy import build_order, policies
+from pipetui.planner.orders.problem import Problem
 from pipetui.schedules.checker import check
 from pipetui.settings.costs import Costs
 from pipetui.simulator.engine import simulate
@@ -41,7 +41,7 @@ def test_the_bound_is_true_and_the_solver_is_exact(seed):
     best, bound = brute_force(problem), lower_bound(problem)
     assert bound <= best
 
-    solver = pytest.importorskip("pipetui.planner.solver")
+    solver = pytest.importorskip("pipetui.planner.orders.solver")
     tasks = build_order(problem, next(policies(problem, random.Random(0)))).tasks
     for progress in solver.solve(problem, tasks, bound, seconds=200):
         assert progress.bound <= best + 1e-9
@@ -55,7 +55,7 @@ def test_the_bound_is_true_and_the_solver_is_exact(seed):
 
 
 def test_costs_that_are_not_round_give_a_bound_that_is_still_true():
-    solver = pytest.importorskip("pipetui.planner.solver")
+    solver = pytest.importorskip("pipetui.planner.orders.solver")
     costs = Costs((2**0.5, 3**0.5), (5**0.5, 7**0.5), 0.1**0.5, latency=0.3**0.5)
     problem = Problem((0, 1), 3, costs, (1, 1), 2)
     tasks = build_order(problem, next(policies(problem, random.Random(0)))).tasks

@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 from pipetui.errors import InputError
+from pipetui.planner.export import save_plan, settings_for, usage
 from pipetui.planner.measuring import measure_model, measuring_jobs, workload_from
-from pipetui.planner.proof import BASELINE_JOB, PLAN_JOB, Proof
-from pipetui.planner.question import ask
+from pipetui.planner.race import BASELINE_JOB, PLAN_JOB, Race
+from pipetui.planner.request import make_request
 from pipetui.planner.search import find_plan
-from pipetui.planner.takeaway import save_plan, settings_for, usage
 from pipetui.planner.workload import Workload, from_timeline
 from pipetui.runs.run import Run
 from pipetui.runs.state import Status
@@ -25,7 +25,7 @@ from pipetui.simulator.engine import simulate
 from tests.planner.helpers import plan_for
 from tests.support import TINY, tiny
 
-SMALL = {**TINY, "microbatches": 4, "effort": 20_000, "pairs": 2}
+SMALL = {**TINY, "microbatches": 4, "budget": 20_000, "pairs": 2}
 
 
 def test_units_are_told_apart_from_what_a_stage_itself_costs():
@@ -53,7 +53,7 @@ def test_a_plan_from_measured_costs_runs_as_planned_within_its_memory(launcher):
     one_microbatch = sum(unit.held for unit in measured.units)
     plan = plan_for(measured=measured, memory=f"{0.8 * one_microbatch / 1024}KiB", **SMALL)
 
-    state = Proof(plan).execute(launcher)
+    state = Race(plan).execute(launcher)
     assert (state.status, state.verification.passed) == (Status.FINISHED, True)
     assert state.speedup.pairs == 2
     ran = state.measurement.timelines
@@ -76,7 +76,7 @@ def test_a_plan_from_measured_costs_runs_as_planned_within_its_memory(launcher):
 )
 def test_searched_and_awkward_orders_train_with_the_right_gradients(launcher, asked):
     plan = plan_for(**SMALL | asked)
-    state = Proof(plan).execute(launcher)
+    state = Race(plan).execute(launcher)
     assert (state.status, state.failure) == (Status.FINISHED, "")
     assert state.verification.gradient_error < 1e-6
     assert state.measurement.timelines[PLAN_JOB].schedule().order == plan.schedule.order
@@ -85,7 +85,7 @@ def test_searched_and_awkward_orders_train_with_the_right_gradients(launcher, as
 
 def test_layer_costs_of_another_model_cannot_be_run():
     with pytest.raises(InputError, match="places 4 units, but the built-in model has 10"):
-        Proof(plan_for(layer_costs="1,1,1,3", **SMALL))
+        Race(plan_for(layer_costs="1,1,1,3", **SMALL))
 
 
 def test_a_runs_timeline_gives_costs_and_bytes_for_its_own_stages(launcher):
@@ -102,7 +102,7 @@ def test_a_runs_timeline_gives_costs_and_bytes_for_its_own_stages(launcher):
     assert "I and W are taken as half each" in same.notes[0]
     searched = plan_for(measured=workload, memory="1MiB", **SMALL)
     assert searched.schedule.stages == 4
-    asked_of_the_run = replace(searched, question=replace(searched.question, settings=settings))
+    asked_of_the_run = replace(searched, request=replace(searched.request, settings=settings))
     assert settings_for(asked_of_the_run).split == (4, 3, 2, 1)
 
 
@@ -133,7 +133,7 @@ def test_costs_in_seconds_are_emulated_at_their_own_pace():
 
 def test_the_first_version_of_the_plan_table_still_opens():
     profile = load_profile(Path(__file__).parents[1] / "samples" / "plan-v1.toml")
-    plan = find_plan(ask(profile.settings, profile.plan))
+    plan = find_plan(make_request(profile.settings, profile.plan))
     assert (plan.title, plan.split, profile.plan.pairs) == ("ZBV", (3, 2, 2, 1), 40)
     assert (profile.plan.memory, profile.plan.time_limit) == (2.5, 3)
 

@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipetui.errors import InputError
-from pipetui.planner import effort, ranker
+from pipetui.planner import budget as budget
+from pipetui.planner import ranker
 from pipetui.planner import search as search_module
 from pipetui.planner.search import Phase, Search, find_plan
 from pipetui.planner.workload import Unit, Workload
@@ -16,7 +17,7 @@ from pipetui.schedules.csv_format import write_csv
 from pipetui.settings.costs import Costs
 from pipetui.simulator.engine import simulate
 from pipetui.text import MIB
-from tests.planner.helpers import CASE_KEYS, ENDLESS, assert_sound, brute_force, plan_for, question
+from tests.planner.helpers import CASE_KEYS, ENDLESS, assert_sound, brute_force, plan_for, request
 
 # From the reference cases: the published scheduler takes 347, and the least possible is 305.
 TIGHT = {"processes": 3, "microbatches": 8, "memory": 2, "forward": "10,9,11"}
@@ -37,7 +38,7 @@ def test_eight_devices_with_room_for_twelve_microbatches():
     assert plan.candidates[0].title == plan.title
     assert ranked["1F1B"].makespan == plan.baseline.makespan == 117
     assert ranked["GPipe"].reason == "over the limit: holds 32 microbatches"
-    assert {candidate.schedule for candidate in plan.candidates} == set(catalog.FAMILIES)
+    assert {candidate.schedule for candidate in plan.candidates} == set(catalog.SCHEDULE_TYPES)
     assert [c.virtual_stages for c in plan.candidates if c.schedule == "interleaved-zb"] == [
         4,
         3,
@@ -48,7 +49,7 @@ def test_eight_devices_with_room_for_twelve_microbatches():
 
 def test_every_ranked_figure_is_the_simulators():
     costs = {"forward": 3, "backward_input": 2, "backward": 2.5, "latency": 0.3, "overhead": 0.2}
-    plan = plan_for(effort=0, processes=3, microbatches=6, **costs)
+    plan = plan_for(budget=0, processes=3, microbatches=6, **costs)
     assert len(plan.candidates) == 19
     for candidate in plan.candidates:
         schedule = catalog.build(candidate.schedule, 3, 6, candidate.virtual_stages)
@@ -58,22 +59,22 @@ def test_every_ranked_figure_is_the_simulators():
 
 
 def test_a_dear_split_backward_and_dear_hand_offs_turn_the_ranking_round():
-    plan = plan_for(effort=0, processes=4, microbatches=16, backward=1.2, overhead=0.2)
+    plan = plan_for(budget=0, processes=4, microbatches=16, backward=1.2, overhead=0.2)
     titles = list(by_title(plan))
     assert titles.index("1F1B") < titles.index("ZBV") < titles.index("Interleaved ZB v=4")
 
 
 def test_each_schedule_that_cannot_take_part_says_why():
-    ranked = by_title(plan_for(effort=0, processes=4, microbatches=7, layer_costs=[1] * 9))
+    ranked = by_title(plan_for(budget=0, processes=4, microbatches=7, layer_costs=[1] * 9))
     assert ranked["DualPipeV"].reason == "needs M ≥ 2P"
     assert ranked["Looped BFS v=3"].reason == "has 12 stages for only 9 units"
 
 
 def test_a_large_ranking_puts_off_only_schedules_that_cannot_win(monkeypatch):
     asked = {"processes": 4, "microbatches": 16, "memory": 6, "latency": 0.3, "backward": 1.8}
-    whole = by_title(plan_for(effort=0, **asked))
+    whole = by_title(plan_for(budget=0, **asked))
     monkeypatch.setattr(ranker, "_RANKED_IN_FULL", 0)
-    quick = plan_for(effort=0, **asked)
+    quick = plan_for(budget=0, **asked)
     put_off = [candidate for candidate in quick.candidates if candidate.makespan is None]
     assert quick.candidates[0] == next(iter(whole.values()))
     assert {candidate.reason.partition(":")[0] for candidate in put_off} == {
@@ -88,7 +89,7 @@ def test_a_large_ranking_puts_off_only_schedules_that_cannot_win(monkeypatch):
 def test_the_heuristic_alone_matches_the_reference_cases(reference):
     cases = json.loads((reference / "planner-cases.json").read_text())["cases"]
     for case in cases:
-        plan = plan_for(effort=250_000, **{key: case[key] for key in CASE_KEYS})
+        plan = plan_for(budget=250_000, **{key: case[key] for key in CASE_KEYS})
         assert plan.makespan <= case["published_scheduler"], case
         assert plan.makespan <= 1.01 * case["best_known"], case
         assert plan.lower_bound <= case["best_known"], case
@@ -117,7 +118,7 @@ def test_optimal_is_said_only_once_the_solver_has_closed_the_gap():
 
 def test_without_the_solver_the_heuristics_result_stands_and_says_so(monkeypatch):
     monkeypatch.setitem(sys.modules, "ortools", None)
-    plan = plan_for(effort=10_000, time_limit=86_400, **NEEDS_PROOF)
+    plan = plan_for(budget=10_000, time_limit=86_400, **NEEDS_PROOF)
     assert (plan.makespan, plan.is_optimal, plan.solver) == (296, False, "not installed")
     assert "OR-Tools is not installed" in plan.notes[0]
     assert "pip install ortools" in plan.notes[0]
@@ -125,29 +126,29 @@ def test_without_the_solver_the_heuristics_result_stands_and_says_so(monkeypatch
 
 def test_the_time_that_finishing_takes_comes_out_of_the_limit(monkeypatch):
     pytest.importorskip("ortools")
-    monkeypatch.setattr(effort, "_SECONDS_AN_ACTION", 2)
-    assert plan_for(effort=10_000, time_limit=200, **NEEDS_PROOF).solver == "no time"
+    monkeypatch.setattr(budget, "_SECONDS_AN_ACTION", 2)
+    assert plan_for(budget=10_000, time_limit=200, **NEEDS_PROOF).solver == "no time"
 
 
 def test_a_size_that_cannot_keep_to_the_time_limit_is_announced():
     large = {"processes": 128, "microbatches": 1024}
-    (note,) = question(time_limit=10, **large).notes
+    (note,) = request(time_limit=10, **large).notes
     assert "1,572,864 actions" in note
     assert "Pinning v" in note
-    assert question(time_limit=60, **large).notes == ()
-    assert question(time_limit=10, schedule="1f1b", **large).notes == ()
-    assert question(processes=32, microbatches=256).notes == ()
+    assert request(time_limit=60, **large).notes == ()
+    assert request(time_limit=10, schedule="1f1b", **large).notes == ()
+    assert request(processes=32, microbatches=256).notes == ()
 
 
 def test_the_bound_knows_that_layers_cannot_be_shared_between_ranks():
-    plan = plan_for(effort=0, processes=8, microbatches=16, layer_costs=[1] * 41)
+    plan = plan_for(budget=0, processes=8, microbatches=16, layer_costs=[1] * 41)
     assert plan.lower_bound >= 16 * 3 * 6  # some rank has six of the 41
 
 
 def test_stopping_ends_the_solver_and_keeps_the_best_so_far(monkeypatch):
     pytest.importorskip("ortools")
     monkeypatch.setattr(search_module, "_SECONDS_BEFORE_SOLVING", 0)
-    search = Search(question(**ENDLESS), effort=0)
+    search = Search(request(**ENDLESS), budget=0)
     steps = search.steps()
     while search.phase is not Phase.SOLVER:
         next(steps)
@@ -178,7 +179,7 @@ def questions(draw):
 @settings(max_examples=80)
 @given(questions())
 def test_every_plan_is_valid_fits_and_is_no_worse_than_any_built_in(values):
-    plan = plan_for(effort=15_000, **values)
+    plan = plan_for(budget=15_000, **values)
     for candidate in plan.candidates:
         assert candidate.reason or plan.makespan <= candidate.makespan * (1 + 1e-9)
     if "layer_costs" in values:
@@ -188,14 +189,14 @@ def test_every_plan_is_valid_fits_and_is_no_worse_than_any_built_in(values):
             len(values["layer_costs"]),
         )
     # The bound is capped by the plan's own time, so each part of it is checked apart from that.
-    search = Search(plan.question, 15_000)
+    search = Search(plan.request, 15_000)
     list(search.steps())
     assert all(layout.bound <= layout.makespan * (1 + 1e-9) for layout in search._layouts)
 
 
 def test_the_bound_covers_every_split_as_well_as_every_order():
     plan = plan_for(processes=2, microbatches=3, memory=2, layer_costs="3,1,1,2", virtual_stages=1)
-    asked = plan.question
+    asked = plan.request
     best = min(brute_force(asked.problem((0, 1), (cut, 4 - cut))) for cut in (1, 2, 3))
     assert plan.lower_bound <= best == plan.makespan
 
@@ -210,7 +211,7 @@ class TestMemory:
     def test_an_impossible_limit_names_the_least_that_works(self, limit):
         with pytest.raises(InputError, match=r"the least that works is 1 microbatch\."):
             plan_for(processes=4, memory=limit)
-        assert plan_for(effort=0, processes=4, memory=1).peak_microbatches == 1
+        assert plan_for(budget=0, processes=4, memory=1).peak_microbatches == 1
 
     def test_a_pinned_schedule_names_its_own_least(self):
         pinned = {"processes": 8, "microbatches": 32, "schedule": "interleaved"}
@@ -220,11 +221,11 @@ class TestMemory:
 
     def test_a_size_needs_a_measurement(self):
         with pytest.raises(InputError, match="512MiB needs measured memory"):
-            question(memory="512 mib")
+            request(memory="512 mib")
 
     @pytest.mark.parametrize("limit", [5, 6, 9, 14])
     def test_a_size_holds_with_stages_of_different_sizes(self, limit):
-        plan = plan_for(effort=20_000, measured=self.MEASURED, memory=f"{limit}MiB")
+        plan = plan_for(budget=20_000, measured=self.MEASURED, memory=f"{limit}MiB")
         units = iter(self.MEASURED.units)
         sizes = [sum(next(units).held for _ in range(count)) for count in plan.split]
         peaks = []
@@ -244,7 +245,7 @@ class TestMemory:
 
 class TestPins:
     def test_the_settings_own_schedule_v_and_split_pin_nothing(self):
-        asked = question(processes=4)
+        asked = request(processes=4)
         run_form = asked.settings.updated(
             {"schedule": "gpipe", "virtual_stages": 1, "split": "5,5"}
         )
@@ -273,7 +274,7 @@ class TestPins:
         ],
     )
     def test_pins_fix_the_stages(self, pins, placement):
-        plan = plan_for(effort=5000, **pins)
+        plan = plan_for(budget=5000, **pins)
         assert plan.placement == placement
         assert plan.split == ((3, 1) if "split" in pins else None)
 

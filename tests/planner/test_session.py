@@ -8,14 +8,14 @@ import threading
 
 import pytest
 
-from pipetui.planner.session import STOPPED, Session
-from pipetui.runs.launcher import Launcher
-from tests.planner.helpers import ENDLESS, assert_sound, question
+from pipetui.planner.task import STOPPED, Session
+from pipetui.runs.launcher.launcher import Launcher
+from tests.planner.helpers import ENDLESS, assert_sound, request
 from tests.support import is_running, wait_until
 
 
 def session_for(**values):
-    asked = question(**values)
+    asked = request(**values)
     return Session(asked.settings, asked.options)
 
 
@@ -57,8 +57,8 @@ def test_the_solver_does_not_outlive_a_killed_parent():
     pytest.importorskip("ortools")
     script = """
 from pipetui.planner.search_process import Phase, SearchProcess
-from tests.planner.helpers import ENDLESS, question
-search = SearchProcess(question(**ENDLESS))
+from tests.planner.helpers import ENDLESS, request
+search = SearchProcess(request(**ENDLESS))
 for update in search.updates():
     if update.phase is Phase.SOLVER:
         print(search.pid, flush=True)

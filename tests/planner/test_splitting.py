@@ -3,7 +3,7 @@ from itertools import combinations, pairwise
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipetui.planner.splitting import balanced, bound_over_splits
+from pipetui.planner.splits import balanced, bound_over_splits
 from pipetui.schedules import catalog
 from pipetui.settings.costs import Costs
 from pipetui.simulator.engine import simulate
@@ -26,14 +26,14 @@ def test_forty_layers_and_a_heavy_head():
 
 
 def test_searching_orders_and_splits_together_beats_either_alone():
-    plan = plan_for(effort=100_000, processes=4, microbatches=32, layer_costs=HEAVY_HEAD)
+    plan = plan_for(budget=100_000, processes=4, microbatches=32, layer_costs=HEAVY_HEAD)
     assert 32 * 3 * 44 / 4 < plan.lower_bound <= plan.makespan < plan.candidates[0].makespan < 1155
 
 
 @settings(max_examples=60)
 @given(
     LAYERS,
-    st.sampled_from(list(catalog.FAMILIES)),
+    st.sampled_from(list(catalog.SCHEDULE_TYPES)),
     st.sampled_from([(2, 1), (2, 4), (3, 2), (3, 6)]),
     st.sampled_from([None, 1, 4]),
     st.sampled_from([0, 2]),
@@ -60,7 +60,7 @@ def test_the_split_is_the_best_of_all(layers, name, shape, backward, latency):
     )
     assert plan.makespan == min(map(makespan, stage_sums(layers, schedule.stages)))
     assert plan.is_optimal
-    assert bound_over_splits(plan.question, plan.placement) <= plan.makespan + 1e-9
+    assert bound_over_splits(plan.request, plan.placement) <= plan.makespan + 1e-9
 
 
 def test_a_split_that_is_not_proven_best_is_not_called_optimal():

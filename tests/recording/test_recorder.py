@@ -13,11 +13,11 @@ from pipetui.errors import InputError
 from pipetui.schedules import catalog
 from pipetui.simulator.calibration import break_down
 from pipetui.timeline import metrics
-from pipetui.timeline.opening import open_paths
+from pipetui.traces.load import load_paths
 from tests import torchrun
 from tests.recordings import early_receives, spans_of
 
-SCHEDULES = [name for name, family in catalog.FAMILIES.items() if family.torch_class]
+SCHEDULES = [name for name, built_in in catalog.SCHEDULE_TYPES.items() if built_in.torch_class]
 EXAMPLE = Path(__file__).parents[2] / "examples" / "record_gpt2.py"
 
 
@@ -37,7 +37,7 @@ def seen(folder):
 def test_every_schedule_is_recorded_with_no_result_changed_and_nothing_left_behind(folder, seen):
     for name in SCHEDULES:
         assert all(rank[name]["same"] and rank[name]["undone"] for rank in seen), name
-        pipelines = open_paths([folder / name]).pipelines
+        pipelines = load_paths([folder / name]).pipelines
         assert [pipeline.ranks for pipeline in pipelines] == [(0, 2), (1, 3)]
         for pipeline in pipelines:
             assert pipeline.is_finished and pipeline.step_count == 2
@@ -51,13 +51,13 @@ def test_every_schedule_is_recorded_with_no_result_changed_and_nothing_left_behi
 
 
 def test_a_block_entered_again_carries_on_and_an_earlier_run_is_kept(folder):
-    steps = open_paths([folder / "epochs"]).steps
+    steps = load_paths([folder / "epochs"]).steps
     assert [(step.step, step.size) for step in steps] == [(0, 16), (1, 8), (2, 16)]
-    assert open_paths([folder / "epochs" / "earlier-1"]).steps[0].name == "gpipe"
+    assert load_paths([folder / "epochs" / "earlier-1"]).steps[0].name == "gpipe"
 
 
 def test_a_block_inside_another_does_not_spoil_the_recording(folder, seen):
-    assert [step.size for step in open_paths([folder / "nested"]).steps] == [16] * 3
+    assert [step.size for step in load_paths([folder / "nested"]).steps] == [16] * 3
     (warning,) = seen[0]["nested"]
     assert "already records this schedule" in warning
 
@@ -70,21 +70,21 @@ def test_a_folder_that_cannot_be_written_gives_one_warning(seen):
 
 
 def test_the_files_of_a_stuck_job_say_where_it_is(folder):
-    first, second = open_paths([folder / "while-stuck"]).pipelines[0].standings
+    first, second = load_paths([folder / "while-stuck"]).pipelines[0].statuses
     assert (first.state, str(first.action), first.waits_for) == ("waiting", "0B1", 1)
     assert (second.state, str(second.action)) == ("computing", "1B1")
 
 
 def test_an_exception_passes_through_and_is_recorded(folder, seen):
     assert all(rank["failing"]["undone"] for rank in seen)
-    standing = open_paths([folder / "failing"]).pipelines[0].standings[0]
-    assert standing.description == "failed after step 1: KeyError: 'no such batch'"
+    status = load_paths([folder / "failing"]).pipelines[0].statuses[0]
+    assert status.description == "failed after step 1: KeyError: 'no such batch'"
 
 
 def test_torchs_own_traces_have_the_order_that_the_recorder_saw(folder):
     for name in ("gpipe", "interleaved", "dualpipev"):
-        traced = open_paths([folder / f"traces-{name}"]).pipelines
-        recorded = open_paths([folder / f"beside-{name}"]).pipelines
+        traced = load_paths([folder / f"traces-{name}"]).pipelines
+        recorded = load_paths([folder / f"beside-{name}"]).pipelines
         assert [pipeline.ranks for pipeline in traced] == [(0, 2), (1, 3)]
         for ours, theirs in zip(traced[1].steps, recorded[1].steps, strict=True):
             assert (ours.name, ours.schedule().order) == (name, theirs.schedule().order)
@@ -103,17 +103,17 @@ def test_a_real_label_counts_from_the_end_of_its_receive(folder):
         event = min((e for e in events if e["name"] == name), key=lambda e: e["ts"])
         return event["ts"] + event["dur"]
 
-    span = open_paths([folder / "traces-interleaved"]).steps[0].lanes[1].spans[0]
+    span = load_paths([folder / "traces-interleaved"]).steps[0].lanes[1].spans[0]
     assert span.duration == pytest.approx((first("PP:1F0") - first("gloo:recv")) / 1e6, abs=1e-6)
 
 
 def test_real_traces_with_no_labels_or_a_missing_rank_say_so(folder):
     with pytest.raises(InputError, match=r"1F1B.*pipetui\.record"):
-        open_paths([folder / "traces-1f1b"])
+        load_paths([folder / "traces-1f1b"])
     files = [folder / "traces-gpipe" / name for name in ("a.json", "c.json")]
-    assert [pipeline.ranks for pipeline in open_paths(files).pipelines] == [(0, 2)]
+    assert [pipeline.ranks for pipeline in load_paths(files).pipelines] == [(0, 2)]
     with pytest.raises(InputError, match="no trace for rank 2"):
-        open_paths(files[:1])
+        load_paths(files[:1])
 
 
 def test_the_example_records_a_traced_gpt2_under_torchrun(tmp_path, cli):

@@ -9,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipetui.errors import InputError
-from pipetui.render.exporting import export_timeline
+from pipetui.render.timeline.export import export_timeline
 from pipetui.schedules import catalog
 from pipetui.schedules.csv_format import load_csv
 from pipetui.settings.costs import Costs
 from pipetui.simulator.engine import simulate
 from pipetui.timeline import metrics
-from pipetui.timeline.opening import open_paths
+from pipetui.traces.load import load_paths
 from tests import recordings
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -49,15 +49,15 @@ def content_of(timeline):
 
 
 def test_a_chrome_trace_reads_back_exactly(tmp_path):
-    stuck = open_paths([recordings.write_stuck(tmp_path / "stuck")]).pipelines[0].unfinished
-    measured = replace(open_paths([SAMPLES / "recording-v1"]).steps[0], notes=("±1 µs",))
-    for timeline in [*map(predicted, catalog.FAMILIES), measured, stuck]:
-        (back,) = open_paths([exported(timeline, tmp_path / "step.JSON")]).steps
+    stuck = load_paths([recordings.write_stuck(tmp_path / "stuck")]).pipelines[0].unfinished
+    measured = replace(load_paths([SAMPLES / "recording-v1"]).steps[0], notes=("±1 µs",))
+    for timeline in [*map(predicted, catalog.SCHEDULE_TYPES), measured, stuck]:
+        (back,) = load_paths([exported(timeline, tmp_path / "step.JSON")]).steps
         assert content_of(back) == content_of(timeline)
 
 
 def test_the_kept_sample_opens():
-    (step,) = open_paths([SAMPLES / "export-v1.json"]).steps
+    (step,) = load_paths([SAMPLES / "export-v1.json"]).steps
     assert (step.name, step.source, step.makespan) == ("1f1b", "predicted", 9)
 
 
@@ -108,7 +108,7 @@ def test_the_csv_is_the_schedule(tmp_path):
 
 
 def test_what_cannot_be_written_is_refused_and_leaves_nothing(tmp_path):
-    stuck = open_paths([recordings.write_stuck(tmp_path / "stuck")]).pipelines[0].unfinished
+    stuck = load_paths([recordings.write_stuck(tmp_path / "stuck")]).pipelines[0].unfinished
     for name, message in (
         ("t.png", r"\.svg"),
         ("t.csv", "not a whole"),
@@ -132,7 +132,7 @@ def test_a_damaged_export_opens_or_is_refused(tmp_path, data):
         part[data.draw(st.sampled_from(list(part)))] = data.draw(values)
     (tmp_path / "t.json").write_text(json.dumps(content))
     try:
-        (step,) = open_paths([tmp_path / "t.json"]).steps
+        (step,) = load_paths([tmp_path / "t.json"]).steps
     except InputError as error:
         assert "t.json" in str(error)
         return

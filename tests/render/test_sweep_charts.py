@@ -2,9 +2,15 @@ import pytest
 
 from pipetui.render.charts import draw_chart
 from pipetui.render.palette import DARK
-from pipetui.render.sweep_charts import View, metrics_for, read_view, settings_for, sweep_chart
+from pipetui.render.reports.sweep_charts import (
+    View,
+    metrics_for,
+    read_view,
+    settings_for,
+    sweep_chart,
+)
 from pipetui.sweeps import table
-from pipetui.sweeps.state import SweepState
+from pipetui.sweeps.results import SweepState
 from tests.sweeps.made_up import stored_sweep
 
 

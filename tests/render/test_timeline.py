@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from pipetui.render.palette import DARK, block_colour
-from pipetui.render.timeline import draw, heading
-from pipetui.schedules.catalog import FAMILIES, build
+from pipetui.render.timeline.picture import draw, heading
+from pipetui.schedules.catalog import SCHEDULE_TYPES, build
 from pipetui.settings.costs import Costs
 from pipetui.simulator.engine import simulate
 from pipetui.timeline.metrics import build_indexes
@@ -89,7 +89,7 @@ MOVES = [
 
 
 @given(
-    st.lists(st.sampled_from(list(FAMILIES)), min_size=1, max_size=3),
+    st.lists(st.sampled_from(list(SCHEDULE_TYPES)), min_size=1, max_size=3),
     st.builds(Costs, *[st.sampled_from([0.0, 0.3, 1.0])] * 6),
     st.tuples(st.integers(5, 200), st.integers(2, 50)),
     st.sampled_from([DARK, PLAIN]),

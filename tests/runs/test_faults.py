@@ -9,9 +9,9 @@ from dataclasses import replace
 import pytest
 
 from pipetui.runs.failures import RunFailedError
-from pipetui.runs.launcher import Launcher
+from pipetui.runs.launcher.launcher import Launcher
+from pipetui.runs.launcher.scratch import Scratch, clear_abandoned
 from pipetui.runs.run import Run
-from pipetui.runs.scratch import Scratch, clear_abandoned
 from pipetui.runs.state import Status
 from pipetui.settings.jobs import make_job
 from tests.support import is_running, tiny, wait_until

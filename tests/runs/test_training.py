@@ -8,7 +8,7 @@ import pytest
 
 from pipetui.runs.run import KEPT_STEPS, Run
 from pipetui.runs.state import Status
-from pipetui.schedules.catalog import FAMILIES
+from pipetui.schedules.catalog import SCHEDULE_TYPES
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.footprint import RANK_BYTES
 from pipetui.settings.jobs import make_job, make_plain_job
@@ -25,7 +25,7 @@ def finish(launcher, job, **options):
 
 @pytest.mark.parametrize(
     ("name", "processes"),
-    [(name, processes) for name in FAMILIES for processes in (1, 2)]
+    [(name, processes) for name in SCHEDULE_TYPES for processes in (1, 2)]
     + [(name, 4) for name in ("gpipe", "1f1b", "interleaved")],
 )
 def test_gradients_match_one_process_and_the_order_is_the_generators(launcher, name, processes):

@@ -6,7 +6,7 @@ import pytest
 from torch.distributed.pipelining import schedules as torch_schedules
 
 from pipetui.errors import InputError
-from pipetui.schedules.catalog import FAMILIES, build, check_shape
+from pipetui.schedules.catalog import SCHEDULE_TYPES, build, check_shape
 from pipetui.schedules.csv_format import read_csv, write_csv
 from pipetui.schedules.registry import Shape
 
@@ -32,8 +32,8 @@ class NotingStage:
         return lambda *args, **kwargs: []
 
 
-def torch_order(family, processes, microbatches, v):
-    torch_class = getattr(torch_schedules, family.torch_class)
+def torch_order(built_in, processes, microbatches, v):
+    torch_class = getattr(torch_schedules, built_in.torch_class)
     stages = [NotingStage(rank, processes * v, processes) for rank in range(processes)]
     if issubclass(torch_class, torch_schedules.PipelineScheduleSingle):
         for stage in stages:
@@ -45,18 +45,18 @@ def torch_order(family, processes, microbatches, v):
     return [[str(a) for a in table[rank] if a.is_compute_op] for rank in range(processes)]
 
 
-@pytest.mark.parametrize("name", [name for name, f in FAMILIES.items() if f.torch_class])
+@pytest.mark.parametrize("name", [name for name, f in SCHEDULE_TYPES.items() if f.torch_class])
 def test_orders_and_refusals_are_torchs(name):
-    family, compared = FAMILIES[name], 0
-    choices = (1, 2, 3) if family.any_virtual_stages else (family.virtual_stages,)
+    built_in, compared = SCHEDULE_TYPES[name], 0
+    choices = (1, 2, 3) if built_in.any_virtual_stages else (built_in.virtual_stages,)
     for shape in product((1, 2, 3, 4, 5, 8), (*range(1, 13), 16, 17), choices):
         try:
-            expected = torch_order(family, *shape)
+            expected = torch_order(built_in, *shape)
         except ValueError:
             with pytest.raises(InputError):
-                check_shape(family, Shape(*shape), for_torch=True)
+                check_shape(built_in, Shape(*shape), for_torch=True)
             continue
-        check_shape(family, Shape(*shape), for_torch=True)
+        check_shape(built_in, Shape(*shape), for_torch=True)
         assert build(name, *shape).strings() == expected, shape
         compared += 1
     assert compared > 40
@@ -67,7 +67,7 @@ def runtime_for(schedule):
     return torch_schedules._PipelineScheduleRuntime([stage], schedule.microbatches)
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", SCHEDULE_TYPES)
 def test_torch_loads_every_export_and_we_read_its_dump(name, tmp_path):
     schedule, ours, theirs = build(name, 4, 8), tmp_path / "ours.csv", tmp_path / "theirs.csv"
     ours.write_text(write_csv(schedule))

@@ -3,13 +3,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipetui.errors import InputError
-from pipetui.schedules.catalog import FAMILIES, build, find_family
+from pipetui.schedules.catalog import SCHEDULE_TYPES, build, find_type
 from pipetui.schedules.checker import check
 
 
-@given(st.sampled_from(list(FAMILIES)), st.integers(1, 7), st.integers(2, 4), st.integers(1, 4))
+@given(
+    st.sampled_from(list(SCHEDULE_TYPES)), st.integers(1, 7), st.integers(2, 4), st.integers(1, 4)
+)
 def test_every_built_in_passes_the_checker(name, processes, rounds, v):
-    v = v if FAMILIES[name].any_virtual_stages else None
+    v = v if SCHEDULE_TYPES[name].any_virtual_stages else None
     assert check(build(name, processes, processes * rounds, v)) == []
 
 
@@ -24,12 +26,12 @@ def test_every_built_in_passes_the_checker(name, processes, rounds, v):
     ],
 )
 def test_torchs_class_names_are_accepted_in_any_case(spelling, name):
-    assert find_family(spelling).name == name
+    assert find_type(spelling).name == name
 
 
 def test_a_misspelt_name_gets_a_suggestion():
     with pytest.raises(InputError, match=r"Did you mean interleaved\?"):
-        find_family("interleved")
+        find_type("interleved")
 
 
 def test_zbv_pairs_the_ends_of_the_model():

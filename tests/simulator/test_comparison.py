@@ -5,7 +5,7 @@ import pytest
 from pipetui.settings.costs import Costs
 from pipetui.settings.model import Settings
 from pipetui.simulator.comparison import (
-    Entry,
+    ComparedTimeline,
     against_hand_off,
     against_microbatches,
     compare,
@@ -38,15 +38,15 @@ def test_a_schedule_that_does_not_fit_is_left_out_with_its_reason():
 
 def test_predictions_take_a_measured_entrys_time_scale():
     slow = compare(["gpipe"], replace(SETTINGS, forward=5.0), []).entries[0].timeline
-    run = Entry("a run", replace(slow, source="measured", in_seconds=True))
+    run = ComparedTimeline("a run", replace(slow, source="measured", in_seconds=True))
     predicted, _ = compare(["gpipe"], SETTINGS, [run]).entries
     assert predicted.timeline.in_seconds
     assert predicted.timeline.makespan == pytest.approx(slow.makespan)
 
 
 def test_only_settings_that_differ_are_listed():
-    entries = [Entry("", None, {"heads": heads, "layers": 4}) for heads in (4, 8)]
-    assert differing_settings([*entries, Entry("", None)]) == ["heads 4", "heads 8", ""]
+    entries = [ComparedTimeline("", None, {"heads": heads, "layers": 4}) for heads in (4, 8)]
+    assert differing_settings([*entries, ComparedTimeline("", None)]) == ["heads 4", "heads 8", ""]
 
 
 def test_files_of_one_name_are_kept_apart(tmp_path):

@@ -9,8 +9,8 @@ from pipetui.settings.profiles import Profile, find_profile, load_profile
 from pipetui.settings.sweep_options import SweepOptions
 from pipetui.sweeps.axes import with_lists
 from pipetui.sweeps.grid import build_grid
-from pipetui.sweeps.outline import omissions, outline
-from pipetui.sweeps.state import SweepState
+from pipetui.sweeps.preview import omissions, outline
+from pipetui.sweeps.results import SweepState
 from pipetui.text import MIB
 
 

@@ -10,14 +10,14 @@ from pipetui import machine
 from pipetui.errors import InputError
 from pipetui.history.store import open_history
 from pipetui.runs.failures import StoppedError
+from pipetui.runs.pairing import Pairing, measure_paired
 from pipetui.runs.run import Run
 from pipetui.runs.state import Status
 from pipetui.settings.jobs import make_job
 from pipetui.settings.profiles import Profile
 from pipetui.settings.sweep_options import SweepOptions
 from pipetui.sweeps.grid import build_grid
-from pipetui.sweeps.pairing import Pairing, measure_paired
-from pipetui.sweeps.state import SweepState
+from pipetui.sweeps.results import SweepState
 from pipetui.sweeps.stored import find_unfinished, load_sweep
 from pipetui.sweeps.sweep import Sweep
 from tests.support import is_running, tiny

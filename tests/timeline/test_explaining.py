@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipetui.schedules.catalog import FAMILIES, build
+from pipetui.schedules.catalog import SCHEDULE_TYPES, build
 from pipetui.settings.costs import Costs
 from pipetui.simulator.engine import simulate
-from pipetui.timeline.dependencies import critical_path, gap_at
+from pipetui.timeline.blockers import critical_path, gap_at
 from pipetui.timeline.narration import describe, narrate, phase_at
 
 ONE_F_ONE_B = simulate(build("1f1b", 2, 4))
@@ -37,7 +37,9 @@ def test_narration_and_phases():
     assert phases == ["fill", "steady", "steady", "drain", "done"]
 
 
-@given(st.sampled_from(list(FAMILIES)), st.integers(1, 5), st.integers(1, 4), st.integers(0, 2))
+@given(
+    st.sampled_from(list(SCHEDULE_TYPES)), st.integers(1, 5), st.integers(1, 4), st.integers(0, 2)
+)
 def test_the_critical_path_accounts_for_the_whole_step(name, processes, forward, latency):
     timeline = simulate(build(name, processes, 2 * processes), Costs(forward, latency=latency))
     path = critical_path(timeline)
@@ -46,7 +48,7 @@ def test_the_critical_path_accounts_for_the_whole_step(name, processes, forward,
     assert total == pytest.approx(timeline.makespan)
 
 
-@given(st.sampled_from(list(FAMILIES)), st.integers(2, 5), st.integers(1, 4))
+@given(st.sampled_from(list(SCHEDULE_TYPES)), st.integers(2, 5), st.integers(1, 4))
 def test_every_predicted_gap_has_a_blocker_on_another_rank(name, processes, forward):
     timeline = simulate(build(name, processes, 2 * processes), Costs(forward))
     for rank, lane in enumerate(timeline.lanes):

@@ -4,7 +4,7 @@ import asyncio
 import time
 from contextlib import asynccontextmanager
 
-from pipetui.runs.launcher import Launcher
+from pipetui.runs.launcher.launcher import Launcher
 from pipetui.settings.profiles import Profile
 from pipetui.tui.app import PipetuiApp
 from pipetui.tui.workspace import Workspace

@@ -5,7 +5,7 @@ from pipetui.settings.jobs import make_job
 from pipetui.settings.model import Settings
 from pipetui.settings.plan_options import ByteLimit, PlanOptions
 from pipetui.settings.profiles import Profile, load_profile
-from tests.planner.helpers import ENDLESS, question
+from tests.planner.helpers import ENDLESS, request
 from tests.support import is_running, tiny
 from tests.tui.piloting import enter, open_app, sees, until
 
@@ -16,7 +16,7 @@ async def search(app, pilot):
     await pilot.pause()
 
 
-async def test_a_question_is_asked_answered_and_taken_away(tmp_path, monkeypatch):
+async def test_a_request_is_asked_answered_and_taken_away(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     async with open_app(Profile(Settings("gpipe", 8, 32)), size=(160, 48)) as (app, pilot):
         await pilot.press("f6")
@@ -44,13 +44,13 @@ async def test_a_question_is_asked_answered_and_taken_away(tmp_path, monkeypatch
         await pilot.press("escape", "r")
         await sees(app, "The plan cannot be run", "use 16 layers")
         await enter(pilot, "microbatches", "16")
-        await sees(app, "The question has changed")
+        await sees(app, "The request has changed")
 
 
 @pytest.mark.parametrize("key", ["ctrl+c", "ctrl+q"])
 async def test_a_search_shows_its_best_so_far_and_ends_on_stop_or_quit(key):
     pytest.importorskip("ortools")
-    asked = question(**ENDLESS)
+    asked = request(**ENDLESS)
     async with open_app(Profile(asked.settings, plan=asked.options)) as (app, pilot):
         await pilot.press("f6", "ctrl+r")
         await sees(app, "Best so far", "lower bound")
@@ -70,7 +70,7 @@ async def test_a_runs_costs_are_planned_with_and_the_plan_is_raced(launcher):
         await sees(app, "search done", "from the measured timeline")
         await pilot.press("r")
         await sees(app, "race finished", "predicted gain", "measured gain", "Even 1F1B")
-        assert app.tab.proof.state.verification.passed
+        assert app.tab.race.state.verification.passed
 
 
 async def test_the_model_is_measured_once_for_several_searches(launcher, tmp_path):
@@ -102,7 +102,7 @@ async def test_a_short_screen_swaps_panels_and_keeps_the_keys():
 
 async def test_a_new_order_is_drawn_though_its_step_time_is_the_same():
     halves = {"backward_input": "0,14", "backward_weight": "23,10"}
-    search = Search(question(forward="14,11", backward="23,19", latency=2, **halves))
+    search = Search(request(forward="14,11", backward="23,19", latency=2, **halves))
     plans = {}
     for _ in search.steps():
         if plan := search.plan():

@@ -2,9 +2,10 @@ import threading
 
 import pytest
 
-from pipetui.timeline.following import Follower
-from pipetui.tui.recording_screen import RecordingScreen
-from tests import recordings, traces
+from pipetui.traces.follow import Follower
+from pipetui.tui.recording.screen import RecordingScreen
+from tests import profiler_traces as traces
+from tests import recordings
 from tests.recordings import age, truth
 from tests.tui.piloting import open_app, screen_text, sees, until
 

@@ -11,8 +11,8 @@ from pipetui.errors import InputError
 from pipetui.runs.run import Run
 from pipetui.schedules import catalog
 from pipetui.settings.jobs import make_job
-from pipetui.timeline.following import Follower
-from pipetui.timeline.opening import open_paths
+from pipetui.traces.follow import Follower
+from pipetui.traces.load import load_paths
 from tests import torchrun
 from tests.recordings import early_receives, spans_of
 from tests.support import TINY, tiny, wait_until
@@ -78,8 +78,8 @@ def run_on_two_machines(tmp_path, launcher, address="127.0.0.1", prefixes=((), (
 
     def pipeline_so_far():
         assert head.poll() in (None, 0), head.stdout.read()
-        opened = follower.poll().opened
-        return opened.pipelines[0] if opened and opened.pipelines[0].steps else None
+        loaded = follower.poll().loaded
+        return loaded.pipelines[0] if loaded and loaded.pipelines[0].steps else None
 
     with start(0, first) as head, start(1, second, PYTHONPATH=str(site)) as other:
         live = wait_until(pipeline_so_far, 200)
@@ -89,7 +89,7 @@ def run_on_two_machines(tmp_path, launcher, address="127.0.0.1", prefixes=((), (
     assert not live.is_finished and live.step_count <= STEPS
     assert list(second.iterdir()) == []
 
-    (pipeline,) = open_paths([first / "my run"]).pipelines
+    (pipeline,) = load_paths([first / "my run"]).pipelines
     assert pipeline.is_finished and pipeline.step_count == STEPS + 1
     assert early_receives(raw_spans(first / "my run"))
     for step in pipeline.steps:

@@ -4,8 +4,8 @@ from rich.segment import Segment
 from textual.strip import Strip
 from textual.widget import Widget
 
-from pipetui.render.figures import Figures
 from pipetui.render.palette import style
+from pipetui.render.reports.figures import Figures
 from pipetui.tui.themes import palette_of
 
 

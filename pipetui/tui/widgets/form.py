@@ -13,7 +13,7 @@ from textual.message import Message
 from textual.widgets import Input, Select, Static
 
 from pipetui.errors import InputError, SettingError
-from pipetui.schedules.catalog import FAMILIES, title_of
+from pipetui.schedules.catalog import SCHEDULE_TYPES, title_of
 from pipetui.settings.fields import Field
 from pipetui.settings.kinds import Choice, ScheduleName, to_text
 from pipetui.text import printable
@@ -50,7 +50,7 @@ class Chooser(Select[str], inherit_bindings=False):
 
     def _choices_with(self, value: str) -> list[str]:
         kind = self._field.kind
-        choices = [*kind.choices] if isinstance(kind, Choice) else [*FAMILIES, _BROWSE]
+        choices = [*kind.choices] if isinstance(kind, Choice) else [*SCHEDULE_TYPES, _BROWSE]
         return list(dict.fromkeys([*[""] * (self._field.default is None), *choices, value]))
 
     def _labelled(self) -> list[tuple[Text, str]]:
@@ -190,5 +190,5 @@ class Form(Vertical):
     def _explain(self, name: str) -> None:
         self._explained, field = name, self._fields[name]
         is_schedule = isinstance(field.kind, ScheduleName)
-        family = FAMILIES.get(self._texts[name]) if is_schedule else None
-        self._hint.update(Text(family.summary if family else field.help), layout=False)
+        built_in = SCHEDULE_TYPES.get(self._texts[name]) if is_schedule else None
+        self._hint.update(Text(built_in.summary if built_in else field.help), layout=False)

@@ -13,9 +13,9 @@ from textual.strip import Strip
 from textual.timer import Timer
 from textual.widget import Widget
 
-from pipetui.render.captions import caption, caption_height, playback_status
-from pipetui.render.figures import legend
-from pipetui.render.timeline import Picture, draw, heading
+from pipetui.render.reports.figures import legend
+from pipetui.render.timeline.captions import caption, caption_height, playback_status
+from pipetui.render.timeline.picture import Picture, draw, heading
 from pipetui.timeline.model import PREDICTED, Timeline
 from pipetui.timeline.playback import Playback
 from pipetui.tui.keys import explained
@@ -232,13 +232,13 @@ class TimelinePanel(Widget, can_focus=True):
         self._act("release")
 
     def action_compare(self) -> None:
-        from pipetui.simulator.comparison import Entry
+        from pipetui.simulator.comparison import ComparedTimeline
 
         if timeline := self._whole_step():
             shape = f"P={timeline.processes} M={timeline.microbatches}"
             origin = ", at its own costs" if timeline.source == PREDICTED else ""
             label = f"{heading(timeline)} · {shape}{origin}"
-            self.post_message(CompareRequested([Entry(label, timeline)]))
+            self.post_message(CompareRequested([ComparedTimeline(label, timeline)]))
 
     def action_plan(self) -> None:
         if timeline := self._whole_step():

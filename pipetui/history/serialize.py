@@ -1,0 +1,99 @@
+"""Jobs, step figures and timelines as the history stores them."""
+
+import json
+import math
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pipetui.schedules.catalog import SCHEDULE_TYPES, build
+from pipetui.schedules.schedule import Schedule
+from pipetui.settings.jobs import Job
+from pipetui.settings.model import FIELDS, Settings
+from pipetui.timeline.model import Interval, Lane, Span, Timeline
+from pipetui.traces.assembly import StepFigures
+
+FIGURE_COLUMNS = (
+    "step, warmup, seconds, makespan, bubble, tokens_per_second, loss, peak_bytes, buffer_bytes"
+)
+_TIMELINE_FACTS = ("name", "source", "stages", "microbatches", "in_seconds", "step", "warmup")
+
+
+def unpack_settings(stored: Mapping[str, Any]) -> Settings:
+    """Settings that a later release added are passed over."""
+    known: dict[str, Any] = {name: tupled(v) for name, v in stored.items() if name in FIELDS}
+    return Settings(**known)
+
+
+def tupled(value: Any) -> Any:
+    return tuple(map(tupled, value)) if isinstance(value, list) else value
+
+
+def pack_job(job: Job) -> dict[str, Any]:
+    """A custom order is stored whole, since its file may change or go."""
+    is_built_in = job.schedule.name in SCHEDULE_TYPES
+    return {
+        "settings": job.settings.as_dict(),
+        "schedule": job.schedule.name,
+        "order": None if is_built_in else job.schedule.strings(),
+        "split": list(job.split),
+        "warnings": list(job.warnings),
+        "plain": job.plain,
+    }
+
+
+def unpack_job(stored: Mapping[str, Any]) -> Job:
+    settings, name = unpack_settings(stored["settings"]), stored["schedule"]
+    if stored["order"] is None:
+        schedule = build(name, settings.processes, settings.microbatches, settings.virtual_stages)
+    else:
+        schedule = Schedule.from_strings(name, stored["order"])
+    return Job(
+        settings, schedule, tuple(stored["split"]), tuple(stored["warnings"]), stored["plain"]
+    )
+
+
+def pack_figures(figures: StepFigures) -> tuple[Any, ...]:
+    loss = figures.loss
+    return (
+        figures.step,
+        figures.warmup,
+        figures.seconds,
+        figures.makespan,
+        figures.bubble,
+        figures.tokens_per_second,
+        "nan" if loss is not None and math.isnan(loss) else loss,  # SQLite would make it NULL
+        json.dumps(figures.peak_bytes),
+        json.dumps(figures.buffer_bytes),
+    )
+
+
+def unpack_figures(row: Sequence[Any]) -> StepFigures:
+    step, warmup, seconds, makespan, bubble, tokens_per_second, loss, peaks, buffers = row
+    return StepFigures(
+        step,
+        bool(warmup),
+        seconds,
+        makespan,
+        bubble,
+        tokens_per_second,
+        None if loss is None else float(loss),
+        tupled(json.loads(peaks)),
+        tupled(json.loads(buffers)),
+    )
+
+
+def pack_timeline(timeline: Timeline) -> bytes:
+    document = {name: getattr(timeline, name) for name in (*_TIMELINE_FACTS, "notes")}
+    document["lanes"] = [(lane.spans, lane.intervals) for lane in timeline.lanes]
+    return zlib.compress(json.dumps(document, separators=(",", ":")).encode(), 1)
+
+
+def unpack_timeline(content: bytes) -> Timeline:
+    document = json.loads(zlib.decompress(content))
+    lanes = tuple(
+        Lane([Span(*span) for span in spans], [Interval(*interval) for interval in intervals])
+        for spans, intervals in document["lanes"]
+    )
+    facts = {name: document[name] for name in _TIMELINE_FACTS}
+    return Timeline(lanes=lanes, notes=tuple(document["notes"]), **facts)

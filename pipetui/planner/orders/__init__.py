@@ -1,0 +1,1 @@
+"""The search for a better order on one placement: heuristic, bounds and solver."""

@@ -1,0 +1,251 @@
+"""A planning request: its inputs and pins, checked against each other."""
+
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pipetui.errors import SettingError
+from pipetui.planner.budget import overruns
+from pipetui.planner.orders.problem import LOOPED, STRAIGHT, V_SHAPED, Problem, place, shape_of
+from pipetui.planner.workload import Split, Workload, from_layer_costs
+from pipetui.schedules import catalog
+from pipetui.schedules.csv_format import load_csv
+from pipetui.schedules.schedule import MAX_ACTIONS, Schedule
+from pipetui.settings.kinds import is_schedule_file
+from pipetui.settings.model import Settings
+from pipetui.settings.plan_options import MODEL, ByteLimit, PlanOptions
+from pipetui.text import MIB, counted, listed, number
+
+VIRTUAL_STAGES = (1, 2, 3, 4)
+MAX_UNITS = 10_000
+Placement = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class PlanRequest:
+    """`file` is a pinned schedule that was read from one."""
+
+    settings: Settings
+    options: PlanOptions
+    workload: Workload
+    file: Schedule | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def processes(self) -> int:
+        return self.settings.processes
+
+    @property
+    def microbatches(self) -> int:
+        return self.settings.microbatches
+
+    @property
+    def searches_split(self) -> bool:
+        return bool(self.workload.units) and not self.options.split
+
+    @property
+    def counts_bytes(self) -> bool:
+        return isinstance(self.options.memory, ByteLimit)
+
+    @property
+    def pinned_stages(self) -> int | None:
+        if self.file:
+            return self.file.stages
+        if self.options.virtual_stages:
+            return self.options.virtual_stages * self.processes
+        return len(self.options.split) if self.options.split else self.workload.stages
+
+    @property
+    def virtual_stages(self) -> tuple[int, ...]:
+        return (stages // self.processes,) if (stages := self.pinned_stages) else VIRTUAL_STAGES
+
+    @property
+    def most_actions(self) -> int:
+        """The size of the largest order that the search may have to build."""
+        built_in = catalog.SCHEDULE_TYPES.get(self.options.schedule or "")
+        if self.file:
+            stages = self.file.stages
+        elif built_in and not built_in.any_virtual_stages:
+            stages = built_in.virtual_stages * self.processes
+        else:
+            stages = max(map(len, self.placements()), default=0)
+        return 3 * stages * self.microbatches
+
+    def why_excluded(self, placement: Placement) -> str:
+        """Why nothing can lie on this placement, whatever its order; empty if something can."""
+        stages, units, pinned = len(placement), len(self.workload.units), self.options.placement
+        if self.pinned_stages not in (None, stages):
+            return f"has {counted(stages, 'stage')}, and {self.pinned_stages} are pinned"
+        if pinned and pinned not in _shapes(placement):
+            return f"is not on the pinned {describe_shape(pinned)} placement"
+        if 0 < units < stages:
+            return f"has {stages} stages for only {counted(units, 'unit')}"
+        if 3 * stages * self.microbatches > MAX_ACTIONS:
+            return f"is past the limit of P × M × v = {MAX_ACTIONS // 3:,}"
+        return ""
+
+    def placements(self) -> list[Placement]:
+        """Where the order search may put stages. torch's V has exactly two stages a rank."""
+        every = [place(LOOPED, self.processes, v) for v in self.virtual_stages]
+        every.append(place(V_SHAPED, self.processes, 2))
+        return [placement for placement in dict.fromkeys(every) if not self.why_excluded(placement)]
+
+    def room(self, stages: int, split: Split | None) -> tuple[tuple[int, ...], int | None]:
+        """What a forward holds on each stage, and what a rank may hold, in the same units."""
+        limit = self.options.memory
+        if isinstance(limit, ByteLimit):
+            return self.workload.bytes_for(split), limit.bytes
+        if limit is None:
+            return (1,) * stages, None
+        return (1,) * stages, math.floor(limit * stages / self.processes + 1e-9)
+
+    def problem(self, placement: Placement, split: Split | None) -> Problem:
+        sizes, capacity = self.room(len(placement), split)
+        everything = sum(sizes) * self.microbatches
+        capacity = everything if capacity is None else min(capacity, everything)
+        costs = self.workload.costs_for(split)
+        return Problem(placement, self.microbatches, costs, sizes, capacity)
+
+    def describe_memory(self, amount: float) -> str:
+        """In the limit's unit, rounded up so that it can be typed back as a limit that works."""
+        if self.counts_bytes:
+            return f"{number(math.ceil(amount / MIB * 100) / 100).replace(',', '')} MiB"
+        return counted(math.ceil(amount * 100 - 1e-6) / 100, "microbatch", "microbatches")
+
+
+def _shapes(placement: Placement) -> set[str]:
+    """On one rank, a loop and a V are the same thing."""
+    return {LOOPED, V_SHAPED} if placement == (0, 0) else {shape_of(placement)}
+
+
+def describe_shape(shape: str) -> str:
+    return "V" if shape == V_SHAPED else shape
+
+
+def describe_placement(placement: Placement) -> str:
+    shape = shape_of(placement)
+    if shape == LOOPED:
+        return f"looped v = {len(placement) // (max(placement) + 1)}"
+    return describe_shape(shape)
+
+
+def describe_scope(request: PlanRequest) -> str:
+    """Completes "optimal among ..."."""
+    fitting = " that fit" * (request.options.memory is not None)
+    if pinned := request.options.schedule:
+        name = catalog.title_of(pinned)
+        built_in = catalog.SCHEDULE_TYPES.get(pinned)
+        if built_in and built_in.any_virtual_stages and not request.pinned_stages:
+            name += " at v = 1 to 4"
+        if request.searches_split:
+            return f"all splits of {name}{fitting}"
+        return f"the pinned schedule alone, {name}"
+    placements = request.placements()
+    names = [describe_placement(placement) for placement in placements]
+    if len(loops := [name for name in names if name.startswith("looped")]) > 1:
+        span = f"looped (v = {loops[0].split()[-1]} to {loops[-1].split()[-1]})"
+        names = list(dict.fromkeys(span if name in loops else name for name in names))
+    where = f"{listed(names, 'and')} placements" if placements[1:] else f"the {names[0]} placement"
+    return f"all orders{' and splits' * request.searches_split}{fitting} on {where}"
+
+
+def needs_calibration(options: PlanOptions) -> bool:
+    if options.costs_from == MODEL and options.layer_costs:
+        raise SettingError(
+            "layer_costs",
+            "layer_costs are typed costs: leave them out, or set costs_from to typed.",
+        )
+    return options.costs_from == MODEL
+
+
+def make_request(
+    settings: Settings, options: PlanOptions, measured: Workload | None = None
+) -> PlanRequest:
+    """The settings give P, M, the costs and the model. Their schedule and split pin nothing."""
+    if measured and options.layer_costs:
+        raise SettingError("layer_costs", "The costs are measured, so leave layer_costs out.")
+    workload = measured or Workload(settings.costs)
+    if options.layer_costs:
+        if len(options.layer_costs) > MAX_UNITS:
+            raise SettingError("layer_costs", f"layer_costs may list up to {MAX_UNITS:,} layers.")
+        workload = from_layer_costs(options.layer_costs, settings.costs)
+    file, notes = None, list[str]()
+    if options.schedule and is_schedule_file(options.schedule):
+        file, notes = load_csv(Path(options.schedule).expanduser())
+        settings = replace(settings, processes=file.processes, microbatches=file.microbatches)
+    if options.split and not workload.units:
+        notes.append("With no costs by layer, the split only pins the number of stages.")
+    request = PlanRequest(settings, options, workload, file, (*workload.notes, *notes))
+    _check_stages(request)
+    _check_placement(request)
+    if request.counts_bytes and not workload.has_bytes:
+        raise SettingError(
+            "memory",
+            f"A limit of {options.memory} needs measured memory: take the costs from the model "
+            "or from a run's timeline, or give the limit in microbatches.",
+        )
+    return replace(request, notes=(*request.notes, *_size_notes(request)))
+
+
+def _size_notes(request: PlanRequest) -> list[str]:
+    actions = request.most_actions
+    if not overruns(request.options.time_limit, actions):
+        return []
+    can_shrink = (
+        not request.pinned_stages and actions > 3 * request.processes * request.microbatches
+    )
+    return [
+        f"With up to {actions:,} actions, the first answer alone may take longer than the time "
+        f"limit. {'Pinning v or lowering' if can_shrink else 'Lowering'} M makes it quicker."
+    ]
+
+
+def _check_stages(request: PlanRequest) -> None:
+    """Everything that fixes the number of stages must agree."""
+    options, processes, units = request.options, request.processes, len(request.workload.units)
+    pins = [
+        ("schedule", "the schedule file has", request.file and request.file.stages),
+        ("virtual_stages", "P × v gives", (options.virtual_stages or 0) * processes),
+        ("split", "split lists", len(options.split or ())),
+        ("forward", "the costs are for", request.workload.stages),
+    ]
+    given = [(name, words, count) for name, words, count in pins if count]
+    for name, words, count in given:
+        if count != given[0][2]:
+            raise SettingError(
+                name,
+                f"The pins disagree: {given[0][1]} {counted(given[0][2], 'stage')}, but {words} "
+                f"{count}.",
+            )
+        if count % processes and not request.file:
+            raise SettingError(
+                name,
+                f"{words.capitalize()} {counted(count, 'stage')}, which {processes} ranks cannot "
+                "share equally: the number of stages must be a multiple of P.",
+            )
+    if units and options.split and sum(options.split) != units:
+        raise SettingError(
+            "split", f"split places {counted(sum(options.split), 'unit')}, but there are {units}."
+        )
+    least = request.pinned_stages or processes
+    if 0 < units < least:
+        raise SettingError(
+            "processes",
+            f"{counted(units, 'unit')} cannot be cut into {least} stages: lower P or v.",
+        )
+    if 3 * least * request.microbatches > MAX_ACTIONS:
+        raise SettingError(
+            "microbatches",
+            f"P × M × v is {least * request.microbatches:,}; the limit is {MAX_ACTIONS // 3:,}.",
+        )
+
+
+def _check_placement(request: PlanRequest) -> None:
+    shape = request.options.placement
+    if shape and not request.file and not request.placements():
+        needs = {STRAIGHT: "one stage", V_SHAPED: "two stages"}.get(shape, "two or more stages")
+        raise SettingError(
+            "placement",
+            f"A {describe_shape(shape)} placement has {needs} a rank, which the other pins or the "
+            "number of layers rule out.",
+        )

@@ -1,0 +1,1 @@
+"""The frameworks that run a plan, and the settings that each needs."""

@@ -1,0 +1,107 @@
+"""A timeline's legend and headline figures, and a whole timeline ready to print."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.segment import Segment
+from rich.table import Table
+from rich.text import Text
+
+from pipetui.render.palette import DARK, Palette, block_colour, style
+from pipetui.render.timeline.lanes import IDLE, INTERVAL_MARKS, MIXED
+from pipetui.render.timeline.picture import draw, heading
+from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT
+from pipetui.simulator.calibration import Breakdown
+from pipetui.text import byte_size, counted, printable
+from pipetui.timeline import metrics
+from pipetui.timeline.model import Timeline
+from pipetui.timeline.playback import Scene
+
+Figures = list[tuple[str, str]]
+_KIND_LABELS = {FORWARD: "forward", BACKWARD: "backward", INPUT: "input", WEIGHT: "weight"}
+
+
+def legend(stack: Sequence[Timeline], palette: Palette, width: int = 1000) -> Text:
+    """Only what the timelines contain. Entries drop off the end when there is no room."""
+    lanes = [lane for timeline in stack for lane in timeline.lanes]
+    kinds = {kind for lane in lanes for _, kind in lane.tally}
+    entries = [
+        Text.assemble(("■" if palette.has_colour else kind, block_colour(kind)), f" {label}")
+        for kind, label in _KIND_LABELS.items()
+        if kind in kinds
+    ]
+    if palette.has_colour and any(len(lane.stages) > 1 for lane in lanes):
+        entries.append(Text.assemble(("■", block_colour(FORWARD, 1, 2)), " paler: later stage"))
+    others = {interval.kind for lane in lanes for interval in lane.intervals[-1:]}
+    entries += [Text(f"{mark} {kind}") for kind, mark in INTERVAL_MARKS.items() if kind in others]
+    entries += [Text(f"{IDLE} idle"), Text.assemble(("▄", palette.memory), " activations held")]
+    if not palette.has_colour and any(len(lane.spans) > 100 for lane in lanes):
+        entries.append(Text(f"{MIXED} several kinds"))
+    while len(entries) > 1 and sum(len(entry) + 2 for entry in entries) - 2 > width:
+        entries.pop()
+    return Text("  ", style=palette.muted).join(entries)
+
+
+def peak_memory(timeline: Timeline) -> str:
+    if peaks := metrics.peak_bytes(timeline):
+        return byte_size(max(peaks))
+    return counted(max(metrics.peak_microbatches(timeline)), "microbatch", "microbatches")
+
+
+def timeline_figures(timeline: Timeline) -> Figures:
+    figures = [
+        ("step time", timeline.format_time(timeline.makespan)),
+        ("bubble", f"{metrics.bubble(timeline):.1%}"),
+        ("peak memory", peak_memory(timeline)),
+        ("hand-offs", f"{metrics.hand_offs(timeline):,}"),
+    ]
+    longest = metrics.longest_rank_time(timeline)
+    if longest < timeline.makespan * 0.999:
+        figures.append(("longest rank", timeline.format_time(longest)))
+    return figures
+
+
+def breakdown_figures(breakdown: Breakdown) -> Figures:
+    parts = {
+        "compute": breakdown.compute,
+        "schedule's bubble": breakdown.bubble,
+        "stage imbalance": breakdown.imbalance,
+        "hand-offs, contention": breakdown.rest,
+    }
+    total, show = sum(parts.values()) or 1.0, breakdown.predicted.format_time
+    return [(name, f"{show(value)} · {value / total:.0%}") for name, value in parts.items()]
+
+
+def figure_row(figures: Figures, palette: Palette) -> Table:
+    """Each value under its name, spread across the width."""
+    table = Table.grid(expand=True, padding=(0, 1))
+    for _ in figures:
+        table.add_column(no_wrap=True)
+    table.add_row(*(Text(name, style(palette.muted)) for name, _ in figures))
+    table.add_row(*(Text(value, style(bold=True)) for _, value in figures))
+    return table
+
+
+def palette_for(console: Console) -> Palette:
+    has_colour = console.color_system is not None and not console.no_color
+    return DARK if has_colour else replace(DARK, has_colour=False)
+
+
+class PrintedTimeline:
+    """A timeline with its heading and legend, as wide as the console."""
+
+    def __init__(self, timeline: Timeline) -> None:
+        self._timeline = timeline
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        timeline, palette = self._timeline, palette_for(console)
+        stages = counted(timeline.stages, "stage")
+        shape = f"P = {timeline.processes}, M = {timeline.microbatches}, {stages}"
+        yield Text.assemble((heading(timeline), "bold"), (f"   {shape}", palette.muted))
+        for line in draw(Scene((timeline,)), palette, options.max_width).lines:
+            yield from line
+            yield Segment.line()
+        yield legend([timeline], palette)
+        for note in timeline.notes:
+            yield Text(printable(note), palette.warning)

@@ -1,0 +1,198 @@
+"""A plan in words, figures, a table and a chart."""
+
+import math
+from collections.abc import Sequence
+
+from rich.table import Table
+from rich.text import Text
+
+from pipetui.planner.plan import Finder, Plan
+from pipetui.planner.race import BASELINE_JOB, PLAN_JOB, RaceState
+from pipetui.planner.ranking import Candidate
+from pipetui.render.charts import Chart, Series
+from pipetui.render.palette import Palette
+from pipetui.render.reports.figures import Figures
+from pipetui.render.scales import short_number
+from pipetui.runs.speedup import Verdict
+from pipetui.runs.state import Status
+from pipetui.settings.kinds import to_text
+from pipetui.settings.plan_options import ByteLimit
+from pipetui.text import MIB, byte_size, counted, number, printable, seconds
+from pipetui.timeline import metrics
+from pipetui.timeline.model import MEASURED
+
+NO_CHART = "Step time against peak memory appears here, one point a schedule."
+_FINDERS = {Finder.HEURISTIC: "the heuristic", Finder.SOLVER: "CP-SAT"}
+
+
+def _time(plan: Plan, value: float) -> str:
+    return seconds(value) if plan.costs.in_seconds else number(value)
+
+
+def _percent(share: float) -> str:
+    return f"{share:.1%}" if share >= 0.00095 else "under 0.1%"
+
+
+def plan_figures(plan: Plan) -> Figures:
+    peak = counted(plan.peak_microbatches, "microbatch", "microbatches")
+    return [
+        ("predicted step", _time(plan, plan.makespan)),
+        ("lower bound", "met" if plan.is_optimal else _time(plan, plan.lower_bound)),
+        ("vs even 1F1B", f"{plan.gain:.2f}×"),
+        ("peak memory", byte_size(max(plan.peak_bytes)) if plan.peak_bytes else peak),
+        ("bubble", f"{metrics.bubble(plan.timeline):.1%}"),
+    ]
+
+
+def verdict(plan: Plan) -> str:
+    """How good the plan is known to be, and among which orders."""
+    if plan.is_optimal:
+        return f"Optimal among {plan.among}."
+    if not plan.lower_bound:
+        return f"There is no bound yet for {plan.among}."
+    gap = math.ceil(1000 * (plan.makespan / plan.lower_bound - 1) - 1e-6) / 1000
+    own = "split and placement" if plan.split else "placement"
+    lesser_claim = f" Nothing is faster on its own {own}." * plan.is_best_here
+    return f"Within {max(gap, 0.001):.1%} of the best of {plan.among}.{lesser_claim}"
+
+
+def headline(plan: Plan) -> str:
+    """What to run, and what it beats."""
+    words = plan.title + (f", split {to_text(plan.split)}" if plan.split else "")
+    if plan.found_by in _FINDERS:
+        if built_in := next((c for c in plan.candidates if not c.reason), None):
+            saving = 1 - plan.makespan / (built_in.makespan or 1)
+            words += f": {_percent(saving)} shorter than {built_in.title}"
+        else:
+            words += ": no built-in fits"
+    return printable(f"{words}.")
+
+
+def costs_line(plan: Plan) -> str:
+    """Where the costs came from and, when measured, what sets them apart from the textbook's."""
+    workload, costs = plan.request.workload, plan.costs
+    finder = _FINDERS.get(plan.found_by)
+    words = f"Found by {finder}. " * bool(finder) + f"Costs: {workload.source}"
+    if workload.whole_first:
+        whole = sum(unit.backward for unit in workload.units[1:]) + workload.per_stage.backward
+        halves = sum(
+            unit.backward_input + unit.backward_weight
+            for unit in (*workload.units[1:], workload.per_stage)
+        )
+        words += f"; I + W is {halves / (whole or 1):.2f} × B"
+    if costs.in_seconds:
+        words += f"; sending takes {seconds(costs.overhead)}"
+    split = f" as {to_text(plan.baseline.split)}" if plan.baseline.split else ""
+    return printable(f"{words}. Even 1F1B takes {_time(plan, plan.baseline.makespan)}{split}.")
+
+
+def summary(
+    plan: Plan, race: RaceState | None, palette: Palette, *, so_far: bool = False
+) -> list[Text]:
+    """The headline, and under it the outcome of a race, or else the race and the costs."""
+    first = Text.assemble(("Best so far: " * so_far, palette.accent), (headline(plan), "bold"))
+    if race and race.speedup:
+        colours = {Verdict.FASTER: palette.good, Verdict.SLOWER: palette.bad}
+        return [first, Text(race_sentence(race), colours.get(race.speedup.verdict, ""))]
+    look = palette.good if plan.is_optimal else ""
+    return [first, Text(verdict(plan), look), Text(costs_line(plan), palette.muted)]
+
+
+def ranking_columns(plan: Plan) -> list[str]:
+    peak = "MiB" if plan.peak_bytes else "Peak"
+    return ["Schedule", "Step", peak, "Split or reason" if plan.split else "Reason against"]
+
+
+def ranking_row(plan: Plan, candidate: Candidate, palette: Palette) -> list[Text]:
+    peak = _peak(candidate)
+    cells = [
+        printable(candidate.title),
+        "–" if candidate.makespan is None else _time(plan, candidate.makespan),
+        "–" if peak is None else number(round(peak, 1) if candidate.peak_bytes else peak),
+        candidate.reason or to_text(candidate.split),
+    ]
+    look = palette.muted if candidate.reason else ""
+    return [
+        Text(cell, look, justify="right" if index in (1, 2) else "left")
+        for index, cell in enumerate(cells)
+    ]
+
+
+def ranking_table(plan: Plan, palette: Palette) -> Table:
+    table = Table(box=None, header_style=palette.muted, pad_edge=False)
+    has_last = plan.split or any(candidate.reason for candidate in plan.candidates)
+    columns = ranking_columns(plan)[: 4 if has_last else 3]
+    for index, name in enumerate(columns):
+        table.add_column(name, justify="right" if index in (1, 2) else "left", no_wrap=index < 3)
+    for candidate in plan.candidates:
+        table.add_row(*ranking_row(plan, candidate, palette)[: len(columns)])
+    return table
+
+
+def _peak(candidate: Candidate) -> float | None:
+    return candidate.peak_bytes / MIB if candidate.peak_bytes else candidate.peak_microbatches
+
+
+def tradeoff_chart(plan: Plan, chosen: Candidate | None = None) -> Chart:
+    """Step time against peak memory. `chosen` is picked out by name."""
+
+    def points(candidates: Sequence[Candidate]) -> list[tuple[float, float | None]]:
+        return [(_peak(c) or 0, c.makespan) for c in candidates if c.makespan is not None]
+
+    peak = max(plan.peak_bytes) / MIB if plan.peak_bytes else plan.peak_microbatches
+    fitting = [candidate for candidate in plan.candidates if not candidate.reason]
+    ruled_out = [candidate for candidate in plan.candidates if candidate.reason]
+    series = [
+        Series("ruled out", points(ruled_out), "points", colour=7, is_muted=True),
+        Series("built-in", points(fitting), "points", colour=0),
+        Series("plan", [(peak, plan.makespan)], "points", colour=2),
+    ]
+    if chosen:
+        series.append(Series(chosen.title, points([chosen]), "points", colour=1))
+    limit = plan.request.options.memory
+    if isinstance(limit, ByteLimit):
+        limit = limit.bytes / MIB
+    elif plan.peak_bytes:
+        limit = None  # it is in microbatches, and the axis is not
+    most = max(x for each in series for x, _ in each.points)
+    return Chart(
+        series,
+        x_label="MiB" if plan.peak_bytes else "microbatches",
+        x_range=(0, most * 1.04),
+        y_format=seconds if plan.costs.in_seconds else short_number,
+        from_zero=False,
+        marks=[(limit, "limit")] if limit is not None and limit <= most else [],
+        empty=NO_CHART,
+    )
+
+
+def race_progress(state: RaceState) -> str:
+    if state.status is Status.RUNNING:
+        return f"pair {state.pairs_done}/{state.pairs}"
+    return "checking gradients" if state.status is Status.VERIFYING else state.status.value
+
+
+def race_figures(state: RaceState) -> Figures:
+    def rate(job: int) -> str:
+        return f"{value:,.0f}" if (value := state.tokens_per_second(job)) else "–"
+
+    gradients = f"{state.verification.gradient_error:.0e}" if state.verification else "–"
+    return [
+        ("predicted gain", f"{state.plan.gain:.2f}×"),
+        (f"{state.source} gain", str(state.speedup or race_progress(state))),
+        ("plan tok/s", rate(PLAN_JOB)),
+        ("1F1B tok/s", rate(BASELINE_JOB)),
+        ("gradient error", gradients),
+    ]
+
+
+def race_sentence(state: RaceState) -> str:
+    if not (state.speedup and state.verification):
+        return ""
+    is_guess = state.source == MEASURED and not state.plan.costs.in_seconds
+    basis = " from typed costs" * is_guess
+    return (
+        f"{state.source.capitalize()}, the plan is {state.speedup.sentence('even 1F1B')}; "
+        f"{state.plan.gain:.2f}× was predicted{basis}. Its gradients are within "
+        f"{state.verification.gradient_error:.0e} of one process's."
+    )

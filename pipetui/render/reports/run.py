@@ -1,0 +1,100 @@
+"""A run's headline figures, and its throughput beside earlier runs'."""
+
+from collections.abc import Sequence
+
+from pipetui.history.writer import Throughput
+from pipetui.render.charts import Chart, Series
+from pipetui.render.reports.figures import Figures, peak_memory
+from pipetui.runs.state import RunState, Status
+from pipetui.text import byte_size
+
+UNKNOWN = "–"
+EARLIER_RUNS = 3
+NO_THROUGHPUT = "Press ^r to train on real ranks: tokens/s appears here, over earlier runs."
+
+
+def run_figures(state: RunState, predicted_bubble: float | None = None) -> Figures:
+    summary, emulated = state.summary, bool(state.job.settings.emulate)
+    rate, bubble = summary.tokens_per_second, summary.bubble
+    if summary.peak_bytes:
+        memory = byte_size(max(summary.peak_bytes))
+    else:
+        memory = peak_memory(state.timelines[-1]) if summary.steps else UNKNOWN
+    share = UNKNOWN if bubble is None else f"{bubble:.1%}"
+    predicted = "" if predicted_bubble is None else f" (predicted {predicted_bubble:.0%})"
+    figures = [
+        (
+            "emulated tokens/s" if emulated else "tokens/s",
+            UNKNOWN if rate is None else f"{rate:,.0f}",
+        ),
+        (f"bubble{predicted}", share),
+        ("peak memory", memory),
+    ]
+    if not emulated:
+        figures.append(
+            ("loss", _loss_trend([step.loss for step in state.figures if not step.warmup]))
+        )
+    return figures
+
+
+def _loss_trend(losses: Sequence[float | None]) -> str:
+    shown = [f"{loss:.3g}" for loss in (*losses[:1], *losses[1:][-1:]) if loss is not None]
+    return " → ".join(shown) or UNKNOWN
+
+
+def run_details(state: RunState) -> list[str]:
+    """What does not fit among the headline figures."""
+    details, summary = [], state.summary
+    if summary.peak_bytes and summary.buffer_bytes:
+        details.append(
+            f"torch's receive buffers take up to {byte_size(max(summary.buffer_bytes))} a rank, "
+            "apart from activations."
+        )
+    if (check := state.verification) and check.passed:
+        details.append(
+            f"Verified against one process: gradients within {check.gradient_error:.1e}, "
+            f"loss within {check.loss_error:.1e}."
+        )
+    return details
+
+
+def progress_words(state: RunState, is_torch_ready: bool = True) -> str:
+    """Where the run has got to, in a few words."""
+    settings, done = state.job.settings, len(state.figures)
+    if state.status == Status.STARTING:
+        return "starting ranks" if is_torch_ready else "importing torch"
+    if state.status != Status.RUNNING:
+        return state.status.value
+    if done < settings.warmup:
+        return f"warm-up {done + 1}/{settings.warmup}"
+    return f"step {min(done - settings.warmup + 1, settings.steps)}/{settings.steps}"
+
+
+def progress_figure(state: RunState, width: int = 12) -> tuple[str, str]:
+    settings = state.job.settings
+    filled = width * len(state.figures) // (settings.warmup + settings.steps)
+    return progress_words(state), "━" * filled + "┄" * (width - filled)
+
+
+def throughput_chart(state: RunState | None, earlier: Sequence[Throughput], source: str) -> Chart:
+    """Emulated runs are never drawn with measured ones."""
+    alike = [run for run in earlier if run.source == source][-EARLIER_RUNS:]
+    series = [
+        Series(
+            run.label,
+            list(zip(run.steps, run.tokens_per_second, strict=True)),
+            colour=index + 1,
+            is_muted=state is not None,
+        )
+        for index, run in enumerate(alike)
+    ]
+    if state is None:
+        return Chart(series, "step", empty=NO_THROUGHPUT)
+    rates = [step.tokens_per_second for step in state.figures if not step.warmup]
+    series.append(Series("this run", list(enumerate(rates, start=1)), colour=0))
+    return Chart(
+        series,
+        "step",
+        x_range=(1, state.job.settings.steps),
+        empty="Tokens/s appears here after the warm-up steps.",
+    )

@@ -1,0 +1,189 @@
+"""A sweep's charts. Each shows measured rows or emulated ones, never both."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from pipetui.errors import InputError, did_you_mean
+from pipetui.render.charts import Chart, Series
+from pipetui.render.scales import short_number
+from pipetui.schedules.catalog import SCHEDULE_TYPES, title_of
+from pipetui.settings.fields import normal_key
+from pipetui.settings.model import FIELDS
+from pipetui.sweeps.axes import value_text
+from pipetui.sweeps.grid import SHORT_NAMES, schedule_label, settings_label
+from pipetui.sweeps.results import Row, SweepState
+from pipetui.sweeps.table import baseline_title
+from pipetui.text import MIB, listed, quoted
+from pipetui.timeline.model import EMULATED, MEASURED
+
+_WAITING = "The chart fills in as rounds finish."
+
+
+class Metric(NamedTuple):
+    title: str
+    value: Callable[[Row], float | None]
+    show: Callable[[float], str] = short_number
+    interval: Callable[[Row], tuple[float, float] | None] = lambda row: None
+
+
+METRICS = {
+    "speedup": Metric("Speedup", lambda r: r.ratio, "{:.3g}×".format, lambda r: r.interval),
+    "throughput": Metric("Tokens/s", lambda row: row.summary.tokens_per_second),
+    "efficiency": Metric("Scaling efficiency", lambda row: row.efficiency, "{:.0%}".format),
+    "bubble": Metric("Bubble", lambda row: row.summary.bubble, "{:.0%}".format),
+    "memory": Metric(
+        "Peak activations, MiB", lambda row: row.peak_bytes / MIB if row.peak_bytes else None
+    ),
+}
+_REAL_ONLY = ("efficiency", "memory")
+
+
+class View(NamedTuple):
+    """A metric against a setting. Against `schedule`, schedules stand side by side."""
+
+    metric: str = "speedup"
+    against: str = "schedule"
+
+
+def metrics_for(state: SweepState) -> list[str]:
+    is_real = any(row.source == MEASURED for row in state.rows)
+    return [name for name in METRICS if is_real or name not in _REAL_ONLY]
+
+
+def settings_for(state: SweepState) -> list[str]:
+    """What a chart can be drawn against."""
+    swept = ["virtual_stages"] if len(state.grid.profile.axes.get("virtual_stages", ())) > 1 else []
+    return ["schedule", *state.grid.varying, *swept]
+
+
+def usual_view(state: SweepState, metric: str) -> View:
+    """Each metric against what it is most often asked about."""
+    choices = settings_for(state)
+    wished = {"efficiency": "processes", "memory": "microbatches", "bubble": "microbatches"}
+    return View(metric, wished[metric] if wished.get(metric) in choices else "schedule")
+
+
+def read_view(state: SweepState, text: str) -> View:
+    """From METRIC or METRIC:SETTING."""
+    metric, _, against = (normal_key(part) for part in text.partition(":"))
+    against = {short.lower(): name for name, short in SHORT_NAMES.items()}.get(against, against)
+    for word, choices in (
+        (metric, metrics_for(state)),
+        (against or "schedule", settings_for(state)),
+    ):
+        if word not in choices:
+            hint = did_you_mean(word, choices) or f" Use {listed(choices)}."
+            raise InputError(f"This sweep has no {quoted(word)} to plot.{hint}")
+    return View(metric, against) if against else usual_view(state, metric)
+
+
+def sweep_chart(
+    state: SweepState, view: View, source: str | None = None, *, has_colour: bool = True
+) -> tuple[str, Chart]:
+    """With its title. `source` picks the rows where the sweep has both kinds."""
+    sources = {row.source for row in state.rows}
+    if source not in sources or view.metric in _REAL_ONLY:
+        source = MEASURED if MEASURED in sources else EMULATED
+    rows = [row for row in state.rows if row.source == source and not row.failure]
+    metric, is_speedup = METRICS[view.metric], view.metric == "speedup"
+    names = [name for name in state.grid.varying if len(_values(rows, name)) > 1]
+    title = f"Speedup over {baseline_title(state)}" if is_speedup else metric.title
+    if view.against == "schedule":
+        # Only colour tells bars apart.
+        as_bars = has_colour and not is_speedup
+        shown = [row for row in rows if not (is_speedup and names and row.is_baseline)]
+        series, x_names, x_label = _side_by_side(shown, metric, names, as_bars)
+    else:
+        series, x_names = _lines(rows, metric, view.against, names, is_speedup)
+        x_label = SHORT_NAMES.get(view.against, view.against)
+        title += f" against {x_label}"
+    chart = Chart(
+        series,
+        x_label,
+        x_names,
+        y_format=metric.show,
+        from_zero=not is_speedup,
+        levels=[1.0] if is_speedup else [],
+        empty=_WAITING if not state.is_complete else "This sweep has nothing to show here.",
+    )
+    return f"{title}{', 95% intervals' * is_speedup} · {source}", chart
+
+
+def _values(rows: Sequence[Row], name: str) -> list[Any]:
+    return list(dict.fromkeys(getattr(row.settings, name) for row in rows))
+
+
+def schedule_colours(labels: Sequence[str]) -> dict[str, int]:
+    """A built-in schedule has the same colour in every chart."""
+    titles = [built_in.title for built_in in SCHEDULE_TYPES.values()]
+    spare = [index for index, title in enumerate(titles) if title not in labels]
+    others = [label for label in dict.fromkeys(labels) if label not in titles]
+    colours = {title: index for index, title in enumerate(titles)}
+    return colours | {
+        label: spare[index] if index < len(spare) else index for index, label in enumerate(others)
+    }
+
+
+def _side_by_side(
+    rows: Sequence[Row], metric: Metric, names: Sequence[str], as_bars: bool
+) -> tuple[list[Series], list[str], str]:
+    """One cluster for each combination of the other settings; with none, one for each schedule."""
+    by_schedule: dict[str, list[Row]] = defaultdict(list)
+    colours = schedule_colours([schedule_label(row.settings) for row in rows])
+    for row in rows:
+        by_schedule[schedule_label(row.settings)].append(row)
+
+    def cluster(row: Row) -> str:
+        values = (value_text(FIELDS[name], getattr(row.settings, name)) for name in names)
+        return ", ".join(values) or schedule_label(row.settings)
+
+    clusters = list(dict.fromkeys(map(cluster, rows)))
+    series = []
+    for place, (label, some) in enumerate(by_schedule.items()):
+        # Bars are moved apart by the chart itself.
+        shift = 0.7 * ((place + 0.5) / len(by_schedule) - 0.5) if names and not as_bars else 0.0
+        series.append(
+            Series(
+                label,
+                [(clusters.index(cluster(row)) + shift, metric.value(row)) for row in some],
+                "bars" if as_bars else "points",
+                [metric.interval(row) for row in some],
+                colours[label],
+            )
+        )
+    return series, clusters, ", ".join(SHORT_NAMES.get(name, name) for name in names)
+
+
+def _lines(
+    rows: Sequence[Row], metric: Metric, against: str, names: Sequence[str], is_speedup: bool
+) -> tuple[list[Series], list[str]]:
+    values = _values(rows, against)
+    is_ordered = all(isinstance(value, int | float) for value in values)
+    values = sorted(values) if is_ordered else values
+    # A true scale shows growth; where it would crowd the points, they are evenly spaced.
+    is_scaled = is_ordered and len(values) > 2 and values[-1] <= 16 * max(values[0], 1e-9)
+    others = [name for name in names if name != against]
+    lines: dict[str, list[Row]] = defaultdict(list)
+    for row in sorted(rows, key=lambda row: values.index(getattr(row.settings, against))):
+        if not (is_speedup and row.is_baseline):
+            name = row.settings.schedule
+            title = title_of(name) if against == "virtual_stages" else schedule_label(row.settings)
+            lines[f"{title} {settings_label(row.settings, others)}".strip()].append(row)
+
+    def x_of(row: Row) -> float:
+        value = getattr(row.settings, against)
+        return float(value if is_scaled else values.index(value))
+
+    colours = schedule_colours(list(lines))
+    series = [
+        Series(
+            label,
+            [(x_of(row), metric.value(row)) for row in some],
+            "line and points",
+            [metric.interval(row) for row in some],
+            colours[label],
+        )
+        for label, some in lines.items()
+    ]
+    return series, [] if is_scaled else [value_text(FIELDS[against], value) for value in values]

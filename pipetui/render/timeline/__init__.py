@@ -1,0 +1,1 @@
+"""Drawing a timeline, for a terminal or as a file."""

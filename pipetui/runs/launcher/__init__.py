@@ -1,0 +1,1 @@
+"""The warm process that forks ranks, and the supervisor's side of those ranks."""

@@ -1,0 +1,109 @@
+"""Keeping a warm launcher, and lending it to one group of ranks at a time."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pipetui.events.commands import CheckDevice, Failed
+from pipetui.files import reason
+from pipetui.runs.failures import RunFailedError, StoppedError
+from pipetui.runs.launcher.links import POLL_SECONDS, RankLinks
+from pipetui.runs.launcher.process import LauncherProcess
+from pipetui.runs.launcher.ranks import Ranks
+
+
+class Launcher:
+    """Safe to share between threads. A launcher process that has died is replaced."""
+
+    def __init__(self) -> None:
+        self._process: LauncherProcess | None = None
+        self._state = threading.Lock()
+        self._lease = threading.Lock()
+        self._closing = threading.Event()
+
+    def __enter__(self) -> "Launcher":
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    @property
+    def pid(self) -> int | None:
+        return self._process.pid if self._process else None
+
+    @property
+    def is_warm(self) -> bool:
+        """Whether a launch has already seen torch finish importing."""
+        return self._process is not None and self._process.is_ready
+
+    def warm_up(self) -> LauncherProcess:
+        """Start importing torch, unless that has begun. Returns at once."""
+        with self._state:
+            if self._closing.is_set():
+                raise StoppedError
+            if self._process and not self._process.is_alive:
+                self._process.end()
+                self._process = None
+            try:
+                self._process = self._process or LauncherProcess()
+            except OSError as error:
+                raise RunFailedError(f"The launcher could not start: {reason(error)}.") from error
+            return self._process
+
+    @contextmanager
+    def launch(
+        self, processes: int, stop: threading.Event | None = None, device: str = "cpu"
+    ) -> Iterator[Ranks]:
+        """Fresh ranks, ended when the block is left. Setting `stop` raises StoppedError in it."""
+
+        def check_stop() -> None:
+            if self._closing.is_set() or (stop and stop.is_set()):
+                raise StoppedError
+
+        while not self._lease.acquire(timeout=POLL_SECONDS):
+            check_stop()
+        try:
+            process = self.warm_up()
+            while not process.is_ready:
+                check_stop()
+                _await_import(process)
+            if device != "cpu":
+                _check_device(process, device, processes)
+            check_stop()
+            links = RankLinks(process, check_stop)
+            try:
+                yield Ranks(links, processes, device)
+            finally:
+                links.close()
+        finally:
+            self._lease.release()
+
+    def close(self) -> None:
+        self._closing.set()
+        with self._lease, self._state:
+            if self._process:
+                self._process.end()
+
+
+def _await_import(process: LauncherProcess) -> None:
+    try:
+        if not process.control.poll(POLL_SECONDS):
+            return
+        answer = process.control.recv()
+    except (EOFError, OSError):
+        answer = Failed("The launcher died while it was importing torch")
+    if isinstance(answer, Failed):
+        failure = RunFailedError(f"{answer.cause}.", process.read_log())
+        process.end()
+        raise failure
+    process.is_ready = True
+
+
+def _check_device(process: LauncherProcess, device: str, processes: int) -> None:
+    try:
+        process.control.send(CheckDevice(device, processes))
+        answer = process.control.recv()
+    except (EOFError, OSError):
+        answer = Failed("The launcher process died.")
+    if isinstance(answer, Failed):
+        raise RunFailedError(answer.cause)

@@ -1,0 +1,126 @@
+"""A group of live ranks that holds several jobs and steps each on command."""
+
+import threading
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any, NamedTuple
+
+from pipetui.events.codec import decode_own
+from pipetui.events.commands import Load, Train, Unload, Verify
+from pipetui.runs.launcher.links import RankLinks
+from pipetui.settings.jobs import Job
+from pipetui.timeline.model import Timeline
+from pipetui.traces.assembly import Activity, Assembler, Step
+
+VERIFY_TOLERANCE = 1e-5
+_JOIN_SECONDS = 60.0
+
+
+class Verification(NamedTuple):
+    """The largest absolute differences from one process on the same weights and data."""
+
+    gradient_error: float
+    loss_error: float
+
+    @property
+    def passed(self) -> bool:
+        return self.gradient_error < VERIFY_TOLERANCE and self.loss_error < VERIFY_TOLERANCE
+
+
+@dataclass
+class Loaded:
+    """A job that the ranks hold."""
+
+    key: int
+    job: Job
+    assembler: Assembler = field(default_factory=Assembler)
+
+
+class Ranks:
+    """Driven from one thread; `live` may be called from any other.
+
+    Every method may raise RunFailedError or StoppedError, after which the group is spent.
+    """
+
+    def __init__(self, links: RankLinks, processes: int, device: str) -> None:
+        self.processes = processes
+        self._links = links
+        self._keys = count()
+        self._active: Loaded | None = None
+        self._is_training = False
+        self._finished: deque[Step] = deque()
+        self._lock = threading.Lock()
+        links.fork(processes, device)
+        links.answers(processes, self, _JOIN_SECONDS)
+
+    @property
+    def pids(self) -> list[int]:
+        return self._links.pids
+
+    def load(self, job: Job) -> Loaded:
+        """A plain job goes to rank 0 alone; any other needs exactly these ranks."""
+        if not job.plain and job.processes != self.processes:
+            raise ValueError(f"a job for {job.processes} ranks cannot run on {self.processes}")
+        loaded = Loaded(next(self._keys), job)
+        self._ask(loaded, Load(loaded.key, job))
+        return loaded
+
+    def unload(self, loaded: Loaded) -> None:
+        self._ask(loaded, Unload(loaded.key))
+
+    def verify(self, loaded: Loaded) -> Verification:
+        """Call it before the job's first step, while its weights are still the seed's."""
+        # It is silent for a whole step, and then for one process's work on the same batch.
+        errors = self._ask(loaded, Verify(loaded.key), patience=10)
+        # A NaN must win, which max alone does not promise.
+        worst = (max(column, key=lambda e: (e != e, e)) for column in zip(*errors, strict=True))
+        return Verification(*worst)
+
+    def train(self, loaded: Loaded, steps: int, warmup: int = 0) -> Iterator[Step]:
+        """Run steps back to back, the first `warmup` of them marked as such. Take them all."""
+        self._send(loaded, Train(loaded.key, steps, warmup))
+        self._is_training = True
+        for _ in range(steps):
+            self._await(loaded)
+            yield self._finished.popleft()
+        self._is_training = False
+
+    def step(self, loaded: Loaded, *, warmup: bool = False) -> Step:
+        (step,) = self.train(loaded, 1, int(warmup))
+        return step
+
+    def live(self) -> Timeline | None:
+        """The step that is under way, as far as it has been heard."""
+        with self._lock:
+            return self._active.assembler.under_way(self._links.polled_at) if self._active else None
+
+    def hear(self, rank: int, lines: list[bytes]) -> None:
+        assert self._active is not None
+        records = decode_own(lines)
+        with self._lock:
+            for record in records:
+                if step := self._active.assembler.feed(rank, record):
+                    self._finished.append(step)
+
+    def activity(self, rank: int) -> Activity | None:
+        if self._active and self._is_training:
+            return self._active.assembler.activity(rank)
+        return None
+
+    def _send(self, loaded: Loaded, command: object) -> None:
+        self._active = loaded
+        self._links.send(command, loaded.job.processes)
+
+    def _await(self, loaded: Loaded, patience: float = 1) -> list[Any]:
+        job = loaded.job
+        timeout = job.settings.timeout
+        if job.settings.emulate:
+            costs = job.settings.costs.by_stage(job.processes, job.schedule.stages)
+            timeout += max(map(max, costs.values())) * job.settings.emulate / 1e3
+        return self._links.answers(job.processes, self, timeout * patience)
+
+    def _ask(self, loaded: Loaded, command: object, patience: float = 1) -> list[Any]:
+        self._send(loaded, command)
+        return self._await(loaded, patience)

@@ -1,0 +1,169 @@
+"""Measuring jobs against each other so that a machine's drifting speed cancels out.
+
+The jobs stay loaded in one group of ranks. A round is one step of each, in shuffled order.
+"""
+
+import random
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from pipetui import machine
+from pipetui.runs.launcher.launcher import Launcher
+from pipetui.runs.launcher.ranks import Loaded, Ranks
+from pipetui.runs.speedup import Pair, Speedup, estimate
+from pipetui.settings.footprint import RANK_BYTES
+from pipetui.settings.jobs import Job
+from pipetui.timeline.model import Timeline
+from pipetui.traces.assembly import Step, StepFigures
+
+ROUNDS_PER_LAUNCH = 10
+MIN_LAUNCHES = 3
+# The estimates are rough, and other programs need memory too.
+_MEMORY_SHARE = 0.8
+
+
+class Round(NamedTuple):
+    """One step of each job, by the job's key."""
+
+    launch: int
+    figures: Mapping[int, StepFigures]
+
+
+def rounds_by_launch(rounds: int, launches: int | None = None) -> list[int]:
+    """How many of the rounds each launch takes."""
+    if launches is None:
+        launches = max(2, min(MIN_LAUNCHES, rounds // 2), rounds // ROUNDS_PER_LAUNCH)
+    launches = min(launches, rounds)
+    each, spare = divmod(rounds, launches)
+    return [each + (launch < spare) for launch in range(launches)]
+
+
+def fit_together(jobs: Iterable[Job], available: int | None = None) -> bool:
+    """Whether memory allows all of these to stay loaded at once."""
+    jobs = list(jobs)
+    needed = sum(job.memory_estimate - RANK_BYTES * job.processes for job in jobs)
+    needed += RANK_BYTES * max(job.processes for job in jobs)
+    return needed <= _MEMORY_SHARE * (available or machine.available_memory())
+
+
+def compare(rounds: Iterable[Round], candidate: int, baseline: int) -> Speedup | None:
+    """The candidate's speedup, from the rounds in which both took a step."""
+    pairs = []
+    for launch, figures in rounds:
+        if candidate in figures and baseline in figures:
+            ours, theirs = figures[candidate].tokens_per_second, figures[baseline].tokens_per_second
+            if ours and theirs:
+                pairs.append(Pair(launch, ours, theirs))
+    return estimate(pairs)
+
+
+class Pairing:
+    """One thread calls `measure`. Any other may call `live`, read `current`, or `stop` it."""
+
+    def __init__(self, stop: threading.Event | None = None, seed: int | None = None) -> None:
+        # The key of the job being loaded or stepped: after a failure, the one at fault.
+        self.current: int | None = None
+        self.random = random.Random(seed)
+        self._stop = stop or threading.Event()
+        self._ranks: Ranks | None = None
+
+    @property
+    def pids(self) -> list[int]:
+        return ranks.pids if (ranks := self._ranks) else []
+
+    def stop(self) -> None:
+        self._stop.set()
+
+    def live(self) -> Timeline | None:
+        return ranks.live() if (ranks := self._ranks) else None
+
+    def measure(
+        self,
+        launcher: Launcher,
+        jobs: Mapping[int, Job],
+        rounds: int,
+        on_round: Callable[[dict[int, Step]], None],
+        on_step: Callable[[int, Step], None] = lambda key, step: None,
+    ) -> None:
+        """One launch. Raises RunFailedError or StoppedError; a round cut short is dropped.
+
+        Jobs that do not fit in memory together are loaded afresh for each of their steps.
+        """
+        if len({bool(job.settings.emulate) for job in jobs.values()}) > 1:
+            raise ValueError("emulated jobs are never compared with real ones")
+        widest = max(jobs.values(), key=lambda job: job.processes)
+        self.current = None
+        try:
+            with launcher.launch(widest.processes, self._stop, widest.settings.device) as ranks:
+                self._ranks = ranks
+                resident = self._shuffled(jobs) if fit_together(jobs.values()) else []
+                held = {key: self._prepare(ranks, key, jobs[key], on_step) for key in resident}
+                for _ in range(rounds):
+                    steps = {}
+                    for key in self._shuffled(jobs):
+                        loaded = held.get(key) or self._prepare(ranks, key, jobs[key], on_step)
+                        self.current = key
+                        steps[key] = ranks.step(loaded)
+                        on_step(key, steps[key])
+                        if key not in held:
+                            ranks.unload(loaded)
+                    on_round(steps)
+        finally:
+            self._ranks = None
+
+    def _prepare(
+        self, ranks: Ranks, key: int, job: Job, on_step: Callable[[int, Step], None]
+    ) -> Loaded:
+        self.current = key
+        loaded = ranks.load(job)
+        for _ in range(warmup_steps(job)):
+            on_step(key, ranks.step(loaded, warmup=True))
+        return loaded
+
+    def _shuffled(self, keys: Iterable[int]) -> list[int]:
+        keys = list(keys)
+        return self.random.sample(keys, len(keys))
+
+
+def warmup_steps(job: Job) -> int:
+    """Never none: a job's first step also sets up torch's buffers and the optimizer's state."""
+    return max(1, job.settings.warmup)
+
+
+class Measurement(NamedTuple):
+    """Keys are positions in the list of jobs. `timelines` has each job's latest step."""
+
+    rounds: list[Round]
+    timelines: dict[int, Timeline]
+
+    def speedup(self, candidate: int, baseline: int = 0) -> Speedup | None:
+        return compare(self.rounds, candidate, baseline)
+
+    def figures(self, job: int) -> list[StepFigures]:
+        """For `runs.state.summarise`."""
+        return [each.figures[job] for each in self.rounds]
+
+
+def measure_paired(
+    launcher: Launcher,
+    jobs: Sequence[Job],
+    rounds: int,
+    *,
+    pairing: Pairing | None = None,
+    on_progress: Callable[[int, int], None] = lambda done, rounds: None,
+) -> Measurement:
+    """A fixed number of rounds over several launches. Raises RunFailedError or StoppedError.
+
+    Pass a `pairing` to watch or stop it from another thread.
+    """
+    pairing, result = pairing or Pairing(), Measurement([], {})
+
+    def keep(steps: dict[int, Step]) -> None:
+        result.rounds.append(Round(launch, {key: step.figures for key, step in steps.items()}))
+        result.timelines.update({key: step.timeline for key, step in steps.items()})
+        on_progress(len(result.rounds), rounds)
+
+    for launch, share in enumerate(rounds_by_launch(rounds)):  # noqa: B007 (keep reads it)
+        pairing.measure(launcher, dict(enumerate(jobs)), share, keep)
+    return result

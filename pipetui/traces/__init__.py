@@ -1,0 +1,1 @@
+"""Timelines from what ranks wrote: recordings, profiler traces and exported traces."""

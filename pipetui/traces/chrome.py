@@ -1,0 +1,162 @@
+"""A timeline as a Chrome trace, which Perfetto opens, and the way back."""
+
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from pipetui.errors import InputError
+from pipetui.schedules.actions import KIND_NAMES, parse_action
+from pipetui.text import quoted
+from pipetui.timeline import metrics
+from pipetui.timeline.model import (
+    EMULATED,
+    MEASURED,
+    OPTIMIZER,
+    PREDICTED,
+    SEND,
+    WAIT,
+    Interval,
+    Lane,
+    Span,
+    Timeline,
+)
+from pipetui.traces.clocks import hand_offs
+from pipetui.traces.json_stream import TraceFile, as_count, as_dict, as_list, as_number
+from pipetui.traces.limits import check_size
+
+EXPORT_KEY = "pipetui"
+EXPORT_VERSION = 1
+
+_Event = dict[str, Any]
+_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+def write_chrome_trace(timeline: Timeline) -> str:
+    about = {
+        "version": EXPORT_VERSION,
+        "schedule": timeline.name,
+        "source": timeline.source,
+        "time_unit": "seconds" if timeline.in_seconds else "cost",
+        "processes": timeline.processes,
+        "stages": timeline.stages,
+        "microbatches": timeline.microbatches,
+        "step": timeline.step,
+        "warmup": timeline.warmup,
+        "now": timeline.now,
+        "notes": timeline.notes,
+    }
+    events = ",\n".join(map(_to_json, _events(timeline)))
+    return (
+        f'{{"displayTimeUnit":"ms",\n"{EXPORT_KEY}":{_to_json(about)},\n'
+        f'"traceEvents":[\n{events}\n]}}\n'
+    )
+
+
+def _events(timeline: Timeline) -> Iterator[_Event]:
+    # Viewers count whole nanoseconds. Rounding here keeps neighbours from overlapping there.
+    scale = 1e9 if timeline.in_seconds else 1e6
+
+    def event(phase: str, name: str, rank: int, nanoseconds: int, **more: Any) -> _Event:
+        # Perfetto takes process and thread 0 for the idle task.
+        track = rank + 1
+        return dict(ph=phase, name=name, pid=track, tid=track, ts=nanoseconds / 1e3, **more)
+
+    def block(name: str, category: str, rank: int, start: float, end: float, **args: Any) -> _Event:
+        first, last = round(start * scale), round(end * scale)
+        exact = {"rank": rank, "start": start, "end": end, **args}
+        return event("X", name, rank, first, dur=(last - first) / 1e3, cat=category, args=exact)
+
+    share = metrics.stage_share(timeline)
+    for rank, lane in enumerate(timeline.lanes):
+        yield event("M", "process_name", rank, 0, args={"name": f"rank {rank}"})
+        yield event("M", "process_sort_index", rank, 0, args={"sort_index": rank})
+        yield event("M", "thread_name", rank, 0, args={"name": timeline.source})
+        for span, count in zip(lane.spans, lane.held_counts, strict=True):
+            args: _Event = {} if span.held is None else {"held": span.held}
+            if span.paired:
+                args["paired"] = True
+            yield block(str(span.action), KIND_NAMES[span.kind], rank, span.start, span.end, **args)
+            held = (
+                {"bytes": span.held or 0} if timeline.has_bytes else {"microbatches": count * share}
+            )
+            yield event("C", "held", rank, round(span.end * scale), args=held)
+        for start, end, kind in lane.intervals:
+            yield block(kind, kind, rank, start, end)
+    for number, (sender, receiver) in enumerate(hand_offs([lane.spans for lane in timeline.lanes])):
+        # An arrow belongs to the block around its time, so it leaves just before the end.
+        leaves = max(round(sender.start * scale), round(sender.end * scale) - 1)
+        flow = {"cat": "hand-off", "id": number + 1}
+        yield event("s", "hand-off", sender.rank, leaves, **flow)
+        yield event("f", "hand-off", receiver.rank, round(receiver.start * scale), bp="e", **flow)
+
+
+def read_chrome_trace(file: TraceFile, on_position: Callable[[int], None]) -> Timeline:
+    try:
+        return _read(file, on_position)
+    except _DamagedError as error:
+        raise InputError(f"{file.path}: {error}.") from None
+
+
+class _DamagedError(Exception):
+    pass
+
+
+def _read(file: TraceFile, on_position: Callable[[int], None]) -> Timeline:
+    about = as_dict(file.head[EXPORT_KEY])
+    processes, stages, microbatches = _shape(about)
+    spans: list[list[Span]] = [[] for _ in range(processes)]
+    intervals: list[list[Interval]] = [[] for _ in range(processes)]
+    for event in file.events(on_position):
+        if event.get("ph") != "X":
+            continue
+        name, args = str(event.get("name")), as_dict(event.get("args"))
+        rank = as_count(args.get("rank"))
+        start, end = as_number(args.get("start")), as_number(args.get("end"))
+        if rank is None or rank >= processes or start is None or end is None:
+            raise _DamagedError(f"the event {quoted(name)} lacks its rank, start or end")
+        if not 0 <= start <= end:
+            raise _DamagedError(f"the event {quoted(name)} ends before it starts")
+        if name in (WAIT, SEND, OPTIMIZER):
+            intervals[rank].append(Interval(start, end, name))
+            continue
+        action = parse_action(name)
+        if not action or action.stage >= stages or action.microbatch >= microbatches:
+            raise _DamagedError(f"{quoted(name)} is not an action of this pipeline")
+        if spans[rank] and start < spans[rank][-1].end:
+            raise _DamagedError(f"{action} starts before {spans[rank][-1].action} ends")
+        held, paired = as_count(args.get("held")), args.get("paired") is True
+        spans[rank].append(Span(rank, start, end, *action, held, paired))
+    if file.is_cut_off:
+        raise _DamagedError("the file is cut off")
+    return Timeline(
+        name=str(about.get("schedule", "trace")),
+        source=about["source"],
+        lanes=tuple(map(Lane, spans, map(sorted, intervals))),
+        stages=stages,
+        microbatches=microbatches,
+        in_seconds=about.get("time_unit") != "cost",
+        step=as_count(about.get("step")),
+        warmup=about.get("warmup") is True,
+        now=as_number(about.get("now")),
+        notes=tuple(map(str, as_list(about.get("notes")))),
+    )
+
+
+def _shape(about: dict[str, Any]) -> tuple[int, int, int]:
+    if about.get("version") != EXPORT_VERSION:
+        raise _DamagedError(
+            f"its format is version {quoted(about.get('version'))}, and this pipetui reads "
+            f"version {EXPORT_VERSION}: upgrade pipetui"
+        )
+    processes, stages, microbatches = (
+        as_count(about.get(key)) or 0 for key in ("processes", "stages", "microbatches")
+    )
+    if not (0 < processes <= stages and microbatches):
+        raise _DamagedError("its processes, stages and microbatches do not fit together")
+    if about.get("source") not in (PREDICTED, MEASURED, EMULATED):
+        raise _DamagedError("it does not say whether it was predicted, emulated or measured")
+    try:
+        check_size(processes, stages, microbatches)
+    except InputError as error:
+        raise _DamagedError(error) from None
+    return processes, stages, microbatches

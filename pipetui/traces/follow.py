@@ -1,0 +1,102 @@
+"""Reading a job's files over and over, and saying how it stands."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pipetui.text import seconds
+from pipetui.timeline import metrics
+from pipetui.timeline.model import Timeline
+from pipetui.traces.load import Loader
+from pipetui.traces.loaded import LoadedJob, Pipeline, Progress
+from pipetui.traces.rank_status import verdict
+from pipetui.traces.recordings import NotYetError
+
+POLL_SECONDS = 0.2
+# A job that is silent for this long, and for longer than a whole step took, is reported.
+SILENT_SECONDS = 3.0
+
+
+class PollResult(NamedTuple):
+    """The job, or why there is none to show yet. `silences` are seconds, by pipeline."""
+
+    loaded: LoadedJob | None
+    silences: tuple[float, ...] = ()
+    missing_reason: str = ""
+
+
+class Follower:
+    def __init__(self, paths: Sequence[Path], clock: Callable[[], float] = time.time) -> None:
+        self._loader = Loader(paths)
+        self._clock = clock
+        self._heard: dict[tuple[int, ...], tuple[float, float]] = {}
+
+    def poll(self, progress: Progress | None = None) -> PollResult:
+        try:
+            loaded = self._loader.read(progress)
+        except NotYetError as error:
+            return PollResult(None, missing_reason=str(error))
+        return PollResult(loaded, tuple(map(self._silence, loaded.pipelines)))
+
+    def _silence(self, pipeline: Pipeline) -> float:
+        if (written := pipeline.last_written) is None:
+            return 0.0
+        now = self._clock()
+        # A file server's clock may be wrong, so it is only believed for what came before.
+        known, heard = self._heard.get(pipeline.ranks, (written, min(now, written)))
+        self._heard[pipeline.ranks] = written, (heard := heard if known == written else now)
+        return max(0.0, now - heard)
+
+
+def is_stuck(pipeline: Pipeline, silence: float) -> bool:
+    """Whether the job failed, or has not finished and has gone quiet."""
+    usual = pipeline.steps[-1].makespan if pipeline.steps else 0.0
+    return pipeline.has_failed or (
+        not pipeline.is_finished and silence > max(SILENT_SECONDS, usual)
+    )
+
+
+def diagnosis(pipeline: Pipeline, silence: float) -> str:
+    """One line to put over the ranks' statuses."""
+    if pipeline.is_finished:
+        return "The job finished."
+    if not is_stuck(pipeline, silence):
+        return "The job is still running."
+    quiet = "" if pipeline.has_failed else f"No record for {_roughly(silence)}."
+    return f"{quiet} {verdict(pipeline.statuses)}".strip()
+
+
+def _roughly(duration: float) -> str:
+    if duration >= 2 * 86_400:
+        return f"{duration / 86_400:.0f} days"
+    return f"{duration / 3600:.0f} hours" if duration >= 7200 else seconds(round(duration))
+
+
+def report(
+    loaded: LoadedJob, index: int, timeline: Timeline, silence: float, *, spans: bool = False
+) -> dict[str, Any]:
+    """What `pipetui open --json` prints about one step of the pipeline at this index."""
+    pipeline = loaded.pipelines[index]
+    figures = pipeline.figures_of(timeline)
+    loss = figures.loss if figures else None
+    if pipeline.is_finished or pipeline.has_failed:
+        status = "failed" if pipeline.has_failed else "finished"
+    else:
+        status = "silent" if is_stuck(pipeline, silence) else "running"
+    return {
+        **metrics.report(timeline, spans=spans),
+        "notes": [*loaded.notes, *timeline.notes],
+        "kind": loaded.kind,
+        "status": status,
+        "step": None if timeline.step is None else timeline.step + 1,
+        "whole": timeline.now is None,
+        "steps": pipeline.step_count,
+        "loss": loss if loss is not None and math.isfinite(loss) else None,
+        "tokens_per_second": figures.tokens_per_second if figures else None,
+        "peak_activation_bytes": metrics.peak_bytes(timeline),
+        "pipeline": index + 1,
+        "pipelines": [list(other.ranks) for other in loaded.pipelines],
+        "ranks": [status.report() for status in pipeline.statuses],
+    }

@@ -1,0 +1,134 @@
+"""Opening recordings, profiler traces and exported traces, told apart by what is in them."""
+
+import codecs
+import re
+import stat
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import accumulate
+from pathlib import Path
+from typing import NamedTuple
+
+from pipetui.errors import InputError
+from pipetui.files import reason
+from pipetui.traces.chrome import EXPORT_KEY, read_chrome_trace
+from pipetui.traces.json_stream import NotATraceError, TraceFile
+from pipetui.traces.loaded import EXPORT, LoadedJob, Pipeline, Progress
+from pipetui.traces.profiler.reader import read_profiler_traces
+from pipetui.traces.recordings import NotYetError, RecordingReader
+
+_RECORDING_SUFFIX = ".jsonl"
+_TRACE_SUFFIXES = (".json", ".json.gz")
+_RECORDING_START = re.compile(rb'\s*\{\s*"type"\s*:\s*"header"')
+_RANK_FILE = re.compile(r"rank-[0-9]+\.jsonl")
+
+
+def load_paths(paths: Sequence[Path], progress: Progress | None = None) -> LoadedJob:
+    """Read files, or folders of them. The result's `steps` has at least one timeline."""
+    loaded = Loader(paths).read(progress)
+    loaded.pipelines[0].require_latest()
+    return loaded
+
+
+class Files(NamedTuple):
+    paths: list[Path]
+    sizes: list[int]
+    are_recordings: bool
+
+
+def find_files(paths: Sequence[Path]) -> Files:
+    try:
+        files = list({file.resolve(): file for path in paths for file in _files_of(path)}.values())
+        recordings = [file for file in files if _is_recording(file)]
+        sizes = [file.stat().st_size for file in files]
+    except InputError:
+        raise
+    except (OSError, ValueError, RuntimeError) as error:
+        name = getattr(error, "filename", None) or paths[0]
+        fault = NotYetError if isinstance(error, FileNotFoundError) else InputError
+        raise fault(f"Cannot read {name}: {reason(error)}.") from error
+    if not files:
+        raise InputError("Name a recording or a trace to open.")
+    if 0 < len(recordings) < len(files):
+        other = next(file for file in files if file not in recordings)
+        raise InputError(f"{recordings[0]} is a recording and {other} is not: open one kind.")
+    return Files(files, sizes, bool(recordings))
+
+
+class Loader:
+    """Reads the same paths again and again. Of a recording, it reads only what is new."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self._paths = list(paths)
+        self._recording = RecordingReader()
+
+    def read(self, progress: Progress | None = None) -> LoadedJob:
+        """Raises NotYetError for what may pass, such as a folder that is not there."""
+        files = find_files(self._paths)
+        if files.are_recordings:
+            return self._recording.read(files.paths, progress)
+        return self._read_traces(files.paths, files.sizes, progress)
+
+    def _read_traces(
+        self, files: list[Path], sizes: list[int], progress: Progress | None
+    ) -> LoadedJob:
+        before, total = dict(zip(files, accumulate([0, *sizes]), strict=False)), sum(sizes)
+
+        def on_position(path: Path, position: int) -> None:
+            if progress:
+                progress(min(total, before[path] + position), total)
+
+        traces, notes = [], []
+        for path in files:
+            try:
+                traces.append(TraceFile(path))
+            except NotATraceError:
+                if path in self._paths:
+                    raise
+                notes.append(f"{path.name} is not a trace, and is left out.")
+        if not traces:
+            # A job's folder may hold its configuration before any rank has written.
+            raise NotYetError(f"{files[0].parent} holds no recording, and its JSON is not a trace.")
+        exports = [trace for trace in traces if EXPORT_KEY in trace.head]
+        if len(exports) == len(traces):
+            loaded = _read_exports(exports, on_position)
+        else:
+            notes += [
+                f"{trace.path.name} is pipetui's own export, and is left out." for trace in exports
+            ]
+            loaded = read_profiler_traces([t for t in traces if t not in exports], on_position)
+        return LoadedJob(loaded.kind, loaded.pipelines, (*notes, *loaded.notes))
+
+
+def _read_exports(files: list[TraceFile], on_position: Callable[[Path, int], None]) -> LoadedJob:
+    """Each file is one step."""
+    steps = tuple(read_chrome_trace(file, partial(on_position, file.path)) for file in files)
+    return LoadedJob(EXPORT, (Pipeline(tuple(range(steps[-1].processes)), steps, len(steps)),))
+
+
+def _files_of(path: Path) -> list[Path]:
+    if not path.is_dir():
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise InputError(f"{path} is not a regular file.")
+        return [path]
+    inside = sorted(f for f in path.iterdir() if not f.name.startswith(".") and f.is_file())
+    # A job's folder often holds other JSON lines too, such as its metrics.
+    recordings = [f for f in inside if _RANK_FILE.fullmatch(f.name) or _has_header(f)]
+    if files := recordings or [f for f in inside if f.name.lower().endswith(_TRACE_SUFFIXES)]:
+        return files
+    below = sorted(path.glob("*/rank-0.jsonl"))
+    hint = f" Did you mean {below[-1].parent}?" if below else ""
+    raise NotYetError(f"{path} holds no recording (.jsonl) and no trace (.json, .json.gz).{hint}")
+
+
+def _is_recording(path: Path) -> bool:
+    return path.name.lower().endswith(_RECORDING_SUFFIX) or _starts_as_recording(path)
+
+
+def _has_header(path: Path) -> bool:
+    return path.name.lower().endswith(_RECORDING_SUFFIX) and _starts_as_recording(path)
+
+
+def _starts_as_recording(path: Path) -> bool:
+    with path.open("rb") as file:
+        return bool(_RECORDING_START.match(file.read(100).removeprefix(codecs.BOM_UTF8)))

@@ -1,0 +1,214 @@
+"""The traces of a job's ranks, as one timeline a step."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+
+from pipetui.errors import InputError
+from pipetui.schedules import catalog
+from pipetui.schedules.actions import parts
+from pipetui.schedules.registry import Shape
+from pipetui.text import counted
+from pipetui.timeline.model import MEASURED, OPTIMIZER, WAIT, Interval, Lane, Span, Timeline
+from pipetui.traces.clocks import Clocks, after_inputs, alignment_note, shifted_lane
+from pipetui.traces.json_stream import TraceFile
+from pipetui.traces.limits import check_size, steps_to_keep
+from pipetui.traces.loaded import PROFILER_TRACE, LoadedJob, Pipeline, name_ranks
+from pipetui.traces.profiler.events import UNNAMED_STAGE, read_events, read_identity
+from pipetui.traces.profiler.grouping import TracedRank, pipelines_of
+from pipetui.traces.profiler.steps import Evidence, RankStep, receives_forwards, steps_of
+
+_USE_THE_RECORDER = (
+    "Record the job instead, which works for every schedule: put "
+    '`with pipetui.record(schedule, "runs/today"):` around the training loop.'
+)
+_GUESSED_SPLIT = "The trace does not show where a pair's halves meet: a third is drawn as forward."
+_UNKNOWN_SCHEDULE = "trace"
+
+
+def read_profiler_traces(
+    files: Sequence[TraceFile], on_position: Callable[[Path, int], None]
+) -> LoadedJob:
+    traced: dict[int, TracedRank] = {}
+    for file in files:
+        _add_file(traced, file, on_position)
+    notes = [f"{f.path.name} is cut off, and is read up to there." for f in files if f.is_cut_off]
+    groups = pipelines_of(traced)
+    if not all(groups):
+        raise InputError(
+            "GPipe's labels name no stage, and these traces do not say which ranks form a "
+            f"pipeline. {_USE_THE_RECORDER}"
+        )
+    whole = [ranks for ranks in groups if all(rank in traced for rank in ranks)]
+    missing = sorted({rank for ranks in groups for rank in ranks if rank not in traced})
+    if not whole:
+        raise InputError(
+            f"There is no trace for {name_ranks(missing)}. Give one file a rank, or their folder."
+        )
+    if missing:
+        notes.append(f"Pipelines that lack a trace are left out: {name_ranks(missing)}.")
+    pipelines = tuple(_pipeline(ranks, traced, notes) for ranks in whole)
+    return LoadedJob(PROFILER_TRACE, pipelines, tuple(dict.fromkeys(notes)))
+
+
+def _add_file(
+    traced: dict[int, TracedRank], file: TraceFile, on_position: Callable[[Path, int], None]
+) -> None:
+    events = read_events(file, lambda position: on_position(file.path, position))
+    if not events.labels:
+        if file.is_cut_off:
+            raise InputError(f"{file.path} is cut off before its first pipeline action.")
+        raise InputError(
+            f"{file.path} has no pipeline labels: torch's profiler writes none for 1F1B. "
+            f"{_USE_THE_RECORDER}"
+        )
+    identity = read_identity(file)
+    stages = frozenset(action.stage for label in events.labels for action in parts(label.slot))
+    if identity.rank is None and UNNAMED_STAGE in stages:
+        raise InputError(f"{file.path} does not say which rank wrote it: name it as in rank0.json.")
+    number = min(stages) if identity.rank is None else identity.rank
+    rank = traced.setdefault(number, TracedRank(identity))
+    rank.stages |= stages
+    rank.forwarding_stages |= events.forwarding_stages
+    if events.receive_calls.starts:
+        rank.receives_forwards = receives_forwards(events)
+    steps = steps_of(events)
+    if rank.steps and any(
+        later.start < earlier.end
+        for earlier, later in pairwise(sorted(rank.steps + steps, key=lambda step: step.start))
+    ):
+        raise InputError(f"{rank.identity.path} and {file.path} both hold rank {number}'s steps.")
+    rank.steps = sorted(rank.steps + steps, key=lambda step: step.start)
+
+
+def _pipeline(ranks: tuple[int, ...], traced: dict[int, TracedRank], notes: list[str]) -> Pipeline:
+    members = [traced[rank] for rank in ranks]
+    stages = _stage_count(ranks, members)
+    is_numbered = all(step.number is not None for member in members for step in member.steps)
+    tables = [_by_key(member.steps, is_numbered) for member in members]
+    keys = [key for key in sorted(tables[0]) if all(key in table for table in tables)]
+    keys = [key for key in keys if _is_whole([table[key] for table in tables])]
+    if not keys:
+        raise InputError(f"The traces of {name_ranks(ranks)} have no whole step in common.")
+    if partial := len({key for table in tables for key in table}) - len(keys):
+        notes.append(f"Left out: {counted(partial, 'step')} that not every rank traced whole.")
+    # The profiler's own numbers are kept, unless one of its steps holds several of the schedule's.
+    keeps_numbers = is_numbered and all(ordinal == 0 for _, ordinal in keys)
+    numbered = [(key[0] if keeps_numbers else index, key) for index, key in enumerate(keys)]
+    kept = steps_to_keep(sum(len(table[keys[-1]].pieces) for table in tables))
+    clocks = Clocks()
+    steps = [
+        _timeline([table[key] for table in tables], stages, number, clocks)
+        for number, key in numbered[-kept:]
+    ]
+    name = "gpipe" if UNNAMED_STAGE in members[0].stages else _name_of(steps[-1])
+    return Pipeline(ranks, tuple(replace(step, name=name) for step in steps), len(keys))
+
+
+def _stage_count(ranks: tuple[int, ...], members: list[TracedRank]) -> int:
+    stages = sorted(stage for member in members for stage in member.stages)
+    if stages[-1] == UNNAMED_STAGE:
+        return len(members)
+    if stages[0] == UNNAMED_STAGE or len(set(stages)) < len(stages):
+        raise InputError(f"The traces of {name_ranks(ranks)} are of different schedules.")
+    absent = next((stage for stage, found in enumerate(stages) if stage != found), None)
+    if absent is None and any(stages[-1] in member.forwarding_stages for member in members):
+        absent = len(stages)
+    if absent is not None:
+        raise InputError(f"The trace of the rank that holds stage {absent} is missing.")
+    return len(stages)
+
+
+def _by_key(steps: list[RankStep], is_numbered: bool) -> dict[tuple[int, int], RankStep]:
+    """Keys that match a step across ranks: the profiler's number, and the place within it."""
+    seen: Counter[int] = Counter()
+    table = {}
+    for step in steps:
+        number = (step.number or 0) if is_numbered else 0
+        table[number, seen[number]] = step
+        seen[number] += 1
+    return table
+
+
+def _is_whole(steps: list[RankStep]) -> bool:
+    """In a whole step, each stage runs each of its kinds for the same microbatches."""
+    counts = Counter(
+        (rank, piece.action.stage, piece.action.kind.replace("I", "B"))
+        for rank, step in enumerate(steps)
+        for piece in step.pieces
+        if piece.action.kind != "W"
+    )
+    kinds = Counter(piece.action.kind for step in steps for piece in step.pieces)
+    return (
+        len(set(counts.values())) == 1
+        and kinds["I"] == kinds["W"]
+        and kinds["B"] + kinds["I"] in (0, kinds["F"])
+    )
+
+
+def _timeline(steps: list[RankStep], stages: int, number: int, clocks: Clocks) -> Timeline:
+    microbatches = 1 + max(piece.action.microbatch for step in steps for piece in step.pieces)
+    try:
+        check_size(len(steps), stages, microbatches)
+    except InputError as error:
+        raise InputError(f"The traces' {error}.") from None
+    rows = [_spans(rank, step, step.base - steps[0].base) for rank, step in enumerate(steps)]
+    offsets = clocks.offsets(rows, exact_starts=all(s.evidence is not Evidence.NONE for s in steps))
+    origin = min(row[0].start + offset for row, offset in zip(rows, offsets, strict=True))
+    lanes = after_inputs(
+        [shifted_lane(row, (), origin - offset) for row, offset in zip(rows, offsets, strict=True)]
+    )
+    notes = [step.evidence.value for step in steps if step.evidence.value]
+    notes += [_GUESSED_SPLIT for step in steps if step.has_guessed_split]
+    return Timeline(
+        name=_UNKNOWN_SCHEDULE,
+        source=MEASURED,
+        lanes=tuple(
+            _with_intervals(lane, step, step.base - steps[0].base + offset - origin)
+            for lane, step, offset in zip(lanes, steps, offsets, strict=True)
+        ),
+        stages=stages,
+        microbatches=microbatches,
+        step=number,
+        notes=(*dict.fromkeys(notes), *alignment_note(offsets)),
+    )
+
+
+def _spans(rank: int, step: RankStep, shift: float) -> list[Span]:
+    spans = []
+    for (stage, kind, microbatch), _, start, end, paired in step.pieces:
+        stage = rank if stage == UNNAMED_STAGE else stage
+        spans.append(Span(rank, start + shift, end + shift, stage, kind, microbatch, None, paired))
+    return spans
+
+
+def _with_intervals(lane: Lane, step: RankStep, shift: float) -> Lane:
+    intervals, free = [], 0.0
+    for piece, span in zip(step.pieces, lane.spans, strict=True):
+        reached = max(free, piece.reached + shift)
+        if span.start - reached > 1e-6:
+            intervals.append(Interval(reached, span.start, WAIT))
+        free = span.end
+    for start, end in step.optimizers:
+        if end + shift > free:
+            intervals.append(Interval(max(free, start + shift), end + shift, OPTIMIZER))
+            free = end + shift
+    return Lane(lane.spans, intervals)
+
+
+def _name_of(timeline: Timeline) -> str:
+    """Labels do not name the schedule, but one of torch's may have exactly this order."""
+    shape = Shape(timeline.processes, timeline.microbatches, timeline.stages // timeline.processes)
+    if timeline.size < 2 * timeline.stages * timeline.microbatches:
+        return _UNKNOWN_SCHEDULE
+    order = timeline.schedule().order
+    for built_in in catalog.SCHEDULE_TYPES.values():
+        try:
+            catalog.check_shape(built_in, shape)
+        except InputError:
+            continue
+        if all(tuple(built_in.generate(rank, shape)) == row for rank, row in enumerate(order)):
+            return built_in.name
+    return _UNKNOWN_SCHEDULE

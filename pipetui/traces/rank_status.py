@@ -1,0 +1,130 @@
+"""Where each rank of an unfinished job is, and whom it waits for."""
+
+from collections.abc import Collection, Sequence
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from pipetui.schedules.actions import KIND_NAMES, Action, prerequisites
+from pipetui.text import listed, printable
+from pipetui.traces.assembly import Assembler, Position
+
+
+class State(StrEnum):
+    COMPUTING = "computing"
+    WAITING = "waiting"
+    BETWEEN_ACTIONS = "between actions"
+    BETWEEN_STEPS = "between steps"
+    AHEAD = "ahead"
+    FAILED = "failed"
+    FINISHED = "finished"
+
+
+class RankStatus(NamedTuple):
+    """`action` is the one that the rank is in, or else the one that it runs next.
+
+    `step` counts from 1, as the screen does.
+    """
+
+    rank: int
+    host: str
+    state: State
+    step: int | None
+    action: Action | None
+    waits_for: int | None
+    description: str
+
+    def report(self) -> dict[str, Any]:
+        action = str(self.action) if self.action else None
+        return {**self._asdict(), "state": self.state.value, "action": action}
+
+
+def rank_statuses(assembler: Assembler, ahead: Collection[int] = ()) -> tuple[RankStatus, ...]:
+    """`ahead` are the ranks whose files go on well past where another rank's file ends."""
+    positions = {rank: assembler.position(rank) for rank in sorted(assembler.headers)}
+    placement = assembler.placement()
+    statuses = []
+    for rank, position in positions.items():
+        header, closed = assembler.headers[rank], assembler.closed.get(rank)
+        action, inside = assembler.activity(rank) if position.in_step else (None, False)
+        step = None if position.step is None else position.step + 1
+        owed = None
+        if action and not inside and rank not in ahead:
+            owed = _owed(action, header.stages, rank, positions, placement)
+        waits_for = placement[owed.stage] if owed else None
+        if rank in ahead:
+            state, action, words = State.AHEAD, None, f"has recorded past step {step}"
+        elif closed and (closed.error or position.in_step):
+            cause = printable(closed.error).replace("\n", " ")[:200] or "it left the recorder"
+            waiting = f", waiting for rank {waits_for}" if owed else ""
+            state = State.FAILED
+            words = f"failed {_place(position, action, inside)}{waiting}: {cause.rstrip('.')}"
+        elif closed:
+            state, words = State.FINISHED, f"finished {_place(position, action, inside)}"
+        elif not position.in_step:
+            state = State.BETWEEN_STEPS
+            words = f"is outside the schedule, {_place(position, action, inside)}"
+        elif action and inside:
+            state = State.COMPUTING
+            words = (
+                f"is {_place(position, action, inside)}, the {KIND_NAMES[action.kind]} of "
+                f"microbatch {action.microbatch}"
+            )
+        elif action and owed:
+            state = State.WAITING
+            tensor = "gradient" if owed.stage > action.stage else "activations"
+            words = (
+                f"waits for rank {waits_for}: {action} of step {step} needs microbatch "
+                f"{action.microbatch}'s {tensor} from stage {owed.stage}"
+            )
+        else:
+            state = State.BETWEEN_ACTIONS
+            words = f"is {_place(position, action, inside)}, in a hand-off or a collective"
+        host = printable(header.host).replace("\n", " ")[:64]
+        statuses.append(RankStatus(rank, host, state, step, action, waits_for, words))
+    return tuple(statuses)
+
+
+def _place(position: Position, action: Action | None, inside: bool) -> str:
+    if position.step is None:
+        return "before its first step"
+    if not position.in_step:
+        return f"after step {position.step + 1}"
+    if action is None:
+        return f"after its latest action of step {position.step + 1}"
+    return f"{'in' if inside else 'before'} {action} of step {position.step + 1}"
+
+
+def _owed(
+    action: Action,
+    stages: int,
+    rank: int,
+    positions: dict[int, Position],
+    placement: dict[int, int],
+) -> Action | None:
+    """The action on another rank that has yet to make this one's input."""
+    sources = prerequisites(action, stages)
+    if not sources or (owner := placement.get(sources[0].stage, rank)) == rank:
+        return None
+    step, theirs = positions[rank].step or 0, positions[owner]
+    if theirs.step is None or theirs.step < step:
+        return sources[0]
+    return sources[0] if theirs.step == step and theirs.done.isdisjoint(sources) else None
+
+
+def verdict(statuses: Sequence[RankStatus]) -> str:
+    """Who holds up the others, or nothing when the statuses do not show it."""
+    # A rank that failed while it waited, as by a timeout, is not the cause.
+    if failed := [s.rank for s in statuses if s.state is State.FAILED and s.waits_for is None]:
+        return f"{_ranks(failed)} failed."
+    if any(status.state is State.AHEAD for status in statuses):
+        behind = [status.rank for status in statuses if status.state is not State.AHEAD]
+        return f"{_ranks(behind)} stopped recording before the rest."
+    waits = {s.rank: s.waits_for for s in statuses if s.waits_for is not None}
+    computing = [status.rank for status in statuses if status.state is State.COMPUTING]
+    if culprits := sorted(set(waits.values()) - set(waits)) or computing:
+        return f"{_ranks(culprits)} {'holds' if len(culprits) == 1 else 'hold'} up the pipeline."
+    return f"{_ranks(sorted(waits))} wait for each other: a deadlock." if waits else ""
+
+
+def _ranks(ranks: Sequence[int]) -> str:
+    return f"{'Rank' if len(ranks) == 1 else 'Ranks'} {listed(ranks, 'and')}"

@@ -1,0 +1,184 @@
+"""The Compare tab: schedules and runs on one time axis."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Grid, Vertical, VerticalScroll
+from textual.widgets import SelectionList, Static
+
+from pipetui.errors import InputError
+from pipetui.render.reports.comparison import Plots, comparison_plots, comparison_table, entry_title
+from pipetui.schedules.catalog import SCHEDULE_TYPES, title_of
+from pipetui.settings.model import FIELDS, Settings
+from pipetui.simulator.comparison import ComparedTimeline, Comparison, compare
+from pipetui.text import printable
+from pipetui.tui.background import Latest
+from pipetui.tui.picker import Picker
+from pipetui.tui.tab import BaseTab
+from pipetui.tui.widgets.chart import ChartView
+from pipetui.tui.widgets.notice import Notice
+from pipetui.tui.widgets.settings_form import SettingsForm
+from pipetui.tui.widgets.timeline_panel import TimelinePanel
+from pipetui.tui.workspace import Workspace
+
+_OPENING_SCHEDULES = ("gpipe", "1f1b", "interleaved")
+_OPENING_SETTINGS = Settings(processes=4, microbatches=4)
+_COST_FIELDS = tuple(name for name, field in FIELDS.items() if field.section == "costs")
+_FIELDS = ("processes", "microbatches", "virtual_stages", *_COST_FIELDS)
+
+
+class CompareTab(BaseTab):
+    DEFAULT_CSS = """
+    CompareTab SelectionList.panel { height: auto; max-height: 45%; padding: 0 1; }
+    CompareTab #table { height: auto; max-height: 35%; padding: 0 1; }
+    CompareTab #plots { display: none; grid-size: 2; height: 1fr; }
+    CompareTab #hand-off { column-span: 2; }
+    CompareTab #lesson { display: none; padding: 0 2; }
+    CompareTab.-plots #plots, CompareTab.-plots #lesson { display: block; }
+    CompareTab.-plots TimelinePanel { display: none; }
+    Screen.-short CompareTab #table { display: none; }
+    Screen.-short CompareTab.-table #table { display: block; max-height: 60%; }
+    Screen.-tall CompareTab #plots { display: block; grid-size: 3; height: 16; }
+    Screen.-tall CompareTab #hand-off { column-span: 1; }
+    Screen.-tall CompareTab #lesson, Screen.-tall CompareTab TimelinePanel { display: block; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("p", "plots", "Plots", tooltip="Swap the timelines and the plots"),
+        Binding("t", "table", "Table", tooltip="On a short screen, show the table of figures"),
+        Binding("f", "add_file", "Add a CSV", tooltip="Compare a schedule of your own"),
+        Binding("o", "hand_off_cost", "Latency or overhead", tooltip="What the last plot varies"),
+    ]
+
+    def __init__(self, workspace: Workspace, name: str) -> None:
+        super().__init__(workspace, name)
+        self.choices = SelectionList[str | ComparedTimeline](
+            *(
+                (built_in.title, name, name in _OPENING_SCHEDULES)
+                for name, built_in in SCHEDULE_TYPES.items()
+            ),
+            classes="panel",
+            compact=True,
+        )
+        self.choices.border_title = "Schedules and runs"
+        self.form = SettingsForm(_OPENING_SETTINGS, _FIELDS)
+        self.notice = Notice()
+        self.panel = TimelinePanel("Tick a schedule in the form (^f), or press a on any timeline.")
+        self.comparison: Comparison | None = None
+        self.lesson = Static(id="lesson", markup=False)
+        self._table = Static()
+        self._charts = (
+            ChartView("Bubble · predicted", "Simulating…"),
+            ChartView("Peak microbatches · predicted", "Simulating…"),
+            ChartView("Step time · predicted", "Simulating…", id="hand-off"),
+        )
+        self._hand_off_cost = "latency"
+        self._comparing, self._plotting = Latest(self), Latest(self)
+        self._is_untouched = True
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="sidebar"):
+            yield self.choices
+            yield self.form
+        with Vertical(classes="main"):
+            yield self.notice
+            yield self.panel
+            with VerticalScroll(id="table", can_focus=False):
+                yield self._table
+            with Grid(*self._charts, id="plots") as plots:
+                plots.can_focus = True
+            yield self.lesson
+
+    def on_mount(self) -> None:
+        self.app.theme_changed_signal.subscribe(self, lambda _: self._compare())
+        self._compare()
+
+    def add(self, entries: Sequence[ComparedTimeline]) -> None:
+        """They take the place of the opening example, unless the user has worked on it."""
+        with self.choices.prevent(SelectionList.SelectedChanged):
+            if self._is_untouched:
+                self.choices.deselect_all()
+                first = entries[0].timeline
+                self.form.fill({"processes": first.processes, "microbatches": first.microbatches})
+            for entry in entries:
+                self._add_choice(entry.label, entry)
+        self._is_untouched = False
+        self._compare()
+
+    def on_selection_list_selected_changed(self) -> None:
+        self._is_untouched = False
+        self._compare()
+
+    def on_form_edited(self) -> None:
+        self._is_untouched = False
+        self._compare()
+
+    def _add_choice(self, label: str, value: str | ComparedTimeline) -> None:
+        self.choices.add_option((Text(printable(label), no_wrap=True), value, True))
+        self.choices.scroll_end(animate=False)
+
+    def _compare(self) -> None:
+        try:
+            settings = self.form.applied_to(_OPENING_SETTINGS)
+        except InputError as error:
+            self._comparing.cancel()
+            self.form.mark(error)
+            self.notice.say(str(error), "error")
+            return
+        self.form.mark(None)
+        ticked = self.choices.selected
+        names = [choice for choice in ticked if isinstance(choice, str)]
+        others = [choice for choice in ticked if isinstance(choice, ComparedTimeline)]
+        self._comparing.submit(partial(compare, names, settings, others), self._show)
+
+    def _show(self, comparison: Comparison) -> None:
+        self.comparison, entries = comparison, comparison.entries
+        borrowed = comparison.costs.in_seconds
+        self.form.overrule(dict.fromkeys(_COST_FIELDS, "from the run") if borrowed else {})
+        self.notice.say(comparison.notes, "warning")
+        self.panel.show([entry.timeline for entry in entries], [entry_title(e) for e in entries])
+        self._table.update(comparison_table(comparison, self.palette) if entries else "")
+        self._plot()
+
+    def _plot(self) -> None:
+        def show(plots: Plots) -> None:
+            charts = plots.bubble, plots.memory, plots.hand_off
+            for view, chart in zip(self._charts, charts, strict=True):
+                view.show(chart)
+            self.lesson.update(printable(plots.lesson))
+
+        if self.comparison:
+            self._plotting.submit(
+                partial(comparison_plots, self.comparison, self._hand_off_cost), show
+            )
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        is_tall = self.screen.has_class("-tall")
+        offered = {
+            "plots": not is_tall,
+            "table": self.screen.has_class("-short"),
+            "hand_off_cost": is_tall or self.has_class("-plots"),
+        }
+        return offered.get(action, True)
+
+    def action_table(self) -> None:
+        self.toggle_class("-table")
+
+    def action_plots(self) -> None:
+        self.toggle_class("-plots")
+        self.call_after_refresh(self.focus_main)
+
+    def action_hand_off_cost(self) -> None:
+        self._hand_off_cost = "overhead" if self._hand_off_cost == "latency" else "latency"
+        self._plot()
+
+    def action_add_file(self) -> None:
+        def add(path: Path | None) -> None:
+            if path and (name := str(path.absolute())) not in self.choices.selected:
+                self._add_choice(title_of(name), name)
+
+        self.app.push_screen(Picker("Add a schedule", (".csv", ".tsv", ".txt")), add)

@@ -1,0 +1,164 @@
+"""The history's filter and table. Entries are read a page at a time, as the view nears the end."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import ClassVar, TypeVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+from textual.message import Message
+from textual.widgets import Input
+
+from pipetui.errors import InputError
+from pipetui.history.entries import HistoryEntry
+from pipetui.history.listing import COLUMNS
+from pipetui.history.store import History, open_history
+from pipetui.render.reports.history import cell
+from pipetui.runs.state import Status
+from pipetui.text import counted
+from pipetui.tui.background import Latest
+from pipetui.tui.themes import palette_of
+from pipetui.tui.widgets.notice import Notice
+from pipetui.tui.widgets.sorted_table import Heading, SortedTable
+
+PAGE = 100
+_RUNNING_SECONDS = 2.0
+_NARROW, _NARROW_SPARES = 100, ("steps", "bubble")
+# What the columns other than the name take, with the table's frame.
+_OTHERS_WIDTH, _NARROW_OTHERS_WIDTH = 78, 60
+_FILTER_HINT = "/ filters: words of a name or status, and settings such as heads=8"
+_NOTHING = "Nothing has been run yet. Every run and sweep will be kept here."
+
+Result = TypeVar("Result")
+
+
+def attempt(work: Callable[[History], Result], *, write: bool = False) -> Result | InputError:
+    """For a background thread, which hands its error back as a result."""
+    try:
+        with open_history(write=write) as history:
+            return work(history)
+    except InputError as error:
+        return error
+
+
+class HistoryList(Vertical):
+    DEFAULT_CSS = """
+    HistoryList { height: 1fr; }
+    HistoryList Input.-textual-compact { padding: 0 2; background: $background; }
+    HistoryList Input.-textual-compact:focus { background: $primary 25%; }
+    HistoryList SortedTable.panel { height: 1fr; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("down", "app.focus_next", show=False)]
+
+    class SelectionChanged(Message):
+        """The cursor has moved, or the entries are different."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.filter = Input(placeholder=_FILTER_HINT, compact=True)
+        self.notice = Notice()
+        self.table = SortedTable("date", descending=True)
+        self.table.border_title = "History"
+        self.table.border_subtitle = "enter opens · s sorts · i details · e exports"
+        self.entries: dict[int, HistoryEntry] = {}
+        self.marked: set[int] = set()
+        self._total, self._limit = 0, PAGE
+        self._listing = Latest(self)
+
+    def compose(self) -> ComposeResult:
+        yield self.filter
+        yield self.notice
+        yield self.table
+
+    def on_mount(self) -> None:
+        self.app.theme_changed_signal.subscribe(self, lambda _: self._fill_table())
+        self.watch(self.table, "scroll_y", self._read_on, init=False)
+        self.set_interval(_RUNNING_SECONDS, self._follow_running)
+
+    @property
+    def selected(self) -> HistoryEntry | None:
+        return self.entries.get(self.table.selected or 0)
+
+    @property
+    def chosen(self) -> list[int]:
+        """The marked entries, or else the selected one."""
+        return sorted(self.marked) or ([entry.id] if (entry := self.selected) else [])
+
+    def toggle_mark(self) -> None:
+        if entry := self.selected:
+            self.marked ^= {entry.id}
+            self._fill_table()
+            self.table.move_cursor(row=self.table.cursor_row + 1)
+
+    def query_for(self, limit: int | None) -> Callable[[History], list[HistoryEntry]]:
+        """Reads the entries as they are filtered and sorted now."""
+        matching, sort, down = self.filter.value, self.table.sorted_by, self.table.is_descending
+        return lambda history: history.entries(matching, sort, descending=down, limit=limit)
+
+    def reload(self, *, from_top: bool = False) -> None:
+        self._limit = PAGE if from_top else self._limit
+        query, matching = self.query_for(self._limit), self.filter.value
+
+        def listed(found: tuple[list[HistoryEntry], int] | InputError) -> None:
+            if isinstance(found, InputError):
+                self.notice.say(str(found), "error")
+                found = [], 0
+            else:
+                nothing = "Nothing matches the filter." if matching.strip() else _NOTHING
+                self.notice.say("" if found[0] else nothing)
+            self.entries, self._total = {entry.id: entry for entry in found[0]}, found[1]
+            self._fill_table()
+            if from_top:
+                self.table.move_cursor(row=0)
+
+        work = partial(attempt, lambda history: (query(history), history.count(matching)))
+        self._listing.submit(work, listed)
+
+    def on_resize(self) -> None:
+        self._fill_table()
+
+    def on_input_changed(self) -> None:
+        self.reload(from_top=True)
+
+    def on_input_submitted(self) -> None:
+        self.table.focus()
+
+    def on_sorted_table_sort_changed(self) -> None:
+        self.reload(from_top=True)
+
+    def on_data_table_row_highlighted(self) -> None:
+        self.post_message(self.SelectionChanged())
+        self._read_on()
+
+    def _read_on(self) -> None:
+        seen = max(self.table.cursor_row, self.table.scroll_y + self.table.size.height)
+        if self._limit - seen < PAGE // 4 and len(self.entries) == self._limit < self._total:
+            self._limit += PAGE
+            self.reload()
+
+    def _follow_running(self) -> None:
+        is_running = any(entry.status == Status.RUNNING for entry in self.entries.values())
+        if is_running and self.region and not self._listing.is_busy:
+            self.reload()
+
+    def _fill_table(self) -> None:
+        width, palette = self.app.size.width, palette_of(self.app)
+        is_narrow = width < _NARROW
+        spares = _NARROW_SPARES if is_narrow else ()
+        columns = [column for column in COLUMNS[1:] if column.heading not in spares]
+        longest = max(16, width - (_NARROW_OTHERS_WIDTH if is_narrow else _OTHERS_WIDTH))
+        rows = {}
+        for entry in self.entries.values():
+            cells = [cell(column, entry, palette) for column in columns]
+            for text in cells:
+                text.truncate(longest, overflow="ellipsis")
+            mark = "●" if entry.id in self.marked else " "
+            colour = palette.accent if entry.id in self.marked else palette.muted
+            rows[entry.id] = [Text(f"{mark} {entry.id}", colour, justify="right"), *cells]
+        headings = [Heading(column.heading, column.is_number, column.sort) for column in columns]
+        self.table.show([Heading("id", is_number=True), *headings], rows)
+        marks = f" · {len(self.marked)} marked" if self.marked else ""
+        self.table.border_title = f"History · {counted(self._total, 'entry', 'entries')}{marks}"
+        self.post_message(self.SelectionChanged())

@@ -1,0 +1,266 @@
+"""The History tab: every run and sweep, to find, replay, name, compare and delete."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, ClassVar, TypeVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical, VerticalScroll
+from textual.widgets import Static
+
+from pipetui.errors import InputError
+from pipetui.history import listing
+from pipetui.history.entries import RUN, SWEEP, HistoryEntry
+from pipetui.history.store import History
+from pipetui.render.reports import history as history_views
+from pipetui.runs.state import RunState
+from pipetui.settings.profiles import Profile
+from pipetui.simulator import comparison
+from pipetui.sweeps.results import SweepState
+from pipetui.sweeps.stored import load_sweep, stored_profile
+from pipetui.text import counted, printable, quoted
+from pipetui.tui.background import Latest, in_background
+from pipetui.tui.dialogs import Page, Prompt, SaveAs, confirm
+from pipetui.tui.history.entry_list import HistoryList, attempt
+from pipetui.tui.keys import explained
+from pipetui.tui.messages import CompareRequested, SettingsChosen
+from pipetui.tui.tab import BaseTab
+from pipetui.tui.widgets.chart import ChartView
+from pipetui.tui.widgets.timeline_panel import TimelinePanel
+from pipetui.tui.workspace import Workspace
+
+Result = TypeVar("Result")
+
+
+class HistoryTab(BaseTab):
+    DEFAULT_CSS = """
+    HistoryTab.-replay HistoryList { height: 30%; min-height: 7; }
+    HistoryTab #below { height: 42%; max-height: 20; }
+    HistoryTab ChartView { width: 3fr; height: 1fr; }
+    HistoryTab #details { width: 2fr; padding: 0 1; }
+    Screen.-narrow HistoryTab #details { display: none; }
+    HistoryTab TimelinePanel, HistoryTab.-replay #below { display: none; }
+    HistoryTab.-replay TimelinePanel { display: block; }
+    """
+    HAS_FORM = False
+    BINDINGS: ClassVar[list[BindingType]] = [
+        explained("enter", "open", "Open", "Replay a run, or show a sweep"),
+        explained(
+            "slash", "filter", "Filter", "By words, and by settings as in heads=8", show=True
+        ),
+        explained("space", "mark", "Mark", "Pick several entries to compare or delete", show=True),
+        explained(
+            "c",
+            "compare",
+            "Compare",
+            "Stack the marked runs, with the settings that differ",
+            show=True,
+        ),
+        explained("l", "load", "Load", "Put the entry's settings in the form", show=True),
+        explained("n", "name", "Name", "Give the entry a name of your own", show=True),
+        explained(
+            "d,delete",
+            "delete",
+            "Delete",
+            "The marked entries, or else the selected one",
+            show=True,
+        ),
+        explained("s", "sort", "Sort", "By the next column; a click on a heading too"),
+        explained("S", "reverse", "Reverse the sort", "Turn the list's order round"),
+        explained("i", "details", "Details", "Settings, versions and machine"),
+        explained("e", "export", "Export the list", "As CSV, JSON or Markdown"),
+        Binding("escape", "back", show=False),
+    ]
+
+    def __init__(self, workspace: Workspace, name: str) -> None:
+        super().__init__(workspace, name)
+        self.listing = HistoryList()
+        self.notice = self.listing.notice
+        self.chart = ChartView("Throughput across runs", history_views.NO_RUNS)
+        self.panel = TimelinePanel("Enter replays the selected run here.")
+        self._details = Static()
+        self._described: list[tuple[str, str]] = []
+        self._describing = Latest(self)
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="main"):
+            yield self.listing
+            with Horizontal(id="below"):
+                yield self.chart
+                with VerticalScroll(id="details", classes="panel", can_focus=False) as details:
+                    details.border_title = "Details"
+                    yield self._details
+            yield self.panel
+
+    def shown(self) -> None:
+        self.listing.reload()
+
+    def focus_main(self) -> None:
+        self.listing.table.focus()
+
+    @property
+    def selected(self) -> HistoryEntry | None:
+        return self.listing.selected
+
+    def _use(
+        self,
+        work: Callable[[History], Result],
+        done: Callable[[Result], Any],
+        *,
+        write: bool = False,
+    ) -> None:
+        def finish(result: Result | InputError) -> Any:
+            if isinstance(result, InputError):
+                return self.notice.say(str(result), "error")
+            return done(result)
+
+        in_background(self, partial(attempt, work, write=write), finish, finishes=write)
+
+    def on_history_list_selection_changed(self) -> None:
+        entry = self.selected
+        title, chart = history_views.throughput_across(list(self.listing.entries.values()), entry)
+        self.chart.border_title = title
+        if chart != self.chart.chart:
+            self.chart.show(chart)
+        if entry is None:
+            self._describing.cancel()
+            self._described = []
+            self._details.update(Text("An entry's settings and machine appear here.", "dim"))
+            return
+
+        def describe(history: History) -> list[tuple[str, str]]:
+            axes = stored_profile(history, entry.id).axes
+            with history.unpacking():
+                return listing.describe(entry, history.details(entry.id).environment, axes)
+
+        def described(details: list[tuple[str, str]] | InputError) -> None:
+            self._described = [("", str(details))] if isinstance(details, InputError) else details
+            self._details.update(history_views.details_table(self._described, self.palette))
+
+        self._describing.submit(partial(attempt, describe), described)
+
+    def on_data_table_row_selected(self) -> None:
+        self.action_open()
+
+    def action_open(self) -> None:
+        if not (entry := self.selected):
+            return
+        if entry.kind == SWEEP:
+            self._use(lambda history: load_sweep(history, entry.id), self._show_sweep)
+        else:
+            self._use(lambda history: history.run_state(entry.id), self._replay)
+
+    def _replay(self, state: RunState) -> None:
+        if not state.timelines:
+            self.notice.say("This run has no finished step to replay.", "warning")
+            return
+        self.add_class("-replay")
+        self.panel.clear()
+        self.panel.stream(state.timelines)
+        self.notice.say(
+            f"Replaying the last {counted(len(state.timelines), 'step')}: "
+            "space plays, [ and ] change step, esc goes back."
+        )
+        self.call_after_refresh(self.panel.focus)
+
+    async def _show_sweep(self, state: SweepState | None) -> None:
+        app: Any = self.app
+        tab = await app.show_tab("sweep")
+        if state:
+            tab.open_sweep(state)
+
+    def action_back(self) -> None:
+        if self.has_class("-replay"):
+            self.notice.say()
+        self.remove_class("-replay")
+        self.listing.table.focus()
+
+    def action_filter(self) -> None:
+        self.listing.filter.focus()
+
+    def action_mark(self) -> None:
+        self.listing.toggle_mark()
+
+    def action_compare(self) -> None:
+        def compare(entries: Sequence[comparison.ComparedTimeline]) -> None:
+            self.listing.marked.clear()
+            self.post_message(CompareRequested(entries))
+
+        if chosen := self.listing.chosen:
+            self._use(lambda history: [_to_compare(history, each) for each in chosen], compare)
+
+    def action_load(self) -> None:
+        if not (entry := self.selected):
+            return
+
+        async def load(profile: Profile) -> None:
+            if entry.kind == RUN:
+                self.post_message(SettingsChosen(profile.settings))
+            else:
+                parts = {"settings": profile.settings, "axes": profile.axes, "sweep": profile.sweep}
+                self.workspace.edit(self, **parts)
+                await self._show_sweep(None)
+
+        self._use(lambda history: stored_profile(history, entry.id), load)
+
+    def action_name(self) -> None:
+        if not (entry := self.selected):
+            return
+
+        def rename(name: str | None) -> None:
+            if name is not None:
+                self._change(lambda history: history.rename(entry.id, name))
+
+        explanation = f"Leave it empty to go back to {quoted(entry.label)}."
+        self.app.push_screen(Prompt(f"Name entry {entry.id}", explanation, entry.name), rename)
+
+    def action_delete(self) -> None:
+        if not (chosen := self.listing.chosen):
+            return
+
+        def delete() -> None:
+            self.listing.marked.clear()
+            self._change(lambda history: history.delete(chosen))
+
+        what = counted(len(chosen), "marked entry", "marked entries")
+        if not self.listing.marked and (entry := self.selected):
+            what = f"Entry {entry.id}, {quoted(entry.title)},"
+        question = f"{what} will be gone for good, with every step and timeline."
+        confirm(self.app, question, "Delete", delete)
+
+    def _change(self, work: Callable[[History], None]) -> None:
+        self._use(work, lambda _: self.listing.reload(), write=True)
+
+    def action_sort(self) -> None:
+        self.listing.table.sort_by_next()
+
+    def action_reverse(self) -> None:
+        self.listing.table.reverse()
+
+    def action_details(self) -> None:
+        if entry := self.selected:
+            details = history_views.details_table(self._described, self.palette)
+            self.app.push_screen(Page(f"{entry.id} · {entry.title}", details))
+
+    def action_export(self) -> None:
+        def ask(entries: list[HistoryEntry]) -> None:
+            what = counted(len(entries), "entry", "entries")
+            explanation = f"{what}, as filtered. End the name with .csv, .json or .md."
+            write = partial(listing.export_entries, entries)
+            self.app.push_screen(SaveAs("Export the list", explanation, "history.csv", write))
+
+        self._use(self.listing.query_for(None), ask)
+
+
+def _to_compare(history: History, entry_id: int) -> comparison.ComparedTimeline:
+    entry = history.entry(entry_id)
+    if entry.kind == SWEEP:
+        raise InputError(f"Entry {entry_id} is a sweep: open it, and press a on a row's timeline.")
+    if not (timeline := history.run_state(entry_id).typical_timeline):
+        raise InputError(f"Run {entry_id} has no finished step to compare.")
+    label = f"#{entry.id} {printable(entry.title)}"
+    return comparison.ComparedTimeline(
+        label, timeline, stored_profile(history, entry_id).settings.as_dict()
+    )

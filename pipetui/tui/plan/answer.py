@@ -1,0 +1,128 @@
+"""What the Plan tab shows of a plan: its verdict, timeline and figures, and the ranking."""
+
+from functools import partial
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Horizontal, Vertical
+from textual.widgets import Static
+
+from pipetui.planner.plan import Plan
+from pipetui.planner.race import RaceState
+from pipetui.render.charts import Chart
+from pipetui.render.reports import plan as plan_results
+from pipetui.timeline.model import Timeline
+from pipetui.tui.background import Latest
+from pipetui.tui.plan.ranking import RankingTable
+from pipetui.tui.themes import palette_of
+from pipetui.tui.widgets.chart import ChartView
+from pipetui.tui.widgets.figures import FigureRow
+from pipetui.tui.widgets.notice import Notice
+from pipetui.tui.widgets.timeline_panel import TimelinePanel
+
+_INVITATION = (
+    "Press ^r to find the best schedule and layer split for the form's P, M, memory and costs. "
+    "Whatever the form does not pin is searched."
+)
+
+
+class PlanAnswer(Vertical):
+    DEFAULT_CLASSES = "main"
+    SCOPED_CSS = False  # some rules start at the screen
+    DEFAULT_CSS = """
+    PlanAnswer #verdict { height: auto; max-height: 6; padding: 0 2; }
+    PlanAnswer #ranking { height: 36%; min-height: 10; max-height: 23; }
+    PlanAnswer RankingTable { width: 3fr; max-width: 90; height: 1fr; overflow-x: hidden; }
+    PlanAnswer RankingTable > .datatable--cursor { background: $primary 15%; text-style: none; }
+    PlanAnswer RankingTable:focus > .datatable--cursor { background: $primary 35%; }
+    PlanAnswer RankingTable:focus { background-tint: transparent; }
+    PlanAnswer ChartView { width: 2fr; }
+    Screen.-short PlanAnswer #ranking { display: none; }
+    Screen.-short PlanAnswer.-ranking #ranking { display: block; height: 1fr; min-height: 3; }
+    Screen.-short PlanAnswer.-ranking TimelinePanel { display: none; }
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.notice = Notice()
+        self.verdict = Static(id="verdict")
+        self.panel = TimelinePanel(_INVITATION)
+        self.figures = FigureRow()
+        self.table = RankingTable()
+        self.chart = ChartView("Step time by peak memory", plan_results.NO_CHART)
+        self.plan: Plan | None = None
+        self.shows_plan = True
+        self._stacking = Latest(self)
+
+    def compose(self) -> ComposeResult:
+        yield self.notice
+        yield self.verdict
+        yield self.panel
+        yield self.figures
+        with Horizontal(id="ranking"):
+            yield self.table
+            yield self.chart
+
+    def show(self, plan: Plan | None) -> None:
+        before, self.plan = self.plan, plan
+        if plan is None:
+            self.panel.clear(_INVITATION)
+        elif before is None or _looks(before) != _looks(plan):
+            self.show_plan_alone()
+        self.table.show(plan)
+        self._plot()
+
+    def show_plan_alone(self) -> None:
+        if self.plan:
+            self._stacking.cancel()
+            self.show_timelines([(f"{self.plan.title} · predicted", self.plan.timeline)])
+
+    def show_timelines(self, stack: list[tuple[str, Timeline]]) -> None:
+        self.shows_plan = len(stack) == 1
+        self.panel.show([timeline for _, timeline in stack], [title for title, _ in stack])
+        self.refresh_bindings()
+
+    def show_words(self, race: RaceState | None, *, so_far: bool) -> None:
+        plan = self.plan
+        self.figures.display = self.verdict.display = plan is not None
+        if plan is None:
+            return
+        self.figures.show(
+            plan_results.race_figures(race) if race else plan_results.plan_figures(plan)
+        )
+        lines = plan_results.summary(plan, race, palette_of(self.app), so_far=so_far)
+        self.verdict.update(Text("\n").join(lines))
+
+    def swap_ranking(self) -> None:
+        """A short screen has room for the timeline or the ranking."""
+        self.toggle_class("-ranking")
+        self.call_after_refresh((self.table if self.has_class("-ranking") else self.panel).focus)
+
+    def _plot(self) -> None:
+        chosen = self.table.chosen if self.table.has_focus else None
+        empty = Chart((), empty=plan_results.NO_CHART)
+        self.chart.show(plan_results.tradeoff_chart(self.plan, chosen) if self.plan else empty)
+
+    def on_data_table_row_highlighted(self) -> None:
+        self._plot()
+
+    def on_data_table_row_selected(self) -> None:
+        plan, chosen = self.plan, self.table.chosen
+        if not (plan and chosen):
+            return
+        if chosen.makespan is None:
+            self.notify(f"{chosen.title}: {chosen.reason}.", markup=False)
+            return
+
+        def show(other: Timeline) -> None:
+            if plan is self.plan:
+                self.show_timelines([("The plan", plan.timeline), (chosen.title, other)])
+                if self.has_class("-ranking"):
+                    self.swap_ranking()
+
+        self._stacking.submit(partial(plan.timeline_of, chosen), show)
+
+
+def _looks(plan: Plan) -> object:
+    """Tidying an order changes its actions and not its step time."""
+    return plan.makespan, plan.title, plan.split, sum(map(len, plan.schedule.order))

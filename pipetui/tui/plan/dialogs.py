@@ -1,0 +1,42 @@
+"""Asking where a plan should go."""
+
+from pathlib import Path
+from typing import Any
+
+from rich.text import Text
+from textual.app import App
+
+from pipetui.files import write_text
+from pipetui.planner.export import save_plan, usage
+from pipetui.planner.plan import Plan
+from pipetui.schedules.csv_format import write_csv
+from pipetui.settings.profiles import Profile
+from pipetui.text import printable
+from pipetui.tui.dialogs import Page, SaveAs
+
+
+def ask_to_save(app: App[Any], plan: Plan, profile: Profile) -> None:
+    app.push_screen(
+        SaveAs(
+            "Save the plan as a profile",
+            "Its schedule goes in a CSV beside it. Open the profile to run the plan.",
+            f"{profile.path.stem}-plan.toml" if profile.path else "plan.toml",
+            lambda path: save_plan(plan, profile, path),
+        )
+    )
+
+
+def ask_to_export(app: App[Any], plan: Plan) -> None:
+    def explain(name: str | None) -> None:
+        if name:
+            lines = Text(printable(usage(plan, Path(name))))
+            lines.highlight_regex(r"(?m)^# .*", "dim")
+            app.push_screen(Page(f"Using {name}", lines))
+
+    dialog = SaveAs(
+        "Export the plan's schedule",
+        "A CSV that torch and torchtitan load. The lines that use it come next.",
+        "plan.csv",
+        lambda path: write_text(path, write_csv(plan.schedule)),
+    )
+    app.push_screen(dialog, explain)

@@ -1,0 +1,1 @@
+"""The screen for a recording or a trace."""

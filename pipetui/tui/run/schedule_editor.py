@@ -1,0 +1,127 @@
+"""Editing a schedule as CSV, with its timeline and its faults kept up to date."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+from rich.text import Text
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.screen import Screen
+from textual.widgets import TextArea
+
+from pipetui.errors import InputError
+from pipetui.files import read_text, write_text
+from pipetui.render.reports.figures import timeline_figures
+from pipetui.schedules.csv_format import MAX_FILE_BYTES, read_csv, write_csv
+from pipetui.settings.jobs import schedule_of
+from pipetui.settings.kinds import is_schedule_file
+from pipetui.settings.model import Settings
+from pipetui.simulator.engine import simulate
+from pipetui.text import printable
+from pipetui.timeline.model import Timeline
+from pipetui.tui.background import Latest
+from pipetui.tui.dialogs import SaveAs, confirm
+from pipetui.tui.messages import SettingsChosen
+from pipetui.tui.widgets.figures import FigureRow
+from pipetui.tui.widgets.key_bar import KeyBar
+from pipetui.tui.widgets.notice import Notice
+from pipetui.tui.widgets.timeline_panel import TimelinePanel
+
+_MOST_CHARACTERS = 200_000
+_SHOWN_FAULTS = 3
+
+
+def edit_schedule(app: App[Any], settings: Settings) -> None:
+    """The schedule's own file, faults and all, or else a built-in's order as a start."""
+    path = Path(settings.schedule) if is_schedule_file(settings.schedule) else None
+    try:
+        text = read_text(path, MAX_FILE_BYTES) if path else write_csv(schedule_of(settings)[0])
+        if len(text) > _MOST_CHARACTERS:
+            raise InputError("This schedule is too large to edit here: use a text editor.")
+    except InputError as error:
+        app.notify(printable(str(error)), severity="error", markup=False)
+    else:
+        app.push_screen(ScheduleEditor(printable(text.replace("\t", ",")), path, settings))
+
+
+def _try_out(text: str, name: str, settings: Settings) -> tuple[Timeline | None, list[str]]:
+    reading = read_csv(text, name)
+    if reading.schedule is None:
+        return None, [str(fault) for fault in reading.faults]
+    try:
+        return simulate(reading.schedule, settings.costs), reading.notes
+    except InputError as error:
+        return None, [str(error)]
+
+
+class ScheduleEditor(Screen[None]):
+    DEFAULT_CSS = """
+    ScheduleEditor TextArea.panel { height: auto; min-height: 6; max-height: 40%; padding: 0; }
+    """
+    AUTO_FOCUS = "TextArea"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("ctrl+s", "keep", "Save and use", tooltip="Write the CSV, and put it in the form"),
+        Binding("tab", "app.focus_next", "Text or timeline"),
+        Binding("escape", "leave", "Close", tooltip="Back to the Run tab"),
+    ]
+
+    def __init__(self, text: str, path: Path | None, settings: Settings) -> None:
+        super().__init__()
+        self._stored, self._path, self._settings = text, path, settings
+        self._name_shown = path.name if path else f"my-{settings.schedule}.csv"
+        self.editor = TextArea(text, soft_wrap=False, show_line_numbers=True, classes="panel")
+        self.editor.border_title = Text(printable(self._name_shown))
+        self.editor.border_subtitle = (
+            "A row a rank. 2F0 is stage 2, forward, microbatch 0; or B, I, W"
+        )
+        self.notice = Notice()
+        self.panel = TimelinePanel("The timeline returns when the schedule is valid.")
+        self._figures = FigureRow()
+        self._checks = Latest(self)
+
+    def compose(self) -> ComposeResult:
+        yield self.editor
+        yield self.notice
+        yield self.panel
+        yield self._figures
+        yield KeyBar()
+
+    def on_mount(self) -> None:
+        self.on_text_area_changed()
+
+    def on_text_area_changed(self) -> None:
+        work = partial(_try_out, self.editor.text, self._name_shown, self._settings)
+        self._checks.submit(work, self._show)
+
+    def _show(self, outcome: tuple[Timeline | None, list[str]]) -> None:
+        timeline, messages = outcome
+        self.notice.say(messages[:_SHOWN_FAULTS], "note" if timeline else "error")
+        self.panel.show([timeline] if timeline else [])
+        self._figures.show(timeline_figures(timeline) if timeline else [])
+
+    def action_keep(self) -> None:
+        def write(path: Path) -> None:
+            write_text(path, self.editor.text)
+
+        explanation = "torch's CSV format. The Run tab will use this file."
+        dialog = SaveAs(
+            "Save the schedule", explanation, str(self._path or self._name_shown), write
+        )
+        self.app.push_screen(dialog, self._use)
+
+    def _use(self, name: str | None) -> None:
+        if name:
+            chosen = replace(self._settings, schedule=str(Path(name).absolute()))
+            self.app.post_message(SettingsChosen(chosen))
+
+    def unless_unsaved(self, verb: str, proceed: Callable[[], object]) -> None:
+        if self.editor.text == self._stored:
+            proceed()
+        else:
+            confirm(self.app, "The schedule has not been saved.", verb, proceed)
+
+    def action_leave(self) -> None:
+        self.unless_unsaved("Discard", self.dismiss)
