@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: bytecode run test check-install lint bench screenshots
+.PHONY: bytecode run test test-fast check-install lint bench screenshots
 
 run: $(VENV)/.app bytecode
 	$(BIN)/pipetui $(ARGS)
 
 test: $(VENV)/.dev bytecode
 	$(BIN)/pytest -q -n 2 --dist worksteal $(ARGS)
+
+test-fast: $(VENV)/.dev bytecode
+	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow" $(ARGS)
 
 check-install: $(VENV)/.dev
 	$(BIN)/python -m tests.terminal.check_install $(ARGS)

@@ -1,20 +1,12 @@
 """Reading text as people save it, writing without losing anything, and the data folder."""
 
-import codecs
 import os
 from pathlib import Path
 
 from pipetui.errors import InputError
 from pipetui.text import byte_size
 
-# UTF-32 comes first: its little-endian mark begins with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
 def data_folder() -> Path:
@@ -28,6 +20,8 @@ def data_folder() -> Path:
 
 def read_text(path: Path, max_bytes: int) -> str:
     """The file's text with plain newlines, whatever its encoding."""
+    import chardet
+
     try:
         with path.open("rb") as file:
             data = file.read(max_bytes + 1)
@@ -35,25 +29,21 @@ def read_text(path: Path, max_bytes: int) -> str:
         raise InputError(f"Cannot read {path}: {reason(error)}.") from error
     if len(data) > max_bytes:
         raise InputError(f"{path} is larger than the limit of {byte_size(max_bytes)}.")
+    found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=max_bytes)
+    not_text = f"{path} is a binary file, or text in an unknown encoding. Save it as UTF-8."
     try:
-        text = _decode(data)
+        text = data.decode(found["encoding"] or "utf-8")
     except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not readable text. Save it as UTF-8.") from error
+        raise InputError(not_text) from error
     if "\0" in text:
-        raise InputError(f"{path} is a binary file, not text.")
+        raise InputError(not_text)
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "")
 
 
-def _decode(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return data.decode(encoding)
-    if b"\0" in data[:2]:
-        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le")
-    try:
-        return data.decode("utf-8")
-    except UnicodeDecodeError:
-        return data.decode("cp1252")
+def require_folder(path: Path) -> None:
+    """Refuse a file that could not be written, before the work that would fill it is done."""
+    if not path.parent.is_dir():
+        raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
 
 
 def write_text(path: Path, text: str) -> None:

@@ -27,12 +27,27 @@ def number(value: float) -> str:
     return f"{value:,.2f}".rstrip("0").rstrip(".")
 
 
+def tidy(value: float) -> float:
+    """Without the rounding errors of a long sum: 26, and not 25.999999999999975."""
+    short = float(f"{value:.9g}")
+    return short if math.isclose(short, value, rel_tol=1e-12) else value
+
+
 def seconds(value: float) -> str:
     if abs(value) >= 120:
         return f"{value / 60:.0f} min"
     if abs(value) >= 0.9995:
         return f"{value:.3g} s"
     return f"{value * 1e3:.3g} ms" if abs(value) >= 1e-3 else f"{value * 1e3:.2f} ms"
+
+
+def rough_time(value: float) -> str:
+    """Seconds, with no more precision than an estimate has."""
+    if value < 90:
+        return f"{max(1, round(value)) if value < 20 else 5 * round(value / 5)} s"
+    if value < 600:
+        return f"{round(value / 30) / 2:g} min"
+    return f"{value / 60:.0f} min" if value < 7200 else f"{value / 3600:,.0f} h"
 
 
 def byte_size(value: float) -> str:

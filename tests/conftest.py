@@ -23,6 +23,36 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+# Every test here needs torch, another process or the whole app.
+SLOW = ["cli", "recording", "terminal", "tui", "worker", "schedules/test_against_torch.py"]
+
+
+def is_slow(path):
+    return any(path.is_relative_to(Path(__file__).parent / name) for name in SLOW)
+
+
+def pytest_ignore_collect(collection_path, config):
+    """Collecting some of them would import torch."""
+    return (config.option.markexpr == "not slow" and is_slow(collection_path)) or None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if is_slow(item.path) or {"launcher", "cli"} & set(item.fixturenames):
+            item.add_marker("slow")
+
+
+@pytest.fixture(autouse=True)
+def quick_unless_marked(request, monkeypatch):
+    """Keeps make test-fast free of torch and of other processes."""
+    if not request.node.get_closest_marker("slow"):
+        monkeypatch.setitem(sys.modules, "torch", None)
+        monkeypatch.setattr(
+            subprocess.Popen, "_execute_child", lambda *_: pytest.fail("Mark it slow.")
+        )
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     """Each test has a data folder of its own."""

@@ -17,12 +17,13 @@ def event(category, name, start, end, **args):
 def step_events(timeline, rank, shift, evidence, numbers):
     """As in torch, a label starts when the rank reaches the action, and so includes its wait."""
     spans, free = {span.action: span for span in timeline.lanes[rank].spans}, shift
+    placement = {stage: lane.rank for lane in timeline.lanes for stage in lane.stages}
     for slot, _, slot_end in timeline.lanes[rank].slots():
         reached = free
         for stage, kind, microbatch in parts(slot):
             span = spans[stage, kind, microbatch]
             start, end = span.start + shift, span.end + shift
-            sender = timeline.placement.get(stage + (-1 if kind == "F" else 1), rank)
+            sender = placement.get(stage + (-1 if kind == "F" else 1), rank)
             if "receives" in evidence and kind != "W" and sender != rank:
                 if timeline.name != "gpipe":
                     name = f"PP:{stage}RECV_{'F' if kind == 'F' else 'B'}{microbatch}"

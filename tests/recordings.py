@@ -5,12 +5,12 @@ import os
 
 from rich.console import Console
 
+from pipetui.costs.workload import Workload
 from pipetui.render.palette import DARK
 from pipetui.render.reports.figures import PrintedTimeline
 from pipetui.render.timeline.captions import caption
 from pipetui.render.timeline.picture import draw
 from pipetui.schedules import catalog
-from pipetui.settings.costs import Costs
 from pipetui.simulator.engine import simulate
 from pipetui.timeline.playback import Playback
 
@@ -19,7 +19,7 @@ LATENCY = 0.001
 
 
 def truth(name="1f1b", processes=2, microbatches=4):
-    costs = Costs(0.010, 0.012, 0.008, None, LATENCY, 0.0, in_seconds=True)
+    costs = Workload(0.010, 0.012, 0.008, None, LATENCY, 0.0, in_seconds=True)
     return simulate(catalog.build(name, processes, microbatches), costs)
 
 

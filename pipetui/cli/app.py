@@ -6,9 +6,9 @@ import sys
 
 import click
 
-from pipetui.cli import options
 from pipetui.cli.main import COMMANDS
 from pipetui.errors import InputError, did_you_mean
+from pipetui.settings.flags import given, open_profile, profile_argument, settings_flags
 
 
 def require_terminal() -> None:
@@ -19,8 +19,8 @@ def require_terminal() -> None:
 
 
 @click.command("app", short_help="Open the app. This is what pipetui does with no command.")
-@options.profile_argument
-@options.settings_flags
+@profile_argument
+@settings_flags
 def command(profile_name: str | None, **flags: str | None) -> int:
     """Open the app, on a bundled profile or a .toml file if one is named.
 
@@ -31,13 +31,13 @@ def command(profile_name: str | None, **flags: str | None) -> int:
       pipetui --schedule gpipe --processes 4
     """
     try:
-        profile = options.open_profile(profile_name, {})
+        profile = open_profile(profile_name, {})
     except InputError as error:
         hint = did_you_mean(profile_name or "", COMMANDS)
         if hint and not os.path.exists(profile_name or ""):
             raise InputError(f"There is no command or profile by that name.{hint}") from error
         raise
-    settings = profile.settings.updated(options.given(flags))
+    settings = profile.settings.updated(given(flags))
     require_terminal()
     gc.disable()  # until launch has set its thresholds: importing makes no garbage
     from pipetui.tui.launch import launch

@@ -62,18 +62,16 @@ def command(
             raise InputError(f"Those flags are for the list. Flags of {name} go after its name.")
         return
 
-    from pipetui.history.listing import COLUMNS, export_entries
     from pipetui.history.store import open_history
     from pipetui.render.reports.figures import palette_for
-    from pipetui.render.reports.history import cell
-    from pipetui.render.reports.sweep import print_table
+    from pipetui.render.reports.history import entry_table
 
     limit = limit or (None if as_json or export else _LISTED)
     with open_history() as history:
         entries = history.entries(matching, sort, descending=not reverse, limit=limit)
         total = history.count(matching)
     if export:
-        export_entries(entries, export)
+        entry_table(entries).export(export)
     if as_json:
         output.print_json({"entries": [entry.report() for entry in entries], "total": total})
     elif export:
@@ -82,12 +80,7 @@ def command(
         click.echo("Nothing matches." if matching else "Nothing has been run yet: try pipetui run.")
     else:
         console = output.console()
-        palette = palette_for(console)
-        print_table(
-            console,
-            [(column.heading, column.is_number) for column in COLUMNS],
-            ([cell(column, entry, palette) for column in COLUMNS] for entry in entries),
-        )
+        entry_table(entries).print(console, palette_for(console))
         if total > len(entries):
             output.warn([f"These are {len(entries)} of {total:,}; --limit shows more."])
 
@@ -100,10 +93,9 @@ def command(
 def show(entry_id: int, as_json: bool, plots: Sequence[str], export: Path | None) -> None:
     """Print a run's timeline and figures, or a sweep's table."""
     from pipetui.history.entries import SWEEP
-    from pipetui.history.listing import describe, run_report
     from pipetui.history.store import open_history
     from pipetui.render.reports.figures import palette_for
-    from pipetui.render.reports.history import details_table
+    from pipetui.render.reports.history import describe, details_table, step_table
     from pipetui.render.reports.run import run_figures
     from pipetui.render.reports.sweep import print_sweep
     from pipetui.render.reports.sweep_charts import read_view
@@ -125,7 +117,7 @@ def show(entry_id: int, as_json: bool, plots: Sequence[str], export: Path | None
     elif sweep:
         print_sweep(console, sweep, [read_view(sweep, plot) for plot in plots])
     elif run and as_json:
-        output.print_json(run_report(entry, run, environment))
+        output.print_json(step_table(entry, run, environment).document())
     elif run:
         if run.typical_timeline:
             output.print_timeline(run.typical_timeline, run_figures(run))
@@ -141,18 +133,18 @@ def show(entry_id: int, as_json: bool, plots: Sequence[str], export: Path | None
 def export_entry(entry_id: int, path: Path) -> None:
     """Write a run's steps or a sweep's rows as .csv, .json or .md."""
     from pipetui.history.entries import SWEEP
-    from pipetui.history.listing import export_run
     from pipetui.history.store import open_history
+    from pipetui.render.reports.history import step_table
+    from pipetui.render.reports.sweep import sweep_table
     from pipetui.sweeps.stored import load_sweep
-    from pipetui.sweeps.table import export_sweep
 
     with open_history() as history:
         entry = history.entry(entry_id)
         if entry.kind == SWEEP:
-            export_sweep(load_sweep(history, entry_id), path)
+            sweep_table(load_sweep(history, entry_id)).export(path)
         else:
             environment = history.details(entry_id).environment
-            export_run(entry, history.run_state(entry_id), environment, path)
+            step_table(entry, history.run_state(entry_id), environment).export(path)
 
 
 @command.command("name")

@@ -1,6 +1,5 @@
-"""The `pipetui` command: finds the subcommand, and turns errors into messages and exit codes."""
+"""The `pipetui` command: finds the subcommand, and runs it."""
 
-import os
 import signal
 import sys
 from importlib import import_module
@@ -9,15 +8,10 @@ from typing import NoReturn
 import click
 
 from pipetui import __version__
-from pipetui.errors import InputError
-from pipetui.text import printable
+from pipetui.exits import run_and_exit
 
 # Each is a module of this package with a `command`. The first runs when none is named.
 COMMANDS = ("app", "run", "simulate", "check", "sweep", "plan", "open", "history")
-
-EXIT_FAILED = 1
-EXIT_BAD_INPUT = 2
-EXIT_INTERRUPTED = 130
 
 
 class _Commands(click.Group):
@@ -64,24 +58,4 @@ def main() -> NoReturn:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, _leave)
-    try:
-        code = cli.main(prog_name="pipetui", standalone_mode=False)
-        sys.stdout.flush()
-    except InputError as error:
-        click.echo(f"Error: {printable(str(error))}", err=True)
-        code = EXIT_BAD_INPUT
-    except click.ClickException as error:
-        error.show()
-        code = error.exit_code
-    except (click.Abort, KeyboardInterrupt):
-        click.echo("Interrupted.", err=True)
-        code = EXIT_INTERRUPTED
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        code = 0
-    except Exception as error:
-        from pipetui.crash import explain_crash
-
-        click.echo(explain_crash(error), err=True)
-        code = EXIT_FAILED
-    sys.exit(code or 0)
+    run_and_exit(cli, "pipetui")

@@ -36,7 +36,7 @@ _SETTLED_SECONDS = 2.0
 )
 @click.option("--step", type=click.IntRange(1), metavar="N", help="Print this step, not the last.")
 @options.json_flag
-@click.option("--spans", is_flag=True, help="With --json, add every action's start and end.")
+@options.spans_flag
 @options.export_flag
 def command(
     paths: tuple[Path, ...],
@@ -61,8 +61,7 @@ def command(
     """
     from pipetui.traces.follow import Follower
 
-    if spans and not as_json:
-        raise click.UsageError("--spans goes with --json.")
+    options.check_spans(spans, as_json)
     if follow and (step or export):
         raise click.UsageError(
             "--step and --export take one step, so they do not go with --follow."

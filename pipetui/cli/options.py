@@ -1,38 +1,16 @@
-"""Flags made from declared fields, and the profile that they override."""
+"""The flags that several commands have, apart from the settings' own."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
 
 import click
 
 from pipetui.cli.output import warn
-from pipetui.errors import InputError
-from pipetui.schedules.catalog import SCHEDULE_TYPES
+from pipetui.files import require_folder
 from pipetui.schedules.schedule import Schedule
-from pipetui.settings.fields import Field
-from pipetui.settings.kinds import ScheduleName, is_schedule_file, to_text
-from pipetui.settings.model import FIELDS, Settings
-from pipetui.settings.profiles import Profile, bundled_profiles, find_profile, load_profile
+from pipetui.settings.flags import Flags, check_overruled
+from pipetui.settings.kinds import is_schedule_file
+from pipetui.settings.model import Settings
 
-Command = TypeVar("Command", bound=Callable[..., Any])
-Flags = Mapping[str, str | None]
-
-
-def _complete(choices: Callable[[], Iterable[str]]) -> Callable[..., list[Any]]:
-    def complete(_context: click.Context, _parameter: click.Parameter, start: str) -> list[Any]:
-        from click.shell_completion import CompletionItem
-
-        names = [CompletionItem(name) for name in choices() if name.startswith(start)]
-        return names or [CompletionItem(start, type="file")]
-
-    return complete
-
-
-profile_argument = click.argument(
-    "profile_name", metavar="[PROFILE]", required=False, shell_complete=_complete(bundled_profiles)
-)
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 
@@ -43,8 +21,7 @@ def _check_export(
         from pipetui.render.timeline.export import check_export_path
 
         check_export_path(path)
-        if not path.parent.is_dir():
-            raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
+        require_folder(path)
     return path
 
 
@@ -56,48 +33,16 @@ export_flag = click.option(
 )
 
 
-def field_flags(fields: Iterable[Field]) -> Callable[[Command], Command]:
-    """One flag a field. The command receives the typed text, or None, under the field's name."""
-
-    def decorate(command: Command) -> Command:
-        for field in reversed(list(fields)):
-            is_schedule = isinstance(field.kind, ScheduleName)
-            names = f" Names: {', '.join(SCHEDULE_TYPES)}." if is_schedule else ""
-            command = click.option(
-                field.flag,
-                field.name,
-                metavar=field.kind.metavar,
-                help=f"{field.help}{names}  [default: {field.blank or to_text(field.default)}]",
-                shell_complete=_complete(SCHEDULE_TYPES.keys) if is_schedule else None,
-            )(command)
-        return command
-
-    return decorate
+spans_flag = click.option(
+    "--spans", is_flag=True, help="With --json, add every action's start and end."
+)
 
 
-settings_flags = field_flags(FIELDS.values())
-
-
-def given(flags: Flags, names: Iterable[str] = FIELDS) -> dict[str, str]:
-    return {name: value for name in names if (value := flags.get(name)) is not None}
-
-
-def open_profile(name: str | None, flags: Flags) -> Profile:
-    """The named profile, or the default one, with the settings' flags on top."""
-    profile = load_profile(find_profile(name)) if name else Profile()
-    return replace(profile, settings=profile.settings.updated(given(flags)))
+def check_spans(spans: bool, as_json: bool) -> None:
+    if spans and not as_json:
+        raise click.UsageError("--spans goes with --json.")
 
 
 def refuse_conflicts(settings: Settings, schedule: Schedule, flags: Flags) -> None:
-    """A schedule file overrules a profile's P, M and v, but a flag must not be ignored."""
-    if not is_schedule_file(settings.schedule):
-        return
-    for name in ("processes", "microbatches", "virtual_stages"):
-        asked, found = getattr(settings, name), getattr(schedule, name)
-        if asked != found and flags.get(name) is None and asked != FIELDS[name].default:
-            warn([f"{name} is {found}, from {settings.schedule}, and not the profile's {asked}."])
-        elif asked != found and flags.get(name) is not None:
-            raise InputError(
-                f"{FIELDS[name].flag} is {flags[name]}, but {settings.schedule} has "
-                f"{found}. Leave the flag out: it comes from the file."
-            )
+    if is_schedule_file(settings.schedule):
+        warn(check_overruled(settings, schedule, flags, settings.schedule))

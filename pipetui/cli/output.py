@@ -55,7 +55,7 @@ def print_timeline(timeline: "Timeline", figures: list[tuple[str, str]] | None =
     out = console()
     if not out.is_terminal:
         # With no colour, an action needs three cells to be told from its neighbours.
-        shortest = min((lane.spans[0].duration for lane in timeline.lanes if lane.spans), default=0)
+        shortest = min((lane.span(0).duration for lane in timeline.lanes if lane), default=0)
         needed = int(3 * timeline.extent / shortest) + _GUTTERS if shortest else 0
         out.width = max(out.width, needed) if needed <= _WIDEST_PIPED else out.width
     out.print(PrintedTimeline(timeline))

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING
 import click
 
 from pipetui.cli import options, output
-from pipetui.cli.main import EXIT_FAILED, EXIT_INTERRUPTED
-from pipetui.crash import keep_log
 from pipetui.errors import InputError
+from pipetui.exits import EXIT_FAILED, EXIT_INTERRUPTED, report_error
+from pipetui.files import require_folder
+from pipetui.settings.flags import Flags, field_flags, given, open_profile, profile_argument
 from pipetui.settings.model import FIELDS
-from pipetui.settings.plan_options import MODEL, PLAN_FIELDS, TYPED
+from pipetui.settings.plan_options import MODEL, PLAN_FIELDS, TYPED, TYPED_COSTS
 from pipetui.settings.profiles import Profile, updated_options
 from pipetui.text import listed, number, printable, seconds
 
@@ -23,18 +24,17 @@ if TYPE_CHECKING:
     from pipetui.planner.plan import Plan
     from pipetui.planner.race import RaceState
     from pipetui.planner.request import PlanRequest
-    from pipetui.planner.workload import Workload
+    from pipetui.planner.sources import Sources
     from pipetui.runs.launcher.launcher import Launcher
 
 # --schedule, --virtual-stages and --split are pins here, and not the profile's own settings.
 _SETTINGS = [name for name in FIELDS if name not in PLAN_FIELDS and name != "steps"]
-_TYPED_COSTS = [*(name for name in FIELDS if FIELDS[name].section == "costs"), "layer_costs"]
 _CHART_HEIGHT = 14
 
 
 @click.command("plan", short_help="Find the best schedule and layer split.")
-@options.profile_argument
-@options.field_flags(PLAN_FIELDS.values())
+@profile_argument
+@field_flags(PLAN_FIELDS.values())
 @click.option(
     "--timeline",
     metavar="RUN|PATH",
@@ -48,8 +48,8 @@ _CHART_HEIGHT = 14
 )
 @options.export_flag
 @options.json_flag
-@click.option("--spans", is_flag=True, help="With --json, add every action's start and end.")
-@options.field_flags(FIELDS[name] for name in _SETTINGS)
+@options.spans_flag
+@field_flags(FIELDS[name] for name in _SETTINGS)
 def command(
     profile_name: str | None,
     timeline: str | None,
@@ -73,36 +73,38 @@ def command(
       pipetui plan heavy-head --run --save my-plan.toml
       pipetui plan --timeline 12 --memory 512MiB
     """
-    from pipetui.planner.request import make_request, needs_calibration
+    from pipetui.planner.export import order_path
+    from pipetui.planner.request import make_request
+    from pipetui.planner.sources import Sources
     from pipetui.runs.failures import RunFailedError
     from pipetui.runs.launcher.launcher import Launcher
 
-    if spans and not as_json:
-        raise click.UsageError("--spans goes with --json.")
-    _check_destinations(save, export)
-    profile, measured = _read_inputs(profile_name, timeline, flags)
+    options.check_spans(spans, as_json)
+    if save:
+        order_path(save)
+        require_folder(save)
+    sources = Sources()
+    profile = _read_inputs(profile_name, timeline, flags, sources)
     with Launcher() as launcher:
-        if needs_calibration(profile.plan):
-            from pipetui.planner.measuring import measure_model
-
+        if (workload := sources.known(profile.settings, profile.plan)) is None:
             try:
                 with _status(lambda: "measuring the model"):
-                    measured = measure_model(profile.settings, launcher)
+                    workload = sources.measure(profile.settings, launcher)
             except RunFailedError as error:
                 return _fail(str(error), error.log)
-        request = make_request(profile.settings, profile.plan, measured)
+        request = make_request(profile.settings, profile.plan, workload)
         _refuse_overruled(request, profile, flags)
         output.warn(request.notes)
         plan, was_stopped = _search(request)
-        news = [note for note in plan.notes if note not in request.notes]
-        output.warn([*news, *["Stopped: this is the best so far."] * was_stopped])
+        notes = [note for note in plan.notes if note not in request.notes]
+        output.warn([*notes, *["Stopped: this is the best so far."] * was_stopped])
         if not as_json:
             _print_plan(plan)
         race = None
         try:
             if save or export:
-                _take_away(plan, profile, save, export, to_stderr=as_json)
-            race = _prove(plan, launcher) if run and not was_stopped else None
+                _export(plan, profile, save, export, to_stderr=as_json)
+            race = _race(plan, launcher) if run and not was_stopped else None
         finally:
             # A file that cannot be written, or a run that is refused, must not lose the plan.
             if as_json:
@@ -116,48 +118,39 @@ def command(
 
 
 def _fail(message: str, log: str) -> int:
-    click.echo(f"Error: {printable(message)}{keep_log(log)}", err=True)
+    report_error(message, log)
     return EXIT_FAILED
 
 
-def _check_destinations(save: Path | None, export: Path | None) -> None:
-    if save:
-        from pipetui.planner.export import order_path
-
-        order_path(save)
-    for path in filter(None, (save, export)):
-        if not path.parent.is_dir():
-            raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
-
-
 def _read_inputs(
-    profile_name: str | None, timeline: str | None, flags: options.Flags
-) -> tuple[Profile, "Workload | None"]:
+    profile_name: str | None, timeline: str | None, flags: Flags, sources: "Sources"
+) -> Profile:
     """A flag that gives costs replaces the profile's choice of where they come from."""
-    profile, measured = options.open_profile(profile_name, {}), None
-    pins, typed = options.given(flags, PLAN_FIELDS), options.given(flags, _TYPED_COSTS)
-    plan = updated_options(profile.plan, pins)
-    wants_model = "costs_from" in pins and plan.costs_from == MODEL
-    sources = ["--costs-from model"] * wants_model + ["--timeline"] * (timeline is not None)
-    sources += ["--" + name.replace("_", "-") for name in typed][:1]
-    if len(sources) > 1:
-        raise InputError(f"{listed(sources, 'and')} each give the costs: leave all but one out.")
-    if sources:
-        layer_costs = plan.layer_costs if typed else None
-        plan = replace(plan, costs_from=MODEL if wants_model else TYPED, layer_costs=layer_costs)
-    settings = profile.settings
+    from pipetui.planner.sources import TIMELINE, find_timeline, with_source
+
+    profile = open_profile(profile_name, {})
+    pins, typed = given(flags, PLAN_FIELDS), given(flags, TYPED_COSTS)
+    settings, plan = profile.settings, updated_options(profile.plan, pins)
+    chosen = (
+        {"--costs-from model": MODEL} if "costs_from" in pins and plan.costs_from == MODEL else {}
+    )
     if timeline is not None:
-        from pipetui.planner.sources import timeline_costs
+        chosen["--timeline"] = TIMELINE
+    if typed:
+        chosen["--" + next(iter(typed)).replace("_", "-")] = TYPED
+    if len(chosen) > 1:
+        raise InputError(f"{listed(chosen, 'and')} each give the costs: leave all but one out.")
+    for source in chosen.values():
+        plan = with_source(plan, source)
+    if timeline is not None:
+        settings = sources.use_timeline(*find_timeline(timeline, settings))
+    return replace(profile, settings=settings.updated(given(flags, _SETTINGS)), plan=plan)
 
-        settings, measured = timeline_costs(timeline, settings)
-    settings = settings.updated(options.given(flags, _SETTINGS))
-    return replace(profile, settings=settings, plan=plan), measured
 
-
-def _refuse_overruled(request: "PlanRequest", profile: Profile, flags: options.Flags) -> None:
+def _refuse_overruled(request: "PlanRequest", profile: Profile, flags: Flags) -> None:
     if request.file:
         pinned = replace(profile.settings, schedule=str(profile.plan.schedule))
-        options.refuse_conflicts(pinned, request.file, options.given(flags, _SETTINGS))
+        options.refuse_conflicts(pinned, request.file, given(flags, _SETTINGS))
 
 
 @contextmanager
@@ -186,7 +179,7 @@ def _search(request: "PlanRequest") -> tuple["Plan", bool]:
 
     gc.set_threshold(500_000)  # millions of tuples and no cycles
     search, was_stopped = Search(request), False
-    show = seconds if request.workload.costs.in_seconds else number
+    show = seconds if request.workload.in_seconds else number
 
     def words() -> str:
         if search.makespan == float("inf"):
@@ -206,24 +199,26 @@ def _search(request: "PlanRequest") -> tuple["Plan", bool]:
 
 def _print_plan(plan: "Plan") -> None:
     from pipetui.render.charts import draw_chart
-    from pipetui.render.reports import plan as plan_results
+    from pipetui.render.reports import plan as reports
     from pipetui.render.reports.figures import palette_for
 
     out = output.console()
     palette = palette_for(out)
-    out.print(plan_results.ranking_table(plan, palette))
+    table = reports.ranking_table(plan).rich(palette)
+    table.columns[-1].no_wrap = False
+    out.print(table)
     if len(plan.candidates) > 1:
         out.print("\nPredicted step time against peak memory", style="bold")
-        chart = plan_results.tradeoff_chart(plan)
+        chart = reports.tradeoff_chart(plan)
         out.print(draw_chart(chart, min(out.width, 100), _CHART_HEIGHT, palette))
     out.print()
-    output.print_timeline(plan.timeline, plan_results.plan_figures(plan))
+    output.print_timeline(plan.timeline, reports.plan_figures(plan))
     out.print()
-    for line in plan_results.summary(plan, None, palette):
+    for line in reports.summary(plan, None, palette):
         out.print(line, soft_wrap=not out.is_terminal)
 
 
-def _take_away(
+def _export(
     plan: "Plan", profile: Profile, save: Path | None, export: Path | None, *, to_stderr: bool
 ) -> None:
     from pipetui.planner.export import save_plan, usage
@@ -236,7 +231,7 @@ def _take_away(
         click.echo(printable(f"Saved {save}, with its schedule in {csv}."), err=True)
 
 
-def _prove(plan: "Plan", launcher: "Launcher") -> "RaceState":
+def _race(plan: "Plan", launcher: "Launcher") -> "RaceState":
     from pipetui.planner.race import Race
     from pipetui.render.reports.plan import race_progress
 

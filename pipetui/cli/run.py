@@ -6,18 +6,17 @@ from typing import TYPE_CHECKING
 import click
 
 from pipetui.cli import options, output
-from pipetui.cli.main import EXIT_FAILED
-from pipetui.crash import keep_log
-from pipetui.text import printable
+from pipetui.exits import EXIT_FAILED, report_error
+from pipetui.settings.flags import open_profile, profile_argument, settings_flags
 
 if TYPE_CHECKING:
-    from pipetui.runs.run import Run
+    from pipetui.history.writer import KeptRun
     from pipetui.runs.state import RunState
 
 
 @click.command("run", short_help="Train on real ranks, and print the timeline and figures.")
-@options.profile_argument
-@options.settings_flags
+@profile_argument
+@settings_flags
 @click.option("--verify", is_flag=True, help="Check the loss and gradients against one process.")
 @options.json_flag
 @options.export_flag
@@ -32,14 +31,14 @@ def command(
       pipetui run zero-bubble --verify --json
       pipetui run --processes 8 --emulate 40 --steps 3
     """
-    from pipetui.runs.run import Run
+    from pipetui.history.writer import KeptRun
     from pipetui.settings.jobs import make_job
 
-    settings = options.open_profile(profile_name, flags).settings
+    settings = open_profile(profile_name, flags).settings
     job = make_job(settings)
     options.refuse_conflicts(settings, job.schedule, flags)
     output.warn(job.warnings)
-    state = _execute(Run(job, verify=verify))
+    state = _execute(KeptRun(job, verify=verify))
     if as_json:
         output.print_json(state.report())
     elif state.typical_timeline:
@@ -49,17 +48,16 @@ def command(
         for detail in run_details(state):
             click.echo(detail)
     if state.failure:
-        click.echo(f"Error: {printable(state.failure)}{keep_log(state.log)}", err=True)
+        report_error(state.failure, state.log)
         return EXIT_FAILED
     if state.typical_timeline:
         output.export(state.typical_timeline, export)
     return 0
 
 
-def _execute(run: "Run") -> "RunState":
+def _execute(run: "KeptRun") -> "RunState":
     from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
-    from pipetui.history.writer import execute_and_keep
     from pipetui.render.reports.run import progress_words
     from pipetui.runs.launcher.launcher import Launcher
 
@@ -74,10 +72,8 @@ def _execute(run: "Run") -> "RunState":
     )
     with Launcher() as launcher, bar:
         task = bar.add_task("starting", total=settings.warmup + settings.steps)
-        kept = execute_and_keep(
-            run,
-            launcher,
-            lambda _: bar.update(task, advance=1, description=progress_words(run.state)),
+        run.execute(
+            launcher, lambda: bar.update(task, advance=1, description=progress_words(run.state))
         )
-    output.warn([kept.warning] if kept.warning else [])
-    return kept.state
+    output.warn(filter(None, [run.writer.warning]))
+    return run.state

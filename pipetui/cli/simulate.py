@@ -6,13 +6,14 @@ from pathlib import Path
 import click
 
 from pipetui.cli import options, output
+from pipetui.settings.flags import open_profile, profile_argument, settings_flags
 
 
 @click.command("simulate", short_help="Print the predicted timeline of a schedule.")
-@options.profile_argument
-@options.settings_flags
+@profile_argument
+@settings_flags
 @options.json_flag
-@click.option("--spans", is_flag=True, help="With --json, add every action's start and end.")
+@options.spans_flag
 @options.export_flag
 def command(
     profile_name: str | None, as_json: bool, spans: bool, export: Path | None, **flags: str | None
@@ -29,16 +30,15 @@ def command(
     from pipetui.simulator.engine import simulate
     from pipetui.timeline.metrics import report
 
-    if spans and not as_json:
-        raise click.UsageError("--spans goes with --json.")
+    options.check_spans(spans, as_json)
     gc.disable()  # a million spans and no cycles: collecting would double the time
-    settings = options.open_profile(profile_name, flags).settings
+    settings = open_profile(profile_name, flags).settings
     schedule, notes = schedule_of(settings)
     options.refuse_conflicts(settings, schedule, flags)
     if settings.split:
         notes.append("split does not change a prediction: give each stage's costs as a list.")
     output.warn(notes)
-    timeline = simulate(schedule, settings.costs)
+    timeline = simulate(schedule, settings.workload)
     output.export(timeline, export)
     if as_json:
         output.print_json(report(timeline, spans=spans))

@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING
 import click
 
 from pipetui.cli import output
-from pipetui.cli.main import EXIT_FAILED, EXIT_INTERRUPTED
-from pipetui.cli.options import (
+from pipetui.cli.options import json_flag
+from pipetui.errors import InputError
+from pipetui.exits import EXIT_FAILED, EXIT_INTERRUPTED, report_error
+from pipetui.settings.fields import fields_of
+from pipetui.settings.flags import (
     Flags,
     field_flags,
     given,
-    json_flag,
     open_profile,
     profile_argument,
     settings_flags,
 )
-from pipetui.errors import InputError
-from pipetui.settings.fields import fields_of
 from pipetui.settings.model import FIELDS
 from pipetui.settings.profiles import updated_options
 from pipetui.settings.sweep_options import MAX_ROUNDS, SweepOptions
@@ -88,14 +88,12 @@ def command(
       pipetui sweep --microbatches 4,8,16 --plot memory
       pipetui sweep --resume 12 --add-rounds 60
     """
-    from pipetui.history.exporting import export_format
-    from pipetui.render.reports.sweep import print_sweep
+    from pipetui.render.reports.sweep import print_sweep, sweep_table
     from pipetui.render.reports.sweep_charts import read_view
-    from pipetui.runs.state import Status
-    from pipetui.sweeps.duration import machine_slowness
-    from pipetui.sweeps.preview import omissions, outline
+    from pipetui.render.table import export_format
+    from pipetui.runs.task import Status
+    from pipetui.sweeps.preview import machine_slowness, omissions, outline
     from pipetui.sweeps.sweep import Sweep
-    from pipetui.sweeps.table import export_sweep
 
     for path in exports:
         export_format(path)
@@ -125,11 +123,11 @@ def command(
         output.print_json(state.report())
     elif state.rounds or state.failures:
         print_sweep(output.console(), state, views)
-    output.warn(filter(None, [sweep.warning, _next_step(sweep)]))
+    output.warn(filter(None, [sweep.writer.warning, _next_step(sweep)]))
     for path in exports if state.rounds else ():
-        export_sweep(state, path)
+        sweep_table(state).export(path)
     if state.status is Status.FAILED:
-        click.echo(f"Error: {printable(state.failure)}", err=True)
+        report_error(state.failure)
     if is_interrupted:
         click.echo("Interrupted.", err=True)
         return EXIT_INTERRUPTED
@@ -213,7 +211,7 @@ def _next_step(sweep: "Sweep") -> str:
     from pipetui.runs.speedup import Verdict
 
     state = sweep.state
-    if state.entry_id is None or sweep.warning:
+    if state.entry_id is None or sweep.writer.warning:
         return ""
     again = f"pipetui sweep --resume {state.entry_id}"
     if not state.is_complete:

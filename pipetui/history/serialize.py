@@ -92,7 +92,7 @@ def pack_timeline(timeline: Timeline) -> bytes:
 def unpack_timeline(content: bytes) -> Timeline:
     document = json.loads(zlib.decompress(content))
     lanes = tuple(
-        Lane([Span(*span) for span in spans], [Interval(*interval) for interval in intervals])
+        Lane.of([Span(*span) for span in spans], [Interval(*interval) for interval in intervals])
         for spans, intervals in document["lanes"]
     )
     facts = {name: document[name] for name in _TIMELINE_FACTS}

@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pipetui.errors import InputError
-from pipetui.history import filters
-from pipetui.history import serialize as packing
+from pipetui.history import filters, serialize
 from pipetui.history.database import connect, damaged, explained, history_path, transaction
 from pipetui.history.entries import KILLED, RUN, HistoryEntry
 from pipetui.history.environment import describe_environment, is_alive, is_elsewhere, this_process
 from pipetui.runs.launcher.ranks import Verification
-from pipetui.runs.state import RunState, Status
+from pipetui.runs.state import RunState
+from pipetui.runs.task import Status
+from pipetui.settings.jobs import Job
 from pipetui.settings.model import Settings
 from pipetui.text import printable
 from pipetui.timeline.model import Timeline
@@ -97,12 +98,12 @@ class History:
 
     def steps(self, entry_id: int) -> list[StoredStep]:
         rows = self._execute(
-            f"SELECT round, configuration, launch, {packing.FIGURE_COLUMNS} FROM steps "
+            f"SELECT round, configuration, launch, {serialize.FIGURE_COLUMNS} FROM steps "
             "WHERE entry = ? ORDER BY round, configuration",
             [entry_id],
         )
         with self.unpacking():
-            return [StoredStep(r[0], r[1], r[2], packing.unpack_figures(r[3:])) for r in rows]
+            return [StoredStep(r[0], r[1], r[2], serialize.unpack_figures(r[3:])) for r in rows]
 
     def throughputs(self, entry_id: int, every: int = 1) -> list[tuple[int, float]]:
         """Tokens/s by step, counted from 1 after the warm-up."""
@@ -119,7 +120,11 @@ class History:
             [entry_id, configuration],
         )
         with self.unpacking():
-            return tuple(packing.unpack_timeline(content) for (content,) in rows)
+            return tuple(serialize.unpack_timeline(content) for (content,) in rows)
+
+    def job(self, entry_id: int) -> Job:
+        with self.unpacking():
+            return serialize.unpack_job(self.details(entry_id).content["job"])
 
     def run_state(self, entry_id: int) -> RunState:
         """A stored run as it stood at its end. One that was killed counts as failed."""
@@ -129,13 +134,13 @@ class History:
         is_killed, verification = entry.status == KILLED, content.get("verification")
         with self.unpacking():
             return RunState(
-                packing.unpack_job(content["job"]),
-                Status.FAILED if is_killed else Status(entry.status),
+                self.job(entry_id),
                 tuple(step.figures for step in self.steps(entry_id)),
                 self.timelines(entry_id),
                 Verification(*verification) if verification else None,
-                "pipetui was killed during this run." if is_killed else entry.failure,
-                content.get("log", ""),
+                status=Status.FAILED if is_killed else Status(entry.status),
+                failure="pipetui was killed during this run." if is_killed else entry.failure,
+                log=content.get("log", ""),
             )
 
     def begin(
@@ -173,12 +178,12 @@ class History:
         bubble: float | None = None,
     ) -> None:
         """One step of each of some configurations, all or nothing, and the medians so far."""
-        packed = {index: packing.pack_timeline(step.timeline) for index, step in steps.items()}
+        packed = {index: serialize.pack_timeline(step.timeline) for index, step in steps.items()}
         with transaction(self._connection):
             query = "SELECT coalesce(max(round) + 1, 0) FROM steps WHERE entry = ?"
             (number,) = self._execute(query, [entry_id]).fetchone()
             for index, (figures, timeline) in steps.items():
-                row = [entry_id, number, index, launch, *packing.pack_figures(figures)]
+                row = [entry_id, number, index, launch, *serialize.pack_figures(figures)]
                 self._execute(f"INSERT INTO steps VALUES ({', '.join('?' * len(row))})", row)
                 self._execute(
                     "INSERT INTO timelines VALUES (?, ?, ?, ?)",
@@ -238,7 +243,7 @@ class History:
         entries = []
         with self.unpacking():
             for *columns, settings in rows:
-                columns.append(packing.unpack_settings(json.loads(settings)))
+                columns.append(serialize.unpack_settings(json.loads(settings)))
                 entries.append(HistoryEntry(*columns))
         return entries
 

@@ -1,8 +1,9 @@
 """Keeping work in the history as it happens, without ever failing it."""
 
+from abc import abstractmethod
 from bisect import insort
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 from pipetui.errors import InputError
@@ -12,7 +13,9 @@ from pipetui.history.serialize import pack_job
 from pipetui.history.store import History, open_history
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.runs.run import Run
-from pipetui.runs.state import RunState, Status
+from pipetui.runs.state import RunState
+from pipetui.runs.task import State, Task, TaskState
+from pipetui.settings.jobs import Job
 from pipetui.traces.assembly import Step
 
 PLOTTED_STEPS = 500
@@ -22,15 +25,14 @@ _KEPT_LOG = 20_000
 class EntryWriter:
     """Writes one entry. After the first fault it has a `warning`, and writes no more."""
 
-    def __init__(self, stack: ExitStack) -> None:
+    def __init__(self) -> None:
         self.entry_id: int | None = None
         self.warning = ""
-        self._stack = stack
         self._history: History | None = None
 
-    def begin(self, start: Callable[[History], int]) -> None:
+    def begin(self, stack: ExitStack, start: Callable[[History], int]) -> None:
         try:
-            self._history = self._stack.enter_context(open_history(write=True))
+            self._history = stack.enter_context(open_history(write=True))
             with explained(self._history.path):
                 self.entry_id = start(self._history)
         except InputError as error:
@@ -44,66 +46,67 @@ class EntryWriter:
             except InputError as error:
                 self.warning = f"Only partly kept in the history. {error}"
 
-    def end(self, status: Status, failure: str = "") -> None:
+    def end(self, state: TaskState) -> None:
         """Tried even after a fault, so that the entry does not read as running."""
         earlier, self.warning = self.warning, ""
-        self.write(lambda history, entry_id: history.end(entry_id, status, failure))
+        self.write(lambda history, entry_id: history.end(entry_id, state.status, state.failure))
         self.warning = earlier or self.warning
 
 
-@contextmanager
-def keeping(start: Callable[[History], int]) -> Iterator[EntryWriter]:
-    """An exception in the block, such as Ctrl-C, ends the entry as stopped."""
-    with ExitStack() as stack:
-        writer = EntryWriter(stack)
-        writer.begin(start)
-        try:
-            yield writer
-        except BaseException:
-            writer.end(Status.STOPPED)
-            raise
+class KeptTask(Task[State]):
+    """A task that has an entry in the history from its start to its end."""
+
+    def __init__(self, state: State) -> None:
+        super().__init__(state)
+        self.writer = EntryWriter()
+
+    def execute(self, launcher: Launcher, on_progress: Callable[[], object] | None = None) -> State:
+        with ExitStack() as stack:
+            self.writer.begin(stack, self._begin_entry)
+            try:
+                return super().execute(launcher, on_progress)
+            finally:
+                self._keep_facts()
+                self.writer.end(self.state)
+
+    def _keep_facts(self) -> None:
+        self.writer.write(lambda history, entry_id: history.amend(entry_id, self._facts()))
+
+    @abstractmethod
+    def _begin_entry(self, history: History) -> int: ...
+
+    @abstractmethod
+    def _facts(self) -> dict[str, object]:
+        """What the entry keeps apart from its steps."""
 
 
-class KeptRun(NamedTuple):
-    """`warning` is empty when all of the run is in the history."""
+class KeptRun(Run, KeptTask[RunState]):
+    """A run whose every step is stored as soon as it ends."""
 
-    state: RunState
-    entry_id: int | None
-    warning: str
+    def __init__(self, job: Job, *, verify: bool = False) -> None:
+        super().__init__(job, verify=verify)
+        self._rates: list[float] = []
+        self._bubbles: list[float] = []
 
-
-def execute_and_keep(
-    run: Run, launcher: Launcher, on_step: Callable[[Step], None] = lambda step: None
-) -> KeptRun:
-    """`run.execute`, with each step stored as soon as it ends."""
-    job = run.state.job
-    rates: list[float] = []
-    bubbles: list[float] = []
-
-    def start(history: History) -> int:
+    def _begin_entry(self, history: History) -> int:
+        job = self.state.job
         content = {"job": pack_job(job)}
-        return history.begin(RUN, label_of(job), run.state.source, job.settings, content)
+        return history.begin(RUN, label_of(job), job.settings.source, job.settings, content)
 
-    def keep(step: Step) -> None:
+    def _facts(self) -> dict[str, object]:
+        return {"verification": self.state.verification, "log": self.state.log[-_KEPT_LOG:]}
+
+    def _add_step(self, step: Step) -> None:
+        super()._add_step(step)
         if not step.figures.warmup:
-            insort(rates, step.figures.tokens_per_second or 0.0)
-            insort(bubbles, step.figures.bubble)
-        writer.write(
+            insort(self._rates, step.figures.tokens_per_second or 0.0)
+            insort(self._bubbles, step.figures.bubble)
+        rate, bubble = _middle(self._rates), _middle(self._bubbles)
+        self.writer.write(
             lambda history, entry_id: history.add_round(
-                entry_id,
-                {0: step},
-                tokens_per_second=_middle(rates),
-                bubble=_middle(bubbles),
+                entry_id, {0: step}, tokens_per_second=rate, bubble=bubble
             )
         )
-        on_step(step)
-
-    with keeping(start) as writer:
-        state = run.execute(launcher, keep)
-        ending = {"verification": state.verification, "log": state.log[-_KEPT_LOG:]}
-        writer.write(lambda history, entry_id: history.amend(entry_id, ending))
-        writer.end(state.status, state.failure)
-    return KeptRun(state, writer.entry_id, writer.warning)
 
 
 def _middle(ordered: list[float]) -> float | None:

@@ -1,14 +1,17 @@
-"""How much work a search may do, and how long its size alone makes it take."""
+"""How much work a search may do, and for how long."""
 
+import math
+import signal
+import threading
+import time
 from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from typing import NoReturn
 
 # Budgets count tasks handled, not seconds, so that a loaded machine gets the same answer.
 HEURISTIC_WORK = 700_000
 SPLIT_WORK = 100_000
 WORK_A_TURN = 2_000
-# Roughly what an action costs outside the clock's reach: a last move, then building the answer.
-_SECONDS_AN_ACTION = 1.5e-5
-_UNNOTICED_SECONDS = 2.0
 
 
 def spend(steps: Iterator[int], budget: int) -> Generator[None, None, int]:
@@ -24,11 +27,30 @@ def spend(steps: Iterator[int], budget: int) -> Generator[None, None, int]:
     return spent
 
 
-def seconds_to_search(time_limit: float, actions: int) -> float:
-    """The limit, less what it takes to finish with an order of this size."""
-    return time_limit - actions * _SECONDS_AN_ACTION
+class OutOfTime(BaseException):
+    """Like Ctrl-C, this may arrive anywhere, and nothing on the way may swallow it."""
 
 
-def overruns(time_limit: float, actions: int) -> bool:
-    """Whether even the first answer is likely to come noticeably after the limit."""
-    return seconds_to_search(max(time_limit, _UNNOTICED_SECONDS), actions) < 0
+def _expire(_number: int, _frame: object) -> NoReturn:
+    raise OutOfTime
+
+
+@contextmanager
+def ending_at(deadline: float) -> Iterator[None]:
+    """Raises OutOfTime in the block at that time. One pass over a large order takes seconds.
+
+    Only the main thread gets signals. On any other, a block that has begun runs to its end.
+    """
+    if (left := deadline - time.monotonic()) <= 0:
+        raise OutOfTime
+    if left == math.inf or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    handler = signal.signal(signal.SIGALRM, _expire)
+    timer = signal.getitimer(signal.ITIMER_REAL)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, left)
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, *timer)
+        signal.signal(signal.SIGALRM, handler)

@@ -1,43 +1,39 @@
-"""Taking a plan away: as a profile, or as a CSV with the lines that load it."""
+"""Saving a plan as a profile, with its schedule in a CSV beside it."""
 
-import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from pipetui.costs.workload import Split, Workload
 from pipetui.errors import InputError
 from pipetui.files import write_text
-from pipetui.planner.orders.problem import LOOPED, STRAIGHT, V_SHAPED, shape_of
 from pipetui.planner.plan import Plan
-from pipetui.planner.workload import COST_NAMES, Split
+from pipetui.planner.targets.torch import torch_lines
+from pipetui.planner.targets.torchtitan import torchtitan_lines
 from pipetui.schedules.csv_format import write_csv
-from pipetui.settings.costs import Costs
-from pipetui.settings.kinds import is_schedule_file, to_text
+from pipetui.settings.kinds import is_schedule_file
 from pipetui.settings.model import Settings
 from pipetui.settings.plan_options import MODEL, TYPED
 from pipetui.settings.profiles import Profile
 from pipetui.settings.saving import save_profile
 
-# With a CSV, torchtitan still places its stages as the schedule that it is told of would.
-_TITAN_SCHEDULES = {STRAIGHT: "1F1B", LOOPED: "Interleaved1F1B", V_SHAPED: "ZBVZeroBubble"}
 
-
-def settings_for(plan: Plan, costs: Costs | None = None) -> Settings:
+def settings_for(plan: Plan, workload: Workload | None = None) -> Settings:
     """The request's settings with the plan's shape, split and costs. Measured costs become ms."""
-    costs = costs or plan.costs
+    workload = workload or plan.workload
 
     def typed(cost: Any) -> Any:
         if isinstance(cost, tuple):
             return tuple(map(typed, cost))
-        return round(cost * 1e3, 3) if cost and costs.in_seconds else cost
+        return round(cost * 1e3, 3) if cost and workload.in_seconds else cost
 
     emulate = plan.request.settings.emulate
     return replace(
         plan.request.settings,
-        emulate=1.0 if emulate and costs.in_seconds else emulate,
-        virtual_stages=plan.virtual_stages,
+        emulate=1.0 if emulate and workload.in_seconds else emulate,
+        virtual_stages=plan.schedule.virtual_stages,
         split=_model_split(plan),
-        **{name: typed(getattr(costs, name)) for name in (*COST_NAMES, "latency", "overhead")},
+        **{name: typed(cost) for name, cost in workload.costs.items()},
     )
 
 
@@ -46,7 +42,7 @@ def _model_split(plan: Plan) -> Split | None:
     settings, split = plan.request.settings, plan.split
     if not split and plan.request.workload.stages:
         split = settings.split  # each stage's costs are of the stages as they were cut
-    fits = split and (len(split), sum(split)) == (len(plan.placement), settings.units)
+    fits = split and (len(split), sum(split)) == (plan.schedule.stages, settings.units)
     return split if fits else None
 
 
@@ -81,35 +77,6 @@ def save_plan(plan: Plan, source: Profile, path: Path) -> Path:
 
 
 def usage(plan: Plan, csv: Path) -> str:
-    """The lines that run the CSV in torch and in torchtitan."""
-    processes, stages = plan.request.processes, len(plan.placement)
-    microbatches = plan.request.microbatches
-    held = [[s for s in range(stages) if plan.placement[s] == rank] for rank in range(processes)]
-    shape = shape_of(plan.placement)
-    indexes = {
-        STRAIGHT: "[rank]",
-        LOOPED: f"range(rank, {stages}, {processes})",
-        V_SHAPED: f"[rank, {stages - 1} - rank]",
-    }.get(shape, f"{held}[rank]")
-    cut = [f"# The stages hold {to_text(plan.split)} of its units."] if plan.split else []
-    lines = [
-        f"# In torch, on {processes} ranks. parts[i] is stage i of your model.",
-        *cut,
-        "from torch.distributed.pipelining import PipelineStage",
-        "from torch.distributed.pipelining.schedules import _PipelineScheduleRuntime",
-        f"stages = [PipelineStage(parts[i], i, {stages}, device) for i in {indexes}]",
-        f"schedule = _PipelineScheduleRuntime(stages, {microbatches}, loss_fn=loss_fn)",
-        f"schedule._load_csv({str(csv)!r})",
-    ]
-    if shape in _TITAN_SCHEDULES:
-        flag = "#   --parallelism.pipeline_parallel"
-        lines += [
-            "",
-            f"# In torchtitan, with {microbatches} microbatches a step:",
-            f"{flag}_degree {processes}",
-            f"{flag}_schedule {_TITAN_SCHEDULES[shape]}",
-            f"{flag}_schedule_csv {shlex.quote(str(csv))}",
-        ]
-        if plan.split or plan.virtual_stages > 2:
-            lines.append(f"# List the {stages} stages' modules in module_fqns_per_model_part.")
-    return "\n".join(lines)
+    """The lines that run the CSV in each framework."""
+    parts = torch_lines(plan, csv), torchtitan_lines(plan, csv)
+    return "\n\n".join("\n".join(lines) for lines in parts if lines)

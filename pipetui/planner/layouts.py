@@ -4,14 +4,16 @@ import math
 import random
 from collections.abc import Iterator
 
+from pipetui.costs.workload import Split
+from pipetui.planner.candidates import Candidate
 from pipetui.planner.orders import heuristic
 from pipetui.planner.orders.bounds import lower_bound
-from pipetui.planner.orders.problem import Order
-from pipetui.planner.ranking import Candidate
-from pipetui.planner.request import Placement, PlanRequest
+from pipetui.planner.orders.problem import Order, TimedOrder
+from pipetui.planner.request import PlanRequest
 from pipetui.planner.splits import balanced, bound_over_splits, every_split, unit_work
-from pipetui.planner.workload import Split
 from pipetui.schedules import catalog
+from pipetui.schedules.placement import Placement
+from pipetui.schedules.schedule import Schedule
 
 # Up to this many stages in all its splits, a placement's bound comes from trying every one.
 _MAX_ENUMERATED_STAGES = 2000
@@ -24,18 +26,23 @@ class Layout:
         self.problem, self.split = request.problem(placement, split), split
         self.fits = self.problem.least_capacity <= self.problem.capacity
         self.bound = lower_bound(self.problem) if self.fits else math.inf
-        self.tasks: list[int] = []
-        self.makespan = math.inf
+        self.best: TimedOrder | None = None
         self.is_solved = False
         self.work_done = 0
-        self.seeds: list[Candidate | list[int]] = []
+        self.seeds: list[Candidate | Schedule] = []
         self._ticks = math.inf
         self._orders: Iterator[tuple[Order, int]] | None = None
 
+    @property
+    def makespan(self) -> float:
+        return self.best.makespan if self.best else math.inf
+
     def offer(self, tasks: list[int]) -> None:
         """Keep this order if it is the best so far."""
-        if (makespan := self.problem.makespan_of(tasks)) < self.makespan:
-            self.tasks, self.makespan = tasks, makespan
+        order = self.problem.timed(tasks)
+        # Tasks of no length can hide a peak from the solver.
+        if order.makespan < self.makespan and self.problem.has_room_for(order.schedule):
+            self.best = order
 
     def advance(self) -> int:
         """One more move of the heuristic. Returns the work that it took."""
@@ -55,9 +62,9 @@ class Layout:
         for seed in self.seeds:
             if isinstance(seed, Candidate):
                 shape = problem.processes, problem.microbatches, seed.virtual_stages
-                seed = problem.tasks_of(catalog.build(seed.schedule, *shape))
+                seed = catalog.build(seed.schedule, *shape)
             if problem.has_room_for(seed):
-                yield seed
+                yield problem.tasks_of(seed)
 
 
 def lay_out(

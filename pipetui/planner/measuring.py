@@ -1,19 +1,18 @@
 """Measuring the built-in model's units, by training a short one that is cut to show each kind."""
 
-import threading
 from dataclasses import replace
 from statistics import median
 
+from pipetui.costs.workload import Unit, Workload
 from pipetui.planner.orders.greedy import BY_TURNS, Policy, build_order
 from pipetui.planner.orders.problem import Problem
-from pipetui.planner.workload import Unit, Workload, bytes_by_stage
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.runs.pairing import Pairing
+from pipetui.runs.task import RankControl
 from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT
-from pipetui.settings.costs import Costs
 from pipetui.settings.jobs import Job, make_job
 from pipetui.settings.model import Settings
-from pipetui.simulator.calibration import costs_of
+from pipetui.simulator.calibration import bytes_by_stage, costs_of
 from pipetui.timeline.model import Timeline
 from pipetui.traces.assembly import Step
 
@@ -41,7 +40,7 @@ def measuring_jobs(settings: Settings) -> dict[int, Job]:
     # The head and the two layers, the heavy stages, are on different ranks.
     placement = tuple(stage % processes for stage in range(len(_SPLIT)))
     sizes, room = (1,) * len(_SPLIT), 2 * len(_SPLIT)
-    problem = Problem(placement, _MICROBATCHES, Costs(backward=1.0), sizes, room)
+    problem = Problem(placement, _MICROBATCHES, Workload(backward=1.0), sizes, room)
     jobs = {}
     for key, split_last in ((_WHOLE, 0), (_HALVES, _MICROBATCHES)):
         order = build_order(problem, Policy(BY_TURNS, 0.0, 0.0, 1.0, 1.0, True, split_last))
@@ -50,11 +49,11 @@ def measuring_jobs(settings: Settings) -> dict[int, Job]:
 
 
 def measure_model(
-    settings: Settings, launcher: Launcher, stop: threading.Event | None = None
+    settings: Settings, launcher: Launcher, control: RankControl | None = None
 ) -> Workload:
     """Raises RunFailedError or StoppedError."""
     rounds: list[dict[int, Step]] = []
-    Pairing(stop).measure(launcher, measuring_jobs(settings), ROUNDS, rounds.append)
+    Pairing(control).measure(launcher, measuring_jobs(settings), ROUNDS, rounds.append)
     whole, halves = ([steps[key].timeline for steps in rounds] for key in (_WHOLE, _HALVES))
     return workload_from(whole, halves, settings.layers)
 
@@ -72,14 +71,16 @@ def workload_from(whole: list[Timeline], halves: list[Timeline], layers: int) ->
         Unit(*row) for row in zip(*map(_separate, columns), strict=True)
     )
     steps = [costs_of(timeline) for timeline in both]
-    hand_offs = Costs(
+    return Workload(
         backward=0.0,
         latency=round(median(costs.latency for costs in steps), 6),
         overhead=round(median(costs.overhead for costs in steps), 6),
         in_seconds=True,
+        units=(embedding, *[attention, mlp] * layers, head),
+        per_stage=per_stage,
+        whole_first=True,
+        source="measured on the built-in model",
     )
-    units = (embedding, *[attention, mlp] * layers, head)
-    return Workload(hand_offs, "measured on the built-in model", units, per_stage, whole_first=True)
 
 
 def _undisturbed(steps: list[Timeline], kind: str) -> list[float]:
@@ -102,14 +103,3 @@ def _separate(stages: list[float]) -> list[float]:
     scale = (two_layers - fixed) / (2 * (attention + mlp) - 4 * fixed or 1.0)
     figures = embedding - fixed, (attention - fixed) * scale, (mlp - fixed) * scale, head - fixed
     return [round(max(0.0, figure), 6) for figure in (*figures, fixed)]
-
-
-def measures_alike(first: Settings, second: Settings) -> bool:
-    """Whether a measurement with one of these settings stands for the other."""
-
-    def what_counts(settings: Settings) -> tuple[object, ...]:
-        model = settings.layers, settings.heads, settings.width, settings.vocab_size
-        batch = settings.sequences_per_microbatch, settings.sequence_length
-        return *model, *batch, settings.device, settings.processes > 1
-
-    return what_counts(first) == what_counts(second)

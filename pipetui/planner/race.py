@@ -1,7 +1,5 @@
 """Running a plan for real: its gradients against one process, its speed against 1F1B's."""
 
-import math
-import threading
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,16 +7,15 @@ from pipetui.errors import SettingError
 from pipetui.planner.export import settings_for
 from pipetui.planner.orders.problem import PLAN_NAME
 from pipetui.planner.plan import BASELINE, Plan
-from pipetui.runs.failures import RunFailedError, StoppedError
 from pipetui.runs.launcher.launcher import Launcher
-from pipetui.runs.launcher.ranks import VERIFY_TOLERANCE, Verification
-from pipetui.runs.pairing import Measurement, Pairing, measure_paired
+from pipetui.runs.launcher.ranks import Verification
+from pipetui.runs.pairing import Measurement, measure_paired
 from pipetui.runs.speedup import Speedup
-from pipetui.runs.state import Status, summarise
+from pipetui.runs.state import finite, summarise
+from pipetui.runs.task import Status, Task, TaskState
 from pipetui.schedules import catalog
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.jobs import Job, make_job
-from pipetui.timeline.model import EMULATED, MEASURED
 
 BASELINE_JOB, PLAN_JOB = 0, 1
 
@@ -34,11 +31,10 @@ def race_jobs(plan: Plan) -> tuple[Job, Job]:
             f"embedding, {2 * settings.layers} half-blocks and the head. Give a cost for each, "
             "or set emulate.",
         )
+    baseline = replace(settings_for(plan, plan.baseline.workload), split=None)
     even = catalog.build(BASELINE, request.processes, request.microbatches)
-    baseline = replace(settings_for(plan, plan.baseline.costs), split=None)
-    return make_job(baseline, _runnable(even)), make_job(
-        settings_for(plan), _runnable(plan.schedule)
-    )
+    planned = settings_for(plan), _runnable(plan.schedule)
+    return make_job(baseline, _runnable(even)), make_job(*planned)
 
 
 def _runnable(schedule: Schedule) -> Schedule:
@@ -50,16 +46,13 @@ def _runnable(schedule: Schedule) -> Schedule:
 
 
 @dataclass(frozen=True, eq=False)
-class RaceState:
+class RaceState(TaskState):
     """The speedup is there only once every pair is in: peeking earlier would bias it."""
 
     plan: Plan
-    status: Status = Status.STARTING
     pairs_done: int = 0
     verification: Verification | None = None
     measurement: Measurement | None = None
-    failure: str = ""
-    log: str = ""
 
     @property
     def pairs(self) -> int:
@@ -67,7 +60,7 @@ class RaceState:
 
     @property
     def source(self) -> str:
-        return EMULATED if self.plan.request.settings.emulate else MEASURED
+        return self.plan.request.settings.source
 
     @property
     def speedup(self) -> Speedup | None:
@@ -79,7 +72,7 @@ class RaceState:
         )
 
     def report(self) -> dict[str, Any]:
-        speedup, error = self.speedup, self.verification and self.verification.gradient_error
+        speedup, check = self.speedup, self.verification
         return {
             "source": self.source,
             "status": self.status.value,
@@ -90,60 +83,30 @@ class RaceState:
             "speedup": speedup and speedup.ratio,
             "speedup_interval": speedup and [speedup.low, speedup.high],
             "verdict": speedup and speedup.verdict.value,
-            "max_gradient_error": error
-            if isinstance(error, float) and math.isfinite(error)
-            else None,
+            "max_gradient_error": finite(check.gradient_error) if check else None,
             "error": self.failure or None,
         }
 
 
-class Race:
-    """One thread calls `execute`. Any other may read `state`, or `stop` it."""
+class Race(Task[RaceState]):
+    NAME = "race"
 
     def __init__(self, plan: Plan) -> None:
+        super().__init__(RaceState(plan))
         self.jobs = race_jobs(plan)
-        self.state = RaceState(plan)
-        self._stop = threading.Event()
+        self.warnings = self.jobs[PLAN_JOB].warnings
 
-    @property
-    def warnings(self) -> tuple[str, ...]:
-        return self.jobs[PLAN_JOB].warnings
-
-    def stop(self) -> None:
-        self._stop.set()
-
-    def execute(self, launcher: Launcher) -> RaceState:
-        """How it ended is in the state, not in an exception."""
-        try:
-            self._verify(launcher)
-            self._update(status=Status.RUNNING)
-            measurement = measure_paired(
-                launcher,
-                self.jobs,
-                self.state.pairs,
-                pairing=Pairing(self._stop),
-                on_progress=lambda done, _: self._update(pairs_done=done),
-            )
-        except RunFailedError as error:
-            self._update(status=Status.FAILED, failure=str(error), log=error.log)
-        except StoppedError:
-            self._update(status=Status.STOPPED)
-        else:
-            self._update(status=Status.FINISHED, measurement=measurement)
-        return self.state
-
-    def _update(self, **changes: Any) -> None:
-        self.state = replace(self.state, **changes)
-
-    def _verify(self, launcher: Launcher) -> None:
-        job = self.jobs[PLAN_JOB]
-        with launcher.launch(job.processes, self._stop, job.settings.device) as ranks:
+    def _work(self, launcher: Launcher) -> None:
+        with self.control.launch(launcher, self.jobs[PLAN_JOB]) as ranks:
             self._update(status=Status.VERIFYING)
-            verification = ranks.verify(ranks.load(job))
-        self._update(verification=verification)
-        if not verification.passed:
-            raise RunFailedError(
-                f"The plan's gradients differ from one process's by "
-                f"{verification.gradient_error:.2g} and its loss by "
-                f"{verification.loss_error:.2g}; the limit is {VERIFY_TOLERANCE:g}."
-            )
+            verification = ranks.verify(ranks.load(self.jobs[PLAN_JOB]))
+        self._update(verification=verification, status=Status.RUNNING)
+        verification.require_pass()
+        measurement = measure_paired(
+            launcher,
+            self.jobs,
+            self.state.pairs,
+            control=self.control,
+            on_progress=lambda done: self._update(pairs_done=done),
+        )
+        self._update(measurement=measurement)

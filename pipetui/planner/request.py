@@ -4,21 +4,19 @@ import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pipetui.costs.workload import Split, Workload
 from pipetui.errors import SettingError
-from pipetui.planner.budget import overruns
-from pipetui.planner.orders.problem import LOOPED, STRAIGHT, V_SHAPED, Problem, place, shape_of
-from pipetui.planner.workload import Split, Workload, from_layer_costs
+from pipetui.planner.orders.problem import Problem
 from pipetui.schedules import catalog
 from pipetui.schedules.csv_format import load_csv
+from pipetui.schedules.placement import LOOPED, STRAIGHT, V_SHAPED, Placement, place, shape_of
 from pipetui.schedules.schedule import MAX_ACTIONS, Schedule
 from pipetui.settings.kinds import is_schedule_file
 from pipetui.settings.model import Settings
-from pipetui.settings.plan_options import MODEL, ByteLimit, PlanOptions
+from pipetui.settings.plan_options import ByteLimit, PlanOptions
 from pipetui.text import MIB, counted, listed, number
 
 VIRTUAL_STAGES = (1, 2, 3, 4)
-MAX_UNITS = 10_000
-Placement = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -59,18 +57,6 @@ class PlanRequest:
     def virtual_stages(self) -> tuple[int, ...]:
         return (stages // self.processes,) if (stages := self.pinned_stages) else VIRTUAL_STAGES
 
-    @property
-    def most_actions(self) -> int:
-        """The size of the largest order that the search may have to build."""
-        built_in = catalog.SCHEDULE_TYPES.get(self.options.schedule or "")
-        if self.file:
-            stages = self.file.stages
-        elif built_in and not built_in.any_virtual_stages:
-            stages = built_in.virtual_stages * self.processes
-        else:
-            stages = max(map(len, self.placements()), default=0)
-        return 3 * stages * self.microbatches
-
     def why_excluded(self, placement: Placement) -> str:
         """Why nothing can lie on this placement, whatever its order; empty if something can."""
         stages, units, pinned = len(placement), len(self.workload.units), self.options.placement
@@ -85,26 +71,26 @@ class PlanRequest:
         return ""
 
     def placements(self) -> list[Placement]:
-        """Where the order search may put stages. torch's V has exactly two stages a rank."""
+        """Where the order search may put stages. torch's V has exactly two stages per rank."""
         every = [place(LOOPED, self.processes, v) for v in self.virtual_stages]
         every.append(place(V_SHAPED, self.processes, 2))
         return [placement for placement in dict.fromkeys(every) if not self.why_excluded(placement)]
 
-    def room(self, stages: int, split: Split | None) -> tuple[tuple[int, ...], int | None]:
+    def room(self, stages: int, cut: Workload) -> tuple[tuple[int, ...], int | None]:
         """What a forward holds on each stage, and what a rank may hold, in the same units."""
         limit = self.options.memory
         if isinstance(limit, ByteLimit):
-            return self.workload.bytes_for(split), limit.bytes
+            return cut.held, limit.bytes
         if limit is None:
             return (1,) * stages, None
         return (1,) * stages, math.floor(limit * stages / self.processes + 1e-9)
 
     def problem(self, placement: Placement, split: Split | None) -> Problem:
-        sizes, capacity = self.room(len(placement), split)
+        cut = self.workload.cut(split)
+        sizes, capacity = self.room(len(placement), cut)
         everything = sum(sizes) * self.microbatches
         capacity = everything if capacity is None else min(capacity, everything)
-        costs = self.workload.costs_for(split)
-        return Problem(placement, self.microbatches, costs, sizes, capacity)
+        return Problem(placement, self.microbatches, cut, sizes, capacity)
 
     def describe_memory(self, amount: float) -> str:
         """In the limit's unit, rounded up so that it can be typed back as a limit that works."""
@@ -149,26 +135,8 @@ def describe_scope(request: PlanRequest) -> str:
     return f"all orders{' and splits' * request.searches_split}{fitting} on {where}"
 
 
-def needs_calibration(options: PlanOptions) -> bool:
-    if options.costs_from == MODEL and options.layer_costs:
-        raise SettingError(
-            "layer_costs",
-            "layer_costs are typed costs: leave them out, or set costs_from to typed.",
-        )
-    return options.costs_from == MODEL
-
-
-def make_request(
-    settings: Settings, options: PlanOptions, measured: Workload | None = None
-) -> PlanRequest:
-    """The settings give P, M, the costs and the model. Their schedule and split pin nothing."""
-    if measured and options.layer_costs:
-        raise SettingError("layer_costs", "The costs are measured, so leave layer_costs out.")
-    workload = measured or Workload(settings.costs)
-    if options.layer_costs:
-        if len(options.layer_costs) > MAX_UNITS:
-            raise SettingError("layer_costs", f"layer_costs may list up to {MAX_UNITS:,} layers.")
-        workload = from_layer_costs(options.layer_costs, settings.costs)
+def make_request(settings: Settings, options: PlanOptions, workload: Workload) -> PlanRequest:
+    """The settings give P, M and the model. Their schedule and split pin nothing."""
     file, notes = None, list[str]()
     if options.schedule and is_schedule_file(options.schedule):
         file, notes = load_csv(Path(options.schedule).expanduser())
@@ -184,20 +152,7 @@ def make_request(
             f"A limit of {options.memory} needs measured memory: take the costs from the model "
             "or from a run's timeline, or give the limit in microbatches.",
         )
-    return replace(request, notes=(*request.notes, *_size_notes(request)))
-
-
-def _size_notes(request: PlanRequest) -> list[str]:
-    actions = request.most_actions
-    if not overruns(request.options.time_limit, actions):
-        return []
-    can_shrink = (
-        not request.pinned_stages and actions > 3 * request.processes * request.microbatches
-    )
-    return [
-        f"With up to {actions:,} actions, the first answer alone may take longer than the time "
-        f"limit. {'Pinning v or lowering' if can_shrink else 'Lowering'} M makes it quicker."
-    ]
+    return request
 
 
 def _check_stages(request: PlanRequest) -> None:
@@ -246,6 +201,6 @@ def _check_placement(request: PlanRequest) -> None:
         needs = {STRAIGHT: "one stage", V_SHAPED: "two stages"}.get(shape, "two or more stages")
         raise SettingError(
             "placement",
-            f"A {describe_shape(shape)} placement has {needs} a rank, which the other pins or the "
-            "number of layers rule out.",
+            f"A {describe_shape(shape)} placement has {needs} per rank, which the other pins or "
+            "the number of layers rule out.",
         )

@@ -3,30 +3,39 @@
 import math
 import time
 from collections.abc import Generator, Iterator
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import closing, nullcontext
 from enum import StrEnum
-from functools import cached_property
 from importlib.util import find_spec
 from typing import NamedTuple
 
+from pipetui.costs.workload import Split
 from pipetui.errors import SettingError
-from pipetui.planner.budget import HEURISTIC_WORK, SPLIT_WORK, WORK_A_TURN, seconds_to_search, spend
+from pipetui.planner.budget import (
+    HEURISTIC_WORK,
+    SPLIT_WORK,
+    WORK_A_TURN,
+    OutOfTime,
+    ending_at,
+    spend,
+)
+from pipetui.planner.candidates import Candidate
 from pipetui.planner.layouts import Layout, lay_out
 from pipetui.planner.orders.merge_backwards import merge_backwards
-from pipetui.planner.orders.problem import Problem
-from pipetui.planner.plan import TOLERANCE, Finder, Plan, SolverUse, baseline_of
-from pipetui.planner.ranker import Ranker
-from pipetui.planner.ranking import Candidate
-from pipetui.planner.request import Placement, PlanRequest, describe_scope
+from pipetui.planner.plan import BASELINE, TOLERANCE, Finder, Plan, SolverUse, baseline_of
+from pipetui.planner.ranking import Ranking
+from pipetui.planner.request import PlanRequest, describe_scope
 from pipetui.planner.splits import SplitSearch
-from pipetui.planner.timing import Timer
-from pipetui.planner.workload import Split
+from pipetui.schedules import catalog
 from pipetui.schedules.schedule import Schedule
 
 _WORK_A_TASK = 2_500
 MAX_SOLVER_TASKS = 4_000
 _SECONDS_BEFORE_SOLVING = 2.0
+# Importing OR-Tools, and stopping its solver, cannot be cut short.
+_LEAST_SOLVER_SECONDS = 1.0
+# Of the time limit: for merging backwards at the end, and as much again for showing the answer.
+_SPARE_SHARE, _SPARE_SECONDS = 0.15, 0.3
+_CUT_SHORT = "The time limit ended the search early. A longer one may find a better plan."
 _NOTES = {
     SolverUse.NOT_INSTALLED: "OR-Tools is not installed, so the heuristic's result stands. "
     "pip install ortools adds the exact search.",
@@ -43,38 +52,37 @@ class Phase(StrEnum):
     DONE = "done"
 
 
-@dataclass(frozen=True)
-class _Searched:
-    problem: Problem
-    tasks: list[int]
-
-    @cached_property
-    def schedule(self) -> Schedule:
-        return self.problem.schedule_of(self.tasks)
-
-
 class _Answer(NamedTuple):
+    """`layout` is the one that a searched order is the best of."""
+
     makespan: float
     found_by: Finder
-    placement: Placement
+    schedule: Schedule
     split: Split | None
-    order: Schedule | _Searched
+    layout: Layout | None = None
 
 
 class Search:
     """Run `steps` to its end, or close it to stop. `plan` gives the best so far at any time."""
 
     def __init__(self, request: PlanRequest, budget: int = HEURISTIC_WORK) -> None:
-        self.request, self._effort = request, budget
+        self.request, self._budget = request, budget
         self.phase = Phase.RANKING
-        self._deadline = math.inf
-        self._baseline = baseline_of(request)
-        self._ranker = Ranker(request)
+        limit = request.options.time_limit
+        spare = min(_SPARE_SECONDS, _SPARE_SHARE * limit)
+        self._deadline = time.monotonic() + limit - 2 * spare
+        # With a limit of 0 there is no clock: the heuristic does its fixed amount of work.
+        self._cutoff = self._deadline + spare if limit else math.inf
+        one_f_one_b = catalog.build(BASELINE, request.processes, request.microbatches)
+        self._baseline = baseline_of(request, one_f_one_b)
+        self._ranking = Ranking(request, one_f_one_b)
         self._layouts: list[Layout] = []
-        # Holds for whatever the layouts, or a pinned schedule's finished searches, do not cover.
+        # Holds for whatever the layouts do not cover.
         self._other_bound = 0.0
         self._best: _Answer | None = None
-        self._solver = SolverUse.NOT_NEEDED
+        lacks_solver = not (request.options.schedule or _has_solver())
+        self._solver = SolverUse.NOT_INSTALLED if lacks_solver else SolverUse.NOT_NEEDED
+        self._is_cut_short = False
 
     @property
     def makespan(self) -> float:
@@ -82,74 +90,98 @@ class Search:
 
     @property
     def lower_bound(self) -> float:
+        if self.request.options.schedule:
+            return min(self.makespan, self._ranking.unproven_bound)
         return min([self.makespan, self._other_bound, *(each.bound for each in self._layouts)])
 
     def steps(self) -> Generator[None, None, None]:
-        """Yields after each small piece of work. Raises InputError if nothing can fit."""
-        request, ranker = self.request, self._ranker
-        seconds = seconds_to_search(request.options.time_limit, request.most_actions)
-        self._deadline = time.monotonic() + seconds
-        if request.options.schedule:
-            yield from self._follow(ranker.rank(), Phase.RANKING)
-            yield from self._follow(ranker.finish_splits(self._deadline), Phase.SPLITTING)
-            self._other_bound = ranker.unproven_bound
-        else:
-            if not _has_solver():
-                self._solver = SolverUse.NOT_INSTALLED
-            self._lay_out([])  # refuses an impossible limit before any long work
-            yield from self._follow(ranker.rank(), Phase.RANKING)
-            self._lay_out(ranker.ranked)
-            # Ranking a large problem, and showing its answer, take from the heuristic's share.
-            work = ranker.work_done + 4 * max(each.problem.task_count for each in self._layouts)
-            yield from self._search_orders(max(self._effort // 6, self._effort - work))
-            if self._solver is not SolverUse.NOT_INSTALLED:
-                halfway = (time.monotonic() + self._deadline) / 2
-                yield from self._follow(ranker.rank_the_rest(halfway), Phase.RANKING)
-                yield from self._use_time()
-            yield from self._tidy()
+        """Yields after each small piece of work. Raises InputError if nothing can fit.
+
+        Once there is an answer, the time limit ends the search even in the middle of a piece.
+        """
+        try:
+            with closing(self._pieces()) as pieces:
+                while True:
+                    with ending_at(self._cutoff) if self._best else nullcontext():
+                        if next(pieces, Phase.DONE) is Phase.DONE:
+                            break
+                    self._follow_ranking()
+                    yield
+        except OutOfTime:
+            if self._solver is SolverUse.NOT_NEEDED and self._open():
+                self._solver = SolverUse.NO_TIME
+        self._follow_ranking()
         self.phase = Phase.DONE
+
+    def _pieces(self) -> Generator[None, None, None]:
+        ranking, self._is_cut_short = self._ranking, True
+        if self.request.options.schedule:
+            yield from ranking.rank()
+            self.phase, self._is_cut_short = Phase.SPLITTING, False
+            yield from ranking.finish_splits(self._deadline)
+            return
+        self._lay_out([])  # refuses an impossible limit before any long work
+        for _ in ranking.rank():
+            yield
+            is_late = time.monotonic() > self._cutoff
+            if is_late and not self._best and any(each.makespan for each in ranking.ranked):
+                self._take_one_at_a_time()
+        if not self._best:
+            self._take_one_at_a_time()
+            yield
+        self._lay_out(ranking.ranked)
+        # Ranking a large problem, and showing its answer, take from the heuristic's share.
+        largest = max(each.problem.task_count for each in self._layouts)
+        work = ranking.work_done + 4 * largest
+        yield from self._search_orders(max(self._budget // 6, self._budget - work), largest)
+        self._is_cut_short = False
+        if self._solver is not SolverUse.NOT_INSTALLED:
+            self.phase = Phase.RANKING
+            yield from ranking.rank_the_rest((time.monotonic() + self._deadline) / 2)
+            yield from self._use_time()
+        yield from self._merge_backwards()
 
     def plan(self) -> Plan | None:
         if (best := self._best) is None:
             return None
-        schedule = best.order if isinstance(best.order, Schedule) else best.order.schedule
+        bound = self.lower_bound
         is_best_here = any(
-            (layout.problem.placement, layout.split) == (best.placement, best.split)
+            (layout.problem.placement, layout.split) == (best.schedule.placement, best.split)
             and not self._can_win(layout.bound)
             for layout in self._layouts
         )
-        notes = [*self.request.notes, *filter(None, [_NOTES.get(self._solver)])]
+        is_cut_short = self._is_cut_short and self.phase is Phase.DONE and self._can_win(bound)
+        notes = [*self.request.notes, _NOTES.get(self._solver), _CUT_SHORT * is_cut_short]
         return Plan(
             self.request,
-            schedule,
-            best.placement,
+            best.schedule,
             best.split,
             best.makespan,
             best.found_by,
-            self.lower_bound,
+            bound,
             describe_scope(self.request),
             is_best_here,
-            tuple(self._ranker.ranked),
+            tuple(self._ranking.ranked),
             self._baseline,
             self._solver,
-            tuple(notes),
+            tuple(filter(None, notes)),
         )
 
     def _can_win(self, makespan: float) -> bool:
         return makespan * (1 + TOLERANCE) < self.makespan
 
-    def _follow(self, steps: Iterator[None], phase: Phase) -> Iterator[None]:
+    def _follow_ranking(self) -> None:
         """The ranking's leader is the answer, unless a searched order is as good."""
-        for _ in steps:
-            self.phase = phase
-            if self._ranker.leader:
-                timer, best = self._ranker.leader
-                is_searched = self._best and self._best.found_by is not Finder.RANKING
-                if not is_searched or self._can_win(best.makespan):
-                    self._best = _Answer(
-                        best.makespan, Finder.RANKING, timer.placement, best.split, timer.schedule
-                    )
-            yield
+        if leader := self._ranking.leader:
+            _, makespan, _, split = leader.best
+            if not (self._best and self._best.layout) or self._can_win(makespan):
+                self._best = _Answer(makespan, Finder.RANKING, leader.schedule, split)
+
+    def _take_one_at_a_time(self) -> None:
+        """While no built-in fits, the answer is the order that needs the least memory."""
+        layout = min(self._layouts, key=lambda layout: layout.problem.stages)
+        order = layout.problem.timed(list(range(layout.problem.task_count)))
+        self._best = _Answer(order.makespan, Finder.HEURISTIC, order.schedule, layout.split)
 
     def _lay_out(self, ranked: list[Candidate]) -> None:
         request = self.request
@@ -173,9 +205,9 @@ class Search:
         )
 
     def _consider(self, layout: Layout, found_by: Finder) -> None:
-        if self._can_win(layout.makespan):
-            placement, order = layout.problem.placement, _Searched(layout.problem, layout.tasks)
-            self._best = _Answer(layout.makespan, found_by, placement, layout.split, order)
+        if layout.best and self._can_win(layout.makespan):
+            schedule = layout.best.schedule
+            self._best = _Answer(layout.makespan, found_by, schedule, layout.split, layout)
 
     def _turn(self) -> int:
         """A little of the heuristic. Each layout gets about twice the work of the next best."""
@@ -188,39 +220,33 @@ class Search:
         self._consider(layout, Finder.HEURISTIC)
         return work
 
-    def _search_orders(self, budget: int) -> Iterator[None]:
+    def _search_orders(self, budget: int, largest: int) -> Iterator[None]:
         self.phase = Phase.HEURISTIC
         # A tiny problem runs out of new things to try long before a whole budget is spent.
         budget = min(budget, _WORK_A_TASK * sum(each.problem.task_count for each in self._open()))
         # A round takes a whole pass and a simulation, so a large order gets only one.
-        rounds = 3 if self.request.searches_split and self.request.most_actions <= budget else 1
+        rounds = 3 if self.request.searches_split and largest <= budget else 1
         for _ in range(rounds):
             yield from spend(iter(self._turn, 0), max(1, budget // rounds))
             yield from self._recut()
 
     def _recut(self) -> Iterator[None]:
         """A searched order may be faster still with another split, which is then searched too."""
-        if not (self.request.searches_split and self._best and (plan := self.plan())):
+        if not (self.request.searches_split and (best := self._best)):
             return
-        timer = Timer(plan.schedule, plan.placement, self.request.microbatches)
-        search = SplitSearch(self.request, timer, plan.split)
+        search = SplitSearch(self.request, best.schedule, best.split)
         yield from spend(search.steps, SPLIT_WORK)
         if self._can_win(search.best.makespan):
-            layout = Layout(self.request, plan.placement, search.best.split)
-            tasks = layout.problem.tasks_of(plan.schedule)
-            layout.seeds.append(tasks)
-            layout.offer(tasks)
+            layout = Layout(self.request, best.schedule.placement, search.best.split)
+            layout.seeds.append(best.schedule)
+            layout.offer(layout.problem.tasks_of(best.schedule))
             self._layouts.append(layout)
             self._consider(layout, Finder.HEURISTIC)
 
-    def _tidy(self) -> Iterator[None]:
-        if (best := self._best) and isinstance(order := best.order, _Searched):
-            for tasks in merge_backwards(order.problem, order.tasks, best.makespan):
-                if tasks is not order.tasks:
-                    order = _Searched(order.problem, tasks)
-                    self._best = best._replace(
-                        makespan=order.problem.makespan_of(tasks), order=order
-                    )
+    def _merge_backwards(self) -> Iterator[None]:
+        if (best := self._best) and best.layout and best.layout.best:
+            for makespan, schedule, _ in merge_backwards(best.layout.problem, best.layout.best):
+                self._best = best._replace(makespan=makespan, schedule=schedule)
                 yield
 
     def _use_time(self) -> Iterator[None]:
@@ -246,7 +272,7 @@ class Search:
     def _solve(self) -> Iterator[None]:
         tried: list[Layout] = []
         while (left := self._deadline - time.monotonic()) > 0:
-            hopeful = [layout for layout in self._open() if layout.tasks and layout not in tried]
+            hopeful = [layout for layout in self._open() if layout.best and layout not in tried]
             if not hopeful:
                 return
             tried.append(layout := hopeful[0])
@@ -256,6 +282,9 @@ class Search:
                     self._solver = SolverUse.TOO_LARGE
                     return
                 continue
+            if self._solver is not SolverUse.USED and left < _LEAST_SOLVER_SECONDS:
+                self._solver = SolverUse.NO_TIME
+                return
             try:
                 from pipetui.planner.orders.solver import solve
             except ImportError:
@@ -264,10 +293,12 @@ class Search:
             self.phase, self._solver = Phase.SOLVER, SolverUse.USED
             # The solver can be a second late in stopping; the heuristic takes what it leaves.
             seconds = left * (0.85 if len(hopeful) == 1 else 0.5)
-            with closing(solve(layout.problem, layout.tasks, layout.bound, seconds)) as progress:
+            assert layout.best is not None
+            with closing(
+                solve(layout.problem, layout.best.tasks, layout.bound, seconds)
+            ) as progress:
                 for tasks, bound, layout.is_solved in progress:
-                    # Tasks of no length can hide a peak from the solver.
-                    if tasks and layout.problem.has_room_for(tasks):
+                    if tasks:
                         layout.offer(tasks)
                         self._consider(layout, Finder.SOLVER)
                     layout.bound = max(layout.bound, bound)

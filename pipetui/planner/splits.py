@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, combinations, pairwise
 from typing import NamedTuple
 
-from pipetui.planner.request import Placement, PlanRequest
-from pipetui.planner.timing import Timer
-from pipetui.planner.workload import Split, Workload
+from pipetui.costs.workload import Split, Workload
+from pipetui.planner.request import PlanRequest
 from pipetui.schedules.actions import BACKWARD, WEIGHT
+from pipetui.schedules.placement import Placement
+from pipetui.schedules.schedule import Schedule
+from pipetui.simulator.engine import makespan
 
 # A unit is moved across at most this many cuts at once.
 _REACH = 8
@@ -102,15 +104,18 @@ class SplitSearch:
     `best` is there from the start. Each of `steps` is a little more work, and says how much.
     """
 
-    def __init__(self, request: PlanRequest, timer: Timer, start: Split | None = None) -> None:
-        self._request, self.timer = request, timer
+    def __init__(
+        self, request: PlanRequest, schedule: Schedule, start: Split | None = None
+    ) -> None:
+        self._request, self.schedule = request, schedule
         self.is_proven = not request.searches_split
         self.steps: Iterator[int] = iter(())
         if self.is_proven:
             self.best = self._outcome(request.options.split, 0.0)
             return
         workload = request.workload
-        self._endings = [kind for kind in (BACKWARD, WEIGHT) if kind in timer.kinds]
+        kinds = {action.kind for action in schedule.graph.actions}
+        self._endings = [kind for kind in (BACKWARD, WEIGHT) if kind in kinds]
         work = unit_work(workload, self._endings)
         self._totals = [0.0, *accumulate(work)]
         # An order that splits its backwards still runs them whole on such a first stage.
@@ -120,26 +125,26 @@ class SplitSearch:
         # What the units before a rank add to its own work: their forwards, and whole backwards.
         is_whole = self._endings == [BACKWARD]
         self._ramps = [0.0, *accumulate(work if is_whole else (u.forward for u in workload.units))]
-        start = start or balanced(work, len(timer.placement))
+        start = start or balanced(work, schedule.stages)
         self.best = self._outcome(start, self._loads(start)[1])
         self._seen = {start}
         self.steps = self._search()
 
     def _outcome(self, split: Split | None, spread: float) -> Outcome:
-        sizes, capacity = self._request.room(len(self.timer.placement), split)
-        excess = 0 if capacity is None else max(0, self.timer.peak(sizes) - capacity)
-        makespan = self.timer.makespan(self._request.workload.costs_for(split))
-        return Outcome(excess, makespan, spread, split)
+        schedule, workload = self.schedule, self._request.workload.cut(split)
+        sizes, capacity = self._request.room(schedule.stages, workload)
+        excess = 0 if capacity is None else max(0, max(schedule.peaks(sizes)) - capacity)
+        return Outcome(excess, makespan(schedule, workload), spread, split)
 
     def _stage_work(self, stage: int, start: int, end: int) -> float:
         totals = self._totals if stage else self._first_totals
-        return self.timer.microbatches * (totals[end] - totals[start])
+        return self.schedule.microbatches * (totals[end] - totals[start])
 
     def _loads(self, split: Split) -> tuple[float, float]:
         """A step time that this split cannot beat, and how uneven its ranks are."""
         loads: dict[int, float] = {}
         start = 0
-        for stage, (rank, count) in enumerate(zip(self.timer.placement, split, strict=True)):
+        for stage, (rank, count) in enumerate(zip(self.schedule.placement, split, strict=True)):
             so_far = loads.get(rank, self._ramps[start])
             loads[rank] = so_far + self._stage_work(stage, start, start + count)
             start += count
@@ -157,7 +162,7 @@ class SplitSearch:
         if math.isclose(outcome.makespan, self.best.makespan, rel_tol=1e-12):
             outcome = outcome._replace(makespan=self.best.makespan)
         self.best = min(self.best, outcome)
-        return self.timer.schedule.size + 50 * len(split)
+        return self.schedule.size + 50 * len(split)
 
     def _search(self) -> Iterator[int]:
         previous = None
@@ -171,13 +176,13 @@ class SplitSearch:
                 if bound * _CLOSE > self._to_beat or self.best.split != current:
                     break
                 yield self._try(split, spread)
-        if len(self.timer.placement) <= _MAX_EXHAUSTIVE_STAGES:
+        if self.schedule.stages <= _MAX_EXHAUSTIVE_STAGES:
             yield from self._branch((), 0, {})
             self.is_proven = True
 
     def _branch(self, head: Split, start: int, loads: dict[int, float]) -> Iterator[int]:
         """Every split that begins with `head`, bar those that load some rank too heavily."""
-        placement, stage, units = self.timer.placement, len(head), len(self._totals) - 1
+        placement, stage, units = self.schedule.placement, len(head), len(self._totals) - 1
         rank, later = placement[stage], len(placement) - stage - 1
         for end in range(start + 1 if later else units, units - later + 1):
             load = loads.get(rank, self._ramps[start]) + self._stage_work(stage, start, end)

@@ -1,80 +1,61 @@
-"""One search from start to end, for an interface to watch: measure if need be, then search."""
+"""A search as a task: measure the model if need be, then search in a process of its own."""
 
-import threading
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from pipetui.errors import InputError
-from pipetui.planner.measuring import measure_model
 from pipetui.planner.plan import Plan
-from pipetui.planner.request import make_request, needs_calibration
+from pipetui.planner.request import make_request
 from pipetui.planner.search import Phase
 from pipetui.planner.search_process import SearchProcess
-from pipetui.planner.workload import Workload
+from pipetui.planner.sources import Sources
 from pipetui.runs.failures import RunFailedError, StoppedError
 from pipetui.runs.launcher.launcher import Launcher
+from pipetui.runs.task import Status, Task, TaskState
 from pipetui.settings.model import Settings
-from pipetui.settings.plan_options import MODEL, PlanOptions
+from pipetui.settings.plan_options import PlanOptions
 
 MEASURING = "measuring the model"
-STOPPED = "stopped"
 
 
 @dataclass(frozen=True, eq=False)
-class SessionState:
-    activity: str
+class SearchState(TaskState):
+    """A stopped search keeps its best `plan` so far. A `refusal` may name the field at fault."""
+
+    activity: str = Status.STARTING
     plan: Plan | None = None
-    problem: InputError | RunFailedError | None = None
+    refusal: InputError | None = None
 
 
-class Session:
-    """One thread calls `execute`. Any other may read `state`, or `stop` it."""
+class SearchTask(Task[SearchState]):
+    NAME = "search"
 
-    def __init__(
-        self, settings: Settings, options: PlanOptions, measured: Workload | None = None
-    ) -> None:
-        """`measured` costs take the place of the ones that the options name."""
-        self.settings, self.options, self.measured = settings, options, measured
-        self.state = SessionState("starting")
+    def __init__(self, settings: Settings, options: PlanOptions, sources: Sources) -> None:
+        super().__init__(SearchState())
+        self._settings, self._options, self._sources = settings, options, sources
         self.process: SearchProcess | None = None
-        self._stop = threading.Event()
-
-    def asks_the_same_as(self, other: "Session") -> bool:
-        """The Run form's own schedule, v and split are no part of the request."""
-        mine, theirs = (
-            (replace(each.settings, schedule="", virtual_stages=None, split=None), each.options)
-            for each in (self, other)
-        )
-        return mine == theirs and (
-            self.options.costs_from == MODEL or self.measured is other.measured
-        )
 
     def stop(self) -> None:
-        self._stop.set()
+        super().stop()
         if process := self.process:
             process.stop()
 
-    def execute(self, launcher: Launcher) -> SessionState:
-        """How it ended is in the state. A stopped search keeps its best so far."""
+    def _work(self, launcher: Launcher) -> None:
         try:
-            if not self.measured and needs_calibration(self.options):
-                self.state = SessionState(MEASURING)
-                self.measured = measure_model(self.settings, launcher, self._stop)
-            self._search()
-        except (InputError, RunFailedError) as error:
-            self.state = replace(self.state, activity="failed", problem=error)
-        except StoppedError:
-            self.state = replace(self.state, activity=STOPPED)
-        return self.state
+            self._search(launcher)
+        except InputError as error:
+            self._update(refusal=error)
+            raise RunFailedError(str(error)) from error
 
-    def _search(self) -> None:
-        self.process = process = SearchProcess(
-            make_request(self.settings, self.options, self.measured)
-        )
-        if self._stop.is_set():
-            process.stop()
-        for phase, plan in process.updates():
+    def _search(self, launcher: Launcher) -> None:
+        if (workload := self._sources.known(self._settings, self._options)) is None:
+            self._update(status=Status.RUNNING, activity=MEASURING)
+            workload = self._sources.measure(self._settings, launcher, self.control)
+        self.process = SearchProcess(make_request(self._settings, self._options, workload))
+        if self.control.stopping.is_set():
+            self.process.stop()
+        for phase, plan in self.process.updates():
             if plan:
                 _ = plan.timeline, plan.peak_microbatches, plan.peak_bytes  # on this thread
-            self.state = SessionState(phase.value, plan or self.state.plan)
+            self._update(status=Status.RUNNING, activity=phase.value, plan=plan or self.state.plan)
         if self.state.activity != Phase.DONE:
             raise StoppedError

@@ -4,15 +4,15 @@ The jobs stay loaded in one group of ranks. A round is one step of each, in shuf
 """
 
 import random
-import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from pipetui import machine
+from pipetui.costs.memory import RANK_BYTES
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.runs.launcher.ranks import Loaded, Ranks
 from pipetui.runs.speedup import Pair, Speedup, estimate
-from pipetui.settings.footprint import RANK_BYTES
+from pipetui.runs.task import RankControl
 from pipetui.settings.jobs import Job
 from pipetui.timeline.model import Timeline
 from pipetui.traces.assembly import Step, StepFigures
@@ -59,24 +59,13 @@ def compare(rounds: Iterable[Round], candidate: int, baseline: int) -> Speedup |
 
 
 class Pairing:
-    """One thread calls `measure`. Any other may call `live`, read `current`, or `stop` it."""
+    """One thread calls `measure`. Any other may read `current`, or use the `control`."""
 
-    def __init__(self, stop: threading.Event | None = None, seed: int | None = None) -> None:
+    def __init__(self, control: RankControl | None = None, seed: int | None = None) -> None:
         # The key of the job being loaded or stepped: after a failure, the one at fault.
         self.current: int | None = None
         self.random = random.Random(seed)
-        self._stop = stop or threading.Event()
-        self._ranks: Ranks | None = None
-
-    @property
-    def pids(self) -> list[int]:
-        return ranks.pids if (ranks := self._ranks) else []
-
-    def stop(self) -> None:
-        self._stop.set()
-
-    def live(self) -> Timeline | None:
-        return ranks.live() if (ranks := self._ranks) else None
+        self.control = control or RankControl()
 
     def measure(
         self,
@@ -94,23 +83,19 @@ class Pairing:
             raise ValueError("emulated jobs are never compared with real ones")
         widest = max(jobs.values(), key=lambda job: job.processes)
         self.current = None
-        try:
-            with launcher.launch(widest.processes, self._stop, widest.settings.device) as ranks:
-                self._ranks = ranks
-                resident = self._shuffled(jobs) if fit_together(jobs.values()) else []
-                held = {key: self._prepare(ranks, key, jobs[key], on_step) for key in resident}
-                for _ in range(rounds):
-                    steps = {}
-                    for key in self._shuffled(jobs):
-                        loaded = held.get(key) or self._prepare(ranks, key, jobs[key], on_step)
-                        self.current = key
-                        steps[key] = ranks.step(loaded)
-                        on_step(key, steps[key])
-                        if key not in held:
-                            ranks.unload(loaded)
-                    on_round(steps)
-        finally:
-            self._ranks = None
+        with self.control.launch(launcher, widest) as ranks:
+            resident = self._shuffled(jobs) if fit_together(jobs.values()) else []
+            held = {key: self._prepare(ranks, key, jobs[key], on_step) for key in resident}
+            for _ in range(rounds):
+                steps = {}
+                for key in self._shuffled(jobs):
+                    loaded = held.get(key) or self._prepare(ranks, key, jobs[key], on_step)
+                    self.current = key
+                    steps[key] = ranks.step(loaded)
+                    on_step(key, steps[key])
+                    if key not in held:
+                        ranks.unload(loaded)
+                on_round(steps)
 
     def _prepare(
         self, ranks: Ranks, key: int, job: Job, on_step: Callable[[int, Step], None]
@@ -150,19 +135,16 @@ def measure_paired(
     jobs: Sequence[Job],
     rounds: int,
     *,
-    pairing: Pairing | None = None,
-    on_progress: Callable[[int, int], None] = lambda done, rounds: None,
+    control: RankControl | None = None,
+    on_progress: Callable[[int], None] = lambda done: None,
 ) -> Measurement:
-    """A fixed number of rounds over several launches. Raises RunFailedError or StoppedError.
-
-    Pass a `pairing` to watch or stop it from another thread.
-    """
-    pairing, result = pairing or Pairing(), Measurement([], {})
+    """A fixed number of rounds over several launches. Raises RunFailedError or StoppedError."""
+    pairing, result = Pairing(control), Measurement([], {})
 
     def keep(steps: dict[int, Step]) -> None:
         result.rounds.append(Round(launch, {key: step.figures for key, step in steps.items()}))
         result.timelines.update({key: step.timeline for key, step in steps.items()})
-        on_progress(len(result.rounds), rounds)
+        on_progress(len(result.rounds))
 
     for launch, share in enumerate(rounds_by_launch(rounds)):  # noqa: B007 (keep reads it)
         pairing.measure(launcher, dict(enumerate(jobs)), share, keep)

@@ -3,28 +3,15 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from enum import StrEnum
 from functools import cached_property
 from statistics import median
 from typing import Any
 
 from pipetui.runs.launcher.ranks import Verification
+from pipetui.runs.task import TaskState
 from pipetui.settings.jobs import Job
-from pipetui.timeline.model import EMULATED, MEASURED, Timeline
+from pipetui.timeline.model import Timeline
 from pipetui.traces.assembly import StepFigures
-
-
-class Status(StrEnum):
-    STARTING = "starting"
-    VERIFYING = "verifying"
-    RUNNING = "running"
-    FINISHED = "finished"
-    STOPPED = "stopped"
-    FAILED = "failed"
-
-    @property
-    def is_over(self) -> bool:
-        return self in (Status.FINISHED, Status.STOPPED, Status.FAILED)
 
 
 @dataclass(frozen=True)
@@ -45,6 +32,11 @@ def _median(values: Iterable[float | None]) -> float | None:
     return median(known) if known else None
 
 
+def typical(steps: Sequence[Timeline]) -> Timeline | None:
+    """The step of median length."""
+    return sorted(steps, key=lambda step: step.makespan)[len(steps) // 2] if steps else None
+
+
 def summarise(figures: Sequence[StepFigures]) -> Summary:
     steps = [step for step in figures if not step.warmup]
     peaks = [step.peak_bytes for step in steps if step.peak_bytes]
@@ -60,20 +52,17 @@ def summarise(figures: Sequence[StepFigures]) -> Summary:
 
 
 @dataclass(frozen=True, eq=False)
-class RunState:
+class RunState(TaskState):
     """`figures` has every step, warm-up included; `timelines` only the latest."""
 
     job: Job
-    status: Status = Status.STARTING
     figures: tuple[StepFigures, ...] = ()
     timelines: tuple[Timeline, ...] = ()
     verification: Verification | None = None
-    failure: str = ""
-    log: str = ""
 
     @property
     def source(self) -> str:
-        return EMULATED if self.job.settings.emulate else MEASURED
+        return self.job.settings.source
 
     @cached_property
     def summary(self) -> Summary:
@@ -81,12 +70,10 @@ class RunState:
 
     @property
     def typical_timeline(self) -> Timeline | None:
-        """Of the steps kept, the one of median length."""
-        steps = [timeline for timeline in self.timelines if not timeline.warmup] or self.timelines
-        return sorted(steps, key=lambda step: step.makespan)[len(steps) // 2] if steps else None
+        return typical([step for step in self.timelines if not step.warmup] or self.timelines)
 
     def report(self) -> dict[str, Any]:
-        """What `pipetui run --json` prints. JSON has no NaN, so such a value is null."""
+        """What `pipetui run --json` prints."""
         summary = self.summary
         steps = [step for step in self.figures if not step.warmup]
         result: dict[str, Any] = {
@@ -99,18 +86,19 @@ class RunState:
             "tokens_per_second": summary.tokens_per_second,
             "step_seconds": summary.step_seconds,
             "bubble": summary.bubble,
-            "losses": [_finite(step.loss) for step in steps if step.loss is not None],
+            "losses": [finite(step.loss) for step in steps if step.loss is not None],
             "peak_activation_bytes": summary.peak_bytes,
             "receive_buffer_bytes": summary.buffer_bytes,
             "warnings": list(self.job.warnings),
         }
         if self.verification:
-            result["max_gradient_error"] = _finite(self.verification.gradient_error)
-            result["loss_error"] = _finite(self.verification.loss_error)
+            result["max_gradient_error"] = finite(self.verification.gradient_error)
+            result["loss_error"] = finite(self.verification.loss_error)
         if self.failure:
             result["error"] = self.failure
         return result
 
 
-def _finite(value: float) -> float | None:
-    return value if math.isfinite(value) else None
+def finite(value: float | None) -> float | None:
+    """JSON has no NaN, so such a value is null."""
+    return value if math.isfinite(value or 0) else None

@@ -1,17 +1,35 @@
 """The units of work in a schedule, spelled as torch spells them."""
 
 import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 FORWARD = "F"
 BACKWARD = "B"
 INPUT = "I"
 WEIGHT = "W"
-KIND_NAMES = {
-    FORWARD: "forward",
-    BACKWARD: "backward",
-    INPUT: "input backward",
-    WEIGHT: "weight backward",
+
+
+class Kind(NamedTuple):
+    """What a kind of action does.
+
+    `direction` is where its result goes: 1 to the next stage, −1 to the one before, 0 nowhere.
+    `holds` is 1 if it takes a microbatch's activations, and −1 if it frees them.
+    `follows` is the kind that its own stage must have run for the same microbatch.
+    """
+
+    name: str
+    direction: int
+    holds: int
+    follows: str | None
+
+
+KINDS = {
+    FORWARD: Kind("forward", 1, 1, None),
+    BACKWARD: Kind("backward", -1, -1, FORWARD),
+    INPUT: Kind("input backward", -1, 0, FORWARD),
+    WEIGHT: Kind("weight backward", 0, -1, INPUT),
 }
 
 _ACTION = re.compile(r"([0-9]{1,9})([FBIW])([0-9]{1,9})")
@@ -56,13 +74,9 @@ def parse_slot(text: str) -> Slot | None:
     return Overlap(first, second) if first and second else None
 
 
-def prerequisites(action: Action, stages: int) -> tuple[Action, ...]:
-    """The actions that can supply this one's input: any one of them is enough."""
-    stage, kind, microbatch = action
-    if kind == FORWARD:
-        return (Action(stage - 1, FORWARD, microbatch),) if stage else ()
-    if kind == WEIGHT:
-        return (Action(stage, INPUT, microbatch),)
-    if stage == stages - 1:
-        return (Action(stage, FORWARD, microbatch),)
-    return Action(stage + 1, BACKWARD, microbatch), Action(stage + 1, INPUT, microbatch)
+def held_after(actions: Iterable[Action], sizes: Sequence[int] | None = None) -> Iterator[int]:
+    """What a rank holds after each of its actions. A forward takes its stage's size, or 1."""
+    holds = {letter: kind.holds for letter, kind in KINDS.items()}
+    if sizes is None:
+        return accumulate([holds[kind] for _, kind, _ in actions])
+    return accumulate([holds[kind] * sizes[stage] for stage, kind, _ in actions])

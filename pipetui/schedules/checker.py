@@ -5,16 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from pipetui.schedules.actions import (
-    BACKWARD,
-    FORWARD,
-    INPUT,
-    KIND_NAMES,
-    WEIGHT,
-    Action,
-    parts,
-    prerequisites,
-)
+from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, KINDS, WEIGHT, Action, parts
 from pipetui.schedules.schedule import Schedule
 
 MAX_FAULTS = 20
@@ -93,7 +84,7 @@ def _missing(schedule: Schedule, places: Places) -> Iterator[Fault]:
                 if action in places:
                     continue
                 message = (
-                    f"{action} is missing, the {KIND_NAMES[action.kind]} of "
+                    f"{action} is missing, the {KINDS[action.kind].name} of "
                     f"microbatch {microbatch} on stage {stage}"
                 )
                 if present:
@@ -105,8 +96,8 @@ def _missing(schedule: Schedule, places: Places) -> Iterator[Fault]:
 def _misordered(schedule: Schedule, places: Places) -> Iterator[Fault]:
     last_stage, expected = schedule.stages - 1, 0
     for action, place in places.items():
-        if action.kind != FORWARD:
-            earlier = action._replace(kind=INPUT if action.kind == WEIGHT else FORWARD)
+        if follows := KINDS[action.kind].follows:
+            earlier = action._replace(kind=follows)
             if places[earlier] >= place:
                 yield Fault(f"{action} must come after {earlier}", *place)
         elif action.stage == last_stage and expected >= 0:
@@ -121,21 +112,20 @@ def _misordered(schedule: Schedule, places: Places) -> Iterator[Fault]:
 
 
 def _deadlock(schedule: Schedule, places: Places) -> Iterator[Fault]:
-    if len(schedule.sequence) == schedule.size:
+    graph = schedule.graph
+    unreached = set(range(len(graph.actions))).difference(graph.order)
+    if not unreached:
         return
-    reached = Counter(schedule.sequence)
-    rank = next(r for r, row in enumerate(schedule.order) if reached[r] < len(row))
-    links: dict[int, str] = {}
-    while rank not in links:
-        slot = schedule.order[rank][reached[rank]]
-        needed = next(
-            source
-            for action in parts(slot)
-            for source in prerequisites(action, schedule.stages)
-            if source in places and places[source][1] >= reached[places[source][0]]
-        )
-        holder = places[needed][0]
-        links[rank] = f"rank {rank} is stuck at {slot}, which needs {needed} from rank {holder}"
+    stuck_at = {graph.ranks[node]: node for node in sorted(unreached, reverse=True)}
+    rank = min(stuck_at)
+    waits: dict[int, str] = {}
+    while rank not in waits:
+        node = stuck_at[rank]
+        slot = schedule.order[rank][places[graph.actions[node]][1]]
+        sources = graph.sources[node : node + len(parts(slot))]
+        source = next(source for source in sources if source in unreached)
+        needed, holder = graph.actions[source], graph.ranks[source]
+        waits[rank] = f"rank {rank} is stuck at {slot}, which needs {needed} from rank {holder}"
         rank = holder
-    cycle = list(links.values())[list(links).index(rank) :]
-    yield Fault("deadlock: " + "; ".join(cycle), rank, reached[rank])
+    cycle = list(waits.values())[list(waits).index(rank) :]
+    yield Fault("deadlock: " + "; ".join(cycle), *places[graph.actions[stuck_at[rank]]])

@@ -19,10 +19,15 @@ MAX_FILE_BYTES = 16 * MIB
 _COMMUNICATION = re.compile(r"[0-9]+((SEND|RECV)_[FB][0-9]+|UNSHARD|RESHARD|REDUCE_GRAD)")
 _LOOKS_LIKE_ACTION = re.compile(r"\(?[0-9]+([FBIW]|BW|(SEND|RECV)_[FB])[0-9]+([^A-Z0-9].*)?")
 _RANK_LABEL = re.compile(r"(?:(?:PP)?[_-]?RANK|R|STAGE|GPU|DEVICE|PROCESS)?[_#-]?([0-9]{1,6}):?")
-_PAIR_SEPARATOR = re.compile(r"(\(\s*\w{1,24}\s*);(?=\s*\w{1,24}\s*\))")
 _OLD_WHOLE_BACKWARD = re.compile(r"[0-9]+BW[0-9]+")
-_LABEL_COLON = re.compile(r"(?i)^([\s\"]*[a-z_ ]{0,12}[0-9]{1,6}\s*):(?=\s*[0-9(])")
-_SPACED_ACTIONS = re.compile(r"(?i)[0-9][FBIW][0-9]+ +\(?[0-9]+[FBIW][0-9]")
+# Whatever divides cells becomes a comma. Group 1 is a pair, whose own semicolon divides nothing.
+_SEPARATOR = re.compile(
+    r"""(\(\s*\w{1,24}\s*;\s*\w{1,24}\s*\))
+    | \t{0,8}[,;|]\t{0,8} | \t
+    | (?<=[0-9])[ ]{0,8}:(?=[ ]*[0-9(])  # after a rank's label
+    | (?:(?<=[0-9])|(?<=_F_B))[ ]+(?=[0-9(])""",
+    re.VERBOSE,
+)
 _OLD_INPUT_BACKWARD = re.compile(r"(?<=[0-9])B(?=[0-9])")
 
 
@@ -60,71 +65,65 @@ def write_csv(schedule: Schedule) -> str:
 
 def load_csv(path: Path) -> tuple[Schedule, list[str]]:
     """The file's schedule and the notes on reading it."""
-    reading = read_csv(read_text(path, MAX_FILE_BYTES), str(path))
-    if reading.schedule is None:
-        raise InputError("\n".join(f"{path}, {fault}" for fault in reading.faults))
-    return reading.schedule, [f"{path.name}: {note}" for note in reading.notes]
+    parsed = read_csv(read_text(path, MAX_FILE_BYTES), str(path))
+    if parsed.schedule is None:
+        raise InputError("\n".join(f"{path}, {fault}" for fault in parsed.faults))
+    return parsed.schedule, [f"{path.name}: {note}" for note in parsed.notes]
 
 
 def read_csv(text: str, name: str) -> ParsedCsv:
-    reading = ParsedCsv()
+    parsed = ParsedCsv()
     if sum(map(text.count, ",;\t\n")) > 2 * MAX_ACTIONS:
-        reading.faults.append(CellFault(1, 1, f"the limit is {MAX_ACTIONS:,} actions"))
-        return reading
-    rows = _read_rows(text, reading)
-    if not reading.faults:
-        reading.faults.extend(_label_faults(rows))
-    if reading.faults:
-        return reading
+        parsed.faults.append(CellFault(1, 1, f"the limit is {MAX_ACTIONS:,} actions"))
+        return parsed
+    rows = _read_rows(text, parsed)
+    if not parsed.faults:
+        parsed.faults.extend(_label_faults(rows))
+    if parsed.faults:
+        return parsed
     schedule = Schedule(name, tuple(tuple(row.slots) for row in rows))
     for message, rank, slot in check(schedule):
         row = rows[rank] if rows else _Row(1, None, [], [])
-        reading.faults.append(CellFault(row.line, row.cells[slot] if row.cells else 1, message))
-    if not reading.faults:
-        reading.schedule = schedule
-    return reading
+        parsed.faults.append(CellFault(row.line, row.cells[slot] if row.cells else 1, message))
+    if not parsed.faults:
+        parsed.schedule = schedule
+    return parsed
 
 
-def _split_lines(text: str, reading: ParsedCsv) -> Iterator[tuple[int, list[str]]]:
-    # A pair's own semicolon must survive in a file that semicolons divide.
-    text = _PAIR_SEPARATOR.sub("\\1\x1a", text)
+def _split_lines(text: str, parsed: ParsedCsv) -> Iterator[tuple[int, list[str]]]:
+    text = _SEPARATOR.sub(lambda match: match[1] or ",", text)
     for number, line in enumerate(text.split("\n"), start=1):
         if line.lstrip(' "').startswith(("#", "```")):
             continue
-        delimiter = max(",;\t|", key=line.count)
-        if delimiter not in line and _SPACED_ACTIONS.search(line):
-            line = re.sub(r"(?<=[0-9B]) +(?=[0-9(])", delimiter, line)
-        line = _LABEL_COLON.sub(f"\\1{delimiter}", line)
         try:
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            yield number, next(csv.reader([line], skipinitialspace=True), [])
         except csv.Error as error:
-            reading.faults.append(CellFault(number, 1, f"this is not CSV ({error})"))
+            parsed.faults.append(CellFault(number, 1, f"this is not CSV ({error})"))
             return
-        yield number, [cell.replace("\x1a", ";") for cell in cells]
 
 
-def _read_rows(text: str, reading: ParsedCsv) -> list[_Row]:
+def _read_rows(text: str, parsed: ParsedCsv) -> list[_Row]:
     lines = [
         (line, cells, ["".join(cell.split()).upper() for cell in cells])
-        for line, cells in _split_lines(text, reading)
+        for line, cells in _split_lines(text, parsed)
     ]
     old_dialect = any(
         "BW" in word and _OLD_WHOLE_BACKWARD.fullmatch(word) for *_, row in lines for word in row
     )
     if old_dialect:
-        reading.notes.append("read as torch's old dialect: BW is the backward, B its input half")
+        parsed.notes.append("read as torch's old dialect: BW is the backward, B its input half")
     rows: list[_Row] = []
     for line, cells, words in lines:
         if not any(words):
             continue
         if not rows and not any(map(_is_schedule_word, words)):
-            reading.notes.append(f"row {line} has no actions, and was read as a heading")
+            parsed.notes.append(f"row {line} has no actions, and was read as a heading")
             continue
         if old_dialect:
             words = [_OLD_INPUT_BACKWARD.sub("I", word).replace("BW", "B") for word in words]
-        rows.append(_read_row(line, cells, words, reading))
-        if len(reading.faults) >= MAX_FAULTS:
-            del reading.faults[MAX_FAULTS:]
+        rows.append(_read_row(line, cells, words, parsed))
+        if len(parsed.faults) >= MAX_FAULTS:
+            del parsed.faults[MAX_FAULTS:]
             break
     return rows
 
@@ -133,7 +132,7 @@ def _is_schedule_word(word: str) -> bool:
     return bool(_LOOKS_LIKE_ACTION.fullmatch(word) or _COMMUNICATION.fullmatch(word))
 
 
-def _read_row(line: int, cells: list[str], words: list[str], reading: ParsedCsv) -> _Row:
+def _read_row(line: int, cells: list[str], words: list[str], parsed: ParsedCsv) -> _Row:
     first = next(index for index, word in enumerate(words) if word)
     label = _RANK_LABEL.fullmatch(words[first])
     row = _Row(line, int(label[1]) if label else None, [], [])
@@ -143,17 +142,17 @@ def _read_row(line: int, cells: list[str], words: list[str], reading: ParsedCsv)
         slot = parse_slot(word)
         if slot is None and _COMMUNICATION.fullmatch(word):
             note = "sends, receives and sharding follow from the compute order, and are redone"
-            if note not in reading.notes:
-                reading.notes.append(note)
+            if note not in parsed.notes:
+                parsed.notes.append(note)
         elif slot is None:
             message = (
                 f"{quoted(cells[index].strip())} is not an action. "
                 "Write stage, kind (F, B, I or W) and microbatch, as in 2F0"
             )
-            reading.faults.append(CellFault(line, index + 1, message))
+            parsed.faults.append(CellFault(line, index + 1, message))
         elif isinstance(slot, Overlap) and not _is_forward_and_backward(slot):
             message = f"{slot} must pair one forward with one backward"
-            reading.faults.append(CellFault(line, index + 1, message))
+            parsed.faults.append(CellFault(line, index + 1, message))
         else:
             row.slots.append(slot)
             row.cells.append(index + 1)

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 
 from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT, Action, Overlap, Slot
+from pipetui.schedules.placement import V_SHAPED
 from pipetui.schedules.registry import Rule, Shape, schedule_type
 
 _WHOLE_ROUNDS = Rule(
@@ -98,7 +99,7 @@ def one_f_one_b(rank: int, shape: Shape) -> Iterator[Slot]:
 @schedule_type(
     "interleaved",
     "Interleaved",
-    "1F1B over v small stages a rank. 1/v of the idle time, for v times the hand-offs.",
+    "1F1B over v small stages per rank. 1/v of the idle time, for v times the hand-offs.",
     virtual_stages=2,
     any_virtual_stages=True,
     torch_class="ScheduleInterleaved1F1B",
@@ -111,7 +112,7 @@ def interleaved(rank: int, shape: Shape) -> Iterator[Slot]:
 @schedule_type(
     "looped-bfs",
     "Looped BFS",
-    "GPipe over v small stages a rank. Interleaved's bubble with GPipe's memory.",
+    "GPipe over v small stages per rank. Interleaved's bubble with GPipe's memory.",
     virtual_stages=2,
     any_virtual_stages=True,
     torch_class="ScheduleLoopedBFS",
@@ -172,8 +173,9 @@ class _VRank:
 @schedule_type(
     "zbv",
     "ZBV",
-    "Two stages a rank in a V, with split backwards. Almost no bubble, at 1F1B's memory.",
+    "Two stages per rank in a V, with split backwards. Almost no bubble, at 1F1B's memory.",
     virtual_stages=2,
+    placement=V_SHAPED,
     torch_class="ScheduleZBVZeroBubble",
 )
 def zero_bubble_v(rank: int, shape: Shape) -> Iterator[Slot]:
@@ -202,6 +204,7 @@ def zero_bubble_v(rank: int, shape: Shape) -> Iterator[Slot]:
     "DualPipeV",
     "A V whose steady state pairs a forward with a backward, to hide hand-offs on GPUs.",
     virtual_stages=2,
+    placement=V_SHAPED,
     torch_class="ScheduleDualPipeV",
     rule=Rule(lambda processes, microbatches: microbatches >= 2 * processes, "M ≥ 2P"),
 )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from pipetui.schedules.actions import Slot
+from pipetui.schedules.placement import LOOPED
 
 
 class Shape(NamedTuple):
@@ -36,6 +37,7 @@ class ScheduleType:
     generate: Generator
     virtual_stages: int
     any_virtual_stages: bool
+    placement: str
     torch_class: str | None
     rule: Rule | None
     torch_rule: Rule | None
@@ -51,6 +53,7 @@ def schedule_type(
     *,
     virtual_stages: int = 1,
     any_virtual_stages: bool = False,
+    placement: str = LOOPED,
     torch_class: str | None = None,
     rule: Rule | None = None,
     torch_rule: Rule | None = None,
@@ -65,6 +68,7 @@ def schedule_type(
             generate,
             virtual_stages,
             any_virtual_stages,
+            placement,
             torch_class,
             rule,
             torch_rule,

@@ -3,24 +3,19 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
+from typing import cast
 
-from pipetui.schedules.actions import (
-    BACKWARD,
-    FORWARD,
-    WEIGHT,
-    Action,
-    Overlap,
-    Slot,
-    parse_slot,
-    parts,
-)
+from pipetui.schedules.actions import Action, Overlap, Slot, held_after, parse_slot, parts
+from pipetui.schedules.graph import Graph
+from pipetui.schedules.placement import Placement
 
 MAX_ACTIONS = 2_000_000
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """Anything but `name`, `order` and `actions` assumes a complete order: see `check`."""
+    """Anything but `name`, `order` and `rows` assumes a complete order: see `check`."""
 
     name: str
     order: tuple[tuple[Slot, ...], ...]
@@ -33,22 +28,44 @@ class Schedule:
     def strings(self) -> list[list[str]]:
         return [[str(slot) for slot in row] for row in self.order]
 
-    def actions(self, rank: int) -> Iterator[Action]:
-        """The rank's actions, with overlapped pairs taken apart."""
-        for slot in self.order[rank]:
-            if isinstance(slot, Overlap):
-                yield from slot
-            else:
-                yield slot
+    def __reduce__(self) -> tuple[object, ...]:
+        """Another process is sent the order without what is cached here."""
+        return Schedule, (self.name, self.order)
+
+    @cached_property
+    def paired(self) -> list[frozenset[int]]:
+        """For each rank, where in `rows` the second halves of its overlapped pairs are."""
+
+        def second_halves(row: tuple[Slot, ...]) -> Iterator[int]:
+            pairs = (index for index, slot in enumerate(row) if isinstance(slot, Overlap))
+            return (index + count for count, index in enumerate(pairs, start=1))
+
+        return [frozenset(second_halves(r) if Overlap in map(type, r) else ()) for r in self.order]
+
+    @cached_property
+    def rows(self) -> list[Sequence[Action]]:
+        """Each rank's actions, with overlapped pairs taken apart."""
+        return [
+            [a for slot in row for a in parts(slot)] if paired else cast(Sequence[Action], row)
+            for row, paired in zip(self.order, self.paired, strict=True)
+        ]
+
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph(self.rows, self.stages, self.paired)
 
     @property
     def processes(self) -> int:
         return len(self.order)
 
     @cached_property
-    def placement(self) -> tuple[int, ...]:
-        """The rank of each stage."""
-        ranks = {a.stage: rank for rank in range(self.processes) for a in self.actions(rank)}
+    def stages_on(self) -> list[list[int]]:
+        """Each rank's stages."""
+        return [sorted(set(map(attrgetter("stage"), row))) for row in self.rows]
+
+    @cached_property
+    def placement(self) -> Placement:
+        ranks = {stage: rank for rank, stages in enumerate(self.stages_on) for stage in stages}
         return tuple(ranks[stage] for stage in range(len(ranks)))
 
     @property
@@ -57,85 +74,29 @@ class Schedule:
 
     @cached_property
     def microbatches(self) -> int:
-        return 1 + max(action.microbatch for action in self.actions(0))
+        return 1 + max(action.microbatch for action in self.rows[0])
 
     @property
     def virtual_stages(self) -> int:
         """The most stages on one rank."""
-        return max(len(self.stages_on(rank)) for rank in range(self.processes))
+        return max(map(len, self.stages_on))
 
     @property
     def size(self) -> int:
         return sum(map(len, self.order))
 
-    def stages_on(self, rank: int) -> list[int]:
-        return [stage for stage, holder in enumerate(self.placement) if holder == rank]
+    def peaks(self, sizes: Sequence[int]) -> list[int]:
+        """The most that each rank holds, if a forward takes its stage's size."""
+        if len(set(sizes)) == 1:
+            return [sizes[0] * count for count in self._peak_counts]
+        return [max(held_after(row, sizes)) for row in self.rows]
 
     def peak_microbatches(self) -> list[float]:
-        share = self.processes / self.stages
-        return [
-            share * max(held_counts(action.kind for action in self.actions(rank)))
-            for rank in range(self.processes)
-        ]
+        return [count * self.processes / self.stages for count in self._peak_counts]
 
     @cached_property
-    def sequence(self) -> Sequence[int]:
-        """Ranks, one entry a slot, in an order in which every slot's inputs come before it.
-
-        It is shorter than `size` when the schedule deadlocks.
-        """
-        microbatches, placement = self.microbatches, self.placement
-        last = self.stages - 1
-        # Indexed by (stage + 1) × M + microbatch, with a finished stage padding either end.
-        edge = b"\1" * microbatches
-        forwarded = bytearray(edge + bytes(microbatches * (last + 1)))
-        backwarded = bytearray(bytes(microbatches * (last + 2)) + edge)
-        position = [0] * self.processes
-        awake = set(range(self.processes))
-        sequence: list[int] = []
-        while awake:
-            rank = awake.pop()
-            row, index = self.order[rank], position[rank]
-            while index < len(row):
-                actions = parts(row[index])
-                for stage, kind, microbatch in actions:
-                    cell = (stage + 1) * microbatches + microbatch
-                    if kind == FORWARD:
-                        if not forwarded[cell - microbatches]:
-                            break
-                    elif kind == WEIGHT:
-                        if not backwarded[cell]:
-                            break
-                    elif not (forwarded[cell] and backwarded[cell + microbatches]):
-                        break
-                else:
-                    for stage, kind, microbatch in actions:
-                        cell = (stage + 1) * microbatches + microbatch
-                        if kind == FORWARD:
-                            forwarded[cell] = 1
-                            if stage < last:
-                                awake.add(placement[stage + 1])
-                        elif kind != WEIGHT:
-                            backwarded[cell] = 1
-                            if stage:
-                                awake.add(placement[stage - 1])
-                    sequence.append(rank)
-                    index += 1
-                    continue
-                break
-            position[rank] = index
-        return sequence
-
-
-def held_counts(kinds: Iterable[str]) -> Iterator[int]:
-    """How many forwards' activations a rank holds after each of its actions."""
-    held = 0
-    for kind in kinds:
-        if kind == FORWARD:
-            held += 1
-        elif kind in (BACKWARD, WEIGHT):
-            held -= 1
-        yield held
+    def _peak_counts(self) -> list[int]:
+        return [max(held_after(row)) for row in self.rows]
 
 
 def _strict_slot(text: str) -> Slot:

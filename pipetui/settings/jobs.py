@@ -2,21 +2,24 @@
 
 import os
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from pipetui import machine
+from pipetui.costs.memory import estimate_bytes
 from pipetui.errors import SettingError
 from pipetui.schedules import catalog
 from pipetui.schedules.csv_format import load_csv
 from pipetui.schedules.registry import Shape
 from pipetui.schedules.schedule import Schedule
-from pipetui.settings.footprint import estimate_bytes
 from pipetui.settings.kinds import is_schedule_file
 from pipetui.settings.model import Settings
+from pipetui.simulator.engine import makespan
 from pipetui.text import byte_size, counted, listed
 
 MAX_RUN_PROCESSES = 64
 MAX_RUN_ACTIONS = 100_000
+_SECONDS_PER_ACTION = 3e-4
 
 
 @dataclass(frozen=True)
@@ -39,8 +42,36 @@ class Job:
         return self.schedule.processes
 
     @property
+    def emulated_seconds(self) -> dict[str, list[float]]:
+        """How long each kind of action sleeps on each stage."""
+        times = self.settings.workload.resolve(self.processes, self.schedule.stages).times
+        unit = (self.settings.emulate or 0) / 1e3
+        return {kind: [time * unit for time in by_stage] for kind, by_stage in times.items()}
+
+    @cached_property
     def memory_estimate(self) -> int:
-        return estimate_bytes(self.settings, self.schedule, self.split)
+        settings, count = self.settings, self.schedule.stages
+        stages = settings.estimated_workload.cut(self.split).resolve(self.processes, count)
+        if settings.emulate:
+            # A stage that sleeps keeps three copies of its input, and only one has parameters.
+            embedding = [settings.vocab_size * settings.width]
+            stages = stages._replace(
+                held=[3 * size for size in stages.output], parameters=embedding
+            )
+        return estimate_bytes(self.schedule, stages, settings.tokens_per_step)
+
+    @cached_property
+    def seconds_estimate(self) -> float:
+        """Roughly how long a step takes on an ordinary machine with this one's cores."""
+        settings, schedule = self.settings, self.schedule
+        between_actions = schedule.size / self.processes * _SECONDS_PER_ACTION
+        if settings.emulate:
+            slept = makespan(schedule, replace(settings.workload, latency=0.0, overhead=0.0))
+            return between_actions + slept * settings.emulate / 1e3
+        workload = settings.estimated_workload
+        work = schedule.microbatches * sum(unit.forward + unit.backward for unit in workload.units)
+        pipelined = makespan(schedule, workload.cut(self.split))
+        return between_actions + max(pipelined, work / machine.usable_cores())
 
 
 def schedule_of(settings: Settings) -> tuple[Schedule, list[str]]:
@@ -87,7 +118,7 @@ def make_job(settings: Settings, schedule: Schedule | None = None, *, local: boo
         catalog.check_shape(built_in, shape, for_torch=True)
     _check_model(settings)
     if settings.emulate:
-        settings.costs.by_stage(schedule.processes, schedule.stages)
+        settings.workload.resolve(schedule.processes, schedule.stages)
         if settings.device != "cpu":
             raise SettingError("device", "Emulated stages only sleep: use device cpu.")
         if settings.latency or settings.overhead:

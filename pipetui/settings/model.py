@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from pipetui.costs.transformer import estimate_workload
+from pipetui.costs.workload import Cost, Workload
 from pipetui.errors import InputError
-from pipetui.settings.costs import Cost, Costs
 from pipetui.settings.fields import fields_of, find_field, setting
 from pipetui.settings.kinds import Choice, Integer, ListOf, Number, OneOrList, ScheduleName
+from pipetui.timeline.model import EMULATED, MEASURED
 
 DIM_PER_HEAD = 32
 DEFAULT_MICROBATCH_SIZE = 4
@@ -103,6 +105,11 @@ class Settings:
     # fmt: on
 
     @property
+    def source(self) -> str:
+        """What a run's figures are."""
+        return EMULATED if self.emulate else MEASURED
+
+    @property
     def width(self) -> int:
         return self.dim or DIM_PER_HEAD * self.heads
 
@@ -121,8 +128,9 @@ class Settings:
         return self.sequences_per_microbatch * self.microbatches * self.sequence_length
 
     @property
-    def costs(self) -> Costs:
-        return Costs(
+    def workload(self) -> Workload:
+        """The typed costs."""
+        return Workload(
             self.forward,
             self.backward_input,
             self.backward_weight,
@@ -130,6 +138,11 @@ class Settings:
             self.latency,
             self.overhead,
         )
+
+    @property
+    def estimated_workload(self) -> Workload:
+        shape = self.layers, self.width, self.vocab_size, self.sequence_length
+        return estimate_workload(*shape, self.sequences_per_microbatch)
 
     def updated(self, raw: Mapping[str, object]) -> "Settings":
         """With these values, typed or parsed. Either batch size replaces the earlier choice."""
@@ -152,3 +165,4 @@ class Settings:
 
 
 FIELDS = fields_of(Settings)
+COST_FIELDS = tuple(name for name, field in FIELDS.items() if field.section == "costs")

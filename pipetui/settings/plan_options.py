@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pipetui.errors import InputError
 from pipetui.settings.fields import fields_of, setting
 from pipetui.settings.kinds import Choice, Integer, ListOf, Number, ScheduleName, to_number, to_text
+from pipetui.settings.model import COST_FIELDS
 from pipetui.text import quoted
 
 TYPED, MODEL = "typed", "model"
@@ -84,3 +85,4 @@ class PlanOptions:
 
 
 PLAN_FIELDS = fields_of(PlanOptions)
+TYPED_COSTS = (*COST_FIELDS, "layer_costs")

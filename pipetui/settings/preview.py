@@ -1,11 +1,15 @@
-"""What the form shows before anything runs: the prediction, and whether it could run."""
+"""What settings give before anything runs: predictions, and whether they could run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from pipetui.errors import InputError
+from pipetui.schedules import catalog
+from pipetui.schedules.schedule import Schedule
 from pipetui.settings.jobs import Job, make_job, schedule_of
 from pipetui.settings.kinds import is_schedule_file
 from pipetui.settings.model import Settings
+from pipetui.simulator.comparison import ComparedTimeline, Comparison, compare
 from pipetui.simulator.engine import simulate
 from pipetui.timeline import metrics
 from pipetui.timeline.model import Timeline
@@ -32,7 +36,7 @@ def is_quick(settings: Settings) -> bool:
 def preview(settings: Settings) -> Preview:
     try:
         schedule, notes = schedule_of(settings)
-        timeline = simulate(schedule, settings.costs)
+        timeline = simulate(schedule, settings.workload)
     except InputError as error:
         return Preview(settings, problem=error)
     metrics.build_indexes(timeline)
@@ -41,3 +45,22 @@ def preview(settings: Settings) -> Preview:
     except InputError as error:
         return Preview(settings, timeline, problem=error)
     return Preview(settings, timeline, replace(job, warnings=(*notes, *job.warnings)))
+
+
+def compare_named(
+    names: Sequence[str], settings: Settings, others: Sequence[ComparedTimeline]
+) -> Comparison:
+    """These schedules or files at the settings' shape. v applies to those that have a choice."""
+    named: dict[str, Schedule | InputError] = {}
+    titles = [catalog.title_of(name) for name in names]
+    for name, title in zip(names, titles, strict=True):
+        built_in, label = (
+            catalog.SCHEDULE_TYPES.get(name),
+            name if titles.count(title) > 1 else title,
+        )
+        v = settings.virtual_stages if built_in and built_in.any_virtual_stages else None
+        try:
+            named[label], _ = schedule_of(replace(settings, schedule=name, virtual_stages=v))
+        except InputError as error:
+            named[label] = error
+    return compare(named, settings.workload, others)

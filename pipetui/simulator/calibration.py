@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from statistics import fmean, median
 
+from pipetui.costs.workload import Workload
+from pipetui.errors import InputError
 from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT
-from pipetui.settings.costs import Costs
 from pipetui.simulator.engine import simulate
 from pipetui.timeline import metrics
-from pipetui.timeline.blockers import producer, ready_time
+from pipetui.timeline.blockers import ready_time
 from pipetui.timeline.model import SEND, WAIT, Timeline
 
 
@@ -27,7 +29,7 @@ class Breakdown:
     rest: float
 
 
-def costs_of(timeline: Timeline) -> Costs:
+def costs_of(timeline: Timeline) -> Workload:
     """Each stage's mean costs, and the hand-off costs where the timeline shows them.
 
     A stage that ran only whole backwards is given half for I and half for W; one that ran only
@@ -46,7 +48,7 @@ def costs_of(timeline: Timeline) -> Costs:
         rows.append((means.get((stage, FORWARD), 0.0), inputs, weights, whole))
     forward, backward_input, backward_weight, backward = zip(*rows, strict=True)
     overhead = _overhead(timeline)
-    return Costs(
+    return Workload(
         forward,
         backward_input,
         backward_weight,
@@ -55,6 +57,39 @@ def costs_of(timeline: Timeline) -> Costs:
         overhead=overhead,
         in_seconds=timeline.in_seconds,
     )
+
+
+def workload_of(timeline: Timeline) -> Workload:
+    """`costs_of` a whole training step, with the bytes that each stage holds."""
+    ran = {(stage, kind) for lane in timeline.lanes for stage, kind, _ in lane.actions}
+    for stage in range(timeline.stages):
+        if (stage, FORWARD) not in ran or not {(stage, BACKWARD), (stage, WEIGHT)} & ran:
+            raise InputError(
+                f"This timeline has no whole forward and backward on stage {stage}, so it gives "
+                "no costs. Take a finished training step, with every rank."
+            )
+    kinds, notes = {kind for _, kind in ran}, []
+    if WEIGHT not in kinds:
+        notes.append("The timeline has only whole backwards, so I and W are taken as half each.")
+    elif BACKWARD not in kinds:
+        notes.append("The timeline has only split backwards, so a whole one is taken as I + W.")
+    return replace(
+        costs_of(timeline),
+        held=bytes_by_stage(timeline) if timeline.has_bytes else (),
+        source=f"from the {timeline.source} timeline of {timeline.name.rpartition('/')[2]}",
+        notes=tuple(notes),
+    )
+
+
+def bytes_by_stage(timeline: Timeline) -> tuple[int, ...]:
+    """The most that one forward of each stage added to its rank's activations."""
+    added = [0] * timeline.stages
+    for lane in timeline.lanes:
+        changes = pairwise([0, *lane.held_bytes])
+        for (stage, kind, _), (before, after) in zip(lane.actions, changes, strict=True):
+            if kind == FORWARD:
+                added[stage] = max(added[stage], after - before)
+    return tuple(added)
 
 
 def _overhead(timeline: Timeline) -> float:
@@ -67,8 +102,8 @@ def _overhead(timeline: Timeline) -> float:
         return 0.0
     unexplained = 0.0
     for lane in timeline.lanes:
-        if lane.spans:
-            first, last = lane.spans[0].start, lane.spans[-1].end
+        if lane:
+            first, last = lane.starts[0], lane.ends[-1]
             waited = sum(
                 end - start
                 for start, end, kind in lane.intervals
@@ -80,16 +115,12 @@ def _overhead(timeline: Timeline) -> float:
 
 def _delay(timeline: Timeline) -> float:
     """The usual time from a result to its use on a rank that was already waiting for it."""
-    delays = []
-    for lane in timeline.lanes:
-        idle_since = 0.0
-        for span in lane.spans:
-            source = producer(timeline, span)
-            if source and source.rank != span.rank and not span.paired:
-                ready = ready_time(timeline, source)
-                if ready >= idle_since:
-                    delays.append(span.start - ready)
-            idle_since = span.end
+    graph, delays = timeline.graph, []
+    for _, node in graph.hand_offs():
+        (rank, index), ready = graph.locate(node), ready_time(timeline, node)
+        lane = timeline.lanes[rank]
+        if index not in lane.paired and ready >= (lane.ends[index - 1] if index else 0.0):
+            delays.append(lane.starts[index] - ready)
     return max(0.0, median(delays)) if delays else 0.0
 
 

@@ -5,15 +5,13 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import NamedTuple
 
+from pipetui.costs.workload import Workload
 from pipetui.errors import InputError
 from pipetui.schedules import catalog
+from pipetui.schedules.actions import FORWARD
 from pipetui.schedules.schedule import Schedule
-from pipetui.settings.costs import Costs
-from pipetui.settings.jobs import schedule_of
-from pipetui.settings.kinds import to_text
-from pipetui.settings.model import Settings
 from pipetui.simulator.calibration import costs_of
-from pipetui.simulator.engine import simulate
+from pipetui.simulator.engine import makespan, simulate
 from pipetui.timeline import metrics
 from pipetui.timeline.model import Timeline
 
@@ -41,31 +39,32 @@ class Crossover(NamedTuple):
 Curves = dict[str, list[tuple[float, float]]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Comparison:
     """`schedules`, by label, were simulated with `costs`. `notes` say what was left out."""
 
     entries: list[ComparedTimeline]
     schedules: dict[str, Schedule]
-    costs: Costs
+    costs: Workload
     notes: list[str]
 
 
 def compare(
-    names: Sequence[str], settings: Settings, others: Sequence[ComparedTimeline]
+    named: Mapping[str, Schedule | InputError], costs: Workload, others: Sequence[ComparedTimeline]
 ) -> Comparison:
-    """Beside a measured entry, schedules are predicted with its costs, to share its time axis."""
-    costs, notes = settings.costs, []
+    """Beside a measured entry, schedules are predicted with its costs, to share its time axis.
+
+    `named` has each label's schedule, or the reason why there is none.
+    """
+    entries, schedules, notes = [], {}, []
     if timed := next((entry for entry in others if entry.timeline.in_seconds), None):
         costs = costs_of(timed.timeline).evened(timed.timeline.processes)
-        if names:
+        if named:
             notes.append(f"Predictions use the mean costs of {timed.label}.")
-    entries, schedules = [], {}
-    titles = [catalog.title_of(name) for name in names]
-    for name, title in zip(names, titles, strict=True):
-        label = title if titles.count(title) == 1 else name
+    for label, schedule in named.items():
         try:
-            schedule = _schedule_for(name, settings)
+            if isinstance(schedule, InputError):
+                raise schedule
             entries.append(ComparedTimeline(label, simulate(schedule, costs)))
             schedules[label] = schedule
         except InputError as error:
@@ -79,30 +78,9 @@ def compare(
     return Comparison(entries, schedules, costs, notes)
 
 
-def _schedule_for(name: str, settings: Settings) -> Schedule:
-    """v applies to the schedules that have a choice of it."""
-    built_in = catalog.SCHEDULE_TYPES.get(name)
-    virtual_stages = settings.virtual_stages if built_in and built_in.any_virtual_stages else None
-    return schedule_of(replace(settings, schedule=name, virtual_stages=virtual_stages))[0]
-
-
-def differing_settings(entries: Sequence[ComparedTimeline]) -> list[str]:
-    """For each entry, its values of the settings on which the entries that have any disagree."""
-    known = [entry.settings for entry in entries if entry.settings]
-    names = [
-        name
-        for name in dict.fromkeys(name for settings in known for name in settings)
-        if len({to_text(settings.get(name)) for settings in known}) > 1
-    ]
-    return [
-        ", ".join(f"{name} {to_text(entry.settings.get(name)) or '–'}" for name in names)
-        if entry.settings
-        else ""
-        for entry in entries
-    ]
-
-
-def against_microbatches(schedules: Mapping[str, Schedule], costs: Costs) -> tuple[Curves, Curves]:
+def against_microbatches(
+    schedules: Mapping[str, Schedule], costs: Workload
+) -> tuple[Curves, Curves]:
     """Bubble and peak microbatches. A schedule from a file has only its own M."""
     bubbles: Curves = {}
     peaks: Curves = {}
@@ -128,7 +106,7 @@ def _with_microbatches(schedule: Schedule, count: int) -> Schedule:
 
 
 def against_hand_off(
-    schedules: Mapping[str, Schedule], costs: Costs, cost_name: str
+    schedules: Mapping[str, Schedule], costs: Workload, cost_name: str
 ) -> tuple[Curves, list[Crossover]]:
     """Step time as `latency` or `overhead` grows to twice a rank's forward."""
 
@@ -138,10 +116,10 @@ def against_hand_off(
             if cost_name == "latency"
             else replace(costs, overhead=value)
         )
-        return {title: simulate(each, varied).makespan for title, each in schedules.items()}
+        return {title: makespan(each, varied) for title, each in schedules.items()}
 
     first = next(iter(schedules.values()))
-    forward = sum(costs.by_stage(first.processes, first.stages)["F"]) / first.processes
+    forward = sum(costs.resolve(first.processes, first.stages).times[FORWARD]) / first.processes
     grid = [2 * (forward or 1) * point / _GRID_POINTS for point in range(_GRID_POINTS + 1)]
     samples = [step_times(value) for value in grid]
     curves = {

@@ -1,61 +1,82 @@
-"""The event simulation: every action starts as early as it can."""
+"""The one timing loop: every action starts as early as it can."""
 
+import math
+from array import array
+from collections import Counter
+from itertools import pairwise
+from operator import add
+from typing import NamedTuple
+
+from pipetui.costs.workload import Workload
 from pipetui.errors import InputError
-from pipetui.schedules.actions import FORWARD, WEIGHT, parts
 from pipetui.schedules.schedule import Schedule
-from pipetui.settings.costs import Costs
-from pipetui.timeline.model import PREDICTED, SEND, Interval, Lane, Span, Timeline
-
-# NamedTuple's own constructor costs three times as much, which shows at a million spans.
-_new_tuple = tuple.__new__
+from pipetui.timeline.model import PREDICTED, SEND, Interval, Lane, Timeline
 
 
-def simulate(schedule: Schedule, costs: Costs | None = None) -> Timeline:
-    costs = costs or Costs()
-    if len(schedule.sequence) < schedule.size:
+class _Timing(NamedTuple):
+    """By node, in ticks. A node is `done` when it has also sent its results."""
+
+    starts: list[float]
+    durations: list[float]
+    done: list[float]
+    ticks_per_unit: float
+
+
+def _time(schedule: Schedule, workload: Workload) -> _Timing:
+    graph, stages = schedule.graph, workload.resolve(schedule.processes, schedule.stages)
+    if len(graph.order) < len(graph.actions):
         raise InputError(f"{schedule.name} deadlocks: pipetui check says where.")
-    microbatches, stages, placement = schedule.microbatches, schedule.stages, schedule.placement
-    durations = costs.by_stage(schedule.processes, stages)
-    latency, overhead = costs.latency, costs.overhead
-    # crosses[s] says whether stage s − 1 and stage s are on different ranks.
-    crosses = [0 < s < stages and placement[s - 1] != placement[s] for s in range(stages + 1)]
-    # When each stage's inputs arrive, by stage × M + microbatch. Inputs from the same rank
-    # stay at 0: the rank's own order already puts them first.
-    activations = [0.0] * (stages * microbatches)
-    gradients = [0.0] * (stages * microbatches)
-    free = [0.0] * schedule.processes
-    upcoming = [iter(row) for row in schedule.order]
-    spans: list[list[Span]] = [[] for _ in schedule.order]
-    sends: list[list[Interval]] = [[] for _ in schedule.order]
+    # A stage's share of a typed cost is a whole number of these, and whole numbers add exactly.
+    ticks_per_unit = 1e6 * schedule.stages
 
-    for rank in schedule.sequence:
-        actions = parts(next(upcoming[rank]))
-        time, hand_offs = free[rank], 0
-        for stage, kind, microbatch in actions:
-            if kind == WEIGHT:
-                continue
-            is_forward = kind == FORWARD
-            arrival = (activations if is_forward else gradients)[stage * microbatches + microbatch]
-            if arrival > time:
-                time = arrival
-            hand_offs += crosses[stage + is_forward]
-        paired = False
-        for stage, kind, microbatch in actions:
-            end = time + durations[kind][stage]
-            fields = (rank, time, end, stage, kind, microbatch, None, paired)
-            spans[rank].append(_new_tuple(Span, fields))
-            time, paired = end, True
-        if hand_offs:
-            if overhead:
-                sends[rank].append(Interval(time, time + hand_offs * overhead, SEND))
-                time += hand_offs * overhead
-            for stage, kind, microbatch in actions:
-                if kind == FORWARD:
-                    if crosses[stage + 1]:
-                        activations[(stage + 1) * microbatches + microbatch] = time + latency
-                elif crosses[stage]:
-                    gradients[(stage - 1) * microbatches + microbatch] = time + latency
-        free[rank] = time
+    def ticks(time: float) -> float:
+        exact = time * ticks_per_unit
+        return whole if math.isclose(whole := (exact + 0.5) // 1, exact, rel_tol=1e-14) else exact
 
-    lanes = tuple(map(Lane, spans, sends))
-    return Timeline(schedule.name, PREDICTED, lanes, stages, microbatches, costs.in_seconds)
+    times = {kind: list(map(ticks, by_stage)) for kind, by_stage in stages.times.items()}
+    durations = busy = [times[kind][stage] for stage, kind, _ in graph.actions]
+    ranks, waits, links, pairs = graph.ranks, graph.waits, graph.links, graph.pairs
+    if overhead := ticks(workload.overhead):
+        sends = Counter(waits[receiver] for _, receiver in graph.hand_offs())
+        busy = [time + overhead * sends.get(node, 0) for node, time in enumerate(durations)]
+    delays, free = list(map(ticks, stages.delays)), [0.0] * schedule.processes
+    # The last entry of `done` stands for the input that the first stage does not need.
+    starts, done = [0.0] * len(busy), [0.0] * (len(busy) + 1)
+    for node in graph.order:
+        rank = ranks[node]
+        start = done[waits[node]] + delays[links[node]]
+        if node in pairs:
+            start = max(start, done[waits[node + 1]] + delays[links[node + 1]])
+        if start < free[rank]:
+            start = free[rank]
+        starts[node] = start
+        free[rank] = done[node] = start + busy[node]
+    return _Timing(starts, durations, done, ticks_per_unit)
+
+
+def makespan(schedule: Schedule, workload: Workload) -> float:
+    """The step time alone, without the work of making a timeline."""
+    starts, durations, _, ticks_per_unit = _time(schedule, workload)
+    lasts = (first - 1 for first in schedule.graph.firsts[1:])
+    return max(starts[node] + durations[node] for node in lasts) / ticks_per_unit
+
+
+def simulate(schedule: Schedule, workload: Workload | None = None) -> Timeline:
+    workload = workload or Workload()
+    timing = _time(schedule, workload)
+    scale, lanes = timing.ticks_per_unit, []
+    for rank, (first, last) in enumerate(pairwise(schedule.graph.firsts)):
+        begun = timing.starts[first:last]
+        starts = array("d", [time / scale for time in begun])
+        ends = array("d", [time / scale for time in map(add, begun, timing.durations[first:last])])
+        sends = []
+        if workload.overhead:
+            sent = zip(ends, timing.done[first:last], strict=True)
+            sends = [Interval(end, done / scale, SEND) for end, done in sent if done / scale > end]
+        lanes.append(
+            Lane(rank, schedule.rows[rank], starts, ends, sends, (), schedule.paired[rank])
+        )
+    shape = schedule.stages, schedule.microbatches
+    timeline = Timeline(schedule.name, PREDICTED, tuple(lanes), *shape, workload.in_seconds)
+    vars(timeline)["graph"] = schedule.graph  # fills the cache: the two are the same
+    return timeline

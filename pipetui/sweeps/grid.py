@@ -265,10 +265,9 @@ def _without_stage_lists(settings: Settings, stages: int) -> Settings:
     if settings.split and len(settings.split) != stages:
         changes["split"] = None
     try:
-        settings.costs.by_stage(settings.processes, stages)
+        settings.workload.resolve(settings.processes, stages)
     except SettingError:
-        even = vars(settings.costs.evened(settings.processes))
-        changes.update({name: cost for name, cost in even.items() if name in FIELDS})
+        changes.update(settings.workload.evened(settings.processes).costs)
     return replace(settings, **changes)
 
 

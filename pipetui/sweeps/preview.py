@@ -1,14 +1,54 @@
-"""What a sweep will do, said before it starts, and how far it has come."""
+"""What a sweep will do, about how long that takes, and how far it has come."""
 
+from contextlib import suppress
+from statistics import median
 from typing import NamedTuple
 
 from pipetui.errors import InputError
+from pipetui.history.store import open_history
+from pipetui.runs.pairing import warmup_steps
+from pipetui.settings.jobs import Job
 from pipetui.settings.profiles import Profile
-from pipetui.sweeps.duration import IMPORT_SECONDS, machine_slowness, rough_time, seconds_left
 from pipetui.sweeps.grid import build_grid
 from pipetui.sweeps.results import SweepState
 from pipetui.sweeps.stored import find_unfinished
-from pipetui.text import counted, listed
+from pipetui.text import counted, listed, rough_time
+
+LAUNCH_SECONDS_PER_RANK = 0.15
+IMPORT_SECONDS = 4.0
+_RUNS_CONSULTED = 15
+# Shorter steps are mostly overhead, which says little about longer ones.
+_TELLING_SECONDS = 0.05
+
+
+def machine_slowness() -> float:
+    """How much longer than their estimates the latest real runs took."""
+    ratios = []
+    with suppress(InputError), open_history() as history:
+        for entry in history.recent_runs(_RUNS_CONSULTED):
+            if entry.tokens_per_second and not entry.settings.emulate:
+                estimate = history.job(entry.id).seconds_estimate
+                if estimate > _TELLING_SECONDS:
+                    ratios.append(
+                        entry.settings.tokens_per_step / entry.tokens_per_second / estimate
+                    )
+    return median(ratios) if ratios else 1.0
+
+
+def step_seconds(job: Job, slowness: float) -> float:
+    return job.seconds_estimate * (1.0 if job.settings.emulate else slowness)
+
+
+def seconds_left(state: SweepState, slowness: float = 1.0) -> float:
+    total = 0.0
+    for group in state.grid.groups:
+        if launches := state.launches_left(group):
+            jobs = [state.grid.job(index) for index in state.survivors(group)]
+            total += len(launches) * LAUNCH_SECONDS_PER_RANK * jobs[0].processes
+            for job in jobs:
+                steps = sum(launches) + len(launches) * warmup_steps(job)
+                total += steps * step_seconds(job, slowness)
+    return total
 
 
 def outline(state: SweepState, slowness: float = 1.0, *, is_warm: bool = False) -> str:

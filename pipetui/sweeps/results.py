@@ -7,11 +7,12 @@ from typing import Any
 
 from pipetui.runs.pairing import Round, compare, rounds_by_launch
 from pipetui.runs.speedup import Speedup, Verdict
-from pipetui.runs.state import Status, Summary, summarise
+from pipetui.runs.state import Summary, summarise, typical
+from pipetui.runs.task import TaskState
 from pipetui.settings.model import Settings
 from pipetui.sweeps.grid import Grid
 from pipetui.text import counted, listed
-from pipetui.timeline.model import EMULATED, MEASURED, Timeline
+from pipetui.timeline.model import Timeline
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Row:
 
     @property
     def source(self) -> str:
-        return EMULATED if self.settings.emulate else MEASURED
+        return self.settings.source
 
     @property
     def verdict(self) -> Verdict | None:
@@ -91,16 +92,14 @@ class Row:
 
 
 @dataclass(frozen=True, eq=False)
-class SweepState:
+class SweepState(TaskState):
     """The mappings are by configuration; `rounds` has those that it took part in."""
 
     grid: Grid
-    status: Status = Status.STARTING
     rounds: Mapping[int, tuple[Round, ...]] = field(default_factory=dict)
     timelines: Mapping[int, tuple[Timeline, ...]] = field(default_factory=dict)
     failures: Mapping[int, str] = field(default_factory=dict)
     added_rounds: int = 0
-    failure: str = ""
     entry_id: int | None = None
     environment: Mapping[str, Any] = field(default_factory=dict)
 
@@ -150,9 +149,7 @@ class SweepState:
         return self
 
     def typical_timeline(self, index: int) -> Timeline | None:
-        """Of the steps kept, the one of median length."""
-        steps = sorted(self.timelines.get(index, ()), key=lambda step: step.makespan)
-        return steps[len(steps) // 2] if steps else None
+        return typical(self.timelines.get(index, ()))
 
     @property
     def caveats(self) -> list[str]:

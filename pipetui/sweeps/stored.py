@@ -12,20 +12,19 @@ from pipetui.history.entries import KILLED, SWEEP
 from pipetui.history.serialize import pack_job, tupled, unpack_job
 from pipetui.history.store import History, open_history
 from pipetui.runs.pairing import Round
-from pipetui.runs.state import Status
+from pipetui.runs.task import Status
 from pipetui.schedules.catalog import SCHEDULE_TYPES
 from pipetui.settings.profiles import Profile
 from pipetui.settings.sweep_options import SweepOptions
 from pipetui.sweeps.grid import SHORT_NAMES, Configuration, Grid, LeftOut
 from pipetui.sweeps.results import SweepState
-from pipetui.timeline.model import EMULATED, MEASURED
 
 _SWEEPS_SEARCHED = 20
 
 
 def begin_entry(history: History, grid: Grid) -> int:
     swept = " × ".join(SHORT_NAMES.get(name, name) for name in grid.profile.axes)
-    sources = {EMULATED if each.job.settings.emulate else MEASURED for each in grid.configurations}
+    sources = {each.job.settings.source for each in grid.configurations}
     source = sources.pop() if len(sources) == 1 else "mixed"
     label = f"Sweep of {swept or grid.label(grid.shown[-1])}"
     return history.begin(SWEEP, label, source, grid.profile.settings, _pack(grid))
@@ -84,14 +83,14 @@ def load_sweep(history: History, entry_id: int) -> SweepState:
         )
         return SweepState(
             grid,
-            Status.STOPPED if entry.status == KILLED else Status(entry.status),
             {index: tuple(each) for index, each in rounds.items()},
             {index: history.timelines(entry_id, index) for index in grid.shown},
             dict(content.get("failures", ())),
             content.get("added_rounds", 0),
-            entry.failure,
             entry_id,
             environment,
+            status=Status.STOPPED if entry.status == KILLED else Status(entry.status),
+            failure=entry.failure,
         )
 
 

@@ -8,13 +8,13 @@ from functools import partial
 from pipetui.errors import InputError
 from pipetui.history.environment import describe_environment
 from pipetui.history.store import STORED_TIMELINES, History
-from pipetui.history.writer import EntryWriter, keeping
-from pipetui.runs.failures import RunFailedError, StoppedError
+from pipetui.history.writer import KeptTask
+from pipetui.runs.failures import RunFailedError
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.runs.pairing import Pairing, Round
-from pipetui.runs.state import Status
+from pipetui.runs.task import Status
 from pipetui.settings.sweep_options import MAX_ROUNDS
-from pipetui.sweeps import duration
+from pipetui.sweeps import preview
 from pipetui.sweeps.results import SweepState
 from pipetui.sweeps.stored import begin_entry
 from pipetui.timeline.model import Timeline
@@ -27,42 +27,28 @@ _GUESS_SECONDS = 3.0
 _UNFOLDING_SECONDS = 0.5
 
 
-class Sweep:
-    """One thread calls `execute`. Any other may read `state`, watch it, or `stop` it.
+class Sweep(KeptTask[SweepState]):
+    """A state that has rounds already is continued, and what failed in it gets another try."""
 
-    A state that has rounds already is continued, and its failed configurations get another try.
-    """
+    NAME = "sweep"
 
     def __init__(self, state: SweepState, *, add_rounds: int = 0, seed: int | None = None) -> None:
         if state.status is Status.RUNNING:
             raise InputError(f"Entry {state.entry_id} is still running.")
-        if state.added_rounds + add_rounds > MAX_ROUNDS:
+        if (added := state.added_rounds + add_rounds) > MAX_ROUNDS:
             raise InputError(f"At most {MAX_ROUNDS:,} rounds can be added to a sweep.")
-        self.state = replace(
-            state,
-            status=Status.STARTING,
-            failures={},
-            failure="",
-            added_rounds=state.added_rounds + add_rounds,
-        )
-        self.warning = ""
-        self._pairing = Pairing(seed=seed)
+        super().__init__(state)
+        self._update(status=Status.STARTING, failures={}, failure="", added_rounds=added)
+        self._pairing = Pairing(self.control, seed)
         self._latest: tuple[int, Timeline] | None = None
         self._slowness = 1.0
         # Seconds of work done: as the model has them, and as the clock does.
         self._modelled = self._elapsed = 0.0
         self._ticked = time.monotonic()
 
-    @property
-    def pids(self) -> list[int]:
-        return self._pairing.pids
-
-    def stop(self) -> None:
-        self._pairing.stop()
-
     def live(self) -> tuple[int, Timeline] | None:
         """A configuration and its step: the latest whole one, or a slow one as it unfolds."""
-        index, timeline, latest = self._pairing.current, self._pairing.live(), self._latest
+        index, timeline, latest = self._pairing.current, self.control.live(), self._latest
         if timeline is None or index is None or index != self._pairing.current:
             return latest
         is_slow = timeline.extent > _UNFOLDING_SECONDS
@@ -70,84 +56,56 @@ class Sweep:
 
     def seconds_left(self) -> float:
         pace = (self._elapsed + _GUESS_SECONDS) / (self._modelled + _GUESS_SECONDS)
-        return pace * duration.seconds_left(self.state, self._slowness)
+        return pace * preview.seconds_left(self.state, self._slowness)
 
     def execute(
-        self, launcher: Launcher, on_round: Callable[[], None] = lambda: None
+        self, launcher: Launcher, on_progress: Callable[[], object] | None = None
     ) -> SweepState:
-        """Blocks until every rank is gone. How it ended is in the state, not in an exception."""
-        self._slowness = duration.machine_slowness()
-        with keeping(self._claim_entry) as writer:
-            self.warning = writer.warning
-            self.state = replace(
-                self.state,
-                status=Status.RUNNING,
-                entry_id=writer.entry_id,
-                environment=self.state.environment or describe_environment(),
-            )
-            status, failure = Status.STOPPED, ""
-            try:
-                self._keep_facts(writer)
-                self._run_passes(launcher, writer, on_round)
-                status = Status.FINISHED
-            except RunFailedError as error:
-                status, failure = Status.FAILED, str(error)
-            except StoppedError:
-                pass
-            finally:
-                self.state = replace(self.state, status=status, failure=failure)
-            writer.end(status, failure)
-            self.warning = writer.warning
-        return self.state
+        return super().execute(launcher, on_progress).summed_up()
 
-    def _claim_entry(self, history: History) -> int:
+    def _begin_entry(self, history: History) -> int:
         if (entry_id := self.state.entry_id) is None:
             return begin_entry(history, self.state.grid)
         history.reopen(entry_id)
         return entry_id
 
-    def _keep_facts(self, writer: EntryWriter) -> None:
+    def _facts(self) -> dict[str, object]:
         state = self.state
-        facts = {"failures": list(state.failures.items()), "added_rounds": state.added_rounds}
-        writer.write(lambda history, entry_id: history.amend(entry_id, facts))
+        return {"failures": list(state.failures.items()), "added_rounds": state.added_rounds}
 
-    def _run_passes(
-        self, launcher: Launcher, writer: EntryWriter, on_round: Callable[[], None]
-    ) -> None:
+    def _work(self, launcher: Launcher) -> None:
         """A pass launches each group once, so that slow drift falls on all of them alike."""
+        self._slowness = preview.machine_slowness()
+        environment = self.state.environment or describe_environment()
+        self._update(status=Status.RUNNING, entry_id=self.writer.entry_id, environment=environment)
+        self._keep_facts()
         while waiting := [g for g in self.state.grid.groups if self.state.launches_left(g)]:
             self._pairing.random.shuffle(waiting)
             for group in waiting:
                 try:
-                    self._launch(launcher, group, writer, on_round)
+                    self._launch(launcher, group)
                 except RunFailedError as error:
                     if self._pairing.current is None and not launcher.is_warm:
                         raise  # without torch, no other configuration would fare better
                     at_fault = self._pairing.current
                     failed = self.state.survivors(group) if at_fault is None else [at_fault]
-                    failures = {**self.state.failures, **dict.fromkeys(failed, str(error))}
-                    self.state = replace(self.state, failures=failures)
-                    self._keep_facts(writer)
-                    on_round()
+                    causes = dict.fromkeys(failed, str(error))
+                    self._update(failures={**self.state.failures, **causes})
+                    self._keep_facts()
+                    self._on_progress()
         if all(index in self.state.failures for index in self.state.grid.shown):
             raise RunFailedError("Every configuration failed.")
 
-    def _launch(
-        self,
-        launcher: Launcher,
-        group: tuple[int, ...],
-        writer: EntryWriter,
-        on_round: Callable[[], None],
-    ) -> None:
+    def _launch(self, launcher: Launcher, group: tuple[int, ...]) -> None:
         state = self.state
         if not (shares := state.launches_left(group)):
             return
         jobs = {index: state.grid.job(index) for index in state.survivors(group)}
         launch = 1 + max((each[-1].launch for each in state.rounds.values()), default=-1)
-        self._modelled += duration.LAUNCH_SECONDS_PER_RANK * state.grid.job(group[0]).processes
+        self._modelled += preview.LAUNCH_SECONDS_PER_RANK * state.grid.job(group[0]).processes
         # Importing torch says nothing about the pace of what follows.
-        self._ticked = time.monotonic() + (0 if launcher.is_warm else duration.IMPORT_SECONDS)
-        keep = partial(self._keep_round, writer, launch, on_round)
+        self._ticked = time.monotonic() + (0 if launcher.is_warm else preview.IMPORT_SECONDS)
+        keep = partial(self._keep_round, launch)
         self._pairing.measure(launcher, jobs, shares[0], keep, self._note_step)
 
     def _note_step(self, index: int, step: Step) -> None:
@@ -156,14 +114,11 @@ class Sweep:
         now = time.monotonic()
         self._elapsed += max(0.0, now - self._ticked)
         self._ticked = now
-        self._modelled += duration.step_seconds(self.state.grid.job(index).settings, self._slowness)
+        self._modelled += preview.step_seconds(self.state.grid.job(index), self._slowness)
 
-    def _keep_round(
-        self, writer: EntryWriter, launch: int, on_round: Callable[[], None], steps: dict[int, Step]
-    ) -> None:
+    def _keep_round(self, launch: int, steps: dict[int, Step]) -> None:
         state = self.state
-        writer.write(lambda history, entry_id: history.add_round(entry_id, steps, launch=launch))
-        self.warning = writer.warning
+        self.writer.write(lambda history, entry: history.add_round(entry, steps, launch=launch))
         timelines = dict(state.timelines)
         for index, (_, timeline) in steps.items():
             room = KEPT_SPANS // len(state.grid.configurations) // max(1, timeline.size)
@@ -171,4 +126,4 @@ class Sweep:
             timelines[index] = (*timelines.get(index, ()), timeline)[-kept:]
         figures = {index: step.figures for index, step in steps.items()}
         self.state = replace(state.with_round(Round(launch, figures)), timelines=timelines)
-        on_round()
+        self._on_progress()

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from pipetui.schedules.actions import FORWARD, WEIGHT
+from pipetui.text import tidy
 from pipetui.timeline.model import Timeline
 
 
 def bubble(timeline: Timeline) -> float:
     capacity = timeline.processes * timeline.makespan
-    return max(0.0, 1 - sum(lane.busy for lane in timeline.lanes) / capacity) if capacity else 0.0
+    idle = tidy(capacity) - tidy(sum(lane.busy for lane in timeline.lanes))
+    return idle / capacity if idle > capacity * 1e-12 else 0.0
 
 
 def busy_share(timeline: Timeline, rank: int) -> float:
@@ -16,8 +17,8 @@ def busy_share(timeline: Timeline, rank: int) -> float:
 
 
 def longest_rank_time(timeline: Timeline) -> float:
-    lanes = (lane.spans for lane in timeline.lanes if lane.spans)
-    return max((spans[-1].end - spans[0].start for spans in lanes), default=0.0)
+    times = (lane.ends[-1] - lane.starts[0] for lane in timeline.lanes if lane)
+    return tidy(max(times, default=0.0))
 
 
 def stage_share(timeline: Timeline) -> float:
@@ -37,19 +38,14 @@ def peak_bytes(timeline: Timeline) -> list[int] | None:
 
 def hand_offs(timeline: Timeline) -> int:
     """Tensors sent between ranks."""
-    total = 0
-    for rank, lane in enumerate(timeline.lanes):
-        for (stage, kind), count in lane.tally.items():
-            receiver = timeline.placement.get(stage + (1 if kind == FORWARD else -1), rank)
-            if kind != WEIGHT and receiver != rank:
-                total += count
-    return total
+    return timeline.size - timeline.graph.links.count(0)
 
 
 def build_indexes(timeline: Timeline) -> None:
     """Do now what drawing would do on first use, so that the first frame is quick."""
     for lane in timeline.lanes:
-        _ = lane.starts, lane.busy_before, lane.peak_count, lane.stages
+        _ = lane.busy_before, lane.peak_count, lane.stages, lane.kinds
+    _ = timeline.graph.links
 
 
 def report(timeline: Timeline, *, spans: bool = False) -> dict[str, Any]:

@@ -1,19 +1,20 @@
 """Spans on ranks: what the simulator, a run, the history and a trace all produce."""
 
+from array import array
 from bisect import bisect_right
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
-from operator import attrgetter
+from operator import attrgetter, sub
 from typing import NamedTuple
 
 from pipetui import text
 from pipetui.errors import InputError
-from pipetui.schedules.actions import FORWARD, Action, Overlap, Slot
+from pipetui.schedules.actions import FORWARD, Action, Overlap, Slot, held_after
 from pipetui.schedules.checker import check
-from pipetui.schedules.schedule import Schedule, held_counts
+from pipetui.schedules.graph import Graph
+from pipetui.schedules.schedule import Schedule
 
 PREDICTED = "predicted"
 MEASURED = "measured"
@@ -59,31 +60,56 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Lane:
-    """One rank's spans and intervals, each in time order, with indexes built on first use."""
+    """One rank's actions and intervals, each in time order, with indexes built on first use.
 
-    spans: Sequence[Span]
+    The actions are kept as columns, as a million spans take seconds to make. `held` is empty
+    where memory was not measured, and `paired` has the indexes of the second halves of pairs.
+    """
+
+    rank: int
+    actions: Sequence[Action]
+    starts: Sequence[float]
+    ends: Sequence[float]
     intervals: Sequence[Interval] = ()
+    held: Sequence[int | None] = ()
+    paired: Collection[int] = ()
+
+    @classmethod
+    def of(cls, spans: Sequence[Span], intervals: Sequence[Interval] = ()) -> "Lane":
+        held = [span.held for span in spans]
+        return cls(
+            spans[0].rank if spans else 0,
+            [span.action for span in spans],
+            [span.start for span in spans],
+            [span.end for span in spans],
+            intervals,
+            held if any(each is not None for each in held) else (),
+            {index for index, span in enumerate(spans) if span.paired},
+        )
+
+    def __len__(self) -> int:
+        return len(self.actions)
+
+    def span(self, index: int) -> Span:
+        start, end, action = self.starts[index], self.ends[index], self.actions[index]
+        held = self.held[index] if self.held else None
+        return Span(self.rank, start, end, *action, held, index % len(self) in self.paired)
 
     @cached_property
-    def starts(self) -> list[float]:
-        return [span.start for span in self.spans]
+    def spans(self) -> list[Span]:
+        return list(map(self.span, range(len(self))))
 
     @property
     def busy(self) -> float:
         return self.busy_before[-1]
 
     @cached_property
-    def tally(self) -> Counter[tuple[int, str]]:
-        """How many spans there are of each stage and kind."""
-        return Counter(map(attrgetter("stage", "kind"), self.spans))
-
-    @cached_property
     def stages(self) -> list[int]:
-        return sorted({stage for stage, _ in self.tally})
+        return sorted(set(map(attrgetter("stage"), self.actions)))
 
     @cached_property
     def held_counts(self) -> list[int]:
-        return list(held_counts(self.kinds))
+        return list(held_after(self.actions))
 
     @cached_property
     def peak_count(self) -> int:
@@ -91,16 +117,16 @@ class Lane:
 
     @cached_property
     def held_bytes(self) -> list[int]:
-        return [span.held or 0 for span in self.spans]
+        return [held or 0 for held in self.held] or [0] * len(self)
 
     @cached_property
-    def busy_before(self) -> list[float]:
-        """Compute time before each span, and in all."""
-        return [0.0, *accumulate([span.end - span.start for span in self.spans])]
+    def busy_before(self) -> Sequence[float]:
+        """Compute time before each action, and in all."""
+        return array("d", [0.0, *accumulate(map(sub, self.ends, self.starts))])
 
     @cached_property
     def kinds(self) -> str:
-        return "".join([span.kind for span in self.spans])
+        return "".join(map(attrgetter("kind"), self.actions))
 
     def index_at(self, time: float) -> int:
         """The last span that has started by then, or -1."""
@@ -108,7 +134,7 @@ class Lane:
 
     def span_at(self, time: float) -> Span | None:
         index = self.index_at(time)
-        return self.spans[index] if index >= 0 and time < self.spans[index].end else None
+        return self.span(index) if index >= 0 and time < self.ends[index] else None
 
     def interval_at(self, time: float) -> Interval | None:
         index = bisect_right(self.intervals, time, key=lambda interval: interval.start) - 1
@@ -121,11 +147,11 @@ class Lane:
     def slots(self) -> list[tuple[Slot, float, float]]:
         """The order as it ran, with each slot's start and end."""
         slots: list[tuple[Slot, float, float]] = []
-        for span in self.spans:
-            if span.paired and slots and isinstance(first := slots[-1][0], Action):
-                slots[-1] = (Overlap(first, span.action), slots[-1][1], span.end)
+        for index, slot in enumerate(zip(self.actions, self.starts, self.ends, strict=True)):
+            if index in self.paired and slots and isinstance(first := slots[-1][0], Action):
+                slots[-1] = (Overlap(first, slot[0]), slots[-1][1], slot[2])
             else:
-                slots.append((span.action, span.start, span.end))
+                slots.append(slot)
         return slots
 
 
@@ -154,11 +180,11 @@ class Timeline:
 
     @cached_property
     def size(self) -> int:
-        return sum(len(lane.spans) for lane in self.lanes)
+        return sum(map(len, self.lanes))
 
     @cached_property
     def makespan(self) -> float:
-        return max((lane.spans[-1].end for lane in self.lanes if lane.spans), default=0.0)
+        return max((lane.ends[-1] for lane in self.lanes if lane), default=0.0)
 
     @cached_property
     def extent(self) -> float:
@@ -169,18 +195,22 @@ class Timeline:
     @cached_property
     def has_bytes(self) -> bool:
         """Whether memory was measured, and not only counted in microbatches."""
-        return any(lane.spans[0].held is not None for lane in self.lanes if lane.spans)
+        return any(lane.held[0] is not None for lane in self.lanes if lane.held)
 
     @cached_property
     def is_forward_only(self) -> bool:
         """A whole step with no backward, such as an evaluation, keeps no activations."""
-        has_only_forwards = all(kind == FORWARD for lane in self.lanes for _, kind in lane.tally)
+        has_only_forwards = not any(lane.kinds.strip(FORWARD) for lane in self.lanes)
         return self.now is None and self.size > 0 and has_only_forwards
 
     @cached_property
-    def placement(self) -> dict[int, int]:
-        """The rank of each stage that appears."""
-        return {stage: rank for rank, lane in enumerate(self.lanes) for stage in lane.stages}
+    def graph(self) -> Graph:
+        lanes = self.lanes
+        return Graph([each.actions for each in lanes], self.stages, [each.paired for each in lanes])
+
+    def span_of(self, node: int) -> Span:
+        rank, index = self.graph.locate(node)
+        return self.lanes[rank].span(index)
 
     def schedule(self) -> Schedule:
         """The order as it ran. Simulate only a `whole_schedule`: a step may be cut short."""

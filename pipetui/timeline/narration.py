@@ -1,9 +1,9 @@
 """What is happening at a moment of a timeline, and why, in words."""
 
-from pipetui.schedules.actions import FORWARD, KIND_NAMES
+from pipetui.schedules.actions import FORWARD, KINDS
 from pipetui.text import byte_size, counted, listed
 from pipetui.timeline import metrics
-from pipetui.timeline.blockers import Gap, gap_at, last_to_finish, ready_time
+from pipetui.timeline.blockers import Gap, gap_at, last_to_finish
 from pipetui.timeline.model import OPTIMIZER, PREDICTED, SEND, Span, Timeline
 
 _NAMED_RANKS = 2
@@ -17,7 +17,7 @@ def phase_at(timeline: Timeline, time: float) -> str:
     if all(lane.kinds.count(FORWARD, 0, count) == count for lane, count in started):
         return "fill"
     last_forwards = ((lane, lane.kinds.rfind(FORWARD)) for lane in timeline.lanes)
-    is_steady = any(index >= 0 and time < lane.spans[index].end for lane, index in last_forwards)
+    is_steady = any(index >= 0 and time < lane.ends[index] for lane, index in last_forwards)
     return "steady" if is_steady else "drain"
 
 
@@ -25,13 +25,13 @@ def narrate(timeline: Timeline, time: float) -> str:
     """What changed at the latest tick."""
     if time >= timeline.makespan:
         return f"All ranks are done. The bubble was {metrics.bubble(timeline):.0%} of their time."
-    latest = [lane.spans[i] for lane in timeline.lanes if (i := lane.index_at(time)) >= 0]
+    latest = [lane.span(i) for lane in timeline.lanes if (i := lane.index_at(time)) >= 0]
     if not latest:
         return "No rank has started."
     counts_ends = timeline.source == PREDICTED
     tick = max(s.end if counts_ends and s.end <= time else s.start for s in latest)
     events = [
-        f"rank {s.rank} starts microbatch {s.microbatch}'s {KIND_NAMES[s.kind]}"
+        f"rank {s.rank} starts microbatch {s.microbatch}'s {KINDS[s.kind].name}"
         for s in latest
         if s.start == tick
     ]
@@ -64,7 +64,7 @@ def _describe_span(timeline: Timeline, span: Span) -> str:
         count = lane.held_counts[lane.index_at(span.start)] * metrics.stage_share(timeline)
         held = counted(count, "microbatch", "microbatches")
     return (
-        f"{span.action}: {KIND_NAMES[span.kind]} of microbatch {span.microbatch} on stage "
+        f"{span.action}: {KINDS[span.kind].name} of microbatch {span.microbatch} on stage "
         f"{span.stage}, {show(span.start)} to {show(span.end)}; {held} held after it."
     )
 
@@ -85,10 +85,9 @@ def _explain_gap(timeline: Timeline, rank: int, gap: Gap) -> str:
     if blocker is None or blocker.rank == rank:
         return f"{opening}: {gap.upcoming.action} has its input; this is time between actions."
     tensor = "activation" if blocker.kind == FORWARD else "gradient"
-    ready = ready_time(timeline, blocker)
     needs = f"needs microbatch {blocker.microbatch}'s {tensor} from rank {blocker.rank}"
-    if ready <= gap.start:
+    if gap.ready <= gap.start:
         return (
             f"{opening}: {needs}; {blocker.action} is done, and is handed over at {show(gap.end)}."
         )
-    return f"{opening}: {needs}, whose {blocker.action} ends at {show(ready)}."
+    return f"{opening}: {needs}, whose {blocker.action} ends at {show(gap.ready)}."

@@ -254,8 +254,6 @@ class Playback:
 def _ticks_near(lane: Lane, time: float, slack: float, with_ends: bool) -> list[float]:
     """A measured action ends a few microseconds before the next starts, which is no tick."""
     first = max(0, bisect_left(lane.starts, time - slack) - 2)
-    nearby = lane.spans[first : bisect_right(lane.starts, time + slack) + 1]
-    ticks = [span.start for span in nearby]
-    if with_ends:
-        ticks += [span.end for span in nearby]
+    nearby = slice(first, bisect_right(lane.starts, time + slack) + 1)
+    ticks = [*lane.starts[nearby], *(lane.ends[nearby] if with_ends else ())]
     return ticks + [i.start for i in lane.intervals[-1:] if i.kind == OPTIMIZER]

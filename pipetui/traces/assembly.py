@@ -17,6 +17,7 @@ from pipetui.events.records import (
     Waited,
 )
 from pipetui.schedules.actions import FORWARD, Action, Overlap, parse_action, parse_slot, parts
+from pipetui.schedules.graph import Graph
 from pipetui.text import quoted
 from pipetui.timeline import metrics
 from pipetui.timeline.model import OPTIMIZER, WAIT, Interval, Span, Timeline
@@ -76,6 +77,7 @@ class Assembler:
         self.closed: dict[int, Closed] = {}
         self._clocks = clocks
         self._planned: dict[int, list[Action]] = {}
+        self._graph: Graph | None = None
         self._second_halves: set[Action] = set()
         self._current: dict[int, _RankStep] = {}
         self._open_steps: dict[int, dict[int, _RankStep]] = {}
@@ -133,10 +135,17 @@ class Assembler:
         done = frozenset(span.action for span in state.spans)
         return Position(state.began.step, in_step=state.ended is None, done=done)
 
-    def placement(self) -> dict[int, int]:
-        """The rank of each stage, as far as the headers and the latest steps say."""
-        ran = {span.stage: rank for rank, state in self._current.items() for span in state.spans}
-        return ran | {a.stage: rank for rank, actions in self._planned.items() for a in actions}
+    def supplier(self, rank: int, action: Action) -> tuple[int, Action] | None:
+        """The other rank that is to make this action's input, and its action."""
+        header = self.headers[rank]
+        if self._graph is None:
+            rows = [self._planned.get(each, []) for each in range(header.processes)]
+            self._graph = Graph(rows, header.stages)
+        node = self._graph.firsts[rank] + self._planned[rank].index(action)
+        source = self._graph.sources[node]
+        if not self._graph.links[node]:
+            return None
+        return self._graph.ranks[source], self._graph.actions[source]
 
     def _introduce(self, rank: int, header: Header) -> None:
         if not (rank < header.processes <= header.stages and header.microbatches):
@@ -146,8 +155,9 @@ class Assembler:
             if _shape(other) != _shape(header):
                 raise InputError(f"rank {rank} and rank {other.rank} ran different pipelines")
         slots = [slot for word in header.order if (slot := parse_slot(word))]
-        self.headers[rank] = header
-        self._planned[rank] = [action for slot in slots for action in parts(slot)]
+        self.headers[rank], self._graph = header, None
+        planned = (action for slot in slots for action in parts(slot))
+        self._planned[rank] = [action for action in planned if action.stage < header.stages]
         self._second_halves.update(slot.second for slot in slots if isinstance(slot, Overlap))
 
     def _begin(self, rank: int, state: _RankStep, record: ActionBegan) -> None:
@@ -201,7 +211,7 @@ class Assembler:
             if state.running:
                 action, start = state.running
                 rows[rank] = [*state.spans, Span(rank, start, math.inf, *action)]
-        return self._clocks.offsets(rows, remember=remember)
+        return self._clocks.offsets(rows, header.stages, remember=remember)
 
     def _timeline(
         self, states: dict[int, _RankStep], offsets: list[float], now: float | None
@@ -223,7 +233,7 @@ class Assembler:
         return Timeline(
             name=header.schedule,
             source=header.source,
-            lanes=tuple(after_inputs(lanes) if self._clocks else lanes),
+            lanes=tuple(after_inputs(lanes, header.stages) if self._clocks else lanes),
             stages=header.stages,
             microbatches=header.microbatches,
             step=began.step,

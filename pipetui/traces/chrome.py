@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from pipetui.errors import InputError
-from pipetui.schedules.actions import KIND_NAMES, parse_action
+from pipetui.schedules.actions import KINDS, parse_action
 from pipetui.text import quoted
 from pipetui.timeline import metrics
 from pipetui.timeline.model import (
@@ -20,7 +20,6 @@ from pipetui.timeline.model import (
     Span,
     Timeline,
 )
-from pipetui.traces.clocks import hand_offs
 from pipetui.traces.json_stream import TraceFile, as_count, as_dict, as_list, as_number
 from pipetui.traces.limits import check_size
 
@@ -75,14 +74,15 @@ def _events(timeline: Timeline) -> Iterator[_Event]:
             args: _Event = {} if span.held is None else {"held": span.held}
             if span.paired:
                 args["paired"] = True
-            yield block(str(span.action), KIND_NAMES[span.kind], rank, span.start, span.end, **args)
+            yield block(str(span.action), KINDS[span.kind].name, rank, span.start, span.end, **args)
             held = (
                 {"bytes": span.held or 0} if timeline.has_bytes else {"microbatches": count * share}
             )
             yield event("C", "held", rank, round(span.end * scale), args=held)
         for start, end, kind in lane.intervals:
             yield block(kind, kind, rank, start, end)
-    for number, (sender, receiver) in enumerate(hand_offs([lane.spans for lane in timeline.lanes])):
+    for number, nodes in enumerate(timeline.graph.hand_offs()):
+        sender, receiver = map(timeline.span_of, nodes)
         # An arrow belongs to the block around its time, so it leaves just before the end.
         leaves = max(round(sender.start * scale), round(sender.end * scale) - 1)
         flow = {"cat": "hand-off", "id": number + 1}
@@ -131,7 +131,7 @@ def _read(file: TraceFile, on_position: Callable[[int], None]) -> Timeline:
     return Timeline(
         name=str(about.get("schedule", "trace")),
         source=about["source"],
-        lanes=tuple(map(Lane, spans, map(sorted, intervals))),
+        lanes=tuple(map(Lane.of, spans, map(sorted, intervals))),
         stages=stages,
         microbatches=microbatches,
         in_seconds=about.get("time_unit") != "cost",

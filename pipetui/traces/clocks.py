@@ -5,37 +5,18 @@ and gradients from the other, so the middle is right to within half the fastest 
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import chain, pairwise
 
 from pipetui import text
-from pipetui.schedules.actions import FORWARD, WEIGHT
+from pipetui.schedules.graph import Graph
 from pipetui.timeline.model import Interval, Lane, Span
 
 _WORTH_A_NOTE_SECONDS = 1e-3
 
 # The least time from a result to its use, by sending and receiving rank.
 _Gaps = dict[tuple[int, int], float]
-_Message = tuple[int, bool, int]
-
-
-def _sent(span: Span) -> _Message | None:
-    return None if span.kind == WEIGHT else (span.stage, span.kind == FORWARD, span.microbatch)
-
-
-def _needed(span: Span) -> _Message | None:
-    if span.kind == WEIGHT:
-        return None
-    is_forward = span.kind == FORWARD
-    return span.stage + (-1 if is_forward else 1), is_forward, span.microbatch
-
-
-def hand_offs(rows: Sequence[Sequence[Span]]) -> Iterator[tuple[Span, Span]]:
-    """Each sender with its receiver on another rank."""
-    senders = {key: span for row in rows for span in row if (key := _sent(span))}
-    for row in rows:
-        for span in row:
-            if (key := _needed(span)) and (sender := senders.get(key)) and sender.rank != span.rank:
-                yield sender, span
 
 
 class Clocks:
@@ -45,14 +26,21 @@ class Clocks:
         self._known: list[float] = []
 
     def offsets(
-        self, rows: Sequence[Sequence[Span]], *, remember: bool = True, exact_starts: bool = True
+        self,
+        rows: Sequence[Sequence[Span]],
+        stages: int,
+        *,
+        remember: bool = True,
+        exact_starts: bool = True,
     ) -> list[float]:
         """What to add to each rank's times. Clocks that contradict nothing are left alone.
 
         Without `exact_starts` a span may begin with its wait, so only its end says anything.
         """
         gaps: _Gaps = {}
-        for sender, receiver in hand_offs(rows):
+        spans = list(chain.from_iterable(rows))
+        for nodes in Graph([[span.action for span in row] for row in rows], stages).hand_offs():
+            sender, receiver = (spans[node] for node in nodes)
             # A span of no length was placed, not measured; one with no end is still running.
             if 0 < sender.duration < math.inf and receiver.duration > 0:
                 gap = (receiver.start if exact_starts else receiver.end) - sender.end
@@ -97,11 +85,14 @@ def alignment_note(offsets: Sequence[float]) -> tuple[str, ...]:
     return (f"The ranks' clocks were {text.seconds(spread)} apart, and are aligned by hand-offs.",)
 
 
-def shifted_lane(spans: Iterable[Span], intervals: Iterable[Interval], origin: float) -> Lane:
+def shifted_lane(spans: Sequence[Span], intervals: Iterable[Interval], origin: float) -> Lane:
     """With times counted from `origin`."""
-    return Lane(
-        [span._replace(start=span.start - origin, end=span.end - origin) for span in spans],
-        sorted(
+    lane = Lane.of(spans)
+    return replace(
+        lane,
+        starts=[start - origin for start in lane.starts],
+        ends=[end - origin for end in lane.ends],
+        intervals=sorted(
             Interval(max(0.0, start - origin), end - origin, kind)
             for start, end, kind in intervals
             if end > origin and end >= start
@@ -109,38 +100,23 @@ def shifted_lane(spans: Iterable[Span], intervals: Iterable[Interval], origin: f
     )
 
 
-def after_inputs(lanes: Sequence[Lane]) -> list[Lane]:
+def after_inputs(lanes: Sequence[Lane], stages: int) -> list[Lane]:
     """With each span starting no earlier than its input and the span before it end.
 
     No offset can do that when a clock drifts within the step, or when a span includes its wait.
     """
-    coming = {key: span.rank for lane in lanes for span in lane.spans if (key := _sent(span))}
-    sent_at: dict[_Message | None, float] = {}
-    waiting: dict[_Message | None, list[int]] = {}
-    rows: list[list[Span]] = [[] for _ in lanes]
-    awake = list(range(len(lanes)))
-    while awake:
-        rank = awake.pop()
-        row, spans = rows[rank], lanes[rank].spans
-        while len(row) < len(spans):
-            span = spans[len(row)]
-            needed = _needed(span)
-            if needed and needed not in sent_at and coming.get(needed, rank) != rank:
-                waiting.setdefault(needed, []).append(rank)
-                break
-            earliest = max(sent_at.get(needed, 0.0), row[-1].end if row else 0.0)
-            row.append(_from(earliest, span))
-            if sent := _sent(span):
-                sent_at[sent] = row[-1].end
-                awake += waiting.pop(sent, ())
-    for row, lane in zip(rows, lanes, strict=True):
-        # Spans are left over only where a damaged file has ranks waiting in a circle.
-        for span in lane.spans[len(row) :]:
-            row.append(_from(row[-1].end if row else 0.0, span))
-    return [Lane(row, lane.intervals) for row, lane in zip(rows, lanes, strict=True)]
-
-
-def _from(earliest: float, span: Span) -> Span:
-    if span.start >= earliest:
-        return span
-    return span._replace(start=earliest, end=max(earliest, span.end))
+    # Without its pairs: a measured pair runs, and sends, one half after the other.
+    graph = Graph([lane.actions for lane in lanes], stages)
+    starts = [start for lane in lanes for start in lane.starts]
+    ends = [end for lane in lanes for end in lane.ends]
+    free, reached = [0.0] * len(lanes), set(graph.order)
+    # Nodes are left over only where a damaged file has ranks waiting in a circle.
+    for node in (*graph.order, *(node for node in range(len(ends)) if node not in reached)):
+        rank = graph.ranks[node]
+        arrival = ends[graph.sources[node]] if graph.links[node] and node in reached else 0.0
+        starts[node] = max(starts[node], arrival, free[rank])
+        free[rank] = ends[node] = max(ends[node], starts[node])
+    return [
+        replace(lane, starts=starts[first:last], ends=ends[first:last])
+        for lane, (first, last) in zip(lanes, pairwise(graph.firsts), strict=True)
+    ]

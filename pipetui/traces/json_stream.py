@@ -1,6 +1,5 @@
 """Streaming a Chrome trace's events, plain or gzipped, without holding the file in memory."""
 
-import codecs
 import gzip
 import zlib
 from collections.abc import Callable, Iterator
@@ -20,15 +19,15 @@ _CHUNK_BYTES = 1 << 16
 # The keys before the events are few. A file with more than this is some other JSON.
 _MAX_HEAD_TOKENS = 2_000_000
 _MAX_HEAD_DEPTH = 100
-# torch copies names into its traces unescaped, stray bytes included. No name that matters has any.
-_TO_ASCII = bytes(32 if byte < 32 else 63 if byte > 126 else byte for byte in range(256))
+# torch copies names into its traces unescaped, stray bytes included. No name that matters has any,
+# and as spaces they do no harm. Nor then does a byte order mark.
+_TO_ASCII = bytes(byte if 32 <= byte <= 126 else 32 for byte in range(256))
 
 
 class _Source:
     def __init__(self, read: Callable[[int], bytes], on_chunk: Callable[[], None]) -> None:
         self._read = read
         self._on_chunk = on_chunk
-        self._is_at_start = True
         self.is_at_end = False
 
     def read(self, size: int) -> bytes:
@@ -39,8 +38,6 @@ class _Source:
         except EOFError:  # a gzip file that was cut off
             data = b""
         self.is_at_end = not data
-        if self._is_at_start:
-            data, self._is_at_start = data.removeprefix(codecs.BOM_UTF8), False
         self._on_chunk()
         return data.translate(_TO_ASCII)
 

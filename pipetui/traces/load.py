@@ -1,6 +1,5 @@
 """Opening recordings, profiler traces and exported traces, told apart by what is in them."""
 
-import codecs
 import re
 import stat
 from collections.abc import Callable, Sequence
@@ -19,7 +18,7 @@ from pipetui.traces.recordings import NotYetError, RecordingReader
 
 _RECORDING_SUFFIX = ".jsonl"
 _TRACE_SUFFIXES = (".json", ".json.gz")
-_RECORDING_START = re.compile(rb'\s*\{\s*"type"\s*:\s*"header"')
+_RECORDING_START = re.compile(r'\s*\{\s*"type"\s*:\s*"header"')
 _RANK_FILE = re.compile(r"rank-[0-9]+\.jsonl")
 
 
@@ -130,5 +129,5 @@ def _has_header(path: Path) -> bool:
 
 
 def _starts_as_recording(path: Path) -> bool:
-    with path.open("rb") as file:
-        return bool(_RECORDING_START.match(file.read(100).removeprefix(codecs.BOM_UTF8)))
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return bool(_RECORDING_START.match(file.read(100)))

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from pipetui.schedules.actions import KIND_NAMES, Action, prerequisites
+from pipetui.schedules.actions import KINDS, Action
 from pipetui.text import listed, printable
 from pipetui.traces.assembly import Assembler, Position
 
@@ -41,16 +41,19 @@ class RankStatus(NamedTuple):
 def rank_statuses(assembler: Assembler, ahead: Collection[int] = ()) -> tuple[RankStatus, ...]:
     """`ahead` are the ranks whose files go on well past where another rank's file ends."""
     positions = {rank: assembler.position(rank) for rank in sorted(assembler.headers)}
-    placement = assembler.placement()
     statuses = []
     for rank, position in positions.items():
         header, closed = assembler.headers[rank], assembler.closed.get(rank)
         action, inside = assembler.activity(rank) if position.in_step else (None, False)
         step = None if position.step is None else position.step + 1
-        owed = None
-        if action and not inside and rank not in ahead:
-            owed = _owed(action, header.stages, rank, positions, placement)
-        waits_for = placement[owed.stage] if owed else None
+        waits_for, owed = None, None
+        supplier = assembler.supplier(rank, action) if action and not inside else None
+        if (
+            supplier
+            and rank not in ahead
+            and _is_owed(supplier[1], positions[supplier[0]], position)
+        ):
+            waits_for, owed = supplier
         if rank in ahead:
             state, action, words = State.AHEAD, None, f"has recorded past step {step}"
         elif closed and (closed.error or position.in_step):
@@ -66,7 +69,7 @@ def rank_statuses(assembler: Assembler, ahead: Collection[int] = ()) -> tuple[Ra
         elif action and inside:
             state = State.COMPUTING
             words = (
-                f"is {_place(position, action, inside)}, the {KIND_NAMES[action.kind]} of "
+                f"is {_place(position, action, inside)}, the {KINDS[action.kind].name} of "
                 f"microbatch {action.microbatch}"
             )
         elif action and owed:
@@ -94,21 +97,12 @@ def _place(position: Position, action: Action | None, inside: bool) -> str:
     return f"{'in' if inside else 'before'} {action} of step {position.step + 1}"
 
 
-def _owed(
-    action: Action,
-    stages: int,
-    rank: int,
-    positions: dict[int, Position],
-    placement: dict[int, int],
-) -> Action | None:
-    """The action on another rank that has yet to make this one's input."""
-    sources = prerequisites(action, stages)
-    if not sources or (owner := placement.get(sources[0].stage, rank)) == rank:
-        return None
-    step, theirs = positions[rank].step or 0, positions[owner]
+def _is_owed(action: Action, theirs: Position, ours: Position) -> bool:
+    """Whether the other rank has yet to run this action in our step."""
+    step = ours.step or 0
     if theirs.step is None or theirs.step < step:
-        return sources[0]
-    return sources[0] if theirs.step == step and theirs.done.isdisjoint(sources) else None
+        return True
+    return theirs.step == step and action not in theirs.done
 
 
 def verdict(statuses: Sequence[RankStatus]) -> str:

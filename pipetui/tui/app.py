@@ -2,10 +2,10 @@
 
 import asyncio
 import signal
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from rich.text import Text
 from textual import widgets
@@ -16,8 +16,9 @@ from textual.screen import Screen
 from textual.widgets import Static
 
 from pipetui.runs.failures import RunFailedError
-from pipetui.tui.messages import CompareRequested, PlanRequested, SettingsChosen
-from pipetui.tui.tab import TABS, BaseTab, make_tab
+from pipetui.tui.messages import CompareRequested, PlanRequested, SettingsChosen, SweepRequested
+from pipetui.tui.tab import BaseTab, TaskTab
+from pipetui.tui.tabs import PURPOSES, TabName, tab_class
 from pipetui.tui.themes import DARK_THEME, LIGHT_THEME, THEMES, palette_of
 from pipetui.tui.widgets.key_bar import KeyBar
 from pipetui.tui.widgets.timeline_panel import TimelinePanel
@@ -35,7 +36,7 @@ def _global(key: str, action: str, name: str, tooltip: str, *, show: bool = True
     return Binding(key, action, name, show=show, priority=True, tooltip=tooltip)
 
 
-class PipetuiApp(App[None], inherit_bindings=False):
+class PipetuiApp(App[object], inherit_bindings=False):
     TITLE = "pipetui"
     CSS_PATH = "app.tcss"
     HORIZONTAL_BREAKPOINTS = _WIDTHS
@@ -62,22 +63,22 @@ class PipetuiApp(App[None], inherit_bindings=False):
                 priority=True,
                 tooltip=purpose,
             )
-            for number, (name, purpose) in enumerate(TABS.items(), start=1)
+            for number, (name, purpose) in enumerate(PURPOSES.items(), start=1)
         ),
-        *(Binding(str(n), f"tab('{name}')", show=False) for n, name in enumerate(TABS, start=1)),
+        *(Binding(str(n), f"tab('{name}')", show=False) for n, name in enumerate(TabName, start=1)),
     ]
 
     def __init__(
-        self, workspace: Workspace, first_screen: Screen[Any] | None = None, *, warm: bool = True
+        self, workspace: Workspace, first_screen: Screen[None] | None = None, *, warm: bool = True
     ) -> None:
         """With `warm`, torch starts importing as soon as the first frame is up."""
         super().__init__()
         self.workspace = workspace
-        self.tab = make_tab("run", workspace)
-        self._tabs = {"run": self.tab}
+        self.tab = tab_class(TabName.RUN)(workspace, TabName.RUN)
+        self._tabs = {TabName.RUN: self.tab}
         self._first_screen, self._warm = first_screen, warm and first_screen is None
         self._status = Static(id="status")
-        self._tab_bar = widgets.Tabs(*(widgets.Tab(n.capitalize(), id=f"to-{n}") for n in TABS))
+        self._tab_bar = widgets.Tabs(*(widgets.Tab(n.capitalize(), id=f"to-{n}") for n in TabName))
         self._tab_bar.can_focus = False
         self._tab_area = Container(self.tab, id="tabs")
         for theme in THEMES:
@@ -120,7 +121,7 @@ class PipetuiApp(App[None], inherit_bindings=False):
                 self.workspace.launcher.warm_up()
 
     def on_unmount(self) -> None:
-        self.action_stop()
+        self.workspace.stop()
 
     def _fatal_error(self) -> None:
         """Textual's own prints pages of traceback and locals."""
@@ -129,23 +130,21 @@ class PipetuiApp(App[None], inherit_bindings=False):
         self.panic(Text(explain_crash(self._exception or RuntimeError("unknown"))))
 
     def on_status_changed(self) -> None:
-        palette, busy = palette_of(self), self._busy_tab
+        palette, busy = palette_of(self), next((t for t in self._tabs.values() if t.is_busy), None)
         status = Text(self.workspace.title, palette.muted)
         if words := (busy or self.tab).status:
             status.append(
                 f"   ● {words}" if busy else f"   {words}", palette.good if busy else None
             )
         self._status.update(status, layout=False)
-        if self.has_class("-busy") != bool(busy):
-            self.set_class(bool(busy), "-busy", update=False)
-            self.refresh_bindings()
 
-    async def show_tab(self, name: str) -> BaseTab:
+    async def show_tab(self, name: TabName) -> BaseTab:
         while len(self.screen_stack) > 1:
             await self.pop_screen()
         previous = self.tab
-        is_new = name not in self._tabs
-        self.tab = self._tabs[name] = make_tab(name, self.workspace) if is_new else self._tabs[name]
+        if is_new := name not in self._tabs:
+            self._tabs[name] = tab_class(name)(self.workspace, name)
+        self.tab = self._tabs[name]
         with self._tab_bar.prevent(widgets.Tabs.TabActivated):
             self._tab_bar.active = f"to-{name}"
         previous.display = False
@@ -160,30 +159,41 @@ class PipetuiApp(App[None], inherit_bindings=False):
     async def on_tabs_tab_activated(self, event: widgets.Tabs.TabActivated) -> None:
         name = str(event.tab.id).removeprefix("to-")
         if event.tabs is self._tab_bar and name != self.tab.id:
-            await self.show_tab(name)
+            await self.show_tab(TabName(name))
 
     async def on_compare_requested(self, message: CompareRequested) -> None:
-        tab: Any = await self.show_tab("compare")
-        tab.add(message.entries)
+        from pipetui.tui.compare.tab import CompareTab
+
+        await self.show_tab(TabName.COMPARE)
+        self.query_one(CompareTab).add(message.entries)
 
     async def on_plan_requested(self, message: PlanRequested) -> None:
-        tab: Any = await self.show_tab("plan")
-        tab.use_timeline(message.timeline)
+        from pipetui.tui.plan.tab import PlanTab
+
+        await self.show_tab(TabName.PLAN)
+        self.query_one(PlanTab).use_timeline(message.timeline)
+
+    async def on_sweep_requested(self, message: SweepRequested) -> None:
+        from pipetui.tui.sweep.tab import SweepTab
+
+        await self.show_tab(TabName.SWEEP)
+        if message.state:
+            self.query_one(SweepTab).open_sweep(message.state)
 
     async def on_settings_chosen(self, message: SettingsChosen) -> None:
         self.workspace.choose(message.settings)
-        await self.show_tab("run")
+        await self.show_tab(TabName.RUN)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action in _TAB_ACTIONS and len(self.screen_stack) > 1:
             return False
         if action == "start":
-            return not self._busy_tab and type(self.tab).start is not BaseTab.start
+            return self.workspace.task is None and isinstance(self.tab, TaskTab)
         if action == "stop":
-            return bool(self._busy_tab)
+            return self.workspace.task is not None
         return action != "form" or self.tab.HAS_FORM
 
-    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+    def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
         from pipetui.tui.help import explained_bindings
 
         is_main = screen is self.screen_stack[0]
@@ -195,14 +205,10 @@ class PipetuiApp(App[None], inherit_bindings=False):
                     key = self.get_key_display(
                         binding.with_key(binding.key.split(",")[0], binding.key_display)
                     )
-                    run: Callable[[], Any] = partial(self.run_action, binding.action, owner)
+                    run = partial(self.run_action, binding.action, owner)
                     yield SystemCommand(binding.description, f"{binding.tooltip} ({key})", run)
         if is_main:
             yield from (SystemCommand(*command) for command in self.tab.commands())
-
-    @property
-    def _busy_tab(self) -> BaseTab | None:
-        return next((tab for tab in self._tabs.values() if tab.is_busy), None)
 
     @property
     def _profiles(self) -> "ProfileActions":
@@ -211,18 +217,17 @@ class PipetuiApp(App[None], inherit_bindings=False):
         return ProfileActions(self, self.workspace, self.on_status_changed)
 
     def action_start(self) -> None:
-        self.tab.start()
-        self.on_status_changed()
+        if isinstance(self.tab, TaskTab):
+            self.tab.start()
 
     def action_stop(self) -> None:
-        for tab in self._tabs.values():
-            tab.stop()
+        self.workspace.stop()
 
     def action_form(self) -> None:
         self.tab.toggle_form()
 
     async def action_tab(self, name: str) -> None:
-        await self.show_tab(name)
+        await self.show_tab(TabName(name))
 
     def action_open(self) -> None:
         self._profiles.pick()
@@ -254,10 +259,12 @@ class PipetuiApp(App[None], inherit_bindings=False):
 
     async def action_quit(self) -> None:
         from pipetui.tui.dialogs import Confirm
+        from pipetui.tui.run.schedule_editor import ScheduleEditor
 
+        leave = partial(self._profiles.unless_unsaved, "Quit", self.exit)
         if isinstance(self.screen, Confirm):
             self.exit()
-        elif leave := getattr(self.screen, "unless_unsaved", None):
-            leave("Quit", lambda: self._profiles.unless_unsaved("Quit", self.exit))
+        elif isinstance(self.screen, ScheduleEditor):
+            self.screen.unless_unsaved("Quit", leave)
         else:
-            self._profiles.unless_unsaved("Quit", self.exit)
+            leave()

@@ -2,15 +2,25 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from textual.message_pump import MessagePump
+
+from pipetui.errors import InputError
 
 Result = TypeVar("Result")
 
 
 def _reraise(error: Exception) -> None:
     raise error
+
+
+def attempt(work: Callable[[], Result]) -> Result | InputError:
+    """For a background thread, which hands a refusal back as its result."""
+    try:
+        return work()
+    except InputError as error:
+        return error
 
 
 def in_background(
@@ -22,8 +32,8 @@ def in_background(
 ) -> None:
     """Calls `done` on the interface's thread.
 
-    Quitting abandons the work, unless it `finishes`: that is for work that `BaseTab.stop` ends, and
-    that has something to store on its way out.
+    Quitting abandons the work, unless it `finishes`: that is for a task, which stops when asked
+    and has something to store on its way out.
     """
 
     def run() -> None:
@@ -43,25 +53,25 @@ class Latest:
     def __init__(self, owner: MessagePump) -> None:
         self.is_busy = False
         self._owner = owner
-        self._wanted: tuple[Callable[[], Any], Callable[[Any], object]] | None = None
+        self._waiting: Callable[[], None] | None = None
+        self._requests = 0
 
     def submit(self, work: Callable[[], Result], done: Callable[[Result], object]) -> None:
-        self._wanted = work, done
+        self._requests = number = self._requests + 1
+
+        def finish(result: Result) -> None:
+            self.is_busy = False
+            if number == self._requests:
+                done(result)
+            self._start()
+
+        self._waiting = lambda: in_background(self._owner, work, finish)
         self._start()
 
     def cancel(self) -> None:
-        self._wanted = None
+        self._requests, self._waiting = self._requests + 1, None
 
     def _start(self) -> None:
-        if self.is_busy or (request := self._wanted) is None:
-            return
-
-        def finish(result: object) -> None:
-            self.is_busy = False
-            if self._wanted is request:
-                self._wanted = None
-                request[1](result)
-            self._start()
-
-        self.is_busy = True
-        in_background(self._owner, request[0], finish)
+        if not self.is_busy and (begin := self._waiting):
+            self.is_busy, self._waiting = True, None
+            begin()

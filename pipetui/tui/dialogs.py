@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import ClassVar, TypeVar
 
 from rich.console import RenderableType
 from rich.text import Text
@@ -55,7 +55,7 @@ class Confirm(Dialog[bool]):
         self.dismiss(event.button.id == "yes")
 
 
-def confirm(app: App[Any], question: str, verb: str, proceed: Callable[[], object]) -> None:
+def confirm(app: App[object], question: str, verb: str, proceed: Callable[[], object]) -> None:
     def answered(agreed: bool | None) -> None:
         if agreed:
             proceed()
@@ -99,12 +99,12 @@ class SaveAs(Prompt):
         path = path if path.suffix else Path(f"{path}{Path(self._value).suffix}")
         if os.path.exists(path) and path != self._may_replace:
             self._may_replace = path
-            self.query_one(Notice).say(f"{path} exists. Enter again replaces it.", "warning")
+            self.query_one(Notice).show(f"{path} exists. Enter again replaces it.", "warning")
             return
         try:
             self._write(path)
         except InputError as error:
-            self.query_one(Notice).say(str(error), "error")
+            self.query_one(Notice).show(str(error), "error")
         else:
             self.notify(f"Saved {printable(str(path))}", markup=False)
             self.dismiss(str(path))
@@ -125,7 +125,7 @@ class Page(Dialog[None]):
             yield Static(self._content)
 
 
-def ask_to_export(app: App[Any], timeline: Timeline) -> None:
+def ask_to_export(app: App[object], timeline: Timeline) -> None:
     from pipetui.render.timeline.export import export_timeline
 
     app.push_screen(

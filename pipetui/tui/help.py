@@ -1,7 +1,6 @@
 """The help page, made from the bindings and the schedules themselves."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from rich.console import Group, RenderableType
 from rich.table import Table
@@ -48,7 +47,7 @@ def _section(title: str, rows: Iterable[tuple[str, str]], palette: Palette) -> G
     return Group(Text(f"\n{title}", "bold"), table) if table.rows else Group()
 
 
-def help_page(app: App[Any], place: DOMNode, title: str) -> RenderableType:
+def help_page(app: App[object], place: DOMNode, title: str) -> RenderableType:
     """`place` is the tab or screen in front."""
     palette = palette_of(app)
 

@@ -2,7 +2,6 @@
 
 import gc
 import sys
-from typing import Any
 
 from textual.screen import Screen
 
@@ -22,7 +21,7 @@ def tune_interpreter() -> None:
 
 
 def launch(
-    profile: Profile, first_screen: Screen[Any] | None = None, *, settings: Settings | None = None
+    profile: Profile, first_screen: Screen[None] | None = None, *, settings: Settings | None = None
 ) -> int:
     """`settings` are unsaved changes to the profile's. Returns the exit code."""
     tune_interpreter()

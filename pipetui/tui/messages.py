@@ -11,6 +11,7 @@ from pipetui.timeline.model import Timeline
 
 if TYPE_CHECKING:
     from pipetui.simulator.comparison import ComparedTimeline
+    from pipetui.sweeps.results import SweepState
 
 
 @dataclass
@@ -25,6 +26,13 @@ class PlanRequested(Message):
     """Give the Plan tab this timeline's costs, and go there."""
 
     timeline: Timeline
+
+
+@dataclass
+class SweepRequested(Message):
+    """Go to the Sweep tab, and show this sweep there if one is given."""
+
+    state: "SweepState | None" = None
 
 
 @dataclass

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from textual.app import App
 
@@ -19,7 +18,7 @@ _OPENABLE = (".toml", ".csv", ".jsonl", ".json", ".json.gz")
 
 
 class ProfileActions:
-    def __init__(self, app: App[Any], workspace: Workspace, changed: Callable[[], None]) -> None:
+    def __init__(self, app: App[object], workspace: Workspace, changed: Callable[[], None]) -> None:
         self._app, self._workspace, self._changed = app, workspace, changed
 
     def pick(self) -> None:

@@ -1,25 +1,20 @@
-"""What every tab is built on, and the list of tabs."""
+"""What every tab is built on."""
 
 from collections.abc import Callable, Iterable
-from importlib import import_module
+from functools import partial
 from typing import ClassVar, NamedTuple
 
 from textual.containers import Horizontal
 from textual.widget import Widget
+from textual.widgets import Button
 
+from pipetui.errors import InputError
 from pipetui.render.palette import Palette
+from pipetui.runs.task import Task, TaskState
+from pipetui.tui.background import in_background
 from pipetui.tui.messages import StatusChanged
 from pipetui.tui.themes import palette_of
 from pipetui.tui.workspace import Workspace
-
-# To add a tab, name it here and write NameTab in name_tab.py. It is imported when first shown.
-TABS = {
-    "run": "Predict a pipeline, then train it on real ranks",
-    "compare": "Schedules and runs on one time axis",
-    "sweep": "Which is faster, and is that real or noise",
-    "history": "Every earlier run and sweep",
-    "plan": "The best schedule and split for your memory",
-}
 
 
 class Command(NamedTuple):
@@ -31,7 +26,9 @@ class Command(NamedTuple):
 
 
 class BaseTab(Horizontal):
-    """By convention a `.sidebar` holds the form, and a `.main` holds `.panel`s.
+    """A tab keeps what it shows in one frozen `state`, and `watch_state` draws it.
+
+    By convention a `.sidebar` holds the form, and a `.main` holds `.panel`s.
 
     On a narrow screen the sidebar is a drawer. The screen has the classes `-narrow` or `-wide`,
     and `-short`, `-medium` or `-tall`. A tab's BINDINGS, with their tooltips, are listed in the
@@ -48,22 +45,12 @@ class BaseTab(Horizontal):
         super().__init__(id=name)
         self.workspace = workspace
         self.status = ""
-        workspace.listen(self._hear_of_profile)
+        self.is_busy = False
+        workspace.listen(self._on_profile_edited)
 
     @property
     def palette(self) -> Palette:
         return palette_of(self.app)
-
-    @property
-    def is_busy(self) -> bool:
-        """Whether `stop` has anything to stop. One tab at a time may be busy."""
-        return False
-
-    def start(self) -> None:
-        """Ctrl+R, which is offered only on tabs that define this."""
-
-    def stop(self) -> None:
-        """Ctrl+C, and quitting. Must not block."""
 
     def profile_changed(self) -> None:
         """The profile was opened, or edited by anything but this tab."""
@@ -103,12 +90,53 @@ class BaseTab(Horizontal):
                 return True
         return False
 
-    def _hear_of_profile(self, editor: object) -> None:
+    def _on_profile_edited(self, editor: object) -> None:
         if editor is not self and self.is_mounted:
             self.profile_changed()
 
 
-def make_tab(name: str, workspace: Workspace) -> BaseTab:
-    module = import_module(f"pipetui.tui.{name}.tab")
-    tab: BaseTab = getattr(module, f"{name.capitalize()}Tab")(workspace, name)
-    return tab
+class TaskTab(BaseTab):
+    """A tab that starts tasks. Its `button` starts one, or stops the one that it started."""
+
+    VERB: ClassVar[str] = "Run"
+
+    def __init__(self, workspace: Workspace, name: str) -> None:
+        super().__init__(workspace, name)
+        self.button = Button(self.VERB, "primary", compact=True)
+
+    def start(self) -> None:
+        """Ctrl+R."""
+        raise NotImplementedError
+
+    def launch(self, task: Task[TaskState], poll: Callable[[], None], poll_seconds: float) -> bool:
+        """Calls `poll` while the task runs, and once more after it. False if another is active."""
+        try:
+            self.workspace.begin(task)
+        except InputError as error:
+            self.notify(str(error), severity="warning")
+            return False
+
+        def ended(_state: TaskState) -> None:
+            timer.stop()
+            self.workspace.end()
+            self._set_busy(False)
+            poll()
+
+        timer = self.set_interval(poll_seconds, poll)
+        in_background(self, partial(task.execute, self.workspace.launcher), ended, finishes=True)
+        self._set_busy(True)
+        self.focus_main()
+        return True
+
+    def on_button_pressed(self) -> None:
+        if self.is_busy:
+            self.workspace.stop()
+        else:
+            self.start()
+
+    def _set_busy(self, is_busy: bool) -> None:
+        self.is_busy = is_busy
+        self.button.label = "Stop" if is_busy else self.VERB
+        self.button.variant = "error" if is_busy else "primary"
+        self.post_message(StatusChanged())
+        self.refresh_bindings()

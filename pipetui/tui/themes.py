@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import cache
-from typing import Any
 
 from textual.app import App
 from textual.theme import Theme
@@ -43,5 +42,5 @@ def _palette(dark: bool, has_colour: bool) -> Palette:
     return replace(DARK if dark else LIGHT, has_colour=has_colour)
 
 
-def palette_of(app: App[Any]) -> Palette:
+def palette_of(app: App[object]) -> Palette:
     return _palette(app.current_theme.dark, not app.no_color)

@@ -1,12 +1,12 @@
-"""What the tabs share: the open profile and the launcher."""
+"""What the tabs share: the open profile, the launcher and the one active task."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from pipetui.errors import InputError
 from pipetui.runs.launcher.launcher import Launcher
+from pipetui.runs.task import Task, TaskState
 from pipetui.settings.model import Settings
 from pipetui.settings.profiles import Profile, load_profile
 from pipetui.text import printable
@@ -20,6 +20,7 @@ class Workspace:
     def __init__(self, profile: Profile, launcher: Launcher) -> None:
         self.profile = profile
         self.launcher = launcher
+        self.task: Task[TaskState] | None = None
         self._stored = profile
         self._unreadable: dict[object, InputError] = {}
         self._listeners: list[Listener] = []
@@ -41,14 +42,25 @@ class Workspace:
     def listen(self, listener: Listener) -> None:
         self._listeners.append(listener)
 
-    def edit(self, editor: object, **parts: Any) -> None:
-        """Replace the profile's `settings`, `axes`, `sweep` or `plan`."""
-        edited = replace(self.profile, **parts)
+    def begin(self, task: Task[TaskState]) -> None:
+        """Tasks would time each other's work, so there is only ever one."""
+        if self.task:
+            raise InputError(f"A {self.task.NAME} is running. Stop it with ^c, or wait.")
+        self.task = task
+
+    def stop(self) -> None:
+        if self.task:
+            self.task.stop()
+
+    def end(self) -> None:
+        self.task = None
+
+    def edit(self, editor: object, edited: Profile) -> None:
         if self._unreadable.pop(editor, None) or edited != self.profile:
             self.profile = edited
             self._announce(editor)
 
-    def hold(self, editor: object, problem: InputError) -> None:
+    def mark_invalid(self, editor: object, problem: InputError) -> None:
         """The editor's form cannot be read, so the profile lags it and must not be saved."""
         self._unreadable[editor] = problem
 

@@ -18,24 +18,22 @@ import torch.distributed as dist
 from pipetui.errors import InputError
 from pipetui.events.codec import encode
 from pipetui.events.records import Closed
+from pipetui.exits import EXIT_BAD_INPUT, EXIT_FAILED, EXIT_INTERRUPTED
 from pipetui.files import reason
 from pipetui.recording.device_sink import sink_for
 from pipetui.recording.folder import RankWriter, make_room, rank_path
 from pipetui.recording.probe import cause_of
 from pipetui.recording.sink import steady_unix_time
 from pipetui.schedules.schedule import Schedule
+from pipetui.settings.flags import check_overruled, open_profile
 from pipetui.settings.jobs import Job, make_job
 from pipetui.settings.kinds import is_schedule_file
 from pipetui.settings.model import Settings
-from pipetui.settings.profiles import Profile, find_profile, load_profile
 from pipetui.text import counted, printable
 from pipetui.worker import devices
 from pipetui.worker.relay import Collector, Sender
 from pipetui.worker.training import PipelineTrainer
 
-EXIT_FAILED = 1
-EXIT_BAD_INPUT = 2
-EXIT_INTERRUPTED = 130
 _PATIENCE_AFTER_FAILURE_SECONDS = 2.0
 
 
@@ -60,8 +58,6 @@ def run_rank(request: Request) -> int:
     except dist.DistError as error:
         _say(f"Error: rank {os.environ['RANK']} lost the others: {cause_of(error)}")
         return EXIT_FAILED
-    except KeyboardInterrupt:
-        return EXIT_INTERRUPTED
 
 
 def _run_rank(request: Request) -> int:
@@ -94,21 +90,16 @@ def _run_rank(request: Request) -> int:
 
 def job_for(request: Request, processes: int) -> Job:
     """The profile with the flags on top, on as many ranks as torchrun started."""
-    profile = load_profile(find_profile(request.profile)) if request.profile else Profile()
-    settings = profile.settings.updated(request.flags)
+    profile = open_profile(request.profile, request.flags)
+    settings = profile.settings
     job = make_job(replace(settings, processes=processes), local=False)
     started = f"torchrun started {counted(processes, 'rank')}"
     if job.processes != processes:
         raise InputError(
             f"{settings.schedule} is for {counted(job.processes, 'rank')}, but {started}."
         )
-    for name in ("processes", "microbatches", "virtual_stages"):
-        if name in request.flags and getattr(settings, name) != getattr(job.settings, name):
-            source = settings.schedule if is_schedule_file(settings.schedule) else "torchrun"
-            raise InputError(
-                f"--{name.replace('_', '-')} is {request.flags[name]}, but {source} makes it "
-                f"{getattr(job.settings, name)}. Leave the flag out."
-            )
+    source = settings.schedule if is_schedule_file(settings.schedule) else "torchrun"
+    check_overruled(settings, job.schedule, request.flags, source)
     notes = list(job.warnings)
     if request.profile and settings.processes != processes:
         notes.append(f"{started}, so P is {processes} and not the profile's {settings.processes}.")
@@ -172,7 +163,9 @@ def _leave_together(place: _Place) -> None:
 
 def _train(job: Job, place: _Place, relay: Collector | Sender) -> int:
     settings, code, cause = job.settings, 0, ""
-    timeout = timedelta(seconds=settings.timeout + _emulated_step_seconds(job))
+    # At most this much of a rank's wait is other ranks sleeping as they were asked to.
+    asleep = sum(map(sum, job.emulated_seconds.values())) * job.schedule.microbatches
+    timeout = timedelta(seconds=settings.timeout + asleep)
     try:
         group_store = dist.PrefixStore("group", place.store)
         device = devices.join(
@@ -193,14 +186,6 @@ def _train(job: Job, place: _Place, relay: Collector | Sender) -> int:
     if not code:
         dist.destroy_process_group()
     return code
-
-
-def _emulated_step_seconds(job: Job) -> float:
-    """At most this much of a rank's wait is other ranks sleeping as they were asked to."""
-    if not job.settings.emulate:
-        return 0.0
-    costs = job.settings.costs.by_stage(job.processes, job.schedule.stages)
-    return sum(map(sum, costs.values())) * job.schedule.microbatches * job.settings.emulate / 1e3
 
 
 def _say(message: str) -> None:

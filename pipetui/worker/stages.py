@@ -40,7 +40,6 @@ def build_stage(job: Job, index: int, device: torch.device) -> PipelineStage:
         else torch.empty(shape, dtype=torch.long, device="meta"),
         output_args=floats(settings.vocab_size if makes_logits else settings.width),
     )
-    if isinstance(stage, emulation.SleepingStage) and settings.emulate:
-        costs = settings.costs.by_stage(job.processes, count)
-        stage.seconds = {kind: cost[index] * settings.emulate / 1e3 for kind, cost in costs.items()}
+    if isinstance(stage, emulation.SleepingStage):
+        stage.seconds = {kind: seconds[index] for kind, seconds in job.emulated_seconds.items()}
     return stage

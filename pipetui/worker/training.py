@@ -97,7 +97,7 @@ class PipelineTrainer(Trainer):
     """This rank's stages, under torch's schedule."""
 
     def __init__(self, job: Job, sink: Sink, device: torch.device) -> None:
-        indexes = job.schedule.stages_on(dist.get_rank())
+        indexes = job.schedule.stages_on[dist.get_rank()]
         self._stages = [build_stage(job, index, device) for index in indexes]
         parameters = [p for stage in self._stages for p in stage.submod.parameters()]
         super().__init__(job, sink, device, parameters)

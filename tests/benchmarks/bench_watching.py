@@ -12,9 +12,8 @@ from dataclasses import replace
 from statistics import median
 from types import SimpleNamespace
 
-from pipetui.history.writer import execute_and_keep, recent_throughput
+from pipetui.history.writer import KeptRun, recent_throughput
 from pipetui.runs.launcher.launcher import Launcher
-from pipetui.runs.run import Run
 from pipetui.settings.jobs import make_job
 from pipetui.settings.model import Settings
 from tests.benchmarks.reporting import paired_ratio, report, show_ratio
@@ -42,7 +41,7 @@ def against_a_plain_loop(launcher, rng):
             return first
 
         def headless():
-            return execute_and_keep(Run(JOB), launcher).state.summary.tokens_per_second
+            return KeptRun(JOB).execute(launcher).summary.tokens_per_second
 
         def in_the_app():
             app.seconds_from("^r", "finished")

@@ -53,7 +53,10 @@ def test_an_exported_schedule_checks_and_runs_with_an_unusable_data_folder(cli, 
     assert result.returncode == 0
     assert "[red]x.csv · measured" in result.stdout
     assert "Not kept in the history" in result.stderr
-    assert "comes from the file" in cli("simulate", "--schedule", path, "--processes", 5).stderr
+    assert (
+        "makes it 2. Leave the flag out"
+        in cli("simulate", "--schedule", path, "--processes", 5).stderr
+    )
 
 
 @pytest.mark.parametrize(

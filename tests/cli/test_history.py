@@ -1,5 +1,7 @@
 import csv
 
+import pytest
+
 from pipetui.history.database import history_path
 from pipetui.history.store import open_history
 from tests.history.made_up import store_run
@@ -11,23 +13,44 @@ def read_csv(path):
         return list(csv.DictReader(file))
 
 
-def test_list_name_export_and_delete(cli, tmp_path):
-    assert "Nothing has been run" in cli("history").stdout
+@pytest.fixture
+def two_runs():
     with open_history(write=True) as history:
         store_run(history, 2500, steps=3, schedule="gpipe")
         store_run(history, 1500)
+
+
+def test_an_empty_history_says_so(cli):
+    assert "Nothing has been run" in cli("history").stdout
+
+
+def test_the_list_is_sorted_and_a_name_stays_text(cli, two_runs):
     cli("history", "name", 1, "=[red]x\x1b[2J")
     lines = cli("history", "--sort=throughput").stdout.splitlines()
     assert r"=[red]x\x1b[2J" in lines[1] and "2,500" in lines[1] and "1F1B P=2 M=8" in lines[2]
+    assert "\x1b" not in cli("history", "show", 1).stdout
+
+
+def test_a_filtered_list_is_exported(cli, two_runs, tmp_path):
+    cli("history", "name", 1, "=x")
     listed = cli("history", "--filter=schedule=gpipe", f"--export={tmp_path}/list.csv", "--json")
     assert [entry["id"] for entry in listed.json["entries"]] == [1]
-    assert read_csv(tmp_path / "list.csv")[0]["name"].startswith("'=")
-    shown = cli("history", "show", 1).stdout
-    assert "rank 1" in shown and "2,500" in shown and "python 3" in shown and "\x1b" not in shown
+    assert [row["name"] for row in read_csv(tmp_path / "list.csv")] == ["'=x"]
+
+
+def test_a_run_is_shown(cli, two_runs):
+    shown = " ".join(cli("history", "show", 1).stdout.split())
+    assert "rank 1" in shown and "2,500" in shown and "python 3" in shown
     report = cli("history", "show", 1, "--json").json
     assert len(report["step_figures"]) == 3 and report["order"][0][:2] == ["0F0", "0F1"]
+
+
+def test_a_runs_steps_are_exported(cli, two_runs, tmp_path):
     cli("history", "export", 1, tmp_path / "steps.csv")
     assert [row["step"] for row in read_csv(tmp_path / "steps.csv")] == ["0", "1", "2"]
+
+
+def test_deleting_takes_all_that_are_named_or_none(cli, two_runs):
     assert cli("history", "delete", 1, 9).returncode == 2
     assert cli("history", "delete", 1).returncode == 0
     assert [entry["id"] for entry in cli("history", "--json").json["entries"]] == [2]

@@ -5,10 +5,9 @@ import sys
 import pexpect
 import pytest
 
-from pipetui.history.writer import execute_and_keep
-from pipetui.runs.run import Run
+from pipetui.costs.workload import Workload
+from pipetui.history.writer import KeptRun
 from pipetui.schedules.schedule import Schedule
-from pipetui.settings.costs import Costs
 from pipetui.settings.jobs import make_job
 from pipetui.simulator.engine import simulate
 from pipetui.traces.chrome import write_chrome_trace
@@ -16,7 +15,7 @@ from tests import recordings
 from tests.planner.helpers import ENDLESS, HEAVY_HEAD
 from tests.support import TINY, tiny
 
-QUESTION = ["--processes", 8, "--microbatches", 32, "--memory", 12]
+REQUEST = ["--processes", 8, "--microbatches", 32, "--memory", 12]
 
 
 @pytest.fixture
@@ -29,7 +28,7 @@ def bare(tmp_path):
 
 
 def test_the_request_is_answered_without_torch_or_the_solver(cli, bare):
-    result = cli("plan", *QUESTION, "--json", env=bare)
+    result = cli("plan", *REQUEST, "--json", env=bare)
     plan = result.json
     assert (plan["schedule"], plan["virtual_stages"]) == ("interleaved-zb", 4)
     assert (plan["makespan"], plan["lower_bound"], plan["optimal"]) == (97.75, 97.75, True)
@@ -38,7 +37,7 @@ def test_the_request_is_answered_without_torch_or_the_solver(cli, bare):
 
 
 def test_the_printed_plan_ranks_plots_and_says_among_what_it_is_optimal(cli):
-    printed = cli("plan", *QUESTION).stdout
+    printed = cli("plan", *REQUEST).stdout
     for phrase in (
         "over the limit: holds 32",
         "step time against peak memory",
@@ -52,7 +51,7 @@ def test_the_makespan_is_the_simulators_for_the_order_and_costs_reported(cli):
     flags = ["--processes=3", "--forward=10,9,11", "--backward=1.5", "--latency=1", "--memory=2"]
     plan = cli("plan", *flags, "--time-limit=0", "--json", "--spans").json
     costs = {k: tuple(v) if isinstance(v, list) else v for k, v in plan["costs"].items()}
-    timeline = simulate(Schedule.from_strings("plan", plan["order"]), Costs(**costs))
+    timeline = simulate(Schedule.from_strings("plan", plan["order"]), Workload(**costs))
     assert plan["makespan"] == timeline.makespan == max(span["end"] for span in plan["spans"])
     assert costs["forward"] == (10, 9, 11)
     assert max(plan["peak_microbatches"]) <= 2
@@ -85,7 +84,7 @@ def test_costs_come_from_a_trace_or_from_the_history(cli, tmp_path, launcher):
     assert (plan["processes"], plan["microbatches"], plan["time_unit"]) == (3, 6, "seconds")
     assert plan["costs"]["backward_input"] == pytest.approx([0.012] * 3)
 
-    execute_and_keep(Run(make_job(tiny(microbatches=3))), launcher)
+    KeptRun(make_job(tiny(microbatches=3))).execute(launcher)
     plan = cli("plan", "--timeline=1", "--memory=1MiB", "--time-limit=0", "--json").json
     assert plan["microbatches"] == 3
     assert 0 < max(plan["peak_activation_bytes"]) <= 1 << 20

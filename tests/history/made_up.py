@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from pipetui.costs.workload import Workload
 from pipetui.history.entries import RUN, label_of
 from pipetui.history.serialize import pack_job
-from pipetui.runs.state import Status
-from pipetui.settings.costs import Costs
+from pipetui.runs.task import Status
 from pipetui.settings.jobs import make_job
 from pipetui.simulator.engine import simulate
 from pipetui.traces.assembly import Step, StepFigures
@@ -14,7 +14,7 @@ from tests.support import tiny
 
 def made_up_step(job, number, rate, loss=2.0):
     source = "emulated" if job.settings.emulate else "measured"
-    timeline = simulate(job.schedule, Costs(0.001, 0.001, 0.001, in_seconds=True))
+    timeline = simulate(job.schedule, Workload(0.001, 0.001, 0.001, in_seconds=True))
     seconds = job.settings.tokens_per_step / rate
     peaks = None if job.settings.emulate else (1 << 20,) * job.processes
     figures = StepFigures(number, False, seconds, seconds, 0.25, rate, loss, peaks, None)

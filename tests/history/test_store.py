@@ -1,5 +1,3 @@
-import csv
-import io
 import math
 import sqlite3
 import subprocess
@@ -10,11 +8,10 @@ from pathlib import Path
 import pytest
 
 from pipetui.errors import InputError
-from pipetui.history import exporting
-from pipetui.history import writer as keeping
+from pipetui.history import writer
 from pipetui.history.database import HistoryError, history_path
 from pipetui.history.store import STORED_TIMELINES, open_history
-from pipetui.runs.state import Status
+from pipetui.runs.task import Status
 from pipetui.settings.jobs import make_job
 from pipetui.sweeps.stored import load_sweep, stored_profile
 from tests.history.made_up import made_up_step, store_run
@@ -91,14 +88,14 @@ def test_a_filter_matches_what_a_sweep_ran():
 
 
 def test_a_long_run_keeps_every_figure_and_few_timelines(monkeypatch):
-    monkeypatch.setattr(keeping, "PLOTTED_STEPS", 10)
+    monkeypatch.setattr(writer, "PLOTTED_STEPS", 10)
     with open_history(write=True) as history:
         state = history.run_state(store_run(history, steps=40))
         large = history.run_state(store_run(history, steps=4, microbatches=2000))
     assert len(state.figures) == 40
     assert [timeline.step for timeline in state.timelines] == [*range(40 - STORED_TIMELINES, 40)]
     assert len(large.timelines) == 2
-    assert keeping.recent_throughput()[0].steps == [*range(1, 41, 4)]
+    assert writer.recent_throughput()[0].steps == [*range(1, 41, 4)]
 
 
 def test_a_loss_of_nan_is_not_a_missing_loss():
@@ -139,7 +136,7 @@ def test_a_file_that_cannot_be_used_is_explained_and_left_alone(spoil, message):
     for write in (False, True):
         with pytest.raises(HistoryError, match=message), open_history(write=write) as history:
             history.entries()
-    assert keeping.recent_throughput() == []
+    assert writer.recent_throughput() == []
     assert history_path().read_bytes() == before
 
 
@@ -160,6 +157,7 @@ def test_damage_inside_the_file_is_explained(change):
         history.run_state(1)
 
 
+@pytest.mark.slow
 def test_processes_share_a_file_from_its_creation():
     script = (
         "import sys\n"
@@ -171,11 +169,11 @@ def test_processes_share_a_file_from_its_creation():
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": ROOT}
     writers = [subprocess.Popen([sys.executable, "-c", script], **pipes) for _ in range(3)]
-    for writer in writers:
-        writer.stdout.readline()
-    for writer in writers:
-        writer.stdin.close()
-    assert [writer.wait() for writer in writers] == [0, 0, 0]
+    for process in writers:
+        process.stdout.readline()
+    for process in writers:
+        process.stdin.close()
+    assert [process.wait() for process in writers] == [0, 0, 0]
     assert sql("SELECT count(*), count(DISTINCT entry) FROM steps") == [(135, 45)]
     assert sql("PRAGMA integrity_check") == [("ok",)]
 
@@ -192,16 +190,3 @@ def test_version_1_still_opens(home):
     assert run.typical_timeline.schedule().strings()[1] == ["1F0", "1B0", "1F1", "1B1"]
     assert [row.label for row in sweep.rows] == ["GPipe", "1F1B"] and sweep.is_complete
     assert sweep.rows[1].speedup.pairs == 2 and sweep.rows[1].efficiency > 0
-
-
-@pytest.mark.parametrize(
-    "name", ["=1+1", "+cmd|x", "-2", "@SUM(A1)", " =x", "1e5", "3/4", "2024-01-02", "007", "TRUE"]
-)
-def test_a_spreadsheet_gets_users_text_as_text(name):
-    text = exporting.csv_text([{"name": name, "schedule": "1f1b", "figure": -2.5}])
-    assert list(csv.reader(io.StringIO(text)))[1] == [f"'{name}", "1f1b", "-2.5"]
-
-
-def test_markdown_keeps_users_text_in_its_cell():
-    table = exporting.markdown_table([("name", False)], [["a|b\n<i>\x1b"]])
-    assert table.splitlines()[2] == r"| a\|b \<i\>\\x1b |"

@@ -5,14 +5,13 @@ from functools import cache
 from pipetui.planner.budget import HEURISTIC_WORK
 from pipetui.planner.request import make_request
 from pipetui.planner.search import find_plan
+from pipetui.planner.sources import Sources
 from pipetui.schedules.checker import check
 from pipetui.settings.model import Settings
 from pipetui.settings.plan_options import PLAN_FIELDS, PlanOptions
 from pipetui.settings.profiles import updated_options
 from pipetui.simulator.engine import simulate
 
-CASE_KEYS = ["processes", "microbatches", "virtual_stages", "memory", "latency"]
-CASE_KEYS += ["forward", "backward_input", "backward_weight"]
 HEAVY_HEAD = (1,) * 40 + (4,)
 # Far too hard to prove, and with a day to try.
 ENDLESS = {"processes": 8, "microbatches": 48, "memory": 4, "latency": 1, "time_limit": 86_400}
@@ -23,7 +22,8 @@ def request(measured=None, **values):
     """With no time limit unless one is given, so the heuristic alone."""
     options = {name: values.pop(name) for name in list(values) if name in PLAN_FIELDS}
     options = updated_options(PlanOptions(time_limit=0), options)
-    return make_request(Settings().updated(values), options, measured)
+    settings = Settings().updated(values)
+    return make_request(settings, options, measured or Sources().known(settings, options))
 
 
 def plan_for(budget=HEURISTIC_WORK, **values):
@@ -35,8 +35,7 @@ def plan_for(budget=HEURISTIC_WORK, **values):
 def assert_sound(plan):
     assert check(plan.schedule) == []
     assert plan.schedule.microbatches == plan.request.microbatches
-    assert plan.schedule.placement == plan.placement
-    makespan = simulate(plan.schedule, plan.costs).makespan
+    makespan = simulate(plan.schedule, plan.workload).makespan
     assert abs(makespan - plan.makespan) <= 1e-9 * makespan
     assert plan.lower_bound <= makespan * (1 + 1e-9)
     if isinstance(limit := plan.request.options.memory, float):
@@ -45,8 +44,8 @@ def assert_sound(plan):
 
 def brute_force(problem):
     """The least makespan over every order: any microbatch at any time, whole or split."""
-    placement, costs, stages = problem.placement, problem.costs, problem.stages
-    times = costs.by_stage(problem.processes, stages)
+    placement, costs, stages = problem.placement, problem.workload, problem.stages
+    times = costs.resolve(problem.processes, stages).times
 
     def moves(position, owed):
         """What one microbatch can do next, and the position and owed halves that follow."""

@@ -7,21 +7,23 @@ from pathlib import Path
 
 import pytest
 
+from pipetui.costs.workload import Workload
 from pipetui.errors import InputError
 from pipetui.planner.export import save_plan, settings_for, usage
 from pipetui.planner.measuring import measure_model, measuring_jobs, workload_from
 from pipetui.planner.race import BASELINE_JOB, PLAN_JOB, Race
 from pipetui.planner.request import make_request
 from pipetui.planner.search import find_plan
-from pipetui.planner.workload import Workload, from_timeline
+from pipetui.planner.sources import Sources
 from pipetui.runs.run import Run
-from pipetui.runs.state import Status
+from pipetui.runs.task import Status
 from pipetui.schedules import catalog
 from pipetui.schedules.csv_format import write_csv
-from pipetui.settings.costs import Costs
 from pipetui.settings.jobs import make_job
 from pipetui.settings.profiles import Profile, find_profile, load_profile
+from pipetui.simulator.calibration import workload_of
 from pipetui.simulator.engine import simulate
+from pipetui.timeline.model import Lane
 from tests.planner.helpers import plan_for
 from tests.support import TINY, tiny
 
@@ -34,9 +36,9 @@ def test_units_are_told_apart_from_what_a_stage_itself_costs():
         return tuple((cost + own) / 1e3 for cost in units)
 
     kinds = (1, 2, 3, 9, 0.5), (0, 3, 4, 8, 1), (2, 2, 3, 7, 0.25), (2, 4, 6, 12, 1)
-    costs = Costs(*(stages(*kind) for kind in kinds), overhead=0.0002, in_seconds=True)
+    costs = Workload(*(stages(*kind) for kind in kinds), overhead=0.0002, in_seconds=True)
     whole, halves = ([simulate(job.schedule, costs)] for job in measuring_jobs(tiny()).values())
-    measured = workload_from(whole, halves, layers=4).costs_for((7, 3))
+    measured = workload_from(whole, halves, layers=4).cut((7, 3))
     assert measured.forward == pytest.approx((0.0165, 0.0145))
     assert measured.backward == pytest.approx((0.033, 0.023))
     assert measured.backward_input == pytest.approx((0, 0.016))
@@ -91,7 +93,7 @@ def test_layer_costs_of_another_model_cannot_be_run():
 def test_a_runs_timeline_gives_costs_and_bytes_for_its_own_stages(launcher):
     settings = tiny(schedule="interleaved", microbatches=4, split=(4, 3, 2, 1))
     state = Run(make_job(settings)).execute(launcher)
-    workload = from_timeline(state.typical_timeline)
+    workload = workload_of(state.typical_timeline)
     same = plan_for(measured=workload, schedule="interleaved", **SMALL)
     # Microbatches share the batch's tokens, which the plan, to be safe, counts for each of them.
     shared = 8 * settings.tokens_per_step
@@ -108,9 +110,9 @@ def test_a_runs_timeline_gives_costs_and_bytes_for_its_own_stages(launcher):
 
 def test_a_step_that_was_cut_short_gives_no_costs():
     timeline = simulate(catalog.build("gpipe", 2, 2))
-    lanes = tuple(replace(lane, spans=lane.spans[:2]) for lane in timeline.lanes)
+    lanes = tuple(Lane.of(lane.spans[:2]) for lane in timeline.lanes)
     with pytest.raises(InputError, match="no whole forward and backward on stage 0"):
-        from_timeline(replace(timeline, lanes=lanes))
+        workload_of(replace(timeline, lanes=lanes))
 
 
 def test_a_saved_plan_runs_predicts_and_plans_the_same_after_a_move(tmp_path):
@@ -121,19 +123,20 @@ def test_a_saved_plan_runs_predicts_and_plans_the_same_after_a_move(tmp_path):
     saved = load_profile(folder / "mine.toml")
     job = make_job(saved.settings)
     assert (job.schedule.order, job.split) == (plan.schedule.order, plan.split)
-    assert simulate(job.schedule, saved.settings.costs).makespan == plan.makespan
+    assert simulate(job.schedule, saved.settings.workload).makespan == plan.makespan
     assert (saved.plan.memory, saved.plan.layer_costs) == (1.5, None)
 
 
 def test_costs_in_seconds_are_emulated_at_their_own_pace():
-    measured = Workload(Costs((0.02, 0.03), in_seconds=True))
+    measured = Workload((0.02, 0.03), in_seconds=True)
     settings = settings_for(plan_for(measured=measured, emulate=40, **SMALL))
     assert (settings.forward, settings.emulate) == ((20, 30), 1)
 
 
 def test_the_first_version_of_the_plan_table_still_opens():
     profile = load_profile(Path(__file__).parents[1] / "samples" / "plan-v1.toml")
-    plan = find_plan(make_request(profile.settings, profile.plan))
+    workload = Sources().known(profile.settings, profile.plan)
+    plan = find_plan(make_request(profile.settings, profile.plan, workload))
     assert (plan.title, plan.split, profile.plan.pairs) == ("ZBV", (3, 2, 2, 1), 40)
     assert (profile.plan.memory, profile.plan.time_limit) == (2.5, 3)
 
@@ -167,6 +170,7 @@ os._exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) if child else 0)
 """
 
 
+@pytest.mark.slow
 def test_the_lines_that_come_with_the_csv_work_in_plain_torch(tmp_path):
     plan, csv = plan_for(placement="v", memory=1.5, **SMALL), tmp_path / "my plan.csv"
     csv.write_text(write_csv(plan.schedule))

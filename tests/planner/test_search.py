@@ -1,4 +1,3 @@
-import json
 import sys
 import threading
 
@@ -6,18 +5,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pipetui.costs.workload import Unit, Workload
 from pipetui.errors import InputError
-from pipetui.planner import budget as budget
-from pipetui.planner import ranker
+from pipetui.planner import ranking
 from pipetui.planner import search as search_module
 from pipetui.planner.search import Phase, Search, find_plan
-from pipetui.planner.workload import Unit, Workload
 from pipetui.schedules import catalog
 from pipetui.schedules.csv_format import write_csv
-from pipetui.settings.costs import Costs
 from pipetui.simulator.engine import simulate
 from pipetui.text import MIB
-from tests.planner.helpers import CASE_KEYS, ENDLESS, assert_sound, brute_force, plan_for, request
+from tests.planner.helpers import ENDLESS, assert_sound, brute_force, plan_for, request
+from tests.planner.reference import CASES
 
 # From the reference cases: the published scheduler takes 347, and the least possible is 305.
 TIGHT = {"processes": 3, "microbatches": 8, "memory": 2, "forward": "10,9,11"}
@@ -53,7 +51,7 @@ def test_every_ranked_figure_is_the_simulators():
     assert len(plan.candidates) == 19
     for candidate in plan.candidates:
         schedule = catalog.build(candidate.schedule, 3, 6, candidate.virtual_stages)
-        assert candidate.makespan == pytest.approx(simulate(schedule, plan.costs).makespan)
+        assert candidate.makespan == pytest.approx(simulate(schedule, plan.workload).makespan)
         assert candidate.peak_microbatches == pytest.approx(max(schedule.peak_microbatches()))
         assert candidate.placement == schedule.placement
 
@@ -71,9 +69,9 @@ def test_each_schedule_that_cannot_take_part_says_why():
 
 
 def test_a_large_ranking_puts_off_only_schedules_that_cannot_win(monkeypatch):
-    asked = {"processes": 4, "microbatches": 16, "memory": 6, "latency": 0.3, "backward": 1.8}
+    asked = {"processes": 4, "microbatches": 16, "memory": 6, "latency": 0.1, "backward": 1.8}
     whole = by_title(plan_for(budget=0, **asked))
-    monkeypatch.setattr(ranker, "_RANKED_IN_FULL", 0)
+    monkeypatch.setattr(ranking, "_RANKED_IN_FULL", 0)
     quick = plan_for(budget=0, **asked)
     put_off = [candidate for candidate in quick.candidates if candidate.makespan is None]
     assert quick.candidates[0] == next(iter(whole.values()))
@@ -86,19 +84,18 @@ def test_a_large_ranking_puts_off_only_schedules_that_cannot_win(monkeypatch):
         assert real.reason or real.makespan > quick.candidates[0].makespan
 
 
-def test_the_heuristic_alone_matches_the_reference_cases(reference):
-    cases = json.loads((reference / "planner-cases.json").read_text())["cases"]
-    for case in cases:
-        plan = plan_for(budget=250_000, **{key: case[key] for key in CASE_KEYS})
-        assert plan.makespan <= case["published_scheduler"], case
-        assert plan.makespan <= 1.01 * case["best_known"], case
-        assert plan.lower_bound <= case["best_known"], case
+@pytest.mark.parametrize("case", CASES)
+def test_the_heuristic_alone_matches_the_reference_cases(case):
+    plan = plan_for(budget=250_000, **case.values)
+    assert plan.makespan <= case.published
+    assert plan.makespan <= 1.01 * case.best_known
+    assert plan.lower_bound <= case.best_known
 
 
 def test_a_searched_order_runs_where_no_built_in_fits():
     plan = plan_for(**TIGHT)
     assert all(candidate.reason for candidate in plan.candidates)
-    assert (plan.makespan, plan.found_by, plan.placement) == (305, "heuristic", (0, 1, 2))
+    assert (plan.makespan, plan.found_by, plan.schedule.placement) == (305, "heuristic", (0, 1, 2))
 
 
 def test_backwards_stay_whole_where_splitting_them_gains_nothing():
@@ -124,22 +121,6 @@ def test_without_the_solver_the_heuristics_result_stands_and_says_so(monkeypatch
     assert "pip install ortools" in plan.notes[0]
 
 
-def test_the_time_that_finishing_takes_comes_out_of_the_limit(monkeypatch):
-    pytest.importorskip("ortools")
-    monkeypatch.setattr(budget, "_SECONDS_AN_ACTION", 2)
-    assert plan_for(budget=10_000, time_limit=200, **NEEDS_PROOF).solver == "no time"
-
-
-def test_a_size_that_cannot_keep_to_the_time_limit_is_announced():
-    large = {"processes": 128, "microbatches": 1024}
-    (note,) = request(time_limit=10, **large).notes
-    assert "1,572,864 actions" in note
-    assert "Pinning v" in note
-    assert request(time_limit=60, **large).notes == ()
-    assert request(time_limit=10, schedule="1f1b", **large).notes == ()
-    assert request(processes=32, microbatches=256).notes == ()
-
-
 def test_the_bound_knows_that_layers_cannot_be_shared_between_ranks():
     plan = plan_for(budget=0, processes=8, microbatches=16, layer_costs=[1] * 41)
     assert plan.lower_bound >= 16 * 3 * 6  # some rank has six of the 41
@@ -161,7 +142,7 @@ COST = st.sampled_from([0, 0.1, 1, 2, 3, 7, 1 / 3, 2**0.5])
 
 
 @st.composite
-def questions(draw):
+def requests(draw):
     processes = draw(st.integers(1, 5))
     values = {"processes": processes, "microbatches": draw(st.integers(1, 9))}
     values["memory"] = draw(st.none() | st.sampled_from([1, 1.25, 1.5, 2, 2.7, 4, 9]))
@@ -176,8 +157,9 @@ def questions(draw):
     return values | {name: draw(st.just(0) | COST) for name in ("latency", "overhead")}
 
 
+@pytest.mark.slow
 @settings(max_examples=80)
-@given(questions())
+@given(requests())
 def test_every_plan_is_valid_fits_and_is_no_worse_than_any_built_in(values):
     plan = plan_for(budget=15_000, **values)
     for candidate in plan.candidates:
@@ -203,7 +185,8 @@ def test_the_bound_covers_every_split_as_well_as_every_order():
 
 class TestMemory:
     MEASURED = Workload(
-        Costs(backward=0, in_seconds=True),
+        backward=0,
+        in_seconds=True,
         units=tuple(Unit(1, 1, 1, 1.5, held * MIB) for held in (0, 1, 2, 1, 2, 4)),
     )
 
@@ -217,7 +200,7 @@ class TestMemory:
         pinned = {"processes": 8, "microbatches": 32, "schedule": "interleaved"}
         with pytest.raises(InputError, match=r"the least that works is 9\.75 microbatches"):
             plan_for(memory=9, **pinned)
-        assert plan_for(memory=9.75, **pinned).virtual_stages == 4
+        assert plan_for(memory=9.75, **pinned).schedule.virtual_stages == 4
 
     def test_a_size_needs_a_measurement(self):
         with pytest.raises(InputError, match="512MiB needs measured memory"):
@@ -231,7 +214,7 @@ class TestMemory:
         peaks = []
         for rank in range(2):
             held = peak = 0
-            for stage, kind, _ in plan.schedule.actions(rank):
+            for stage, kind, _ in plan.schedule.rows[rank]:
                 held += sizes[stage] * {"F": 1, "I": 0, "B": -1, "W": -1}[kind]
                 peak = max(peak, held)
             peaks.append(peak)
@@ -275,7 +258,7 @@ class TestPins:
     )
     def test_pins_fix_the_stages(self, pins, placement):
         plan = plan_for(budget=5000, **pins)
-        assert plan.placement == placement
+        assert plan.schedule.placement == placement
         assert plan.split == ((3, 1) if "split" in pins else None)
 
     @pytest.mark.parametrize(
@@ -287,7 +270,7 @@ class TestPins:
             ({"forward": "1,2", "layer_costs": "1,1"}, "give one number"),
             ({"split": "1,2", "layer_costs": "1,1"}, "places 3 units, but there are 2"),
             ({"processes": 4, "layer_costs": "1,1"}, "2 units cannot be cut into 4 stages"),
-            ({"placement": "v", "virtual_stages": 3}, "two stages a rank"),
+            ({"placement": "v", "virtual_stages": 3}, "two stages per rank"),
             ({"schedule": "zbv", "virtual_stages": 1}, "ZBV has 4 stages, and 2 are pinned"),
             ({"schedule": "dualpipev", "microbatches": 3}, "DualPipeV needs M ≥ 2P"),
             ({"processes": 1024, "microbatches": 16_384}, "the limit is"),

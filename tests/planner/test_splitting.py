@@ -3,9 +3,9 @@ from itertools import combinations, pairwise
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pipetui.costs.workload import Workload
 from pipetui.planner.splits import balanced, bound_over_splits
 from pipetui.schedules import catalog
-from pipetui.settings.costs import Costs
 from pipetui.simulator.engine import simulate
 from tests.planner.helpers import HEAVY_HEAD, plan_for
 
@@ -46,7 +46,7 @@ def test_the_split_is_the_best_of_all(layers, name, shape, backward, latency):
         kinds = [
             figure and tuple(figure * total for total in sums) for figure in (1, 2, 1, backward)
         ]
-        return simulate(schedule, Costs(*kinds, latency=latency)).makespan
+        return simulate(schedule, Workload(*kinds, latency=latency)).makespan
 
     plan = plan_for(
         processes=processes,
@@ -60,7 +60,7 @@ def test_the_split_is_the_best_of_all(layers, name, shape, backward, latency):
     )
     assert plan.makespan == min(map(makespan, stage_sums(layers, schedule.stages)))
     assert plan.is_optimal
-    assert bound_over_splits(plan.request, plan.placement) <= plan.makespan + 1e-9
+    assert bound_over_splits(plan.request, plan.schedule.placement) <= plan.makespan + 1e-9
 
 
 def test_a_split_that_is_not_proven_best_is_not_called_optimal():

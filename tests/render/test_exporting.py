@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pipetui.costs.workload import Workload
 from pipetui.errors import InputError
 from pipetui.render.timeline.export import export_timeline
 from pipetui.schedules import catalog
 from pipetui.schedules.csv_format import load_csv
-from pipetui.settings.costs import Costs
 from pipetui.simulator.engine import simulate
 from pipetui.timeline import metrics
 from pipetui.traces.load import load_paths
@@ -23,7 +23,7 @@ SVG = "{http://www.w3.org/2000/svg}"
 
 
 def predicted(name="dualpipev", processes=3, microbatches=6):
-    costs = Costs(1 / 3, 0.7, 0.4, None, 0.1, 0.05)
+    costs = Workload(1 / 3, 0.7, 0.4, None, 0.1, 0.05)
     return simulate(catalog.build(name, processes, microbatches), costs)
 
 

@@ -2,6 +2,7 @@ import pytest
 
 from pipetui.render.charts import draw_chart
 from pipetui.render.palette import DARK
+from pipetui.render.reports.sweep import sweep_table
 from pipetui.render.reports.sweep_charts import (
     View,
     metrics_for,
@@ -9,7 +10,6 @@ from pipetui.render.reports.sweep_charts import (
     settings_for,
     sweep_chart,
 )
-from pipetui.sweeps import table
 from pipetui.sweeps.results import SweepState
 from tests.sweeps.made_up import stored_sweep
 
@@ -28,8 +28,7 @@ def test_charts_plot_the_rows_figures():
 
 def test_emulated_rows_are_never_ranked_or_plotted_with_real_ones():
     state = stored_sweep(emulate=(1.0, None))
-    column = next(column for column in table.columns(state) if column.name == "throughput")
-    ranked = table.sorted_rows(state.rows, column, descending=True)
+    ranked = sweep_table(state, "throughput", descending=True).rows
     assert [row.source for row in ranked] == ["measured"] * 4 + ["emulated"] * 4
     for source, is_fast in (("measured", False), ("emulated", True)):
         title, chart = sweep_chart(state, View("throughput"), source)

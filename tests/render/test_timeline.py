@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
+from pipetui.costs.workload import Workload
 from pipetui.render.palette import DARK, block_colour
 from pipetui.render.timeline.picture import draw, heading
 from pipetui.schedules.catalog import SCHEDULE_TYPES, build
-from pipetui.settings.costs import Costs
 from pipetui.simulator.engine import simulate
 from pipetui.timeline.metrics import build_indexes
 from pipetui.timeline.model import Lane
@@ -51,12 +51,12 @@ def test_lanes_scroll_to_the_cursor():
     assert "↕ 29 more" in texts(picture)[-1]
 
 
-class CountingSpans(list):
+class CountingList(list):
     reads = 0
 
     def __getitem__(self, index):
         found = super().__getitem__(index)
-        CountingSpans.reads += len(found) if isinstance(index, slice) else 1
+        CountingList.reads += len(found) if isinstance(index, slice) else 1
         return found
 
 
@@ -66,12 +66,12 @@ def test_drawing_reads_no_more_of_a_longer_schedule(window):
     for microbatches in (200, 4000):
         timeline = simulate(build("1f1b", 2, microbatches))
         timeline = replace(
-            timeline, lanes=tuple(Lane(CountingSpans(x.spans)) for x in timeline.lanes)
+            timeline, lanes=tuple(replace(x, ends=CountingList(x.ends)) for x in timeline.lanes)
         )
         build_indexes(timeline)
-        CountingSpans.reads = 0
+        CountingList.reads = 0
         draw(Scene((timeline,), window), DARK, 100, 10)
-        reads.append(CountingSpans.reads)
+        reads.append(CountingList.reads)
     assert 0 < reads[1] <= 1.1 * reads[0]
 
 
@@ -90,7 +90,7 @@ MOVES = [
 
 @given(
     st.lists(st.sampled_from(list(SCHEDULE_TYPES)), min_size=1, max_size=3),
-    st.builds(Costs, *[st.sampled_from([0.0, 0.3, 1.0])] * 6),
+    st.builds(Workload, *[st.sampled_from([0.0, 0.3, 1.0])] * 6),
     st.tuples(st.integers(5, 200), st.integers(2, 50)),
     st.sampled_from([DARK, PLAIN]),
     st.lists(st.sampled_from(MOVES), max_size=6),
@@ -112,7 +112,9 @@ def test_a_crowded_lane_shows_no_kind_from_across_a_gap():
 
 
 def test_a_step_of_forwards_only_holds_nothing():
-    lanes = tuple(Lane([span for span in lane.spans if span.kind == "F"]) for lane in SMALL.lanes)
+    lanes = tuple(
+        Lane.of([span for span in lane.spans if span.kind == "F"]) for lane in SMALL.lanes
+    )
     timeline = replace(SMALL, lanes=lanes)
     assert heading(timeline).endswith("forwards only")
     assert texts(draw(Scene((timeline,)), PLAIN, 80))[1].split() == ["held", "peak", "0"]

@@ -12,7 +12,7 @@ from pipetui.runs.failures import RunFailedError
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.runs.launcher.scratch import Scratch, clear_abandoned
 from pipetui.runs.run import Run
-from pipetui.runs.state import Status
+from pipetui.runs.task import Status
 from pipetui.settings.jobs import make_job
 from tests.support import is_running, tiny, wait_until
 
@@ -24,7 +24,7 @@ def disturbed(launcher, disturb, **changes):
     thread.start()
     try:
         wait_until(run.live)
-        pids = run.pids
+        pids = run.control.pids
         disturb(run)
         wait_until(lambda: run.state.status.is_over)
     finally:
@@ -41,12 +41,12 @@ def test_stop(launcher):
 
 @pytest.mark.parametrize(("rank", "place"), [(0, "in 0F0"), (1, "before 1F0")])
 def test_a_killed_rank_is_named_and_not_its_victims(launcher, rank, place):
-    state = disturbed(launcher, lambda run: os.kill(run.pids[rank], signal.SIGKILL))
+    state = disturbed(launcher, lambda run: os.kill(run.control.pids[rank], signal.SIGKILL))
     assert state.failure == f"Rank {rank} was killed by SIGKILL {place}."
 
 
 def test_a_stopped_rank_is_reported_as_stalled_in_its_action(launcher):
-    state = disturbed(launcher, lambda run: os.kill(run.pids[0], signal.SIGSTOP))
+    state = disturbed(launcher, lambda run: os.kill(run.control.pids[0], signal.SIGSTOP))
     assert state.failure.startswith("Rank 0 stalled in 0F0")
     assert "within 5 s" in state.failure
 
@@ -81,6 +81,7 @@ def test_a_diverging_loss_is_reported_as_null(launcher):
     assert state.report()["losses"][-1] is None
 
 
+@pytest.mark.slow
 def test_missing_torch_is_said_plainly(tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text("import sys\nsys.modules['torch'] = None\n")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))

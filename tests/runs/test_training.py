@@ -6,11 +6,11 @@ from dataclasses import replace
 import psutil
 import pytest
 
+from pipetui.costs.memory import RANK_BYTES
 from pipetui.runs.run import KEPT_STEPS, Run
-from pipetui.runs.state import Status
+from pipetui.runs.task import Status
 from pipetui.schedules.catalog import SCHEDULE_TYPES
 from pipetui.schedules.schedule import Schedule
-from pipetui.settings.footprint import RANK_BYTES
 from pipetui.settings.jobs import make_job, make_plain_job
 from pipetui.simulator.calibration import break_down
 from tests.schedules.orders import random_schedule

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from pipetui.errors import InputError
 from pipetui.schedules.catalog import SCHEDULE_TYPES, build, find_type
 from pipetui.schedules.checker import check
+from pipetui.schedules.placement import place
 
 
 @given(
@@ -13,6 +14,12 @@ from pipetui.schedules.checker import check
 def test_every_built_in_passes_the_checker(name, processes, rounds, v):
     v = v if SCHEDULE_TYPES[name].any_virtual_stages else None
     assert check(build(name, processes, processes * rounds, v)) == []
+
+
+@pytest.mark.parametrize("name", SCHEDULE_TYPES)
+def test_a_built_in_lies_on_the_placement_that_it_declares(name):
+    built_in = SCHEDULE_TYPES[name]
+    assert build(name, 3, 6).placement == place(built_in.placement, 3, built_in.virtual_stages)
 
 
 @pytest.mark.parametrize(
@@ -36,7 +43,7 @@ def test_a_misspelt_name_gets_a_suggestion():
 
 def test_zbv_pairs_the_ends_of_the_model():
     schedule = build("zbv", 2, 4)
-    assert [schedule.stages_on(0), schedule.stages_on(1)] == [[0, 3], [1, 2]]
+    assert [schedule.stages_on[0], schedule.stages_on[1]] == [[0, 3], [1, 2]]
 
 
 def test_eager_warms_up_twice_as_long():

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from pipetui.history.store import open_history
-from pipetui.runs.state import Status
+from pipetui.runs.task import Status
 from pipetui.settings.profiles import Profile
 from pipetui.settings.sweep_options import SweepOptions
 from pipetui.sweeps.grid import build_grid

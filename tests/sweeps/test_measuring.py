@@ -12,7 +12,7 @@ from pipetui.history.store import open_history
 from pipetui.runs.failures import StoppedError
 from pipetui.runs.pairing import Pairing, measure_paired
 from pipetui.runs.run import Run
-from pipetui.runs.state import Status
+from pipetui.runs.task import RankControl, Status
 from pipetui.settings.jobs import make_job
 from pipetui.settings.profiles import Profile
 from pipetui.settings.sweep_options import SweepOptions
@@ -52,15 +52,17 @@ def test_jobs_that_do_not_fit_together_are_loaded_for_each_step(launcher, monkey
 
 def test_a_paired_measurement_uses_fresh_ranks_and_can_be_stopped(launcher):
     jobs = [make_job(tiny(microbatches=2, schedule=name)) for name in ("gpipe", "1f1b")]
-    pairing, pids = Pairing(), set()
+    control, pids = RankControl(), set()
 
-    def note(done, total):
-        pids.update(pairing.pids)
+    def note(done):
+        pids.update(control.pids)
 
-    speedup = measure_paired(launcher, jobs, 6, pairing=pairing, on_progress=note).speedup(1)
+    speedup = measure_paired(launcher, jobs, 6, control=control, on_progress=note).speedup(1)
     assert (speedup.pairs, speedup.launches, len(pids)) == (6, 3, 6)
     with pytest.raises(StoppedError):
-        measure_paired(launcher, jobs, 60, pairing=pairing, on_progress=lambda *_: pairing.stop())
+        measure_paired(
+            launcher, jobs, 60, control=control, on_progress=lambda _: control.stopping.set()
+        )
     assert not any(map(is_running, pids))
     with pytest.raises(ValueError, match="never compared"):
         measure_paired(launcher, [jobs[0], make_job(tiny(emulate=1.0))], 2)
@@ -116,7 +118,7 @@ def test_a_failed_configuration_is_recorded_and_the_rest_go_on(launcher):
 
     def kill_a_rank_once():
         if sweep.state.progress[0] == 1 and not sweep.state.failures:
-            os.kill(sweep.pids[0], signal.SIGKILL)
+            os.kill(sweep.control.pids[0], signal.SIGKILL)
 
     state = stored(sweep.execute(launcher, kill_a_rank_once).entry_id)
     ((failed, cause),) = state.failures.items()
@@ -133,7 +135,7 @@ def test_a_sweep_without_a_history_still_gives_its_rows(launcher, home):
     home.write_text("in the way")
     sweep = Sweep(planned(rounds=2, emulate=(0.1,)))
     state = sweep.execute(launcher)
-    assert sweep.warning.startswith("Not kept") and state.entry_id is None
+    assert sweep.writer.warning.startswith("Not kept") and state.entry_id is None
     report = state.report()["rows"][1]
     assert report["speedup"] > 0 and report["source"] == "emulated"
     assert report["scaling_efficiency"] is None

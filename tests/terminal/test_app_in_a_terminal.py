@@ -25,8 +25,7 @@ def leftovers(folder):
 
 
 def stored_runs(cli):
-    listing = cli("history", "--json").json
-    return listing if isinstance(listing, list) else listing["entries"]
+    return cli("history", "--json").json["entries"]
 
 
 def start_running(terminal):
@@ -54,7 +53,7 @@ def test_from_start_to_a_finished_run_to_quit_beside_a_second_app(temporary, cli
     assert [run["status"] for run in stored_runs(cli)] == ["finished"] * 2
 
 
-def test_run_and_stop_fifty_times_and_resizing_mid_run_then_sigterm(temporary, cli):
+def test_running_and_stopping_fifty_times_leaves_no_rank(temporary, cli):
     with Terminal(*ENDLESS) as app:
         start_running(app)
         for _ in range(50):
@@ -65,6 +64,14 @@ def test_run_and_stop_fifty_times_and_resizing_mid_run_then_sigterm(temporary, c
         app.press("escape")
         app.expect(r"(?s)stopped.*\^r Run")
         assert len(app.descendants()) == 1
+        app.press("^q")
+        assert app.finish() == 0
+    assert leftovers(temporary) == []
+    assert {run["status"] for run in stored_runs(cli)} == {"stopped"}
+
+
+def test_a_run_survives_resizing_and_ends_cleanly_on_sigterm(temporary, cli):
+    with Terminal(*ENDLESS) as app:
         start_running(app)
         for size in ((80, 24), (40, 10), (200, 50), (41, 11), (120, 36)):
             app.resize(*size)

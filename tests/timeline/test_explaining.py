@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pipetui.costs.workload import Workload
 from pipetui.schedules.catalog import SCHEDULE_TYPES, build
-from pipetui.settings.costs import Costs
 from pipetui.simulator.engine import simulate
 from pipetui.timeline.blockers import critical_path, gap_at
 from pipetui.timeline.narration import describe, narrate, phase_at
@@ -41,7 +41,7 @@ def test_narration_and_phases():
     st.sampled_from(list(SCHEDULE_TYPES)), st.integers(1, 5), st.integers(1, 4), st.integers(0, 2)
 )
 def test_the_critical_path_accounts_for_the_whole_step(name, processes, forward, latency):
-    timeline = simulate(build(name, processes, 2 * processes), Costs(forward, latency=latency))
+    timeline = simulate(build(name, processes, 2 * processes), Workload(forward, latency=latency))
     path = critical_path(timeline)
     hand_offs = sum(before.rank != after.rank for before, after in pairwise(path))
     total = sum(span.duration for span in path) + latency * hand_offs
@@ -50,7 +50,7 @@ def test_the_critical_path_accounts_for_the_whole_step(name, processes, forward,
 
 @given(st.sampled_from(list(SCHEDULE_TYPES)), st.integers(2, 5), st.integers(1, 4))
 def test_every_predicted_gap_has_a_blocker_on_another_rank(name, processes, forward):
-    timeline = simulate(build(name, processes, 2 * processes), Costs(forward))
+    timeline = simulate(build(name, processes, 2 * processes), Workload(forward))
     for rank, lane in enumerate(timeline.lanes):
         for before, after in pairwise(lane.spans):
             if after.start > before.end:

@@ -43,3 +43,14 @@ async def enter(pilot, name, text):
     field.focus()
     await pilot.pause()
     await pilot.press("end", "ctrl+u", *text)
+
+
+async def is_told(app, phrase):
+    await until(lambda: any(phrase in each.message for each in app._notifications))
+
+
+async def choose_command(pilot, typed, explanation):
+    await pilot.press("ctrl+p", *typed)
+    await sees(pilot.app, explanation)
+    await until(lambda: pilot.app.screen.query_one("CommandList").highlighted == 0)
+    await pilot.press("enter")

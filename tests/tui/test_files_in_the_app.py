@@ -2,7 +2,7 @@ import pytest
 
 from pipetui.settings.profiles import Profile, find_profile, load_profile
 from tests.support import tiny
-from tests.tui.piloting import enter, open_app, screen_text, sees, until
+from tests.tui.piloting import enter, is_told, open_app, screen_text, sees, until
 
 
 @pytest.fixture(autouse=True)
@@ -11,7 +11,7 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-async def test_open_edit_save_as_save_and_reload(folder):
+async def test_a_bundled_profile_is_saved_under_a_new_name(folder):
     bundled = find_profile("zero-bubble").read_text()
     async with open_app() as (app, pilot):
         await pilot.press("ctrl+o", *"zero", "enter")
@@ -23,34 +23,48 @@ async def test_open_edit_save_as_save_and_reload(folder):
         path = folder / "[red]x.toml"
         assert path.read_text() == bundled.replace("microbatches = 4", "microbatches = 6")
         assert not app.workspace.is_unsaved
+    assert find_profile("zero-bubble").read_text() == bundled
 
-        path.write_text(bundled.replace("zbv", "gpipe"))
+
+async def test_reloading_shows_an_outside_edit(folder):
+    (path := folder / "mine.toml").write_text("")
+    async with open_app(load_profile(path)) as (app, pilot):
+        path.write_text('[pipeline]\nschedule = "gpipe"')
         await pilot.press("ctrl+l")
         await sees(app, "GPipe · predicted")
+
+
+async def test_quitting_asks_about_unsaved_changes(folder):
+    (path := folder / "mine.toml").write_text("")
+    async with open_app(load_profile(path)) as (app, pilot):
         await enter(pilot, "steps", "7")
         await pilot.press("ctrl+q")
         await sees(app, "have not been saved")
         await pilot.press("n", "ctrl+s")
         await until(lambda: not app.workspace.is_unsaved)
         assert load_profile(path).settings.steps == 7
-    assert find_profile("zero-bubble").read_text() == bundled
 
 
 async def test_a_bad_profile_changes_nothing(folder):
     (folder / "bad.toml").write_text("[model]\nlayer = 2")
     async with open_app() as (app, pilot):
         await pilot.press("ctrl+o", *"bad", "enter")
-        await until(lambda: any("Did you mean layers?" in n.message for n in app._notifications))
+        await is_told(app, "Did you mean layers?")
         assert app.workspace.title == "untitled"
 
 
-async def test_a_schedule_is_opened_edited_and_used(folder):
+async def test_a_schedule_file_opens_and_fixes_the_shape(folder):
     (folder / "mine.csv").write_text("0F0,0B0\n1F0,1B0\n2F0,2B0\n")
     async with open_app() as (app, pilot):
         await pilot.press("ctrl+o", *"mine", "enter")
         await sees(app, "mine.csv · predicted", "rank 2", "Processes P     3")
+
+
+async def test_a_schedule_is_edited_and_used(folder):
+    (folder / "mine.csv").write_text("0F0,0B0\n1F0,1B0\n2F0,2B0\n")
+    async with open_app(Profile(tiny(schedule=str(folder / "mine.csv")))) as (app, pilot):
         await pilot.press("e")
-        await sees(app, "A row a rank")
+        await sees(app, "One row per rank")
         await pilot.press("end", "backspace", "backspace", "I", "0")
         await sees(app, "row 1, cell 1: 0W0 is missing")
         await pilot.press(*",0W0")
@@ -77,7 +91,7 @@ async def test_saving_keeps_outside_edits_and_refuses_an_unreadable_form(folder)
         await enter(pilot, "heads", "x")
         await sees(app, "mine.toml*")
         await pilot.press("ctrl+s")
-        await until(lambda: any("Not saved: heads" in n.message for n in app._notifications))
+        await is_told(app, "Not saved: heads")
         await enter(pilot, "heads", "8")
         await until(lambda: app.workspace.profile.settings.heads == 8)
         await pilot.press("ctrl+s")
@@ -99,6 +113,6 @@ async def test_a_run_reads_its_schedule_file_again(folder, launcher):
 async def test_quitting_asks_about_an_edited_schedule():
     async with open_app() as (app, pilot):
         await pilot.press("e")
-        await sees(app, "A row a rank")
+        await sees(app, "One row per rank")
         await pilot.press("x", "ctrl+q")
         await sees(app, "The schedule has not been saved")

@@ -1,6 +1,7 @@
+from contextlib import asynccontextmanager
+
 from pipetui.history.database import history_path
 from pipetui.history.store import open_history
-from pipetui.simulator.comparison import differing_settings
 from pipetui.tui.history.entry_list import PAGE
 from tests.history.made_up import store_run
 from tests.support import tiny
@@ -8,48 +9,61 @@ from tests.sweeps.made_up import stored_sweep
 from tests.tui.piloting import open_app, sees, until
 
 
-def two_runs():
+@asynccontextmanager
+async def with_two_runs():
     with open_history(write=True) as history:
         store_run(history, 2500, schedule="gpipe", heads=4)
         store_run(history, 1500)
-
-
-async def test_filter_sort_name_and_delete():
-    two_runs()
     async with open_app() as (app, pilot):
         await pilot.press("f5")
         await sees(app, "2 entries", "Throughput across runs", "■ GPipe", "python")
+        yield app, pilot
+
+
+async def test_sorting_by_throughput_puts_the_fastest_first():
+    async with with_two_runs() as (app, pilot):
         listing = app.tab.listing
         await pilot.press("s", "s", "s")
         await until(lambda: list(listing.entries) == [1, 2] and listing.selected.id == 1)
+
+
+async def test_a_name_stays_text():
+    async with with_two_runs() as (app, pilot):
         await pilot.press("n", *"[red]x", "enter")
-        await until(lambda: listing.entries[1].name == "[red]x")
+        await until(lambda: app.tab.listing.entries[2].name == "[red]x")
         await sees(app, "[red]x")
+
+
+async def test_a_filtered_entry_is_deleted_only_on_yes():
+    async with with_two_runs() as (app, pilot):
         await pilot.press("slash", *"heads=2", "enter")
-        await until(lambda: list(listing.entries) == [2])
+        await until(lambda: list(app.tab.listing.entries) == [2])
         await pilot.press("d", "n", "d", "y")
         await sees(app, "Nothing matches")
     with open_history() as history:
-        assert [entry.name for entry in history.entries()] == ["[red]x"]
+        assert [entry.id for entry in history.entries()] == [1]
 
 
-async def test_replay_compare_and_load():
-    two_runs()
-    async with open_app() as (app, pilot):
-        await pilot.press("f5")
-        await sees(app, "2 entries")
+async def test_a_run_replays():
+    async with with_two_runs() as (app, pilot):
         await pilot.press("enter")
         await sees(app, "1F1B · measured · step 2")
         await until(lambda: app.tab.panel.has_focus)
         await pilot.press("left_square_bracket")
         await sees(app, "1F1B · measured · step 1")
-        await pilot.press("escape", "space", "space", "c")
+
+
+async def test_marked_runs_are_compared_with_the_settings_that_differ():
+    async with with_two_runs() as (app, pilot):
+        await pilot.press("space", "space", "c")
         await sees(
-            app, "#1 GPipe", "#2 1F1B", "has schedule gpipe, heads 4", "has schedule 1f1b, heads 2"
+            app, "#1 GPipe P=2 M=8 has schedule gpipe, heads 4 ", "has schedule 1f1b, heads 2 "
         )
-        differences = differing_settings(app.tab.comparison.entries)
-        assert differences == ["schedule gpipe, heads 4", "schedule 1f1b, heads 2"]
-        await pilot.press("f5", "l")
+
+
+async def test_a_runs_settings_load_into_the_form():
+    async with with_two_runs() as (app, pilot):
+        await pilot.press("down", "l")
         await until(lambda: app.tab.id == "run")
         assert app.workspace.profile.settings == tiny(schedule="gpipe", heads=4)
 

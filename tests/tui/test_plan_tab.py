@@ -1,3 +1,5 @@
+from contextlib import asynccontextmanager
+
 import pytest
 
 from pipetui.planner.search import Search
@@ -12,39 +14,61 @@ from tests.tui.piloting import enter, open_app, sees, until
 
 async def search(app, pilot):
     await pilot.press("ctrl+r")
-    await until(lambda: app.tab.session and not app.tab.is_busy)
+    await until(lambda: app.tab.search and not app.tab.is_busy)
     await pilot.pause()
 
 
-async def test_a_request_is_asked_answered_and_taken_away(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    async with open_app(Profile(Settings("gpipe", 8, 32)), size=(160, 48)) as (app, pilot):
+@asynccontextmanager
+async def with_a_plan():
+    profile = Profile(Settings("gpipe", 8, 32), plan=PlanOptions(memory=12.0))
+    async with open_app(profile, size=(160, 48)) as (app, pilot):
         await pilot.press("f6")
-        await sees(app, "Press ^r to find")
-        await enter(pilot, "memory", "0.5")
-        await search(app, pilot)
-        await sees(app, "the least that works is 1 microbatch")
-        await enter(pilot, "memory", "12")
         await search(app, pilot)
         await sees(
             app, "Interleaved ZB v=4 · predicted", "97.75", "Optimal among", "over the limit"
         )
+        yield app, pilot
 
+
+async def test_an_impossible_limit_is_refused():
+    async with open_app() as (app, pilot):
+        await pilot.press("f6")
+        await enter(pilot, "memory", "0.5")
+        await search(app, pilot)
+        await sees(app, "the least that works is 1 microbatch", "search failed")
+
+
+async def test_a_ranked_schedule_stacks_under_the_plan():
+    async with with_a_plan() as (app, pilot):
+        playback = app.tab.panel.playback
         app.tab.answer.table.focus()
         await pilot.press("down", "down", "down", "enter")
-        await until(
-            lambda: [each.makespan for each in app.tab.panel.playback.stack] == [97.75, 99.5]
-        )
-        await pilot.press("p", "s", "enter")
+        await until(lambda: [each.makespan for each in playback.stack] == [97.75, 99.5])
+        await pilot.press("p")
+        assert playback.stack == (app.tab.state.plan.timeline,)
+
+
+async def test_a_plan_is_saved_and_exported(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    async with with_a_plan() as (app, pilot):
+        await pilot.press("s", "enter")
         await until((tmp_path / "plan.toml").exists)
-        assert load_profile(tmp_path / "plan.toml").plan.memory == 12
         await pilot.press("e", "enter")
         await sees(app, "_load_csv('plan.csv')", "torchtitan")
-        assert (tmp_path / "plan.csv").read_text() == (tmp_path / "plan.order.csv").read_text()
-        await pilot.press("escape", "r")
+    assert load_profile(tmp_path / "plan.toml").plan.memory == 12
+    assert (tmp_path / "plan.csv").read_text() == (tmp_path / "plan.order.csv").read_text()
+
+
+async def test_a_plan_that_the_model_cannot_run_is_not_raced():
+    async with with_a_plan() as (app, pilot):
+        await pilot.press("r")
         await sees(app, "The plan cannot be run", "use 16 layers")
+
+
+async def test_a_plan_says_when_the_form_has_moved_on():
+    async with with_a_plan() as (app, pilot):
         await enter(pilot, "microbatches", "16")
-        await sees(app, "The request has changed")
+        await sees(app, "The form has changed")
 
 
 @pytest.mark.parametrize("key", ["ctrl+c", "ctrl+q"])
@@ -54,7 +78,7 @@ async def test_a_search_shows_its_best_so_far_and_ends_on_stop_or_quit(key):
     async with open_app(Profile(asked.settings, plan=asked.options)) as (app, pilot):
         await pilot.press("f6", "ctrl+r")
         await sees(app, "Best so far", "lower bound")
-        pid = app.tab.session.process.pid
+        pid = app.tab.search.process.pid
         await pilot.press(key)
         if key == "ctrl+c":
             await sees(app, "search stopped", "Best so far", "Save plan")
@@ -69,8 +93,10 @@ async def test_a_runs_costs_are_planned_with_and_the_plan_is_raced(launcher):
         await pilot.press("u")
         await sees(app, "search done", "from the measured timeline")
         await pilot.press("r")
-        await sees(app, "race finished", "predicted gain", "measured gain", "Even 1F1B")
-        assert app.tab.race.state.verification.passed
+        await sees(
+            app, "race finished", "predicted gain", "measured gain", "1F1B with equal stages"
+        )
+        assert app.tab.state.race.verification.passed
 
 
 async def test_the_model_is_measured_once_for_several_searches(launcher, tmp_path):
@@ -79,11 +105,11 @@ async def test_the_model_is_measured_once_for_several_searches(launcher, tmp_pat
         await pilot.press("f6")
         await search(app, pilot)
         await sees(app, "measured on the built-in model", "MiB")
-        measured = app.tab.session.measured
+        measured = app.tab.sources.measured
         await enter(pilot, "memory", "2MiB")
         await search(app, pilot)
-        assert app.tab.session.measured is measured
-        assert make_job(tiny(split=app.tab.plan.split))
+        assert app.tab.sources.measured is measured
+        assert make_job(tiny(split=app.tab.state.plan.split))
         app.workspace.save(tmp_path / "mine.toml")
     assert load_profile(tmp_path / "mine.toml").plan.memory == ByteLimit(2, "MiB")
 
@@ -107,12 +133,12 @@ async def test_a_new_order_is_drawn_though_its_step_time_is_the_same():
     for _ in search.steps():
         if plan := search.plan():
             plans.setdefault(plan.makespan, plan)
-    tidied = search.plan()
-    untidied = plans[tidied.makespan]
-    assert untidied.schedule != tidied.schedule
+    merged = search.plan()
+    unmerged = plans[merged.makespan]
+    assert unmerged.schedule != merged.schedule
     async with open_app() as (app, pilot):
         await pilot.press("f6")
         await sees(app, "Press ^r to find")
-        app.tab.answer.show(untidied)
-        app.tab.answer.show(tidied)
-        assert app.tab.panel.playback.stack[0] is tidied.timeline
+        app.tab.answer.show(unmerged)
+        app.tab.answer.show(merged)
+        assert app.tab.panel.playback.stack[0] is merged.timeline

@@ -1,4 +1,5 @@
 import threading
+from contextlib import asynccontextmanager
 
 import pytest
 
@@ -10,7 +11,7 @@ from tests.recordings import age, truth
 from tests.tui.piloting import open_app, screen_text, sees, until
 
 
-async def test_open_in_the_app_plays_explains_compares_and_plans(tmp_path):
+async def test_the_picker_opens_a_folder_as_one_recording(tmp_path):
     folder = recordings.write(tmp_path / "[red]run")
     async with open_app() as (app, pilot):
         await pilot.press("ctrl+o")
@@ -19,21 +20,49 @@ async def test_open_in_the_app_plays_explains_compares_and_plans(tmp_path):
         await sees(app, "this folder")
         await pilot.press("enter")
         await sees(app, "[red]run", "recording · 3 steps", "1F1B · measured · step 3")
+
+
+@asynccontextmanager
+async def on_a_recording(folder):
+    async with open_app() as (app, pilot):
+        await app.push_screen(RecordingScreen([recordings.write(folder)]))
+        await sees(app, "recording · 3 steps", "1F1B · measured · step 3")
+        yield app, pilot
+
+
+async def test_the_figures_follow_the_step_in_view(tmp_path):
+    async with on_a_recording(tmp_path) as (app, pilot):
         await pilot.press("[")
         await sees(app, "measured · step 2")
         await until(lambda: ("loss", "8") in app.screen.figures.figures)
+
+
+async def test_the_cursor_explains_a_gap(tmp_path):
+    async with on_a_recording(tmp_path) as (app, pilot):
         await pilot.press("down")
-        await sees(app, "Rank 1", "0F0")
+        await sees(app, "Rank 1 idle", "whose 0F0 ends")
+
+
+async def test_a_step_stacks_on_its_prediction_and_comes_back(tmp_path):
+    async with on_a_recording(tmp_path) as (app, pilot):
         await pilot.press("p")
         await sees(app, "Predicted from that step's own costs", "stage imbalance")
-        await pilot.press("p", "a")
-        await until(lambda: app.tab.id == "compare")
-        await sees(app, "1F1B · measured · step 3")
-        await app.push_screen(RecordingScreen([folder]))
-        await sees(app, "recording · 3 steps")
+        await pilot.press("p")
+        await sees(app, "loss")
+        assert "stage imbalance" not in screen_text(app)
+
+
+async def test_a_step_goes_to_compare(tmp_path):
+    async with on_a_recording(tmp_path) as (app, pilot):
+        await pilot.press("a")
+        await sees(app, "Schedules and runs", "1F1B · measured · step 3")
+
+
+async def test_a_steps_costs_are_planned_with(tmp_path):
+    async with on_a_recording(tmp_path) as (app, pilot):
         await pilot.press("u")
-        await until(lambda: app.tab.id == "plan")
-        await until(lambda: app.workspace.profile.settings.microbatches == 4)
+        await sees(app, "from the measured timeline")
+        assert app.workspace.profile.settings.microbatches == 4
 
 
 @pytest.mark.parametrize("size", [(80, 24), (200, 50)])

@@ -1,25 +1,35 @@
 import os
 import signal
+from contextlib import asynccontextmanager
 
-from pipetui.runs.state import Status
+from pipetui.runs.task import Status
 from pipetui.settings.model import Settings
 from pipetui.settings.profiles import Profile
 from tests.support import tiny
 from tests.tui.piloting import enter, open_app, screen_text, sees, until
 
 
-async def test_the_form_predicts_and_validates_as_it_changes():
+async def test_the_form_predicts_as_it_changes():
     async with open_app() as (app, pilot):
         await sees(app, "1F1B · predicted", "11.1%", "One forward, one backward")
         await pilot.press("ctrl+f")
         await until(lambda: app.focused.name == "schedule")
-        await pilot.press("right", "down", "4", "down", "9")
-        await sees(app, "8 or 10", "untitled*", "How many pieces")
+        await pilot.press("right", "down", "4", "down")
+        await sees(
+            app, "Interleaved · predicted", "5.5 microbatches", "untitled*", "How many pieces"
+        )
+
+
+async def test_a_shape_that_does_not_work_is_explained_and_not_run():
+    async with open_app(Profile(Settings("interleaved", 4, 9))) as (app, pilot):
+        await sees(app, "8 or 10")
         await pilot.press("ctrl+r")
         await sees(app, "Cannot run")
-        assert app.tab.run is None
-        await pilot.press("backspace", "8")
-        await sees(app, "Interleaved · predicted", "5.5 microbatches")
+        assert (app.tab.run, app.workspace.task) == (None, None)
+
+
+async def test_a_field_that_does_not_parse_is_named():
+    async with open_app() as (app, pilot):
         await enter(pilot, "heads", "x")
         await sees(app, 'heads must be a number, not "x"')
 
@@ -36,17 +46,26 @@ async def test_a_large_prediction_arrives_later_and_a_newer_one_wins():
         await sees(app, "1,629")
 
 
-async def test_playback_keys_and_the_mouse():
+async def test_the_cursor_explains_a_gap_and_jumps_to_its_blocker():
     async with open_app() as (app, pilot):
-        playback = app.tab.panel.playback
         await pilot.press("right", "right", "right")
         await sees(app, "2 · steady", "Rank 0 idle for 2: needs microbatch 0's gradient")
         await pilot.press("b")
         await sees(app, "1B0: backward of microbatch 0")
-        await pilot.press("c", "plus")
-        await sees(app, "Critical path")
-        assert playback.scene.window
-        await pilot.press("0", "escape", "space")
+
+
+async def test_zooming_narrows_the_view_and_0_fits_it():
+    async with open_app() as (app, pilot):
+        await pilot.press("plus")
+        assert app.tab.panel.playback.scene.window == (0, 27 / 1.6)
+        await pilot.press("0")
+        assert app.tab.panel.playback.scene.window is None
+
+
+async def test_a_click_pauses_playing_and_selects_the_block():
+    async with open_app() as (app, pilot):
+        playback = app.tab.panel.playback
+        await pilot.press("space")
         await until(lambda: playback.cursor > 0)
         rows = screen_text(app).splitlines()
         y = next(y for y, row in enumerate(rows) if "rank 1" in row)
@@ -55,37 +74,72 @@ async def test_playback_keys_and_the_mouse():
         assert (playback.microbatch, playback.is_playing) == (7, False)
 
 
-async def test_a_run_its_prediction_and_compare(launcher):
+@asynccontextmanager
+async def after_a_run(launcher):
     async with open_app(Profile(tiny(steps=3)), launcher) as (app, pilot):
         await pilot.click("Button")
         await sees(app, "finished", "1F1B · measured · step 3", "this run", "^r Run")
+        yield app, pilot
+
+
+@asynccontextmanager
+async def during_a_run(launcher):
+    async with open_app(Profile(tiny(steps=100_000, emulate=2.0)), launcher) as (app, pilot):
+        await pilot.press("ctrl+r")
+        await until(lambda: app.tab.panel.playback.steps)
+        yield app, pilot
+
+
+async def test_a_finished_run_keeps_its_earlier_steps(launcher):
+    async with after_a_run(launcher) as (app, pilot):
         await pilot.press("left_square_bracket")
         await sees(app, "measured · step 2")
+
+
+async def test_a_run_stacks_on_its_prediction_and_comes_back(launcher):
+    async with after_a_run(launcher) as (app, pilot):
         await pilot.press("p")
         await sees(app, "Predicted from that step's own costs", "stage imbalance", "contention")
+        await pilot.press("p")
+        await sees(app, "1F1B · measured · step 3", "loss")
+        assert "stage imbalance" not in screen_text(app)
+
+
+async def test_a_run_goes_to_compare(launcher):
+    async with after_a_run(launcher) as (app, pilot):
         await pilot.press("a")
         await sees(app, "Schedules and runs", "1F1B · measured")
-        assert [entry.timeline.source for entry in app.tab.comparison.entries] == ["measured"]
+        await until(
+            lambda: [each.timeline.source for each in app.tab.state.entries] == ["measured"]
+        )
 
 
-async def test_pausing_the_view_then_a_dead_rank_then_the_next_run(launcher):
-    async with open_app(Profile(tiny(steps=100_000, emulate=2.0)), launcher) as (app, pilot):
+async def test_pausing_holds_the_view_while_the_run_goes_on(launcher):
+    async with during_a_run(launcher) as (app, pilot):
         tab = app.tab
-        await pilot.press("ctrl+r")
-        await until(lambda: tab.panel.playback.steps)
         await pilot.press("space")
         held, done = tab.panel.playback.stack, len(tab.run.state.figures)
         await until(lambda: len(tab.run.state.figures) > done + 2)
         await sees(app, "emulated", "view paused")
         assert tab.panel.playback.stack == held
-        os.kill(tab.run.pids[1], signal.SIGKILL)
+
+
+async def test_a_dead_rank_is_named_and_the_next_run_starts(launcher):
+    async with during_a_run(launcher) as (app, pilot):
+        tab = app.tab
+        os.kill(tab.run.control.pids[1], signal.SIGKILL)
         await sees(app, "Rank 1 was killed by SIGKILL", "^r Run")
         await pilot.press("g")
         await sees(app, "Log", "esc close")
         await pilot.press("escape", "ctrl+r")
         await until(lambda: tab.run.state.status == Status.RUNNING and tab.run.state.figures)
+        assert "SIGKILL" not in screen_text(app)
+
+
+async def test_ctrl_c_stops_a_run(launcher):
+    async with during_a_run(launcher) as (app, pilot):
         await pilot.press("ctrl+c")
-        await sees(app, "stopped")
+        await sees(app, "stopped", "^r Run")
 
 
 async def test_a_nan_loss_and_a_single_step_are_drawn(launcher):

@@ -1,49 +1,54 @@
 import pytest
 
-from pipetui.settings.model import Settings
 from pipetui.settings.profiles import Profile
-from pipetui.tui.tab import TABS
-from tests.tui.piloting import enter, open_app, screen_text, sees, until
+from pipetui.settings.sweep_options import SweepOptions
+from pipetui.tui.tabs import TabName
+from tests.support import tiny
+from tests.tui.piloting import choose_command, is_told, open_app, sees, until
+
+SIGNS = {
+    TabName.RUN: "1F1B · predicted",
+    TabName.COMPARE: "GPipe · predicted",
+    TabName.SWEEP: "To be measured",
+    TabName.HISTORY: "Nothing has been run",
+    TabName.PLAN: "Press ^r to find",
+}
 
 
-async def test_compare_opens_on_three_schedules_and_finds_the_crossover():
-    async with open_app() as (app, pilot):
-        await pilot.press("2")
-        await sees(app, "GPipe · predicted", "1F1B · predicted", "★ 16.5", "42.9%")
-        await pilot.press("p")
-        await sees(app, "GPipe takes over from Interleaved at latency 0.563", "GPipe = 1F1B")
-        await pilot.press("o")
-        await sees(app, "x: hand-off overhead")
-        await enter(pilot, "microbatches", "9")
-        await sees(app, "Interleaved is left out")
-
-
-async def test_help_and_the_palette_list_the_keys():
+async def test_help_lists_the_keys_and_the_schedules():
     async with open_app(size=(120, 90)) as (app, pilot):
         await pilot.press("f1")
         await sees(app, "Jump to the blocker", "Edit the schedule", "DualPipeV")
-        await pilot.press("escape", "ctrl+p", *"critical")
-        await sees(app, "Show the chain that sets")
-        await until(lambda: app.screen.query_one("CommandList").highlighted == 0)
-        await pilot.press("enter")
+
+
+async def test_the_palette_finds_a_key_and_presses_it():
+    async with open_app() as (app, pilot):
+        await choose_command(pilot, "critical", "Show the chain that sets")
         await sees(app, "Critical path: a delay")
 
 
 @pytest.mark.parametrize("size", [(40, 10), (80, 24), (200, 50)])
-async def test_every_tab_draws_at_every_size_in_both_themes(size):
+async def test_every_tab_draws_its_own_content_at_every_size_in_both_themes(size):
     async with open_app(size=size) as (app, pilot):
-        for number, name in enumerate(TABS, start=2):
+        for number, name in enumerate(TabName, start=2):
             await pilot.press(f"f{number}")
-            await until(lambda name=name: app.tab.id == name and app.tab.region)
-            await pilot.press("ctrl+t", "ctrl+f")
-            await sees(app, "f1 Help")
+            await sees(app, SIGNS[name])
+            was_dark = app.current_theme.dark
+            await pilot.press("ctrl+t")
+            await sees(app, SIGNS[name])
+            assert (app.tab.id, app.current_theme.dark) == (name, not was_dark)
 
 
-async def test_only_like_predictions_are_ranked_and_a_short_screen_has_the_table():
-    async with open_app(Profile(Settings(latency=1.0)), size=(80, 24)) as (app, pilot):
-        await pilot.press("a")
-        await sees(app, "at its own costs")
-        app.tab.choices.select("1f1b")
-        await pilot.press("t")
-        await sees(app, "hand-offs", " 27 ")
-        assert "★" not in screen_text(app)
+async def test_nothing_else_starts_in_the_middle_of_a_sweep(launcher):
+    profile = Profile(tiny(microbatches=2, emulate=4.0), sweep=SweepOptions(rounds=5000))
+    async with open_app(profile, launcher) as (app, pilot):
+        await pilot.press("f4", "ctrl+r")
+        await until(lambda: app.workspace.task)
+        sweep = app.workspace.task
+        await pilot.press("f2", "ctrl+r")
+        await choose_command(pilot, "Run and verify", "first checking the loss")
+        await is_told(app, "A sweep is running")
+        assert (app.workspace.task, app.tab.run) == (sweep, None)
+        await pilot.press("ctrl+c")
+        await until(lambda: app.workspace.task is None)
+        assert sweep.state.status == "stopped"

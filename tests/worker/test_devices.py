@@ -12,7 +12,7 @@ from tests.support import tiny_flags
 def test_a_run_with_too_few_gpus_is_refused_before_any_training(cli):
     hidden = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
     result = cli("run", "--device=cuda", *tiny_flags(), env=hidden)
-    assert result.returncode in (1, 2)
+    assert result.returncode == 1
     assert "Error: device cuda needs 2 GPUs on this machine" in result.stderr
 
 

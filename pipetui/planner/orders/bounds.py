@@ -17,6 +17,7 @@ class _Paths:
         # Until a stage's gradient is sent, and until all of its backward is done.
         self.gradient = [min(inputs[stage], whole[stage]) for stage in stages]
         self.backward = [min(inputs[stage] + weights[stage], whole[stage]) for stage in stages]
+        self.weight = list(map(min, weights, self.backward))
         steps = [*self.forward, *reversed(self.gradient)]
         hops = (step + lag for step, lag in zip(steps[:-1], travel[1:], strict=False))
         starts = [0.0, *accumulate(hops)]
@@ -58,10 +59,8 @@ def _rank_bound(problem: Problem, paths: _Paths, stages: list[int]) -> float:
     after_forward = paths.finished[-1] - paths.forward_start[last] - paths.forward[last]
     drain = max(0.0, after_forward - _most_work(problem, stages, paths.backward))
     # From its last gradient on, it has only that backward and weight halves.
-    halves = [problem.times.busy[problem.weight_position(s)] for s in range(problem.stages)]
-    halves = [min(half, backward) for half, backward in zip(halves, paths.backward, strict=True)]
     after_gradient = paths.finished[first] - paths.backward_start[first] - paths.backward[first]
-    late_drain = max(0.0, after_gradient - _most_work(problem, stages, halves))
+    late_drain = max(0.0, after_gradient - _most_work(problem, stages, paths.weight))
     # Filling and draining are separate times only if a backward must precede the last forward.
     if microbatches * sum(problem.sizes[stage] for stage in stages) > problem.capacity:
         idle = fill + max(drain, late_drain)

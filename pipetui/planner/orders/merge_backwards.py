@@ -9,29 +9,30 @@ from collections import deque
 from collections.abc import Iterator
 
 from pipetui.planner.orders.annealing import Annealer
-from pipetui.planner.orders.problem import Problem
+from pipetui.planner.orders.problem import Problem, TimedOrder
 
 _WORK = 60_000
 
 
-def merge_backwards(problem: Problem, tasks: list[int], makespan: float) -> Iterator[list[int]]:
+def merge_backwards(problem: Problem, order: TimedOrder) -> Iterator[TimedOrder]:
     """After each try, the order with the fewest split backwards so far."""
-    stride, limit = 3 * problem.stages, makespan * (1 + 1e-12)
-    tasks = _whole_on_first_stage(problem, tasks)
-    yield tasks
+    stride, limit = 3 * problem.stages, order.makespan * (1 + 1e-12)
+    if (tasks := _whole_on_first_stage(problem, order.tasks)) is not order.tasks:
+        order = problem.timed(tasks)
+    yield order
     dear = {problem.weight_position(s) for s, saves in enumerate(problem.whole_saves) if saves}
     halves = sorted(task for task in tasks if task % stride in dear)
     groups, tries = deque([halves] if halves else []), _WORK // problem.task_count
     while groups and (tries := tries - 1) >= 0:
         group = groups.popleft()
         dropped = set(group)
-        merged = [task for task in tasks if task not in dropped]
-        packed = Annealer(problem, merged, random.Random(0)).best.tasks
-        if problem.makespan_of(packed) <= limit:
-            tasks = packed
+        merged = [task for task in order.tasks if task not in dropped]
+        packed = problem.timed(Annealer(problem, merged, random.Random(0)).best.tasks)
+        if packed.makespan <= limit:
+            order = packed
         elif middle := len(group) // 2:
             groups += group[:middle], group[middle:]
-        yield tasks
+        yield order
 
 
 def _whole_on_first_stage(problem: Problem, tasks: list[int]) -> list[int]:

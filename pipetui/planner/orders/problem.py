@@ -13,31 +13,14 @@ from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple
 
+from pipetui.costs.workload import Workload
 from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT, Action
 from pipetui.schedules.schedule import Schedule
-from pipetui.settings.costs import Costs
+from pipetui.simulator.engine import makespan
 
-STRAIGHT, LOOPED, V_SHAPED = "straight", "looped", "v"
 PLAN_NAME = "plan"
 _MAX_TICKS = 200_000
 _ROUNDED_TICKS = 10_000
-
-
-def place(shape: str, processes: int, virtual_stages: int) -> tuple[int, ...]:
-    """The rank of each stage. A V turns round at either end, however many stages there are."""
-    ranks = range(processes)
-    laps = (
-        ranks[::-1] if shape == V_SHAPED and lap % 2 else ranks for lap in range(virtual_stages)
-    )
-    return tuple(rank for lap in laps for rank in lap)
-
-
-def shape_of(placement: tuple[int, ...]) -> str:
-    processes = max(placement) + 1
-    if placement == tuple(range(processes)):
-        return STRAIGHT
-    laps = len(placement) // processes
-    return next((s for s in (LOOPED, V_SHAPED) if place(s, processes, laps) == placement), "custom")
 
 
 class Times(NamedTuple):
@@ -67,13 +50,19 @@ class Order(NamedTuple):
     tasks: list[int]
 
 
+class TimedOrder(NamedTuple):
+    makespan: float
+    schedule: Schedule
+    tasks: list[int]
+
+
 @dataclass(frozen=True)
 class Problem:
     """A forward takes its stage's `size` out of its rank's `capacity`, until its B or W ends."""
 
     placement: tuple[int, ...]
     microbatches: int
-    costs: Costs
+    workload: Workload
     sizes: tuple[int, ...]
     capacity: int
 
@@ -123,16 +112,17 @@ class Problem:
 
     @cached_property
     def times(self) -> Times:
-        costs, ranks, stages = self.costs, self.rank_at, self.stages
-        by_kind = costs.by_stage(self.processes, stages)
+        overhead, ranks, stages = self.workload.overhead, self.rank_at, self.stages
+        resolved = self.workload.resolve(self.processes, stages)
+        by_kind, delays = resolved.times, resolved.delays
         busy = [*by_kind[FORWARD], *reversed(by_kind[INPUT]), *by_kind[WEIGHT]]
         travel, whole = [0.0] * len(busy), by_kind[BACKWARD]
         for position in range(2 * stages - 1):
             if ranks[position] != ranks[position + 1]:
-                busy[position] += costs.overhead
-                travel[position + 1] = costs.latency
+                busy[position] += overhead
+                travel[position + 1] = delays[max(self.stage_at[position : position + 2])]
                 if position >= stages:
-                    whole[self.stage_at[position]] += costs.overhead
+                    whole[self.stage_at[position]] += overhead
         return Times(busy, travel, whole)
 
     @cached_property
@@ -151,36 +141,8 @@ class Problem:
             for stage in range(self.stages)
         ]
 
-    def has_room_for(self, tasks: list[int]) -> bool:
-        stages, stride, present = self.stages, 3 * self.stages, set(tasks)
-        held = [0] * self.processes
-        for task in tasks:
-            position = task % stride
-            rank, stage = self.rank_at[position], self.stage_at[position]
-            if position < stages:
-                held[rank] += self.sizes[stage]
-                if held[rank] > self.capacity:
-                    return False
-            elif position >= 2 * stages or task - position + 2 * stages + stage not in present:
-                held[rank] -= self.sizes[stage]
-        return True
-
-    def makespan_of(self, tasks: list[int]) -> float:
-        """In real costs, with every task as early as its rank's order allows."""
-        (busy, travel, whole), stages = self.times, self.stages
-        rank_at, source_at, stride = self.rank_at, self.source_at, 3 * stages
-        present = set(tasks) if len(tasks) < self.task_count else None
-        ends, free = [0.0] * self.task_count, [0.0] * self.processes
-        for task in tasks:
-            position = task % stride
-            rank, length = rank_at[position], busy[position]
-            ready = ends[task - position + source_at[position]] if position else 0.0
-            if present and stages <= position < 2 * stages:
-                stage = 2 * stages - 1 - position
-                if task - position + 2 * stages + stage not in present:
-                    length = whole[stage]
-            ends[task] = free[rank] = max(free[rank], ready + travel[position]) + length
-        return max(free)
+    def has_room_for(self, schedule: Schedule) -> bool:
+        return max(schedule.peaks(self.sizes)) <= self.capacity
 
     def schedule_of(self, tasks: list[int]) -> Schedule:
         stages, stride, present = self.stages, 3 * self.stages, set(tasks)
@@ -198,27 +160,29 @@ class Problem:
             rows[rank_at[position]].append(Action(stage, kind, microbatch))
         return Schedule(PLAN_NAME, tuple(map(tuple, rows)))
 
+    def timed(self, tasks: list[int]) -> TimedOrder:
+        """The searches work in rounded ticks. What they find is judged by the simulator."""
+        schedule = self.schedule_of(tasks)
+        return TimedOrder(makespan(schedule, self.workload), schedule, tasks)
+
     def tasks_of(self, schedule: Schedule) -> list[int]:
         """A schedule on this placement, relabelled so that microbatches come in turn."""
         stride = 3 * self.stages
         taken = [0] * stride
         owed: list[list[int]] = [[] for _ in self.placement]
-        rows = [iter(row) for row in schedule.order]
-        tasks = []
-        for rank in schedule.sequence:
-            slot = next(rows[rank])
-            for stage, kind, _ in (slot,) if isinstance(slot, Action) else slot:
-                if kind == WEIGHT:
-                    tasks.append(owed[stage].pop(0))
-                    continue
-                position = stage if kind == FORWARD else self.backward_position(stage)
-                first = taken[position] * stride
-                taken[position] += 1
-                tasks.append(first + position)
-                if kind == INPUT:
-                    owed[stage].append(first + self.weight_position(stage))
-                elif kind == BACKWARD and not self.whole_saves[stage]:
-                    tasks.append(first + self.weight_position(stage))
+        graph, tasks = schedule.graph, []
+        for stage, kind, _ in map(graph.actions.__getitem__, graph.order):
+            if kind == WEIGHT:
+                tasks.append(owed[stage].pop(0))
+                continue
+            position = stage if kind == FORWARD else self.backward_position(stage)
+            first = taken[position] * stride
+            taken[position] += 1
+            tasks.append(first + position)
+            if kind == INPUT:
+                owed[stage].append(first + self.weight_position(stage))
+            elif kind == BACKWARD and not self.whole_saves[stage]:
+                tasks.append(first + self.weight_position(stage))
         return tasks
 
 

@@ -1,1 +1,1 @@
-"""The frameworks that run a plan, and the settings that each needs."""
+"""The frameworks that run a plan, each with the lines that load its CSV."""

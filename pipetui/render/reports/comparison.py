@@ -1,14 +1,16 @@
 """The Compare tab's table and plots."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rich.console import Group
-from rich.table import Table
 from rich.text import Text
 
 from pipetui.render.charts import Chart, Series
 from pipetui.render.palette import Palette
 from pipetui.render.reports.figures import peak_memory
+from pipetui.render.table import Column, Table
+from pipetui.settings.kinds import to_text
 from pipetui.simulator.comparison import (
     MAX_PLOTTED_ACTIONS,
     ComparedTimeline,
@@ -16,7 +18,6 @@ from pipetui.simulator.comparison import (
     Curves,
     against_hand_off,
     against_microbatches,
-    differing_settings,
 )
 from pipetui.text import number, printable
 from pipetui.timeline import metrics
@@ -27,28 +28,43 @@ def entry_title(entry: ComparedTimeline) -> str:
     return entry.label if source in entry.label else f"{entry.label} · {source}"
 
 
+def differing_settings(entries: Sequence[ComparedTimeline]) -> list[str]:
+    """For each entry, its values of the settings on which the entries that have any disagree."""
+    known = [entry.settings for entry in entries if entry.settings]
+    names = [
+        name
+        for name in dict.fromkeys(name for settings in known for name in settings)
+        if len({to_text(settings.get(name)) for settings in known}) > 1
+    ]
+    return [
+        ", ".join(f"{name} {to_text(entry.settings.get(name)) or '–'}" for name in names)
+        if entry.settings
+        else ""
+        for entry in entries
+    ]
+
+
 def comparison_table(comparison: Comparison, palette: Palette) -> Group:
     """A star marks the fastest of like predictions. Ranking real runs takes a sweep."""
     entries = comparison.entries
     predicted = entries[: len(comparison.schedules)]
     is_fair = len({(e.timeline.processes, e.timeline.microbatches) for e in predicted}) == 1
     rivals = [entry.timeline.makespan for entry in predicted]
-    table = Table(box=None, expand=True, padding=(0, 1), header_style=f"not bold {palette.muted}")
-    table.add_column("", no_wrap=True, ratio=3)
-    for name in ("step time", "bubble", "peak memory", "hand-offs"):
-        table.add_column(name, justify="right", no_wrap=True)
-    for entry in entries:
-        timeline = entry.timeline
-        is_ranked = is_fair and entry in predicted
-        leads = is_ranked and timeline.makespan <= min(rivals) * (1 + 1e-9) < max(rivals)
-        time = timeline.format_time(timeline.makespan)
-        table.add_row(
-            Text(printable(entry_title(entry))),
-            Text(f"★ {time}", palette.good) if leads else Text(time),
-            f"{metrics.bubble(timeline):.1%}",
-            peak_memory(timeline),
-            f"{metrics.hand_offs(timeline):,}",
-        )
+    best = min(rivals, default=0.0) * (1 + 1e-9)
+    leaders = [e for e in predicted if is_fair and e.timeline.makespan <= best < max(rivals)]
+
+    def step_time(entry: ComparedTimeline) -> str:
+        return "★ " * (entry in leaders) + entry.timeline.format_time(entry.timeline.makespan)
+
+    columns: list[Column[ComparedTimeline]] = [
+        Column("", entry_title),
+        Column("step time", step_time, True, colour=lambda e, _: palette.good * (e in leaders)),
+        Column("bubble", lambda entry: f"{metrics.bubble(entry.timeline):.1%}", True),
+        Column("peak memory", lambda entry: peak_memory(entry.timeline), True),
+        Column("hand-offs", lambda entry: f"{metrics.hand_offs(entry.timeline):,}", True),
+    ]
+    table = Table(columns, entries).rich(palette)
+    table.expand, table.pad_edge, table.columns[0].ratio = True, True, 3
     lines = [
         Text.assemble((f" {printable(entry.label)} has ", palette.muted), printable(difference))
         for entry, difference in zip(entries, differing_settings(entries), strict=True)

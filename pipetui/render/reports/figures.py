@@ -25,18 +25,17 @@ _KIND_LABELS = {FORWARD: "forward", BACKWARD: "backward", INPUT: "input", WEIGHT
 def legend(stack: Sequence[Timeline], palette: Palette, width: int = 1000) -> Text:
     """Only what the timelines contain. Entries drop off the end when there is no room."""
     lanes = [lane for timeline in stack for lane in timeline.lanes]
-    kinds = {kind for lane in lanes for _, kind in lane.tally}
     entries = [
         Text.assemble(("■" if palette.has_colour else kind, block_colour(kind)), f" {label}")
         for kind, label in _KIND_LABELS.items()
-        if kind in kinds
+        if any(kind in lane.kinds for lane in lanes)
     ]
     if palette.has_colour and any(len(lane.stages) > 1 for lane in lanes):
         entries.append(Text.assemble(("■", block_colour(FORWARD, 1, 2)), " paler: later stage"))
     others = {interval.kind for lane in lanes for interval in lane.intervals[-1:]}
     entries += [Text(f"{mark} {kind}") for kind, mark in INTERVAL_MARKS.items() if kind in others]
     entries += [Text(f"{IDLE} idle"), Text.assemble(("▄", palette.memory), " activations held")]
-    if not palette.has_colour and any(len(lane.spans) > 100 for lane in lanes):
+    if not palette.has_colour and any(len(lane) > 100 for lane in lanes):
         entries.append(Text(f"{MIXED} several kinds"))
     while len(entries) > 1 and sum(len(entry) + 2 for entry in entries) - 2 > width:
         entries.pop()
@@ -71,6 +70,10 @@ def breakdown_figures(breakdown: Breakdown) -> Figures:
     }
     total, show = sum(parts.values()) or 1.0, breakdown.predicted.format_time
     return [(name, f"{show(value)} · {value / total:.0%}") for name, value in parts.items()]
+
+
+def breakdown_titles(step: Timeline) -> tuple[str, str]:
+    return heading(step), "Predicted from that step's own costs, with free hand-offs"
 
 
 def figure_row(figures: Figures, palette: Palette) -> Table:

@@ -1,41 +1,115 @@
-"""The history's cells, one entry's details, and throughput across runs."""
+"""The history's tables, one entry's details, and throughput across runs."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, fields
+from datetime import datetime
 
-from rich.table import Table
+import rich.table
 from rich.text import Text
 
 from pipetui.history.entries import KILLED, HistoryEntry
-from pipetui.history.listing import Column
+from pipetui.history.environment import environment_text
 from pipetui.render.charts import Chart, Series
 from pipetui.render.palette import Palette
 from pipetui.render.reports.sweep_charts import schedule_colours
-from pipetui.runs.state import Status
+from pipetui.render.table import Column, Table, figure
+from pipetui.runs.state import RunState, finite
+from pipetui.runs.task import Status
 from pipetui.schedules.catalog import title_of
-from pipetui.text import printable
+from pipetui.settings.kinds import to_text
+from pipetui.settings.model import FIELDS
+from pipetui.settings.profiles import Axes
+from pipetui.text import printable, seconds
 from pipetui.timeline.model import EMULATED, MEASURED
+from pipetui.traces.assembly import StepFigures
 
 NO_RUNS = "Each run in the list becomes a point here."
 
 
-def cell(column: Column, entry: HistoryEntry, palette: Palette) -> Text:
+def _muted(_entry: HistoryEntry, palette: Palette) -> str:
+    return palette.muted
+
+
+def _status_colour(entry: HistoryEntry, palette: Palette) -> str:
     colours: dict[str, str] = {
         Status.RUNNING: palette.good,
         Status.STOPPED: palette.warning,
         Status.FAILED: palette.bad,
         KILLED: palette.bad,
     }
-    colour = palette.muted if column.heading in ("id", "started", "source") else ""
-    if column.heading == "status":
-        colour = colours.get(entry.status, palette.muted)
-    return Text(
-        printable(column.text(entry)), colour, justify="right" if column.is_number else "left"
-    )
+    return colours.get(entry.status, palette.muted)
 
 
-def details_table(details: Iterable[tuple[str, str]], palette: Palette) -> Table:
-    table = Table.grid(padding=(0, 1))
+def _date(entry: HistoryEntry) -> str:
+    return f"{datetime.fromtimestamp(entry.started):%Y-%m-%d %H:%M}"
+
+
+# Each name is a key of `filters.SORTS`: the database does the sorting.
+_COLUMNS: list[Column[HistoryEntry]] = [
+    Column("id", lambda entry: str(entry.id), is_number=True, colour=_muted),
+    Column("started", _date, name="date", colour=_muted),
+    Column("name", lambda entry: entry.title, name="name"),
+    Column("source", lambda entry: entry.source, colour=_muted),
+    figure("steps", lambda entry: entry.steps, "{:,}".format, "steps", spare=1),
+    figure("tokens/s", lambda entry: entry.tokens_per_second, "{:,.0f}".format, "throughput"),
+    figure("bubble", lambda entry: entry.bubble, "{:.1%}".format, "bubble", spare=1),
+    Column("status", lambda entry: entry.status, name="status", colour=_status_colour),
+]
+
+
+def entry_table(entries: Sequence[HistoryEntry]) -> Table[HistoryEntry]:
+    def flat(entry: HistoryEntry) -> dict[str, object]:
+        report = entry.report()
+        settings = report.pop("settings")
+        report["measured_steps"] = report.pop("steps")
+        return {**report, **settings}
+
+    return Table(_COLUMNS, entries, flat, lambda: {"entries": [e.report() for e in entries]})
+
+
+def step_table(
+    entry: HistoryEntry, state: RunState, environment: Mapping[str, object]
+) -> Table[dict[str, object]]:
+    """A row for each step. Its JSON is what `run --json` printed, with the entry's own facts."""
+
+    def column(key: str) -> Column[dict[str, object]]:
+        def text(step: dict[str, object]) -> str:
+            return f"{step[key]:.5g}" if isinstance(step[key], float) else to_text(step[key])
+
+        return Column(key, text, is_number=True)
+
+    steps = [{**asdict(step), "loss": finite(step.loss)} for step in state.figures]
+    report = {**state.report(), **entry.report(), **environment, "step_figures": steps}
+    return Table([column(field.name) for field in fields(StepFigures)], steps, dict, lambda: report)
+
+
+def describe(
+    entry: HistoryEntry, environment: Mapping[str, object], axes: Axes
+) -> list[tuple[str, str]]:
+    """How it ended, its settings and where it ran. `axes` are a sweep's lists."""
+    ending = entry.status
+    if entry.ended:
+        ending += f" after {seconds(max(0.0, entry.ended - entry.started))}"
+    sections: dict[str, list[str]] = {}
+    for name, field in FIELDS.items():
+        value = getattr(entry.settings, name)
+        if name in axes:
+            values = "|".join(to_text(each) or field.blank for each in axes[name])
+            sections.setdefault(field.section, []).append(f"{name}={values}")
+        elif value is not None and (
+            value != field.default or field.section in ("pipeline", "model")
+        ):
+            sections.setdefault(field.section, []).append(f"{name}={to_text(value)}")
+    return [
+        ("entry", f"{entry.label}, {ending}. {entry.failure}".strip()),
+        *((section, " ".join(words)) for section, words in sections.items()),
+        ("machine", environment_text(environment)),
+    ]
+
+
+def details_table(details: Iterable[tuple[str, str]], palette: Palette) -> rich.table.Table:
+    table = rich.table.Table.grid(padding=(0, 1))
     table.add_column(style=palette.muted, no_wrap=True)
     table.add_column(overflow="fold")
     for heading, words in details:

@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
-from rich.table import Table
 from rich.text import Text
 
+from pipetui.planner.candidates import Candidate
 from pipetui.planner.plan import Finder, Plan
 from pipetui.planner.race import BASELINE_JOB, PLAN_JOB, RaceState
-from pipetui.planner.ranking import Candidate
 from pipetui.render.charts import Chart, Series
 from pipetui.render.palette import Palette
 from pipetui.render.reports.figures import Figures
 from pipetui.render.scales import short_number
+from pipetui.render.table import Column, Table, figure
 from pipetui.runs.speedup import Verdict
-from pipetui.runs.state import Status
+from pipetui.runs.task import Status
 from pipetui.settings.kinds import to_text
 from pipetui.settings.plan_options import ByteLimit
 from pipetui.text import MIB, byte_size, counted, number, printable, seconds
@@ -22,11 +23,12 @@ from pipetui.timeline import metrics
 from pipetui.timeline.model import MEASURED
 
 NO_CHART = "Step time against peak memory appears here, one point a schedule."
+BASELINE_TITLE = "1F1B with equal stages"
 _FINDERS = {Finder.HEURISTIC: "the heuristic", Finder.SOLVER: "CP-SAT"}
 
 
 def _time(plan: Plan, value: float) -> str:
-    return seconds(value) if plan.costs.in_seconds else number(value)
+    return seconds(value) if plan.workload.in_seconds else number(value)
 
 
 def _percent(share: float) -> str:
@@ -38,7 +40,7 @@ def plan_figures(plan: Plan) -> Figures:
     return [
         ("predicted step", _time(plan, plan.makespan)),
         ("lower bound", "met" if plan.is_optimal else _time(plan, plan.lower_bound)),
-        ("vs even 1F1B", f"{plan.gain:.2f}×"),
+        ("gain over 1F1B", f"{plan.gain:.2f}×"),
         ("peak memory", byte_size(max(plan.peak_bytes)) if plan.peak_bytes else peak),
         ("bubble", f"{metrics.bubble(plan.timeline):.1%}"),
     ]
@@ -70,7 +72,7 @@ def headline(plan: Plan) -> str:
 
 def costs_line(plan: Plan) -> str:
     """Where the costs came from and, when measured, what sets them apart from the textbook's."""
-    workload, costs = plan.request.workload, plan.costs
+    workload, costs = plan.request.workload, plan.workload
     finder = _FINDERS.get(plan.found_by)
     words = f"Found by {finder}. " * bool(finder) + f"Costs: {workload.source}"
     if workload.whole_first:
@@ -83,13 +85,15 @@ def costs_line(plan: Plan) -> str:
     if costs.in_seconds:
         words += f"; sending takes {seconds(costs.overhead)}"
     split = f" as {to_text(plan.baseline.split)}" if plan.baseline.split else ""
-    return printable(f"{words}. Even 1F1B takes {_time(plan, plan.baseline.makespan)}{split}.")
+    return printable(
+        f"{words}. 1F1B with equal stages takes {_time(plan, plan.baseline.makespan)}{split}."
+    )
 
 
 def summary(
     plan: Plan, race: RaceState | None, palette: Palette, *, so_far: bool = False
 ) -> list[Text]:
-    """The headline, and under it the outcome of a race, or else the race and the costs."""
+    """The headline, and under it the outcome of a race, or else the verdict and the costs."""
     first = Text.assemble(("Best so far: " * so_far, palette.accent), (headline(plan), "bold"))
     if race and race.speedup:
         colours = {Verdict.FASTER: palette.good, Verdict.SLOWER: palette.bad}
@@ -98,35 +102,21 @@ def summary(
     return [first, Text(verdict(plan), look), Text(costs_line(plan), palette.muted)]
 
 
-def ranking_columns(plan: Plan) -> list[str]:
-    peak = "MiB" if plan.peak_bytes else "Peak"
-    return ["Schedule", "Step", peak, "Split or reason" if plan.split else "Reason against"]
+def ranking_table(plan: Plan) -> Table[Candidate]:
+    def colour(candidate: Candidate, palette: Palette) -> str:
+        return palette.muted if candidate.reason else ""
 
-
-def ranking_row(plan: Plan, candidate: Candidate, palette: Palette) -> list[Text]:
-    peak = _peak(candidate)
-    cells = [
-        printable(candidate.title),
-        "–" if candidate.makespan is None else _time(plan, candidate.makespan),
-        "–" if peak is None else number(round(peak, 1) if candidate.peak_bytes else peak),
-        candidate.reason or to_text(candidate.split),
+    columns: list[Column[Candidate]] = [
+        Column("Schedule", lambda candidate: candidate.title),
+        figure("Step", lambda candidate: candidate.makespan, partial(_time, plan)),
+        figure("MiB", _peak, lambda peak: number(round(peak, 1)))
+        if plan.peak_bytes
+        else figure("Peak", _peak, number),
     ]
-    look = palette.muted if candidate.reason else ""
-    return [
-        Text(cell, look, justify="right" if index in (1, 2) else "left")
-        for index, cell in enumerate(cells)
-    ]
-
-
-def ranking_table(plan: Plan, palette: Palette) -> Table:
-    table = Table(box=None, header_style=palette.muted, pad_edge=False)
-    has_last = plan.split or any(candidate.reason for candidate in plan.candidates)
-    columns = ranking_columns(plan)[: 4 if has_last else 3]
-    for index, name in enumerate(columns):
-        table.add_column(name, justify="right" if index in (1, 2) else "left", no_wrap=index < 3)
-    for candidate in plan.candidates:
-        table.add_row(*ranking_row(plan, candidate, palette)[: len(columns)])
-    return table
+    if plan.split or any(candidate.reason for candidate in plan.candidates):
+        heading = "Split or reason" if plan.split else "Reason against"
+        columns.append(Column(heading, lambda each: each.reason or to_text(each.split)))
+    return Table([column._replace(colour=colour) for column in columns], plan.candidates)
 
 
 def _peak(candidate: Candidate) -> float | None:
@@ -159,7 +149,7 @@ def tradeoff_chart(plan: Plan, chosen: Candidate | None = None) -> Chart:
         series,
         x_label="MiB" if plan.peak_bytes else "microbatches",
         x_range=(0, most * 1.04),
-        y_format=seconds if plan.costs.in_seconds else short_number,
+        y_format=seconds if plan.workload.in_seconds else short_number,
         from_zero=False,
         marks=[(limit, "limit")] if limit is not None and limit <= most else [],
         empty=NO_CHART,
@@ -189,10 +179,10 @@ def race_figures(state: RaceState) -> Figures:
 def race_sentence(state: RaceState) -> str:
     if not (state.speedup and state.verification):
         return ""
-    is_guess = state.source == MEASURED and not state.plan.costs.in_seconds
+    is_guess = state.source == MEASURED and not state.plan.workload.in_seconds
     basis = " from typed costs" * is_guess
     return (
-        f"{state.source.capitalize()}, the plan is {state.speedup.sentence('even 1F1B')}; "
+        f"{state.source.capitalize()}, the plan is {state.speedup.sentence(BASELINE_TITLE)}; "
         f"{state.plan.gain:.2f}× was predicted{basis}. Its gradients are within "
         f"{state.verification.gradient_error:.0e} of one process's."
     )

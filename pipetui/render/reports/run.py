@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from pipetui.history.writer import Throughput
 from pipetui.render.charts import Chart, Series
 from pipetui.render.reports.figures import Figures, peak_memory
-from pipetui.runs.state import RunState, Status
+from pipetui.render.table import UNKNOWN
+from pipetui.runs.state import RunState
+from pipetui.runs.task import Status
 from pipetui.text import byte_size
 
-UNKNOWN = "–"
 EARLIER_RUNS = 3
 NO_THROUGHPUT = "Press ^r to train on real ranks: tokens/s appears here, over earlier runs."
 
@@ -47,7 +48,7 @@ def run_details(state: RunState) -> list[str]:
     details, summary = [], state.summary
     if summary.peak_bytes and summary.buffer_bytes:
         details.append(
-            f"torch's receive buffers take up to {byte_size(max(summary.buffer_bytes))} a rank, "
+            f"torch's receive buffers take up to {byte_size(max(summary.buffer_bytes))} per rank, "
             "apart from activations."
         )
     if (check := state.verification) and check.passed:

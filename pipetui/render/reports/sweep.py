@@ -1,62 +1,105 @@
-"""A sweep's table in colour, and the whole result ready to print."""
+"""A sweep's table, and the whole result ready to print."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from pipetui.render.charts import draw_chart
 from pipetui.render.palette import Palette
 from pipetui.render.reports.figures import palette_for
-from pipetui.render.reports.sweep_charts import View, sweep_chart
-from pipetui.runs.speedup import Verdict
-from pipetui.sweeps import table
+from pipetui.render.reports.sweep_charts import REAL_ONLY, View, sweep_chart
+from pipetui.render.table import UNKNOWN, UNLIMITED_WIDTH, Column, Table, figure
+from pipetui.runs.speedup import Verdict, percent
+from pipetui.settings.model import FIELDS
+from pipetui.sweeps import verdicts
+from pipetui.sweeps.axes import value_text
+from pipetui.sweeps.grid import SHORT_NAMES, schedule_label
 from pipetui.sweeps.results import Row, SweepState
-from pipetui.text import listed, printable
+from pipetui.text import byte_size, listed, printable
+from pipetui.timeline.model import EMULATED
 
 _CHART_HEIGHT = 16
-_UNLIMITED = 10_000
 
 
-def cell(column: table.Column, row: Row, palette: Palette) -> Text:
-    colour = ""
-    if column.name in ("speedup", "verdict"):
-        colours = {Verdict.FASTER: palette.good, Verdict.SLOWER: palette.warning}
-        colour = colours.get(row.verdict or Verdict.BASELINE, palette.muted)
-        colour = palette.bad if row.failure else colour
-    return Text(column.text(row), colour, justify="right" if column.is_number else "left")
+def _setting(name: str) -> Column[Row]:
+    def value(row: Row) -> object:
+        setting = getattr(row.settings, name)
+        return setting if setting is None or isinstance(setting, tuple) else (setting,)
+
+    def text(row: Row) -> str:
+        return value_text(FIELDS[name], getattr(row.settings, name))
+
+    return Column(SHORT_NAMES.get(name, name), text, True, name, value)
 
 
-def print_table(
-    console: Console, headings: Sequence[tuple[str, bool]], rows: Iterable[Sequence[Text]]
-) -> None:
-    """Each heading comes with whether its column holds numbers. A pipe gets whole lines."""
-    grid = Table(box=None, pad_edge=False, header_style=palette_for(console).muted)
-    for heading, is_number in headings:
-        grid.add_column(heading, justify="right" if is_number else "left", no_wrap=True)
-    for row in rows:
-        grid.add_row(*row)
-    options = console.options.update(width=_UNLIMITED)
-    grid.width = console.measure(grid, options=options).maximum
-    console.print(grid, crop=False, width=None)
+def _schedule(row: Row) -> str:
+    return schedule_label(row.settings) + " *" * row.is_oversubscribed
+
+
+def _speedup(row: Row) -> str:
+    return str(row.speedup or ("1×" if row.ratio else UNKNOWN))
+
+
+def _verdict(row: Row) -> str:
+    return "failed" if row.failure else row.verdict or UNKNOWN
+
+
+def _colour(row: Row, palette: Palette) -> str:
+    colours = {Verdict.FASTER: palette.good, Verdict.SLOWER: palette.warning}
+    return (
+        palette.bad if row.failure else colours.get(row.verdict or Verdict.BASELINE, palette.muted)
+    )
+
+
+_FIGURES: list[Column[Row]] = [
+    figure(
+        "tokens/s", lambda row: row.summary.tokens_per_second, "{:,.0f}".format, "throughput", 1
+    ),
+    Column("speedup [95%]", _speedup, False, "speedup", lambda row: row.ratio, colour=_colour),
+    Column("verdict", _verdict, False, "verdict", _verdict, colour=_colour),
+    figure(
+        "resolves",
+        lambda row: row.speedup and row.speedup.resolution,
+        lambda share: f"±{percent(share)}",
+        "resolution",
+        5,
+    ),
+    figure("efficiency", lambda row: row.efficiency, "{:.0%}".format, "efficiency", 2),
+    figure("bubble", lambda row: row.summary.bubble, "{:.1%}".format, "bubble", 4),
+    figure("memory", lambda row: row.peak_bytes, byte_size, "memory", 3),
+]
+
+
+def sweep_table(state: SweepState, sort: str = "", *, descending: bool = False) -> Table[Row]:
+    """Emulated rows are ranked apart, after the measured ones."""
+    is_real = any(row.source != EMULATED for row in state.rows)
+    columns = [
+        Column("schedule", _schedule, False, "schedule", _schedule),
+        *map(_setting, state.grid.varying),
+        *(column for column in _FIGURES if is_real or column.name not in REAL_ONLY),
+    ]
+    left_out = [f"Left out: {label}. {reason}" for label, reason in state.grid.left_out]
+    notes = [verdicts.conclusion(state), *state.caveats, *left_out, *state.grid.notes]
+    title, method = verdicts.heading(state), verdicts.method(state)
+    table = Table(columns, state.rows, Row.report, state.report, title, [*notes, method])
+    if not sort:
+        return table
+    rows = table.sorted_by(sort, descending=descending).rows
+    return replace(table, rows=sorted(rows, key=lambda row: row.source == EMULATED))
 
 
 def print_sweep(console: Console, state: SweepState, views: Sequence[View] = ()) -> None:
-    palette, everything = palette_for(console), table.columns(state)
-    room = console.width if console.is_terminal else _UNLIMITED
-    columns = table.fitted(everything, state.rows, room)
-    console.print(Text(printable(table.heading(state)), "bold"))
-    print_table(
-        console,
-        [(column.heading, column.is_number) for column in columns],
-        ([cell(column, row, palette) for column in columns] for row in state.rows),
-    )
+    palette, whole = palette_for(console), sweep_table(state)
+    table = whole.fitted(console.width if console.is_terminal else UNLIMITED_WIDTH)
+    console.print(Text(printable(table.title), "bold"))
+    table.print(console, palette)
     console.print()
-    lines = [(table.conclusion(state), ""), *((note, palette.warning) for note in state.caveats)]
-    if hidden := [column.heading for column in everything if column not in columns]:
+    lines = [(verdicts.conclusion(state), ""), *((note, palette.warning) for note in state.caveats)]
+    if hidden := [column.heading for column in whole.columns if column not in table.columns]:
         lines.append((f"A wider terminal also shows {listed(hidden, 'and')}.", palette.muted))
-    for words, colour in [*lines, (table.method(state), palette.muted)]:
+    for words, colour in [*lines, (verdicts.method(state), palette.muted)]:
         if words:
             console.print(Text(printable(words), colour))
     for view in views:

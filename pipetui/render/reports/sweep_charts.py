@@ -13,7 +13,7 @@ from pipetui.settings.model import FIELDS
 from pipetui.sweeps.axes import value_text
 from pipetui.sweeps.grid import SHORT_NAMES, schedule_label, settings_label
 from pipetui.sweeps.results import Row, SweepState
-from pipetui.sweeps.table import baseline_title
+from pipetui.sweeps.verdicts import baseline_title
 from pipetui.text import MIB, listed, quoted
 from pipetui.timeline.model import EMULATED, MEASURED
 
@@ -36,7 +36,7 @@ METRICS = {
         "Peak activations, MiB", lambda row: row.peak_bytes / MIB if row.peak_bytes else None
     ),
 }
-_REAL_ONLY = ("efficiency", "memory")
+REAL_ONLY = ("efficiency", "memory")
 
 
 class View(NamedTuple):
@@ -48,7 +48,7 @@ class View(NamedTuple):
 
 def metrics_for(state: SweepState) -> list[str]:
     is_real = any(row.source == MEASURED for row in state.rows)
-    return [name for name in METRICS if is_real or name not in _REAL_ONLY]
+    return [name for name in METRICS if is_real or name not in REAL_ONLY]
 
 
 def settings_for(state: SweepState) -> list[str]:
@@ -83,7 +83,7 @@ def sweep_chart(
 ) -> tuple[str, Chart]:
     """With its title. `source` picks the rows where the sweep has both kinds."""
     sources = {row.source for row in state.rows}
-    if source not in sources or view.metric in _REAL_ONLY:
+    if source not in sources or view.metric in REAL_ONLY:
         source = MEASURED if MEASURED in sources else EMULATED
     rows = [row for row in state.rows if row.source == source and not row.failure]
     metric, is_speedup = METRICS[view.metric], view.metric == "speedup"

@@ -12,7 +12,7 @@ from rich.segment import Segment
 from rich.style import Style
 
 from pipetui.render.palette import Palette, blend, block_colour, ink_on, style
-from pipetui.schedules.actions import KIND_NAMES
+from pipetui.schedules.actions import KINDS
 from pipetui.timeline.model import OPTIMIZER, SEND, Lane, Span
 
 IDLE = "·"
@@ -103,6 +103,7 @@ def draw_lane(
     first, last, mean_cells = _in_view(lane, axis)
     is_dense = is_crowded(lane, axis)
     mixes = _mixes(lane, axis, emphasis) if is_dense else []
+    spans = [] if is_dense else list(map(lane.span, range(first, last)))
 
     def draw_row(row: int) -> Cells:
         cells, labels = Cells(axis.width, style(palette.faint)), row == label_row(height)
@@ -113,9 +114,9 @@ def draw_lane(
         elif palette.has_colour:
             # Digits with nothing between them read as one long number.
             is_legible = labels and mean_cells > 1.3
-            _draw_blocks(cells, lane, lane.spans[first:last], axis, palette, emphasis, is_legible)
+            _draw_blocks(cells, lane, spans, axis, palette, emphasis, is_legible)
         else:
-            _draw_letters(cells, lane, lane.spans[first:last], axis, emphasis, labels)
+            _draw_letters(cells, lane, spans, axis, emphasis, labels)
         visible = lane.intervals_between(axis.start, axis.time(axis.width))
         for start, stop, kind in visible[-1:] if is_dense else visible:
             if kind in INTERVAL_MARKS and (labels or kind != SEND):
@@ -169,7 +170,7 @@ def _draw_blocks(
 ) -> None:
     looks = {
         (stage, kind): _block_looks(palette, kind, lane.stages.index(stage), len(lane.stages))
-        for stage, kind in lane.tally
+        for stage, kind in {(span.stage, span.kind) for span in spans}
     }
     chars, styles, (until, lit) = cells.chars, cells.styles, emphasis
     for span, left, right in _placed(spans, axis):
@@ -201,9 +202,9 @@ def _mixes(lane: Lane, axis: Axis, emphasis: Emphasis) -> list[_Mix]:
     known_axis, columns = _last_columns.get(lane, (None, []))
     if known_axis != axis:
         _, columns = _last_columns[lane] = axis, list(_columns(lane, axis))
-    spans, (until, lit) = lane.spans, emphasis
+    until, lit = emphasis
     return [
-        (kinds, column >= until or bool(lit and not any(map(lit, spans[first:last]))))
+        (kinds, column >= until or bool(lit and not any(map(lit, lane.spans[first:last]))))
         if kinds
         else None
         for column, (kinds, first, last) in enumerate(columns)
@@ -212,14 +213,14 @@ def _mixes(lane: Lane, axis: Axis, emphasis: Emphasis) -> list[_Mix]:
 
 def _columns(lane: Lane, axis: Axis) -> Iterator[tuple[str, int, int]]:
     """The kinds around each column, or none where it is mostly idle, and its own spans."""
-    spans, starts, busy = lane.spans, lane.starts, lane.busy_before
-    present = [kind for kind in KIND_NAMES if kind in lane.kinds]
-    reach = 3 * lane.busy / len(spans)
+    ends, starts, busy = lane.ends, lane.starts, lane.busy_before
+    present = [kind for kind in KINDS if kind in lane.kinds]
+    reach = 3 * lane.busy / len(lane)
     first, busy_before = 0, 0.0
     for column in range(axis.width + 1):
         time = axis.start + column * axis.cell
         last = bisect_right(starts, time)
-        overhang = max(0.0, spans[last - 1].end - time) if last else 0.0
+        overhang = max(0.0, ends[last - 1] - time) if last else 0.0
         if column and busy[last] - overhang - busy_before < 0.4 * axis.cell:
             yield "", first, last
         elif column:
@@ -254,7 +255,7 @@ def memory_levels(lane: Lane, levels: list[int], axis: Axis, end: float) -> list
     for column in range(axis.clamped(end)):
         time = axis.time(column + 0.5)
         if (index := lane.index_at(time)) >= 0:
-            is_inside = index and time < lane.spans[index].end
+            is_inside = index and time < lane.ends[index]
             columns[column] = max(levels[index], levels[index - 1]) if is_inside else levels[index]
     return columns
 

@@ -1,6 +1,6 @@
 """A scene as rows of segments: lanes, memory strips, gutters and the time axis."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
@@ -105,14 +105,16 @@ def draw(
         at = next(index for index, part in enumerate(plan) if part.row == scene.row)
         top = min(max(top, at - room + 1), max(0, at - 1) if room > 1 else at)
     top = 0 if spacing.height(scene.stack) <= room else max(0, min(top, len(plan) - room))
-    drawn = ((line, part.row) for part in plan[top:] for line in painter.lines(part))
+    drawn = ((line, part.row) for part in plan[top:] for line in part.draw(part))
     lines, rows = map(list, zip(*islice(drawn, room), strict=True))
-    hidden = sum(part.kind == "lane" for part in plan) - len(set(rows) - {None})
+    hidden = sum(timeline.processes for timeline in scene.stack) - len(set(rows) - {None})
     return Picture([*lines, painter.ruler(hidden)], [*rows, None], painter.axis, painter.left, top)
 
 
 class _Part(NamedTuple):
-    kind: str
+    """Some lines of the picture. `place` is their timeline's index in the stack."""
+
+    draw: Callable[["_Part"], list[Line]]
     place: int
     rank: int = 0
     row: int | None = None
@@ -137,28 +139,25 @@ class _Painter:
         spacing, row = self._spacing, 0
         for place, timeline in enumerate(self._scene.stack):
             if place and spacing.stack_gap:
-                yield _Part("blank", place)
+                yield _Part(self._blank, place)
             if len(self._scene.stack) > 1:
-                yield _Part("title", place)
+                yield _Part(self._title, place)
             for rank in range(timeline.processes):
                 if rank and spacing.gap:
-                    yield _Part("blank", place)
-                yield _Part("lane", place, rank, row)
+                    yield _Part(self._blank, place)
+                yield _Part(self._lane, place, rank, row)
                 if spacing.memory:
-                    yield _Part("memory", place, rank, row)
+                    yield _Part(self._memory, place, rank, row)
                 row += 1
             if spacing.shared_memory:
-                yield _Part("memory", place)
+                yield _Part(self._memory, place)
 
-    def lines(self, part: _Part) -> list[Line]:
-        if part.kind == "lane":
-            return self._lane(part)
-        if part.kind == "memory":
-            return self._memory(part)
-        if part.kind == "title":
-            title = set_cell_size(f" {printable(self._titles[part.place])}", self._width)
-            return [[Segment(title, style(self._palette.text, bold=True))]]
+    def _blank(self, _part: _Part) -> list[Line]:
         return [[]]
+
+    def _title(self, part: _Part) -> list[Line]:
+        title = set_cell_size(f" {printable(self._titles[part.place])}", self._width)
+        return [[Segment(title, style(self._palette.text, bold=True))]]
 
     def ruler(self, hidden_ranks: int) -> Line:
         axis, timeline = self.axis, self._scene.stack[0]
@@ -286,7 +285,7 @@ def _axis_for(scene: Scene, width: int) -> Axis:
     cell = scene.extent / width
     if all(timeline.source == PREDICTED for timeline in scene.stack):
         # Equal actions look equal only when each is a whole number of cells.
-        firsts = [t.lanes[0].spans[0].duration for t in scene.stack if t.lanes[0].spans]
+        firsts = [t.lanes[0].span(0).duration for t in scene.stack if t.lanes[0]]
         shortest = min(firsts, default=0.0)
         if (count := int(shortest / cell + 1e-9)) and count * cell > 0.85 * shortest:
             cell = shortest / count

@@ -8,7 +8,7 @@ from html import escape
 from pipetui.render.palette import LIGHT, block_colour, ink_on
 from pipetui.render.scales import round_ticks
 from pipetui.render.timeline.picture import heading
-from pipetui.schedules.actions import FORWARD, KIND_NAMES
+from pipetui.schedules.actions import FORWARD, KINDS
 from pipetui.text import printable
 from pipetui.timeline import metrics
 from pipetui.timeline.model import OPTIMIZER, SEND, Lane, Span, Timeline
@@ -100,9 +100,9 @@ def _axis(timeline: Timeline, scale: float, top: float) -> Iterator[str]:
 
 
 def _legend(timeline: Timeline, baseline: float) -> Iterator[str]:
-    kinds = {span.kind for lane in timeline.lanes for span in lane.spans}
+    kinds = {kind for lane in timeline.lanes for kind in lane.kinds}
     others = {interval.kind for lane in timeline.lanes for interval in lane.intervals}
-    entries = [(name, block_colour(kind)) for kind, name in KIND_NAMES.items() if kind in kinds]
+    entries = [(KINDS[kind].name, block_colour(kind)) for kind in KINDS if kind in kinds]
     if timeline.stages > timeline.processes:
         entries.append(("paler: later stage", block_colour(FORWARD, 1, 2)))
     entries += [(kind, colour) for kind, colour in _INTERVAL_COLOURS.items() if kind in others]

@@ -25,7 +25,7 @@ _AFTERMATH_SECONDS = 0.3
 
 
 class Listener(Protocol):
-    def hear(self, rank: int, lines: list[bytes]) -> None: ...
+    def on_events(self, rank: int, lines: list[bytes]) -> None: ...
 
     def activity(self, rank: int) -> Activity | None: ...
 
@@ -158,7 +158,7 @@ class RankLinks:
         if data:
             self._last_heard = time.monotonic()
             *lines, link.partial_line = (link.partial_line + data).split(b"\n")
-            listener.hear(rank, lines)
+            listener.on_events(rank, lines)
 
     def _fail(self, message: str) -> NoReturn:
         raise RunFailedError(message, self._launcher.read_log())

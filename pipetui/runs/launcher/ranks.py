@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from pipetui.events.codec import decode_own
 from pipetui.events.commands import Load, Train, Unload, Verify
+from pipetui.runs.failures import RunFailedError
 from pipetui.runs.launcher.links import RankLinks
 from pipetui.settings.jobs import Job
 from pipetui.timeline.model import Timeline
@@ -27,6 +28,14 @@ class Verification(NamedTuple):
     @property
     def passed(self) -> bool:
         return self.gradient_error < VERIFY_TOLERANCE and self.loss_error < VERIFY_TOLERANCE
+
+    def require_pass(self) -> None:
+        if not self.passed:
+            raise RunFailedError(
+                f"Verification failed: gradients differ from one process's by "
+                f"{self.gradient_error:.2g} and the loss by {self.loss_error:.2g}; the limit is "
+                f"{VERIFY_TOLERANCE:g}."
+            )
 
 
 @dataclass
@@ -96,7 +105,7 @@ class Ranks:
         with self._lock:
             return self._active.assembler.under_way(self._links.polled_at) if self._active else None
 
-    def hear(self, rank: int, lines: list[bytes]) -> None:
+    def on_events(self, rank: int, lines: list[bytes]) -> None:
         assert self._active is not None
         records = decode_own(lines)
         with self._lock:
@@ -115,10 +124,7 @@ class Ranks:
 
     def _await(self, loaded: Loaded, patience: float = 1) -> list[Any]:
         job = loaded.job
-        timeout = job.settings.timeout
-        if job.settings.emulate:
-            costs = job.settings.costs.by_stage(job.processes, job.schedule.stages)
-            timeout += max(map(max, costs.values())) * job.settings.emulate / 1e3
+        timeout = job.settings.timeout + max(map(max, job.emulated_seconds.values()))
         return self._links.answers(job.processes, self, timeout * patience)
 
     def _ask(self, loaded: Loaded, command: object, patience: float = 1) -> list[Any]:

@@ -155,10 +155,12 @@ def _timeline(steps: list[RankStep], stages: int, number: int, clocks: Clocks) -
     except InputError as error:
         raise InputError(f"The traces' {error}.") from None
     rows = [_spans(rank, step, step.base - steps[0].base) for rank, step in enumerate(steps)]
-    offsets = clocks.offsets(rows, exact_starts=all(s.evidence is not Evidence.NONE for s in steps))
+    has_exact_starts = all(step.evidence is not Evidence.NONE for step in steps)
+    offsets = clocks.offsets(rows, stages, exact_starts=has_exact_starts)
     origin = min(row[0].start + offset for row, offset in zip(rows, offsets, strict=True))
     lanes = after_inputs(
-        [shifted_lane(row, (), origin - offset) for row, offset in zip(rows, offsets, strict=True)]
+        [shifted_lane(row, (), origin - offset) for row, offset in zip(rows, offsets, strict=True)],
+        stages,
     )
     notes = [step.evidence.value for step in steps if step.evidence.value]
     notes += [_GUESSED_SPLIT for step in steps if step.has_guessed_split]
@@ -186,16 +188,16 @@ def _spans(rank: int, step: RankStep, shift: float) -> list[Span]:
 
 def _with_intervals(lane: Lane, step: RankStep, shift: float) -> Lane:
     intervals, free = [], 0.0
-    for piece, span in zip(step.pieces, lane.spans, strict=True):
+    for piece, start, end in zip(step.pieces, lane.starts, lane.ends, strict=True):
         reached = max(free, piece.reached + shift)
-        if span.start - reached > 1e-6:
-            intervals.append(Interval(reached, span.start, WAIT))
-        free = span.end
+        if start - reached > 1e-6:
+            intervals.append(Interval(reached, start, WAIT))
+        free = end
     for start, end in step.optimizers:
         if end + shift > free:
             intervals.append(Interval(max(free, start + shift), end + shift, OPTIMIZER))
             free = end + shift
-    return Lane(lane.spans, intervals)
+    return replace(lane, intervals=intervals)
 
 
 def _name_of(timeline: Timeline) -> str:

@@ -9,13 +9,15 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Grid, Vertical, VerticalScroll
+from textual.reactive import var
 from textual.widgets import SelectionList, Static
 
 from pipetui.errors import InputError
 from pipetui.render.reports.comparison import Plots, comparison_plots, comparison_table, entry_title
 from pipetui.schedules.catalog import SCHEDULE_TYPES, title_of
-from pipetui.settings.model import FIELDS, Settings
-from pipetui.simulator.comparison import ComparedTimeline, Comparison, compare
+from pipetui.settings.model import COST_FIELDS, Settings
+from pipetui.settings.preview import compare_named
+from pipetui.simulator.comparison import ComparedTimeline, Comparison
 from pipetui.text import printable
 from pipetui.tui.background import Latest
 from pipetui.tui.picker import Picker
@@ -28,8 +30,7 @@ from pipetui.tui.workspace import Workspace
 
 _OPENING_SCHEDULES = ("gpipe", "1f1b", "interleaved")
 _OPENING_SETTINGS = Settings(processes=4, microbatches=4)
-_COST_FIELDS = tuple(name for name, field in FIELDS.items() if field.section == "costs")
-_FIELDS = ("processes", "microbatches", "virtual_stages", *_COST_FIELDS)
+_FIELDS = ("processes", "microbatches", "virtual_stages", *COST_FIELDS)
 
 
 class CompareTab(BaseTab):
@@ -53,6 +54,7 @@ class CompareTab(BaseTab):
         Binding("f", "add_file", "Add a CSV", tooltip="Compare a schedule of your own"),
         Binding("o", "hand_off_cost", "Latency or overhead", tooltip="What the last plot varies"),
     ]
+    state = var[Comparison | None](None, init=False)
 
     def __init__(self, workspace: Workspace, name: str) -> None:
         super().__init__(workspace, name)
@@ -68,7 +70,6 @@ class CompareTab(BaseTab):
         self.form = SettingsForm(_OPENING_SETTINGS, _FIELDS)
         self.notice = Notice()
         self.panel = TimelinePanel("Tick a schedule in the form (^f), or press a on any timeline.")
-        self.comparison: Comparison | None = None
         self.lesson = Static(id="lesson", markup=False)
         self._table = Static()
         self._charts = (
@@ -127,19 +128,21 @@ class CompareTab(BaseTab):
         except InputError as error:
             self._comparing.cancel()
             self.form.mark(error)
-            self.notice.say(str(error), "error")
+            self.notice.show(str(error), "error")
             return
         self.form.mark(None)
         ticked = self.choices.selected
         names = [choice for choice in ticked if isinstance(choice, str)]
         others = [choice for choice in ticked if isinstance(choice, ComparedTimeline)]
-        self._comparing.submit(partial(compare, names, settings, others), self._show)
+        self._comparing.submit(partial(compare_named, names, settings, others), self._on_comparison)
 
-    def _show(self, comparison: Comparison) -> None:
-        self.comparison, entries = comparison, comparison.entries
-        borrowed = comparison.costs.in_seconds
-        self.form.overrule(dict.fromkeys(_COST_FIELDS, "from the run") if borrowed else {})
-        self.notice.say(comparison.notes, "warning")
+    def _on_comparison(self, comparison: Comparison) -> None:
+        self.state = comparison
+
+    def watch_state(self, comparison: Comparison) -> None:
+        entries, borrowed = comparison.entries, comparison.costs.in_seconds
+        self.form.overrule(dict.fromkeys(COST_FIELDS, "from the run") if borrowed else {})
+        self.notice.show(comparison.notes, "warning")
         self.panel.show([entry.timeline for entry in entries], [entry_title(e) for e in entries])
         self._table.update(comparison_table(comparison, self.palette) if entries else "")
         self._plot()
@@ -151,10 +154,8 @@ class CompareTab(BaseTab):
                 view.show(chart)
             self.lesson.update(printable(plots.lesson))
 
-        if self.comparison:
-            self._plotting.submit(
-                partial(comparison_plots, self.comparison, self._hand_off_cost), show
-            )
+        if self.state:
+            self._plotting.submit(partial(comparison_plots, self.state, self._hand_off_cost), show)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         is_tall = self.screen.has_class("-tall")

@@ -1,10 +1,10 @@
 """The history's filter and table. Entries are read a page at a time, as the view nears the end."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
-from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
@@ -13,34 +13,23 @@ from textual.widgets import Input
 
 from pipetui.errors import InputError
 from pipetui.history.entries import HistoryEntry
-from pipetui.history.listing import COLUMNS
-from pipetui.history.store import History, open_history
-from pipetui.render.reports.history import cell
-from pipetui.runs.state import Status
+from pipetui.history.store import History
+from pipetui.render.palette import Palette
+from pipetui.render.reports.history import entry_table
+from pipetui.runs.task import Status
 from pipetui.text import counted
 from pipetui.tui.background import Latest
-from pipetui.tui.themes import palette_of
+from pipetui.tui.history.queries import with_history
 from pipetui.tui.widgets.notice import Notice
-from pipetui.tui.widgets.sorted_table import Heading, SortedTable
+from pipetui.tui.widgets.sorted_table import SortedTable
 
 PAGE = 100
 _RUNNING_SECONDS = 2.0
-_NARROW, _NARROW_SPARES = 100, ("steps", "bubble")
+_NARROW = 100
 # What the columns other than the name take, with the table's frame.
 _OTHERS_WIDTH, _NARROW_OTHERS_WIDTH = 78, 60
 _FILTER_HINT = "/ filters: words of a name or status, and settings such as heads=8"
 _NOTHING = "Nothing has been run yet. Every run and sweep will be kept here."
-
-Result = TypeVar("Result")
-
-
-def attempt(work: Callable[[History], Result], *, write: bool = False) -> Result | InputError:
-    """For a background thread, which hands its error back as a result."""
-    try:
-        with open_history(write=write) as history:
-            return work(history)
-    except InputError as error:
-        return error
 
 
 class HistoryList(Vertical):
@@ -59,7 +48,7 @@ class HistoryList(Vertical):
         super().__init__()
         self.filter = Input(placeholder=_FILTER_HINT, compact=True)
         self.notice = Notice()
-        self.table = SortedTable("date", descending=True)
+        self.table = SortedTable[HistoryEntry]("date", descending=True)
         self.table.border_title = "History"
         self.table.border_subtitle = "enter opens · s sorts · i details · e exports"
         self.entries: dict[int, HistoryEntry] = {}
@@ -103,17 +92,17 @@ class HistoryList(Vertical):
 
         def listed(found: tuple[list[HistoryEntry], int] | InputError) -> None:
             if isinstance(found, InputError):
-                self.notice.say(str(found), "error")
+                self.notice.show(str(found), "error")
                 found = [], 0
             else:
                 nothing = "Nothing matches the filter." if matching.strip() else _NOTHING
-                self.notice.say("" if found[0] else nothing)
+                self.notice.show("" if found[0] else nothing)
             self.entries, self._total = {entry.id: entry for entry in found[0]}, found[1]
             self._fill_table()
             if from_top:
                 self.table.move_cursor(row=0)
 
-        work = partial(attempt, lambda history: (query(history), history.count(matching)))
+        work = partial(with_history, lambda history: (query(history), history.count(matching)))
         self._listing.submit(work, listed)
 
     def on_resize(self) -> None:
@@ -144,21 +133,18 @@ class HistoryList(Vertical):
             self.reload()
 
     def _fill_table(self) -> None:
-        width, palette = self.app.size.width, palette_of(self.app)
+        def marked_id(entry: HistoryEntry) -> str:
+            return f"{'●' if entry.id in self.marked else ' '} {entry.id}"
+
+        def colour(entry: HistoryEntry, palette: Palette) -> str:
+            return palette.accent if entry.id in self.marked else palette.muted
+
+        table, width = entry_table(list(self.entries.values())), self.app.size.width
         is_narrow = width < _NARROW
-        spares = _NARROW_SPARES if is_narrow else ()
-        columns = [column for column in COLUMNS[1:] if column.heading not in spares]
-        longest = max(16, width - (_NARROW_OTHERS_WIDTH if is_narrow else _OTHERS_WIDTH))
-        rows = {}
-        for entry in self.entries.values():
-            cells = [cell(column, entry, palette) for column in columns]
-            for text in cells:
-                text.truncate(longest, overflow="ellipsis")
-            mark = "●" if entry.id in self.marked else " "
-            colour = palette.accent if entry.id in self.marked else palette.muted
-            rows[entry.id] = [Text(f"{mark} {entry.id}", colour, justify="right"), *cells]
-        headings = [Heading(column.heading, column.is_number, column.sort) for column in columns]
-        self.table.show([Heading("id", is_number=True), *headings], rows)
+        first, *rest = (column for column in table.columns if not (is_narrow and column.spare))
+        table = replace(table, columns=[first._replace(text=marked_id, colour=colour), *rest])
+        widest = max(16, width - (_NARROW_OTHERS_WIDTH if is_narrow else _OTHERS_WIDTH))
+        self.table.show(table, lambda entry: entry.id, widest)
         marks = f" · {len(self.marked)} marked" if self.marked else ""
         self.table.border_title = f"History · {counted(self._total, 'entry', 'entries')}{marks}"
         self.post_message(self.SelectionChanged())

@@ -1,8 +1,9 @@
 """The History tab: every run and sweep, to find, replay, name, compare and delete."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, TypeVar
+from typing import ClassVar, TypeVar
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -11,21 +12,20 @@ from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.widgets import Static
 
 from pipetui.errors import InputError
-from pipetui.history import listing
 from pipetui.history.entries import RUN, SWEEP, HistoryEntry
 from pipetui.history.store import History
-from pipetui.render.reports import history as history_views
+from pipetui.render.reports import history as reports
 from pipetui.runs.state import RunState
 from pipetui.settings.profiles import Profile
-from pipetui.simulator import comparison
-from pipetui.sweeps.results import SweepState
+from pipetui.simulator.comparison import ComparedTimeline
 from pipetui.sweeps.stored import load_sweep, stored_profile
-from pipetui.text import counted, printable, quoted
+from pipetui.text import counted, quoted
 from pipetui.tui.background import Latest, in_background
 from pipetui.tui.dialogs import Page, Prompt, SaveAs, confirm
-from pipetui.tui.history.entry_list import HistoryList, attempt
+from pipetui.tui.history.entry_list import HistoryList
+from pipetui.tui.history.queries import details_of, to_compare, with_history
 from pipetui.tui.keys import explained
-from pipetui.tui.messages import CompareRequested, SettingsChosen
+from pipetui.tui.messages import CompareRequested, SettingsChosen, SweepRequested
 from pipetui.tui.tab import BaseTab
 from pipetui.tui.widgets.chart import ChartView
 from pipetui.tui.widgets.timeline_panel import TimelinePanel
@@ -78,7 +78,7 @@ class HistoryTab(BaseTab):
         super().__init__(workspace, name)
         self.listing = HistoryList()
         self.notice = self.listing.notice
-        self.chart = ChartView("Throughput across runs", history_views.NO_RUNS)
+        self.chart = ChartView("Throughput across runs", reports.NO_RUNS)
         self.panel = TimelinePanel("Enter replays the selected run here.")
         self._details = Static()
         self._described: list[tuple[str, str]] = []
@@ -107,20 +107,21 @@ class HistoryTab(BaseTab):
     def _use(
         self,
         work: Callable[[History], Result],
-        done: Callable[[Result], Any],
+        done: Callable[[Result], object],
         *,
         write: bool = False,
     ) -> None:
-        def finish(result: Result | InputError) -> Any:
+        def finish(result: Result | InputError) -> None:
             if isinstance(result, InputError):
-                return self.notice.say(str(result), "error")
-            return done(result)
+                self.notice.show(str(result), "error")
+            else:
+                done(result)
 
-        in_background(self, partial(attempt, work, write=write), finish, finishes=write)
+        in_background(self, partial(with_history, work, write=write), finish, finishes=write)
 
     def on_history_list_selection_changed(self) -> None:
         entry = self.selected
-        title, chart = history_views.throughput_across(list(self.listing.entries.values()), entry)
+        title, chart = reports.throughput_across(list(self.listing.entries.values()), entry)
         self.chart.border_title = title
         if chart != self.chart.chart:
             self.chart.show(chart)
@@ -130,16 +131,11 @@ class HistoryTab(BaseTab):
             self._details.update(Text("An entry's settings and machine appear here.", "dim"))
             return
 
-        def describe(history: History) -> list[tuple[str, str]]:
-            axes = stored_profile(history, entry.id).axes
-            with history.unpacking():
-                return listing.describe(entry, history.details(entry.id).environment, axes)
-
         def described(details: list[tuple[str, str]] | InputError) -> None:
             self._described = [("", str(details))] if isinstance(details, InputError) else details
-            self._details.update(history_views.details_table(self._described, self.palette))
+            self._details.update(reports.details_table(self._described, self.palette))
 
-        self._describing.submit(partial(attempt, describe), described)
+        self._describing.submit(partial(with_history, partial(details_of, entry)), described)
 
     def on_data_table_row_selected(self) -> None:
         self.action_open()
@@ -148,32 +144,29 @@ class HistoryTab(BaseTab):
         if not (entry := self.selected):
             return
         if entry.kind == SWEEP:
-            self._use(lambda history: load_sweep(history, entry.id), self._show_sweep)
+            self._use(
+                lambda history: load_sweep(history, entry.id),
+                lambda sweep: self.post_message(SweepRequested(sweep)),
+            )
         else:
             self._use(lambda history: history.run_state(entry.id), self._replay)
 
     def _replay(self, state: RunState) -> None:
         if not state.timelines:
-            self.notice.say("This run has no finished step to replay.", "warning")
+            self.notice.show("This run has no finished step to replay.", "warning")
             return
         self.add_class("-replay")
         self.panel.clear()
         self.panel.stream(state.timelines)
-        self.notice.say(
+        self.notice.show(
             f"Replaying the last {counted(len(state.timelines), 'step')}: "
             "space plays, [ and ] change step, esc goes back."
         )
         self.call_after_refresh(self.panel.focus)
 
-    async def _show_sweep(self, state: SweepState | None) -> None:
-        app: Any = self.app
-        tab = await app.show_tab("sweep")
-        if state:
-            tab.open_sweep(state)
-
     def action_back(self) -> None:
         if self.has_class("-replay"):
-            self.notice.say()
+            self.notice.show()
         self.remove_class("-replay")
         self.listing.table.focus()
 
@@ -184,24 +177,24 @@ class HistoryTab(BaseTab):
         self.listing.toggle_mark()
 
     def action_compare(self) -> None:
-        def compare(entries: Sequence[comparison.ComparedTimeline]) -> None:
+        def compare(entries: Sequence[ComparedTimeline]) -> None:
             self.listing.marked.clear()
             self.post_message(CompareRequested(entries))
 
         if chosen := self.listing.chosen:
-            self._use(lambda history: [_to_compare(history, each) for each in chosen], compare)
+            self._use(lambda history: [to_compare(history, each) for each in chosen], compare)
 
     def action_load(self) -> None:
         if not (entry := self.selected):
             return
 
-        async def load(profile: Profile) -> None:
+        def load(profile: Profile) -> None:
             if entry.kind == RUN:
                 self.post_message(SettingsChosen(profile.settings))
             else:
-                parts = {"settings": profile.settings, "axes": profile.axes, "sweep": profile.sweep}
-                self.workspace.edit(self, **parts)
-                await self._show_sweep(None)
+                kept = self.workspace.profile
+                self.workspace.edit(self, replace(profile, plan=kept.plan, path=kept.path))
+                self.post_message(SweepRequested())
 
         self._use(lambda history: stored_profile(history, entry.id), load)
 
@@ -241,26 +234,14 @@ class HistoryTab(BaseTab):
 
     def action_details(self) -> None:
         if entry := self.selected:
-            details = history_views.details_table(self._described, self.palette)
+            details = reports.details_table(self._described, self.palette)
             self.app.push_screen(Page(f"{entry.id} · {entry.title}", details))
 
     def action_export(self) -> None:
         def ask(entries: list[HistoryEntry]) -> None:
             what = counted(len(entries), "entry", "entries")
             explanation = f"{what}, as filtered. End the name with .csv, .json or .md."
-            write = partial(listing.export_entries, entries)
+            write = reports.entry_table(entries).export
             self.app.push_screen(SaveAs("Export the list", explanation, "history.csv", write))
 
         self._use(self.listing.query_for(None), ask)
-
-
-def _to_compare(history: History, entry_id: int) -> comparison.ComparedTimeline:
-    entry = history.entry(entry_id)
-    if entry.kind == SWEEP:
-        raise InputError(f"Entry {entry_id} is a sweep: open it, and press a on a row's timeline.")
-    if not (timeline := history.run_state(entry_id).typical_timeline):
-        raise InputError(f"Run {entry_id} has no finished step to compare.")
-    label = f"#{entry.id} {printable(entry.title)}"
-    return comparison.ComparedTimeline(
-        label, timeline, stored_profile(history, entry_id).settings.as_dict()
-    )

@@ -10,7 +10,7 @@ from textual.widgets import Static
 from pipetui.planner.plan import Plan
 from pipetui.planner.race import RaceState
 from pipetui.render.charts import Chart
-from pipetui.render.reports import plan as plan_results
+from pipetui.render.reports import plan as reports
 from pipetui.timeline.model import Timeline
 from pipetui.tui.background import Latest
 from pipetui.tui.plan.ranking import RankingTable
@@ -49,7 +49,7 @@ class PlanAnswer(Vertical):
         self.panel = TimelinePanel(_INVITATION)
         self.figures = FigureRow()
         self.table = RankingTable()
-        self.chart = ChartView("Step time by peak memory", plan_results.NO_CHART)
+        self.chart = ChartView("Step time by peak memory", reports.NO_CHART)
         self.plan: Plan | None = None
         self.shows_plan = True
         self._stacking = Latest(self)
@@ -87,10 +87,8 @@ class PlanAnswer(Vertical):
         self.figures.display = self.verdict.display = plan is not None
         if plan is None:
             return
-        self.figures.show(
-            plan_results.race_figures(race) if race else plan_results.plan_figures(plan)
-        )
-        lines = plan_results.summary(plan, race, palette_of(self.app), so_far=so_far)
+        self.figures.show(reports.race_figures(race) if race else reports.plan_figures(plan))
+        lines = reports.summary(plan, race, palette_of(self.app), so_far=so_far)
         self.verdict.update(Text("\n").join(lines))
 
     def swap_ranking(self) -> None:
@@ -100,8 +98,8 @@ class PlanAnswer(Vertical):
 
     def _plot(self) -> None:
         chosen = self.table.chosen if self.table.has_focus else None
-        empty = Chart((), empty=plan_results.NO_CHART)
-        self.chart.show(plan_results.tradeoff_chart(self.plan, chosen) if self.plan else empty)
+        empty = Chart((), empty=reports.NO_CHART)
+        self.chart.show(reports.tradeoff_chart(self.plan, chosen) if self.plan else empty)
 
     def on_data_table_row_highlighted(self) -> None:
         self._plot()
@@ -124,5 +122,5 @@ class PlanAnswer(Vertical):
 
 
 def _looks(plan: Plan) -> object:
-    """Tidying an order changes its actions and not its step time."""
-    return plan.makespan, plan.title, plan.split, sum(map(len, plan.schedule.order))
+    """Merging backwards in an order changes its actions and not its step time."""
+    return plan.makespan, plan.title, plan.split, plan.schedule.size

@@ -1,7 +1,6 @@
 """Asking where a plan should go."""
 
 from pathlib import Path
-from typing import Any
 
 from rich.text import Text
 from textual.app import App
@@ -15,7 +14,7 @@ from pipetui.text import printable
 from pipetui.tui.dialogs import Page, SaveAs
 
 
-def ask_to_save(app: App[Any], plan: Plan, profile: Profile) -> None:
+def ask_to_save(app: App[object], plan: Plan, profile: Profile) -> None:
     app.push_screen(
         SaveAs(
             "Save the plan as a profile",
@@ -26,7 +25,7 @@ def ask_to_save(app: App[Any], plan: Plan, profile: Profile) -> None:
     )
 
 
-def ask_to_export(app: App[Any], plan: Plan) -> None:
+def ask_to_export(app: App[object], plan: Plan) -> None:
     def explain(name: str | None) -> None:
         if name:
             lines = Text(printable(usage(plan, Path(name))))

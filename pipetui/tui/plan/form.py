@@ -3,19 +3,18 @@
 from dataclasses import replace
 
 from pipetui.errors import SettingError
+from pipetui.planner.sources import TIMELINE
 from pipetui.settings.kinds import Choice
-from pipetui.settings.model import FIELDS, Settings
-from pipetui.settings.plan_options import MODEL, PLAN_FIELDS, TYPED, PlanOptions
-from pipetui.settings.profiles import Profile
+from pipetui.settings.model import COST_FIELDS, FIELDS
+from pipetui.settings.plan_options import MODEL, PLAN_FIELDS, TYPED, TYPED_COSTS
+from pipetui.settings.profiles import Profile, updated_options
 from pipetui.tui.widgets.form import Form
 
-TIMELINE = "timeline"
-_TYPED_COSTS = ("layer_costs", *(name for name in FIELDS if FIELDS[name].section == "costs"))
 _SECTIONS = {
-    "request": ("processes", "microbatches", "memory"),
-    "costs": ("costs_from", *_TYPED_COSTS),
+    "pipeline": ("processes", "microbatches", "memory"),
+    "costs": ("costs_from", "layer_costs", *COST_FIELDS),
     "pins": ("schedule", "virtual_stages", "placement", "split"),
-    "budget": ("time_limit", "pairs"),
+    "search": ("time_limit", "pairs"),
 }
 # A profile cannot name a timeline, so only the form has that choice.
 _COSTS_FROM = replace(
@@ -51,18 +50,19 @@ class PlanForm(Form):
         self.lock_unused_costs()
 
     def lock_unused_costs(self) -> None:
-        self.overrule(dict.fromkeys(() if self.costs_from == TYPED else _TYPED_COSTS, "measured"))
+        self.overrule(dict.fromkeys(() if self.costs_from == TYPED else TYPED_COSTS, "measured"))
 
-    def applied_to(self, profile: Profile) -> tuple[Settings, PlanOptions]:
+    def applied_to(self, profile: Profile) -> Profile:
         """Raises a SettingError for the first field that is wrong."""
         try:
             values = self.values()
         except SettingError as error:
-            if error.setting in _TYPED_COSTS and self.costs_from != TYPED:
+            if error.setting in TYPED_COSTS and self.costs_from != TYPED:
                 message = f"{error} Set Costs from to typed to mend it."
                 raise SettingError("costs_from", message) from None
             raise
         if self.costs_from == TIMELINE:
             values["costs_from"] = profile.plan.costs_from
         options = {name: values.pop(name) for name in PLAN_FIELDS}
-        return profile.settings.updated(values), replace(profile.plan, **options)
+        settings, plan = profile.settings.updated(values), updated_options(profile.plan, options)
+        return replace(profile, settings=settings, plan=plan)

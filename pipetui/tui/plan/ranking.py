@@ -3,13 +3,15 @@
 from rich.text import Text
 from textual.widgets import DataTable
 
+from pipetui.planner.candidates import Candidate
 from pipetui.planner.plan import Plan
-from pipetui.planner.ranking import Candidate
-from pipetui.render.reports.plan import ranking_columns, ranking_row
+from pipetui.render.reports.plan import ranking_table
 from pipetui.text import printable
 from pipetui.tui.themes import palette_of
 
 _EMPTY = "Each one, with its step time or the reason against it."
+# The columns that are never cut short.
+_FIXED = 3
 
 
 class RankingTable(DataTable[Text]):
@@ -62,15 +64,17 @@ class RankingTable(DataTable[Text]):
         self._explain()
 
     def _fill(self, plan: Plan, width: int) -> None:
-        *headings, last = ranking_columns(plan)
-        rows = [ranking_row(plan, each, palette_of(self.app)) for each in plan.candidates]
-        columns = zip(map(Text, headings), *rows, strict=False)
+        table = ranking_table(plan)
+        rows = [table.cells(candidate, palette_of(self.app)) for candidate in table.rows]
+        headings = [Text(column.heading, justify=column.justify) for column in table.columns]
+        columns = zip(headings[:_FIXED], *rows, strict=False)
         # Each column has a cell of padding on either side; the last one's may go under the bar.
         room = width - 2 - sum(2 + max(map(len, column)) for column in columns)
-        self.add_columns(headings[0], *(Text(name, justify="right") for name in headings[1:]))
-        if room < 6 or not any(row[-1] for row in rows):
-            self.add_rows(row[:-1] for row in rows)
+        self.add_columns(*headings[:_FIXED])
+        if room < 6 or len(headings) == _FIXED:
+            self.add_rows(row[:_FIXED] for row in rows)
             return
+        last = headings[-1].plain
         self.add_column(last if len(last) <= room else last.split()[0])
         for row in rows:
             if len(row[-1]) > room:

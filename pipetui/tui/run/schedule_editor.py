@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from rich.text import Text
 from textual.app import App, ComposeResult
@@ -34,7 +34,7 @@ _MOST_CHARACTERS = 200_000
 _SHOWN_FAULTS = 3
 
 
-def edit_schedule(app: App[Any], settings: Settings) -> None:
+def edit_schedule(app: App[object], settings: Settings) -> None:
     """The schedule's own file, faults and all, or else a built-in's order as a start."""
     path = Path(settings.schedule) if is_schedule_file(settings.schedule) else None
     try:
@@ -48,11 +48,11 @@ def edit_schedule(app: App[Any], settings: Settings) -> None:
 
 
 def _try_out(text: str, name: str, settings: Settings) -> tuple[Timeline | None, list[str]]:
-    reading = read_csv(text, name)
-    if reading.schedule is None:
-        return None, [str(fault) for fault in reading.faults]
+    parsed = read_csv(text, name)
+    if parsed.schedule is None:
+        return None, [str(fault) for fault in parsed.faults]
     try:
-        return simulate(reading.schedule, settings.costs), reading.notes
+        return simulate(parsed.schedule, settings.workload), parsed.notes
     except InputError as error:
         return None, [str(error)]
 
@@ -75,7 +75,7 @@ class ScheduleEditor(Screen[None]):
         self.editor = TextArea(text, soft_wrap=False, show_line_numbers=True, classes="panel")
         self.editor.border_title = Text(printable(self._name_shown))
         self.editor.border_subtitle = (
-            "A row a rank. 2F0 is stage 2, forward, microbatch 0; or B, I, W"
+            "One row per rank. 2F0 is stage 2, forward, microbatch 0; or B, I, W"
         )
         self.notice = Notice()
         self.panel = TimelinePanel("The timeline returns when the schedule is valid.")
@@ -98,7 +98,7 @@ class ScheduleEditor(Screen[None]):
 
     def _show(self, outcome: tuple[Timeline | None, list[str]]) -> None:
         timeline, messages = outcome
-        self.notice.say(messages[:_SHOWN_FAULTS], "note" if timeline else "error")
+        self.notice.show(messages[:_SHOWN_FAULTS], "note" if timeline else "error")
         self.panel.show([timeline] if timeline else [])
         self._figures.show(timeline_figures(timeline) if timeline else [])
 

@@ -1,32 +1,29 @@
 """The Run tab: the form, its prediction, and a real run as it happens."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
-from textual.timer import Timer
-from textual.widgets import Button
+from textual.reactive import var
 
 from pipetui.errors import InputError
-from pipetui.history.writer import KeptRun, Throughput, execute_and_keep, recent_throughput
+from pipetui.history.writer import KeptRun, Throughput, recent_throughput
 from pipetui.machine import usable_cores
-from pipetui.render.reports import run as run_figures
-from pipetui.render.reports.figures import breakdown_figures, timeline_figures
-from pipetui.render.timeline.picture import heading
-from pipetui.runs.run import Run
-from pipetui.runs.state import RunState
+from pipetui.render.reports import run as reports
+from pipetui.render.reports.figures import breakdown_titles
 from pipetui.settings.kinds import is_schedule_file
 from pipetui.settings.preview import Preview, is_quick, preview
 from pipetui.simulator.calibration import break_down
 from pipetui.timeline import metrics
-from pipetui.timeline.model import EMULATED, MEASURED
 from pipetui.tui.background import Latest, in_background
 from pipetui.tui.messages import StatusChanged
-from pipetui.tui.tab import BaseTab, Command
+from pipetui.tui.run.state import RunTabState
+from pipetui.tui.tab import Command, TaskTab
 from pipetui.tui.widgets.chart import ChartView
 from pipetui.tui.widgets.figures import FigureRow
 from pipetui.tui.widgets.notice import Notice
@@ -42,7 +39,7 @@ _CHART_SECONDS = 1.5
 _MANY_RANKS = 12
 
 
-class RunTab(BaseTab):
+class RunTab(TaskTab):
     DEFAULT_CSS = """
     RunTab ChartView { height: 30%; min-height: 9; max-height: 16; }
     Screen.-short RunTab ChartView, RunTab.-many-ranks ChartView { display: none; }
@@ -64,33 +61,74 @@ class RunTab(BaseTab):
         Binding("g", "log", "Log", show=False, tooltip="What the last run's ranks printed"),
     ]
 
+    state = var(RunTabState(), init=False)
+
     def __init__(self, workspace: Workspace, name: str) -> None:
         super().__init__(workspace, name)
         self.form = SettingsForm(workspace.profile.settings)
         self.panel = TimelinePanel("The predicted timeline appears here.")
         self.notice = Notice()
         self.figures = FigureRow()
-        self.chart = ChartView("Throughput", run_figures.NO_THROUGHPUT)
-        self.run: Run | None = None
-        self._button = Button("Run", "primary", compact=True)
-        self._preview: Preview | None = None
+        self.chart = ChartView("Throughput", reports.NO_THROUGHPUT)
+        self.run: KeptRun | None = None
         self._previews = Latest(self)
-        self._start_when_ready: bool | None = None
-        self._frames: Timer | None = None
-        self._predicted_bubble: float | None = None
-        self._earlier: list[Throughput] = []
-        self._plotted_at = self._counted_at = 0.0
-        self._is_stacked = False
+        self._once_previewed: Callable[[], None] | None = None
+        self._plotted_at = self._polled_at = 0.0
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="sidebar"):
             yield self.form
-            yield self._button
+            yield self.button
         with Vertical(classes="main"):
             yield self.notice
             yield self.panel
             yield self.figures
             yield self.chart
+
+    def watch_state(self, old: RunTabState, new: RunTabState) -> None:
+        self.notice.show(*new.notice)
+        self.figures.show(new.figures)
+        if new.preview is not old.preview:
+            self._draw_preview(new)
+        if new.stacked and new.stacked is not old.stacked:
+            step, breakdown = new.stacked
+            self.panel.show([step, breakdown.predicted], breakdown_titles(step))
+        elif new.run and new.shows_run and not new.stacked:
+            if old.stacked or (new.is_running and not old.is_running):
+                self.panel.clear("Starting the ranks. The first run waits for torch to import.")
+            self._stream()
+            self.set_status(reports.progress_words(new.run, self.workspace.launcher.is_warm))
+            if not (new.is_running or new.run.timelines):
+                self.panel.clear(f"The run {new.run.status} before its first step ended.")
+        is_due = not new.is_running or time.monotonic() - self._plotted_at > _CHART_SECONDS
+        if new.earlier is not old.earlier or (
+            is_due and (new.run is not old.run or old.is_running)
+        ):
+            self._plot(new)
+
+    def _draw_preview(self, state: RunTabState) -> None:
+        self.form.mark(state.preview.problem)
+        if (fixed := state.fixed_by_file) is not None:
+            self.form.overrule(fixed)
+        if state.shows_run:
+            return
+        if not (timeline := state.preview.timeline):
+            self.panel.clear("The predicted timeline returns when the settings work.")
+            return
+        self.panel.show([timeline])
+        if self.has_class("-many-ranks") != (timeline.processes > _MANY_RANKS):
+            self.toggle_class("-many-ranks")
+            self.refresh_bindings()
+
+    def _plot(self, state: RunTabState) -> None:
+        self._plotted_at = time.monotonic()
+        source = (state.run.job.settings if state.run else self.workspace.profile.settings).source
+        self.chart.border_title = f"Throughput · tokens/s, {source}"
+        self.chart.show(reports.throughput_chart(state.run, state.earlier, source))
+
+    def _stream(self) -> None:
+        if self.run:
+            self.panel.stream(self.run.state.timelines, self.run.live(), live=self.is_busy)
 
     def on_mount(self) -> None:
         self._predict()
@@ -99,10 +137,6 @@ class RunTab(BaseTab):
     def shown(self) -> None:
         if not self.run:
             self._load_earlier_runs()
-
-    @property
-    def is_busy(self) -> bool:
-        return self._frames is not None
 
     def commands(self) -> Iterable[Command]:
         explanation = "Run, first checking the loss and gradients against one process"
@@ -113,171 +147,79 @@ class RunTab(BaseTab):
         self._predict()
 
     def on_form_edited(self) -> None:
+        profile = self.workspace.profile
         try:
-            settings = self.form.applied_to(self.workspace.profile.settings)
+            settings = self.form.applied_to(profile.settings)
         except InputError as error:
-            self.workspace.hold(self, error)
+            self.workspace.mark_invalid(self, error)
             self.post_message(StatusChanged())
-            self._previews.cancel()
-            self._show_preview(Preview(self.workspace.profile.settings, problem=error))
+            self._on_preview(Preview(profile.settings, problem=error))
         else:
-            self.workspace.edit(self, settings=settings)
+            self.workspace.edit(self, replace(profile, settings=settings))
             self._predict()
 
     def _predict(self) -> None:
-        settings = self.workspace.profile.settings
-        self._preview = None
-        if is_quick(settings):
-            self._previews.cancel()
-            self._show_preview(preview(settings))
+        if is_quick(settings := self.workspace.profile.settings):
+            self._on_preview(preview(settings))
         else:
-            self.notice.say("Simulating…")
-            self._previews.submit(partial(preview, settings), self._show_preview)
+            self.state = replace(self.state, is_simulating=True)
+            self._previews.submit(partial(preview, settings), self._on_preview)
 
-    def _show_preview(self, shown: Preview) -> None:
-        self._preview, timeline = shown, shown.timeline
-        self.form.mark(shown.problem)
-        if not is_schedule_file(shown.settings.schedule):
-            self.form.overrule({})
-        elif timeline:
-            stages = max(len(lane.stages) for lane in timeline.lanes)
-            shape = timeline.processes, timeline.microbatches, stages
-            self.form.overrule(
-                dict(zip(("processes", "microbatches", "virtual_stages"), shape, strict=True))
-            )
-        if shown.job:
-            self.notice.say(shown.job.warnings, "warning")
-        elif timeline:
-            self.notice.say(f"Can be simulated but not run. {shown.problem}", "warning")
-        else:
-            self.notice.say(str(shown.problem).split("\n")[:3], "error")
-        if not self.is_busy:
-            self._is_stacked = False
-            if timeline and self.has_class("-many-ranks") != (timeline.processes > _MANY_RANKS):
-                self.toggle_class("-many-ranks")
-                self.refresh_bindings()
-            if timeline:
-                self.panel.show([timeline])
-            else:
-                self.panel.clear("The predicted timeline returns when the settings work.")
-            self.figures.show(timeline_figures(timeline) if timeline else [])
-        verify, self._start_when_ready = self._start_when_ready, None
-        if verify is not None:
-            self._launch(shown, verify)
-
-    def on_button_pressed(self) -> None:
-        self.call_later(self.app.run_action, "stop" if self.is_busy else "start")
+    def _on_preview(self, shown: Preview) -> None:
+        self._previews.cancel()
+        self.state = self.state.previewed(shown)
+        waiting, self._once_previewed = self._once_previewed, None
+        if waiting:
+            waiting()
 
     def start(self, *, verify: bool = False) -> None:
-        if self.is_busy:
-            return
-        if self._preview and not is_schedule_file(self._preview.settings.schedule):
-            self._launch(self._preview, verify)
-        else:
-            self._start_when_ready = verify
+        if self.state.is_simulating or is_schedule_file(self.state.preview.settings.schedule):
+            self._once_previewed = partial(self._launch, verify)
             self.on_form_edited()  # a schedule's file may have changed since it was read
-
-    def _launch(self, shown: Preview, verify: bool) -> None:
-        if not (shown.job and shown.timeline):
-            self.notice.say(f"Cannot run. {shown.problem}".split("\n")[:3], "error")
-            return
-        self.run = run = Run(shown.job, verify=verify)
-        in_background(
-            self,
-            partial(execute_and_keep, run, self.workspace.launcher),
-            self._ended,
-            finishes=True,
-        )
-        has_spare_core = shown.settings.emulate or shown.job.processes < usable_cores()
-        interval = _FRAME_SECONDS if has_spare_core else _SHARED_CORE_FRAME_SECONDS
-        self._frames = self.set_interval(interval, self._show_run)
-        self._predicted_bubble, self._is_stacked = metrics.bubble(shown.timeline), False
-        self._counted_at = 0.0
-        self._button.label, self._button.variant = "Stop", "error"
-        self.notice.say(shown.job.warnings, "warning")
-        self.panel.clear(
-            "Starting the ranks. The first run waits a few seconds for torch to import."
-        )
-        self._show_run()
-        self._load_earlier_runs()
-        self.focus_main()
-
-    def stop(self) -> None:
-        self._start_when_ready = None
-        if self.run:
-            self.run.stop()
-
-    def _show_run(self) -> None:
-        assert self.run is not None
-        state = self.run.state
-        self.panel.stream(state.timelines, self.run.live(), live=self.is_busy)
-        if self.is_busy and time.monotonic() - self._counted_at < _FIGURE_SECONDS:
-            return
-        self._counted_at = time.monotonic()
-        self.set_status(run_figures.progress_words(state, self.workspace.launcher.is_warm))
-        figures = run_figures.run_figures(state, self._predicted_bubble)
-        self.figures.show([*figures, run_figures.progress_figure(state)])
-        if time.monotonic() - self._plotted_at > _CHART_SECONDS:
-            self._plot()
-
-    def _ended(self, kept: KeptRun) -> None:
-        assert self._frames is not None
-        self._frames.stop()
-        self._frames, state = None, kept.state
-        self._button.label, self._button.variant = "Run", "primary"
-        self._show_run()
-        self._plot()
-        if not state.timelines:
-            self.panel.clear(f"The run {state.status.value} before its first step ended.")
-        if state.failure:
-            self.notice.say(f"{state.failure} Press g for the log.", "error")
-        elif self._preview and self._preview.problem:
-            self.notice.say(str(self._preview.problem), "error")
-        elif kept.warning or state.job.warnings:
-            self.notice.say([kept.warning, *state.job.warnings], "warning")
         else:
-            self.notice.say(run_figures.run_details(state)[-1:] if state.verification else [])
-        self.refresh_bindings()
+            self._launch(verify)
+
+    def _launch(self, verify: bool) -> None:
+        job, predicted = self.state.preview.job, self.state.preview.timeline
+        if not (job and predicted):
+            self.state = replace(self.state, was_refused=True)
+            return
+        has_spare_core = job.settings.emulate or job.processes < usable_cores()
+        seconds = _FRAME_SECONDS if has_spare_core else _SHARED_CORE_FRAME_SECONDS
+        if self.launch(run := KeptRun(job, verify=verify), self._poll, seconds):
+            self.run, bubble = run, metrics.bubble(predicted)
+            started = replace(self.state, run=run.state, predicted_bubble=bubble, stacked=None)
+            self.state = replace(started, is_running=True, shows_run=True)
+            self._load_earlier_runs()
+
+    def _poll(self) -> None:
+        """The timeline moves at every frame, and the rest less often."""
+        assert self.run is not None
+        if self.is_busy and time.monotonic() - self._polled_at < _FIGURE_SECONDS:
+            self._stream()
+            return
+        self._polled_at, run = time.monotonic(), self.run
+        self.state = replace(
+            self.state, run=run.state, is_running=self.is_busy, warning=run.writer.warning
+        )
 
     def _load_earlier_runs(self) -> None:
         def loaded(earlier: list[Throughput]) -> None:
-            self._earlier = earlier
-            self._plot()
+            self.state = replace(self.state, earlier=earlier)
 
-        in_background(self, partial(recent_throughput, 4 * run_figures.EARLIER_RUNS), loaded)
-
-    def _plot(self) -> None:
-        self._plotted_at = time.monotonic()
-        state = self.run.state if self.run else None
-        settings = state.job.settings if state else self.workspace.profile.settings
-        source = EMULATED if settings.emulate else MEASURED
-        self.chart.border_title = f"Throughput · tokens/s, {source}"
-        self.chart.show(run_figures.throughput_chart(state, self._earlier, source))
-
-    @property
-    def _finished_run(self) -> RunState | None:
-        has_steps = self.run and self.run.state.timelines and not self.is_busy
-        return self.run.state if self.run and has_steps else None
+        in_background(self, partial(recent_throughput, 4 * reports.EARLIER_RUNS), loaded)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "against_prediction":
-            return self._finished_run is not None
+            return self.state.has_finished_steps
         return action != "plot" or self.screen.has_class("-short") or self.has_class("-many-ranks")
 
     def action_against_prediction(self) -> None:
-        if not (state := self._finished_run):
-            return
-        playback = self.panel.playback
-        measured = playback.stack[0] if playback.steps else state.typical_timeline
-        self._is_stacked = not self._is_stacked
-        if self._is_stacked and measured:
-            breakdown = break_down(measured)
-            titles = heading(measured), "Predicted from that step's own costs, with free hand-offs"
-            self.panel.show([measured, breakdown.predicted], titles)
-            self.figures.show(breakdown_figures(breakdown))
-        else:
-            self.panel.clear()
-            self._show_run()
+        state, playback = self.state, self.panel.playback
+        if state.run and state.has_finished_steps:
+            step = playback.stack[0] if playback.steps else state.run.typical_timeline
+            stacked = (step, break_down(step)) if step and not state.stacked else None
+            self.state = replace(state, shows_run=True, stacked=stacked)
 
     def action_plot(self) -> None:
         self.toggle_class("-plot")
@@ -285,9 +227,7 @@ class RunTab(BaseTab):
     def action_log(self) -> None:
         from pipetui.tui.dialogs import Page
 
-        state = self.run.state if self.run else None
-        log = "\n\n".join(filter(None, (state.failure, state.log))) if state else ""
-        self.app.push_screen(Page("Log", log or "No run has failed. A failure's log appears here."))
+        self.app.push_screen(Page("Log", self.state.log))
 
     def action_edit(self) -> None:
         from pipetui.tui.run.schedule_editor import edit_schedule

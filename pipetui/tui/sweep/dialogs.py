@@ -1,17 +1,14 @@
-"""The Sweep tab's questions, and its page of notes."""
-
-from functools import partial
+"""The Sweep tab's questions."""
 
 from textual.widgets import Input
 
 from pipetui.errors import InputError
+from pipetui.render.reports.sweep import sweep_table
 from pipetui.settings.kinds import Integer
 from pipetui.settings.sweep_options import MAX_ROUNDS
-from pipetui.sweeps import table
-from pipetui.sweeps.preview import omissions
 from pipetui.sweeps.results import SweepState
 from pipetui.text import counted
-from pipetui.tui.dialogs import Page, Prompt, SaveAs
+from pipetui.tui.dialogs import Prompt, SaveAs
 from pipetui.tui.widgets.notice import Notice
 
 
@@ -31,16 +28,10 @@ class AddRounds(Prompt):
         try:
             self.dismiss(str(Integer(1, MAX_ROUNDS).parse(event.value)))
         except InputError as error:
-            self.query_one(Notice).say(f"The rounds to add {error}", "error")
+            self.query_one(Notice).show(f"The rounds to add {error}", "error")
 
 
-def export(state: SweepState) -> SaveAs:
+def export_dialog(state: SweepState) -> SaveAs:
     name = f"sweep-{state.entry_id}.csv" if state.entry_id else "sweep.csv"
     explanation = "End the name with .csv, .json or .md."
-    return SaveAs("Export the table", explanation, name, partial(table.export_sweep, state))
-
-
-def notes(state: SweepState, warning: str) -> Page:
-    lines = [table.conclusion(state), warning, *state.caveats, *omissions(state)]
-    text = "\n\n".join(filter(None, [*lines, table.method(state)]))
-    return Page("Notes", text or "Nothing is left out.")
+    return SaveAs("Export the table", explanation, name, sweep_table(state).export)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -14,7 +13,7 @@ from pipetui.schedules.catalog import SCHEDULE_TYPES, title_of
 from pipetui.settings.fields import Field, fields_of
 from pipetui.settings.kinds import ListOf
 from pipetui.settings.model import BATCH_KEYS, FIELDS
-from pipetui.settings.profiles import Profile
+from pipetui.settings.profiles import Profile, updated_options
 from pipetui.settings.sweep_options import SweepOptions
 from pipetui.sweeps.axes import read_values, values_text, with_lists
 from pipetui.text import printable
@@ -31,7 +30,7 @@ class _Values:
 
     metavar: str = "A,B,…"
 
-    def parse(self, raw: object) -> Any:
+    def parse(self, raw: object) -> object:
         return raw
 
 
@@ -83,9 +82,8 @@ class SweepForm(Vertical):
         axes = {**edited.axes, "schedule": ticked}
         if set(ticked) == set(_schedules_of(profile)):
             axes = dict(edited.axes)  # as the profile has them, so that it stays unchanged
-        return replace(
-            edited, axes=axes, sweep=SweepOptions(**{name: values[name] for name in _OPTIONS})
-        )
+        options = updated_options(profile.sweep, {name: values[name] for name in _OPTIONS})
+        return replace(edited, axes=axes, sweep=options)
 
     def add_file(self) -> None:
         def add(path: Path | None) -> None:

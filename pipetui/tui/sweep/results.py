@@ -11,13 +11,13 @@ from textual.widgets import Static
 
 from pipetui.render.charts import Chart
 from pipetui.render.reports import sweep_charts
-from pipetui.render.reports.sweep import cell
-from pipetui.sweeps import table
+from pipetui.render.reports.sweep import sweep_table
 from pipetui.sweeps.results import Row, SweepState
+from pipetui.sweeps.verdicts import row_sentence
 from pipetui.text import printable
 from pipetui.tui.themes import palette_of
 from pipetui.tui.widgets.chart import ChartView
-from pipetui.tui.widgets.sorted_table import Heading, SortedTable
+from pipetui.tui.widgets.sorted_table import SortedTable
 from pipetui.tui.widgets.timeline_panel import TimelinePanel
 
 NO_TIMELINE = "The configuration that is running appears here. Afterwards, Enter opens a row's."
@@ -31,10 +31,6 @@ Item = TypeVar("Item")
 
 def _after(current: Item, items: Sequence[Item]) -> Item:
     return items[(items.index(current) + 1) % len(items)] if current in items else items[0]
-
-
-def _heading(column: table.Column) -> Heading:
-    return Heading(column.heading, column.is_number, column.name)
 
 
 class SweepResults(Vertical):
@@ -62,7 +58,7 @@ class SweepResults(Vertical):
     def __init__(self) -> None:
         super().__init__()
         self.state: SweepState | None = None
-        self.table = SortedTable()
+        self.table = SortedTable[Row]()
         self.table.border_title = "Results"
         self.verdict = Static(id="verdict", markup=False)
         self.chart = ChartView("Speedup", _NO_CHART)
@@ -120,7 +116,7 @@ class SweepResults(Vertical):
 
     def sort_by_next(self) -> None:
         if self.state:
-            self.table.sort_by_next(list(map(_heading, table.columns(self.state))))
+            self.table.sort_by_next(sweep_table(self.state).columns)
 
     def next_setting(self) -> None:
         if self.state:
@@ -131,31 +127,23 @@ class SweepResults(Vertical):
     def _fill_table(self) -> None:
         if not (state := self.state):
             return
-        rows, everything = state.rows, table.columns(state)
-        if by := next((c for c in everything if c.name == self.table.sorted_by), None):
-            rows = table.sorted_rows(rows, by, descending=self.table.is_descending)
+        table = sweep_table(state, self.table.sorted_by, descending=self.table.is_descending)
         # What is sorted by or charted stays, however little room there is.
-        wanted = self.table.sorted_by, self.view.metric
-        ranked = [c._replace(spare=0) if c.name in wanted else c for c in everything]
-        columns = table.fitted(ranked, rows, self.size.width - _TABLE_FRAME)
-        palette = palette_of(self.app)
-        self.table.show(
-            list(map(_heading, columns)),
-            {row.index: [cell(column, row, palette) for column in columns] for row in rows},
-        )
-        title = table.heading(state) if state.rounds or state.failures else "To be measured"
+        needed = self.table.sorted_by, self.view.metric
+        self.table.show(table.fitted(self.size.width - _TABLE_FRAME, needed), lambda row: row.index)
+        title = table.title if state.rounds or state.failures else "To be measured"
         number = f"Sweep {state.entry_id} · " if state.entry_id else ""
         self.table.border_title = Text(printable(number + title))
         self.table.border_subtitle = (
             "* more ranks than cores: shows contention"
-            if any(row.is_oversubscribed for row in rows)
+            if any(row.is_oversubscribed for row in state.rows)
             else ""
         )
         self._explain()
 
     def _explain(self) -> None:
         if self.state and (row := self.selected):
-            self.verdict.update(printable(table.row_sentence(self.state, row)), layout=False)
+            self.verdict.update(printable(row_sentence(self.state, row)), layout=False)
 
     def _plot(self) -> None:
         if not (state := self.state):

@@ -1,27 +1,29 @@
 """The Sweep tab: lists of values, what they will cost to run, and results as they come."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
-from textual.timer import Timer
-from textual.widgets import Button, ProgressBar, Static
+from textual.reactive import var
+from textual.widgets import ProgressBar, Static
 
 from pipetui.errors import InputError
-from pipetui.sweeps import table
-from pipetui.sweeps.preview import SweepPreview, omissions, preview_sweep, progress_text
+from pipetui.sweeps.preview import SweepPreview, preview_sweep, progress_text
 from pipetui.sweeps.results import SweepState
 from pipetui.sweeps.sweep import Sweep
 from pipetui.text import printable
-from pipetui.tui.background import Latest, in_background
+from pipetui.tui.background import Latest
+from pipetui.tui.dialogs import Page
 from pipetui.tui.keys import explained
-from pipetui.tui.sweep import dialogs as sweep_dialogs
+from pipetui.tui.sweep.dialogs import AddRounds, export_dialog
 from pipetui.tui.sweep.form import SweepForm
 from pipetui.tui.sweep.results import NO_TIMELINE, SweepResults
-from pipetui.tui.tab import BaseTab
+from pipetui.tui.sweep.state import SweepTabState
+from pipetui.tui.tab import TaskTab
 from pipetui.tui.widgets.notice import Notice
 from pipetui.tui.workspace import Workspace
 
@@ -29,7 +31,7 @@ from pipetui.tui.workspace import Workspace
 _FRAME_SECONDS = 0.5
 
 
-class SweepTab(BaseTab):
+class SweepTab(TaskTab):
     DEFAULT_CSS = """
     SweepTab #outline { height: auto; max-height: 2; padding: 0 2; }
     SweepTab #progress { height: 1; padding: 0 2; display: none; }
@@ -60,6 +62,7 @@ class SweepTab(BaseTab):
         explained("f", "add_file", "Add a CSV", "Sweep a schedule of your own"),
         Binding("escape", "back", show=False),
     ]
+    state = var(SweepTabState(), init=False)
 
     def __init__(self, workspace: Workspace, name: str) -> None:
         super().__init__(workspace, name)
@@ -68,151 +71,106 @@ class SweepTab(BaseTab):
         self.notice = Notice()
         self.results = SweepResults()
         self.sweep: Sweep | None = None
-        self._button = Button("Run", "primary", compact=True)
         self._bar = ProgressBar(show_percentage=False, show_eta=False, total=1)
         self._progress = Static(markup=False)
-        self._plan: SweepPreview | None = None
         self._profile = workspace.profile
-        self._planning, self._summing = Latest(self), Latest(self)
+        self._previews, self._summing = Latest(self), Latest(self)
         self._start_when_ready = False
-        self._frames: Timer | None = None
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="sidebar"):
             yield self.form
-            yield self._button
+            yield self.button
         with Vertical(classes="main"):
             yield self.outline
             yield Horizontal(self._bar, self._progress, id="progress")
             yield self.notice
             yield self.results
 
+    def watch_state(self, old: SweepTabState, new: SweepTabState) -> None:
+        self.notice.show(*new.notice)
+        self.set_class(new.is_running, "-running")
+        if new.preview and not new.is_running:
+            self.button.label = "Resume" if new.would_resume else "Run"
+            self.outline.update(printable(new.outline))
+        if not new.shown or (new.shown, new.is_running) == (old.shown, old.is_running):
+            return
+        self.results.show(new.shown, is_running=new.is_running and old.is_running)
+        if new.is_running and not old.is_running:
+            self.results.bring_forward("timeline")
+            self.results.panel.clear("Starting the ranks. The first run waits for torch to import.")
+        elif not new.is_running:
+            if not (old.is_running and self.results.panel.has_focus):
+                self.results.bring_forward("table")
+                self._follow_row()
+            self.refresh_bindings()
+
     def on_mount(self) -> None:
-        self._replan()
-
-    @property
-    def is_busy(self) -> bool:
-        return self._frames is not None
-
-    @property
-    def _measured(self) -> SweepState | None:
-        """The sweep on show, if it has any result."""
-        state = self.results.state
-        return state if state and (state.rounds or state.failures or state.failure) else None
+        self._preview()
 
     def profile_changed(self) -> None:
         """Results stay on show while only the Run tab's settings change."""
         profile, before = self.workspace.profile, self._profile
         self.form.fill(profile)
-        self._replan(replace_results=(before.axes, before.sweep) != (profile.axes, profile.sweep))
+        self._preview(replace_results=(before.axes, before.sweep) != (profile.axes, profile.sweep))
 
     def shown(self) -> None:
         """The sweep that ^r would resume may have been deleted, or continued elsewhere."""
-        if self._plan and self._plan.state and self._plan.state.entry_id:
-            self._replan()
+        if self.state.would_resume:
+            self._preview()
 
     def on_form_edited(self) -> None:
         try:
             edited = self.form.applied_to(self.workspace.profile)
         except InputError as error:
-            self.workspace.hold(self, error)
-            self._planning.cancel()
+            self.workspace.mark_invalid(self, error)
+            self._previews.cancel()
             self.form.fields.mark(error)
-            self._planned(SweepPreview(None, str(error)))
+            self._on_preview(SweepPreview(None, str(error)))
         else:
-            self.workspace.edit(
-                self, settings=edited.settings, axes=edited.axes, sweep=edited.sweep
-            )
-            self._replan(replace_results=True)
+            self.workspace.edit(self, edited)
+            self._preview(replace_results=True)
 
-    def _replan(self, *, replace_results: bool = False) -> None:
-        self._plan, self._profile = None, self.workspace.profile
+    def _preview(self, *, replace_results: bool = False) -> None:
+        self.state, self._profile = replace(self.state, preview=None), self.workspace.profile
         self.form.fields.mark(None)
-        planned = partial(self._planned, replace_results=replace_results)
-        self._planning.submit(partial(preview_sweep, self.workspace.profile), planned)
+        done = partial(self._on_preview, replace_results=replace_results)
+        self._previews.submit(partial(preview_sweep, self.workspace.profile), done)
 
-    def _planned(self, plan: SweepPreview, *, replace_results: bool = False) -> None:
-        self._plan = plan
-        if self.is_busy:
-            return
-        if plan.state and (replace_results or not self._measured):
-            self.open_sweep(plan.state)
-        is_resumed = bool(plan.state and plan.state.entry_id)
-        self._button.label = "Resume" if is_resumed else "Run"
-        verb = "^r resumes (n starts over):" if is_resumed else "^r runs"
-        self.outline.update(printable(f"{verb} {plan.words}") if plan.state else "Nothing to run.")
-        self._say_notes()
+    def _on_preview(self, preview: SweepPreview, *, replace_results: bool = False) -> None:
+        self.state = self.state.previewed(preview, replace_results=replace_results)
         if self._start_when_ready:
-            self._start_when_ready = False
             self.start()
 
-    def open_sweep(self, state: SweepState) -> None:
+    def open_sweep(self, sweep: SweepState) -> None:
         if self.is_busy:
             self.notify("A sweep is running. Stop it to look at another.")
-            return
-        self.sweep = None
-        self.results.show(state)
-        self.results.panel.clear(NO_TIMELINE)
-        self.results.bring_forward("table")
-        self._follow_row()
-        self._say_notes()
-        self.refresh_bindings()
-
-    def _say_notes(self) -> None:
-        """The gravest thing that there is to say; i shows the rest."""
-        state, plan = self.results.state, self._plan
-        if plan and not plan.state and not self.is_busy:
-            self.notice.say(plan.words, "error")
-        elif state and state.failure:
-            self.notice.say(state.failure, "error")
-        elif state:
-            notes = [self.sweep.warning] if self.sweep and self.sweep.warning else []
-            notes += [note for note in state.caveats if not note.startswith("*")]
-            notes += [] if self._measured else omissions(state)
-            more = f"(1 of {len(notes)}; i shows all) " if len(notes) > 1 else ""
-            if notes or not self._measured or self.is_busy:
-                self.notice.say([more + note for note in notes[:1]], "warning")
-            else:
-                self.notice.say(table.conclusion(state))
-
-    def on_button_pressed(self) -> None:
-        self.call_later(self.app.run_action, "stop" if self.is_busy else "start")
+        else:
+            self.state = SweepTabState(self.state.preview, sweep)
 
     def start(self) -> None:
-        if self._plan is None:
-            self._start_when_ready = True
-        elif self._plan.state:
-            self._launch(self._plan.state)
+        self._start_when_ready = self.state.preview is None
+        self._launch(self.state.to_run)
 
-    def stop(self) -> None:
-        self._start_when_ready = False
-        if self.sweep:
-            self.sweep.stop()
-
-    def _launch(self, state: SweepState, add_rounds: int = 0) -> None:
-        if not self.app.check_action("start", ()):
-            self.notify("Something is running already. Stop it first.")
-            return
+    def _launch(self, stored: SweepState | None, add_rounds: int = 0) -> None:
         try:
-            self.sweep = sweep = Sweep(state, add_rounds=add_rounds)
+            sweep = stored and Sweep(stored, add_rounds=add_rounds)
         except InputError as error:
-            self.notice.say(str(error), "error")
+            self.notice.show(str(error), "error")
             return
-        work = partial(sweep.execute, self.workspace.launcher)
-        in_background(self, lambda: work().summed_up(), self._ended, finishes=True)
-        self._frames = self.set_interval(_FRAME_SECONDS, self._show_progress)
-        self._button.label, self._button.variant = "Stop", "error"
-        self.add_class("-running")
-        self.results.bring_forward("timeline")
-        self.results.show(state)
-        self.results.panel.clear("Starting the ranks. The first run waits for torch to import.")
-        self._show_progress()
-        self.focus_main()
-        self.refresh_bindings()
+        if sweep and self.launch(sweep, self._poll, _FRAME_SECONDS):
+            self.sweep = sweep
+            self.state = SweepTabState(self.state.preview, stored, is_running=True)
+            self._poll()
 
-    def _show_progress(self) -> None:
+    def _poll(self) -> None:
         assert self.sweep is not None
         sweep, state = self.sweep, self.sweep.state
+        if not self.is_busy:
+            self.set_status(f"sweep {state.status}")
+            self._summing.cancel()
+            self._on_summed(state)
+            return
         done, total = state.progress
         self._bar.update(total=total, progress=done)
         self._progress.update(progress_text(state, sweep.seconds_left()))
@@ -223,31 +181,15 @@ class SweepTab(BaseTab):
             index, timeline = live
             title = f"Now: {printable(state.grid.label(index))} · {timeline.source}"
             self.results.panel.show([timeline], [title])
-        if state is not self.results.state and not self._summing.is_busy:
-            self._summing.submit(state.summed_up, self._show_running)
+        if state is not self.state.shown and not self._summing.is_busy:
+            self._summing.submit(state.summed_up, self._on_summed)
 
-    def _show_running(self, state: SweepState) -> None:
-        self.results.show(state, is_running=True)
-        self._say_notes()
-
-    def _ended(self, state: SweepState) -> None:
-        assert self._frames is not None
-        self._frames.stop()
-        self._frames = None
-        self._summing.cancel()
-        self._button.variant = "primary"
-        self.remove_class("-running")
-        self.set_status(f"sweep {state.status.value}")
-        self.results.show(state)
-        if not self.results.panel.has_focus:
-            self.results.bring_forward("table")
-            self._follow_row()
-        self._say_notes()
-        self.refresh_bindings()
-        if self._plan is None or self._plan.state:
-            self._replan()
-        else:
-            self._planned(self._plan)
+    def _on_summed(self, summed: SweepState) -> None:
+        assert self.sweep is not None
+        preview = self.state.preview
+        self.state = SweepTabState(preview, summed, self.is_busy, self.sweep.writer.warning)
+        if not self.is_busy and (preview is None or preview.state):
+            self._preview()
 
     def on_data_table_row_highlighted(self) -> None:
         if not self.is_busy:
@@ -267,11 +209,8 @@ class SweepTab(BaseTab):
         return False
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        state = self._measured
-        if action == "more":
-            return bool(state and state.is_complete and not self.is_busy)
-        if action == "resume":
-            return bool(state and (state.failures or not state.is_complete) and not self.is_busy)
+        if action in ("more", "resume"):
+            return self.state.can_add_rounds if action == "more" else self.state.can_resume
         return action != "swap" or not self.screen.has_class("-tall")
 
     def action_timeline(self) -> None:
@@ -310,29 +249,26 @@ class SweepTab(BaseTab):
         self.results.table.reverse()
 
     def action_more(self) -> None:
-        if state := self._measured:
-            dialog = sweep_dialogs.AddRounds(state)
-            self.app.push_screen(dialog, lambda n: self._launch(state, int(n)) if n else None)
+        if sweep := self.state.measured:
+            self.app.push_screen(
+                AddRounds(sweep), lambda n: self._launch(sweep, int(n)) if n else None
+            )
 
     def action_resume(self) -> None:
-        if state := self._measured:
-            self._launch(state)
+        self._launch(self.state.measured)
 
     def action_afresh(self) -> None:
-        if self._plan and self._plan.state:
-            self._launch(SweepState(self._plan.state.grid))
+        if sweep := self.state.to_run:
+            self._launch(SweepState(sweep.grid))
 
     def action_export(self) -> None:
-        if state := self._measured:
-            self.app.push_screen(sweep_dialogs.export(state))
+        if sweep := self.state.measured:
+            self.app.push_screen(export_dialog(sweep))
         else:
             self.notify("There are no results to export yet.")
 
     def action_notes(self) -> None:
-        if state := self.results.state:
-            self.app.push_screen(
-                sweep_dialogs.notes(state, self.sweep.warning if self.sweep else "")
-            )
+        self.app.push_screen(Page("Notes", self.state.notes))
 
     def action_add_file(self) -> None:
         self.form.add_file()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from itertools import groupby
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from rich.text import Text
 from textual import events, on
@@ -102,7 +102,7 @@ class Form(Vertical):
         """What has been typed."""
         return dict(self._texts)
 
-    def values(self) -> dict[str, Any]:
+    def values(self) -> dict[str, object]:
         """Parsed; a SettingError names the first field that does not parse."""
         values = {}
         for name, field in self._fields.items():

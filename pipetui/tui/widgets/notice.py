@@ -1,14 +1,13 @@
 """Messages that stay on screen until what they are about changes."""
 
 from collections.abc import Iterable
-from typing import Literal
 
 from rich.text import Text
 from textual.widgets import Static
 
 from pipetui.text import printable
+from pipetui.tui.words import Severity
 
-Severity = Literal["note", "warning", "error"]
 _SIGNS = {"note": "", "warning": "! ", "error": "× "}
 
 
@@ -20,7 +19,7 @@ class Notice(Static):
         self.text = ""
         self.display = False
 
-    def say(self, lines: Iterable[str] | str = (), severity: Severity = "note") -> None:
+    def show(self, lines: Iterable[str] | str = (), severity: Severity = "note") -> None:
         lines = [lines] if isinstance(lines, str) else lines
         text = "\n".join(_SIGNS[severity] + printable(line) for line in lines if line)
         if text != self.text:

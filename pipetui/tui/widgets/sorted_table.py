@@ -1,8 +1,8 @@
 """A table that keeps its cursor while its rows change, and asks to be sorted."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Generic, TypeVar
 
 from rich.text import Text
 from textual.binding import Binding, BindingType
@@ -10,16 +10,13 @@ from textual.coordinate import Coordinate
 from textual.message import Message
 from textual.widgets import DataTable
 
+from pipetui.render.table import Column, Table
+from pipetui.tui.themes import palette_of
 
-class Heading(NamedTuple):
-    """`sort` names the order that the column stands for, if it stands for one."""
-
-    text: str
-    is_number: bool = False
-    sort: str = ""
+Row = TypeVar("Row")
 
 
-class SortedTable(DataTable[Text]):
+class SortedTable(DataTable[Text], Generic[Row]):
     """The owner does the sorting: it hears SortChanged, and calls `show` again."""
 
     DEFAULT_CLASSES = "panel"
@@ -45,7 +42,7 @@ class SortedTable(DataTable[Text]):
     def __init__(self, sort: str = "", *, descending: bool = False) -> None:
         super().__init__(cursor_type="row", cursor_foreground_priority="renderable")
         self.sorted_by, self.is_descending = sort, descending
-        self._headings: Sequence[Heading] = ()
+        self._columns: Sequence[Column[Row]] = ()
         self._layout: list[tuple[str, int]] = []
         self._shown: dict[int, Sequence[Text]] = {}
 
@@ -55,22 +52,24 @@ class SortedTable(DataTable[Text]):
         keys = list(self._shown)
         return keys[self.cursor_row] if 0 <= self.cursor_row < len(keys) else None
 
-    def show(self, headings: Sequence[Heading], rows: Mapping[int, Sequence[Text]]) -> None:
+    def show(self, table: Table[Row], key_of: Callable[[Row], int], widest: int = 1000) -> None:
         """The cursor stays on its row, or else where it was."""
+        rows = {key_of(row): table.cells(row, palette_of(self.app)) for row in table.rows}
+        for cell in (cell for cells in rows.values() for cell in cells):
+            cell.truncate(widest, overflow="ellipsis")
         selected, place, top = self.selected, self.cursor_row, self.scroll_y
         layout = [
             (title, max([len(title), *(cells[index].cell_len for cells in rows.values())]))
-            for index, title in enumerate(map(self._title, headings))
+            for index, title in enumerate(map(self._title, table.columns))
         ]
         keys, before = list(rows), self._shown
         is_rebuilt = layout != self._layout or keys[: len(before)] != list(before)
         if is_rebuilt:
             before = {}
             self.clear(columns=True)
-            for heading, (title, width) in zip(headings, layout, strict=True):
-                justified = Text(title, justify="right" if heading.is_number else "left")
-                self.add_column(justified, width=width)
-        self._headings, self._layout, self._shown = headings, layout, dict(rows)
+            for each, (title, width) in zip(table.columns, layout, strict=True):
+                self.add_column(Text(title, justify=each.justify), width=width)
+        self._columns, self._layout, self._shown = table.columns, layout, dict(rows)
         for row, (key, cells) in enumerate(rows.items()):
             if key not in before:
                 self.add_row(*cells)
@@ -87,14 +86,14 @@ class SortedTable(DataTable[Text]):
     def on_resize(self) -> None:
         self.call_after_refresh(self.move_cursor)  # which scrolls it back into view
 
-    def _title(self, heading: Heading) -> str:
-        is_sorted = heading.sort and heading.sort == self.sorted_by
-        return heading.text + ("↓" if self.is_descending else "↑") if is_sorted else heading.text
+    def _title(self, column: Column[Row]) -> str:
+        is_sorted = bool(column.name) and column.name == self.sorted_by
+        return column.heading + ("↓" if self.is_descending else "↑") * is_sorted
 
-    def sort_by_next(self, headings: Sequence[Heading] = ()) -> None:
-        """Of these, or else of the headings on show."""
-        sortable = [heading for heading in headings or self._headings if heading.sort]
-        names = [heading.sort for heading in sortable]
+    def sort_by_next(self, columns: Sequence[Column[Row]] = ()) -> None:
+        """Of these, or else of the columns on show."""
+        sortable = [column for column in columns or self._columns if column.name]
+        names = [column.name for column in sortable]
         if sortable:
             place = names.index(self.sorted_by) + 1 if self.sorted_by in names else 0
             self._sort_by(sortable[place % len(sortable)])
@@ -104,12 +103,12 @@ class SortedTable(DataTable[Text]):
         self.post_message(self.SortChanged())
 
     def on_data_table_header_selected(self, event: DataTable.HeaderSelected) -> None:
-        heading = self._headings[event.column_index]
-        if heading.sort and heading.sort == self.sorted_by:
+        column = self._columns[event.column_index]
+        if column.name and column.name == self.sorted_by:
             self.reverse()
-        elif heading.sort:
-            self._sort_by(heading)
+        elif column.name:
+            self._sort_by(column)
 
-    def _sort_by(self, heading: Heading) -> None:
-        self.sorted_by, self.is_descending = heading.sort, heading.is_number
+    def _sort_by(self, column: Column[Row]) -> None:
+        self.sorted_by, self.is_descending = column.name, column.is_number
         self.post_message(self.SortChanged())

@@ -1,8 +1,8 @@
 """The timeline with its narration and legend, and the keys that play it."""
 
 import time
-from collections.abc import Sequence
-from typing import ClassVar
+from collections.abc import Callable, Sequence
+from typing import ClassVar, TypeVarTuple
 
 from rich.segment import Segment
 from rich.style import Style
@@ -24,6 +24,7 @@ from pipetui.tui.themes import palette_of
 
 _FRAME_SECONDS = 1 / 24
 _ZOOM = 1.6
+_Arguments = TypeVarTuple("_Arguments")
 
 
 def _strip(line: list[Segment], base: Style, width: int) -> Strip:
@@ -182,28 +183,28 @@ class TimelinePanel(Widget, can_focus=True):
             return playback.cursor is not None or is_held or bool(playback.scene.critical)
         return True
 
-    def _act(self, method: str, *arguments: object) -> None:
+    def _act(self, move: Callable[[*_Arguments], None], *arguments: *_Arguments) -> None:
         if self.playback.stack:
-            getattr(self.playback, method)(*arguments)
+            move(*arguments)
             self._changed()
 
     def action_play(self) -> None:
-        self._act("toggle_play")
+        self._act(self.playback.toggle_play)
 
     def action_tick(self, direction: int) -> None:
-        self._act("tick", direction)
+        self._act(self.playback.tick, direction)
 
     def action_row(self, count: int) -> None:
-        self._act("move_row", count)
+        self._act(self.playback.move_row, count)
 
     def action_page(self, direction: int) -> None:
-        self._act("move_row", direction * max(1, self.size.height - 5))
+        self._act(self.playback.move_row, direction * max(1, self.size.height - 5))
 
     def action_go_to(self, share: float) -> None:
-        self._act("go_to", share)
+        self._act(self.playback.go_to, share)
 
     def action_select(self) -> None:
-        self._act("select")
+        self._act(self.playback.select)
 
     def action_blocker(self) -> None:
         if self.playback.stack and not self.playback.jump_to_blocker():
@@ -211,25 +212,25 @@ class TimelinePanel(Widget, can_focus=True):
         self._changed()
 
     def action_critical(self) -> None:
-        self._act("toggle_critical_path")
+        self._act(self.playback.toggle_critical_path)
 
     def action_zoom(self, factor: float) -> None:
-        self._act("zoom", factor)
+        self._act(self.playback.zoom, factor)
 
     def action_fit(self) -> None:
-        self._act("fit")
+        self._act(self.playback.fit)
 
     def action_pan(self, share: float) -> None:
-        self._act("pan", share)
+        self._act(self.playback.pan, share)
 
     def action_speed(self, factor: float) -> None:
-        self._act("change_speed", factor)
+        self._act(self.playback.change_speed, factor)
 
     def action_step(self, direction: int) -> None:
-        self._act("change_step", direction)
+        self._act(self.playback.change_step, direction)
 
     def action_release(self) -> None:
-        self._act("release")
+        self._act(self.playback.release)
 
     def action_compare(self) -> None:
         from pipetui.simulator.comparison import ComparedTimeline
@@ -266,7 +267,7 @@ class TimelinePanel(Widget, can_focus=True):
         if picture and offset and offset.y < len(picture.rows):
             row = picture.rows[offset.y]
             moment = picture.axis.time(offset.x - picture.left + 0.5)
-            self._act("point_at", self.playback.row if row is None else row, moment)
+            self._act(self.playback.point_at, self.playback.row if row is None else row, moment)
 
     def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
         self._wheel(event, 1)
@@ -277,11 +278,11 @@ class TimelinePanel(Widget, can_focus=True):
     def _wheel(self, event: events.MouseEvent, direction: int) -> None:
         event.stop()
         if event.ctrl:
-            self._act("zoom", _ZOOM**-direction)
+            self._act(self.playback.zoom, _ZOOM**-direction)
         elif event.shift:
-            self._act("pan", 0.1 * direction)
+            self._act(self.playback.pan, 0.1 * direction)
         elif self.playback.cursor is None:
             self._top = max(0, self._top + 3 * direction)
             self._changed()
         else:
-            self._act("move_row", direction)
+            self._act(self.playback.move_row, direction)

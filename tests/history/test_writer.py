@@ -8,9 +8,8 @@ import pytest
 
 from pipetui.history.database import history_path
 from pipetui.history.store import open_history
-from pipetui.history.writer import execute_and_keep, recent_throughput
-from pipetui.runs.run import Run
-from pipetui.runs.state import Status
+from pipetui.history.writer import KeptRun, recent_throughput
+from pipetui.runs.task import Status
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.jobs import make_job
 from tests.support import tiny, tiny_flags, wait_until
@@ -19,11 +18,12 @@ from tests.support import tiny, tiny_flags, wait_until
 def test_a_run_comes_back_as_it_was(launcher):
     order = [["0F0", "0F1", "0B1", "0B0"], ["1F0", "1F1", "1B1", "1B0"]]
     job = make_job(tiny(steps=4), Schedule.from_strings("gone.csv", order))
-    state, entry_id, warning = execute_and_keep(Run(job, verify=True), launcher)
+    run = KeptRun(job, verify=True)
+    state, entry_id = run.execute(launcher), run.writer.entry_id
     with open_history() as history:
         entry, stored = history.entry(entry_id), history.run_state(entry_id)
         environment = history.details(entry_id).environment
-    assert not warning and entry.status == "finished" and entry.steps == 4
+    assert not run.writer.warning and entry.status == "finished" and entry.steps == 4
     assert (stored.job, stored.figures, stored.report()) == (job, state.figures, state.report())
     for ours, theirs in zip(stored.timelines[-1].lanes, state.timelines[-1].lanes, strict=True):
         assert (ours.spans, ours.intervals) == (theirs.spans, theirs.intervals)
@@ -35,15 +35,17 @@ def test_a_run_comes_back_as_it_was(launcher):
 
 
 def test_a_failed_run_is_kept_with_its_cause(launcher):
-    run = Run(make_job(tiny(steps=10_000)))
-    kept = execute_and_keep(
-        run, launcher, lambda step: step.figures.step == 2 and os.kill(run.pids[1], signal.SIGKILL)
+    run = KeptRun(make_job(tiny(steps=10_000)))
+    run.execute(
+        launcher,
+        lambda: len(run.state.figures) == 3 and os.kill(run.control.pids[1], signal.SIGKILL),
     )
     with open_history() as history:
-        entry = history.entry(kept.entry_id)
+        entry = history.entry(run.writer.entry_id)
     assert entry.status == "failed" and "SIGKILL" in entry.failure and entry.steps >= 2
 
 
+@pytest.mark.slow
 def test_a_killed_run_keeps_its_finished_steps():
     def entries():
         with open_history() as history:
@@ -67,24 +69,27 @@ def test_a_history_that_cannot_be_opened_does_not_fail_the_run(launcher, home, o
         home.mkdir()
     spoiled = history_path() if obstacle == "damage" else home
     spoiled.write_text("something else " * 100)
-    kept = execute_and_keep(Run(make_job(tiny())), launcher)
-    assert kept.state.status is Status.FINISHED and kept.entry_id is None
-    assert kept.warning.startswith("Not kept") and str(history_path()) in kept.warning
+    run = KeptRun(make_job(tiny()))
+    run.execute(launcher)
+    assert run.state.status is Status.FINISHED and run.writer.entry_id is None
+    assert run.writer.warning.startswith("Not kept") and str(history_path()) in run.writer.warning
     assert spoiled.read_text() == "something else " * 100
 
 
 def test_a_disk_that_fills_midway_does_not_fail_the_run(launcher):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
 
-    def run_out_of_room(step):
+    run = KeptRun(make_job(tiny(steps=6)))
+
+    def run_out_of_room():
         # Only for the next write: the limit binds every file of this process.
-        is_full = step.figures.step == 2
+        is_full = len(run.state.figures) == 3
         resource.setrlimit(resource.RLIMIT_FSIZE, (1024, limits[1]) if is_full else limits)
 
     try:
-        kept = execute_and_keep(Run(make_job(tiny(steps=6))), launcher, run_out_of_room)
+        run.execute(launcher, run_out_of_room)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert kept.state.summary.steps == 6 and kept.warning.startswith("Only partly kept")
+    assert run.state.summary.steps == 6 and run.writer.warning.startswith("Only partly kept")
     with open_history() as history:
-        assert history.run_state(kept.entry_id).summary.steps == 2
+        assert history.run_state(run.writer.entry_id).summary.steps == 2

@@ -8,48 +8,52 @@ import threading
 
 import pytest
 
-from pipetui.planner.task import STOPPED, Session
+from pipetui.planner.sources import Sources
+from pipetui.planner.task import SearchTask
 from pipetui.runs.launcher.launcher import Launcher
+from pipetui.runs.task import Status
 from tests.planner.helpers import ENDLESS, assert_sound, request
 from tests.support import is_running, wait_until
 
+pytestmark = pytest.mark.slow
 
-def session_for(**values):
+
+def task_for(**values):
     asked = request(**values)
-    return Session(asked.settings, asked.options)
+    return SearchTask(asked.settings, asked.options, Sources())
 
 
 @pytest.fixture
 def searching():
     pytest.importorskip("ortools")
-    session = session_for(**ENDLESS)
-    thread = threading.Thread(target=session.execute, args=[Launcher()])
+    task = task_for(**ENDLESS)
+    thread = threading.Thread(target=task.execute, args=[Launcher()])
     thread.start()
-    wait_until(lambda: session.state.plan)
-    yield session, thread
-    session.stop()
+    wait_until(lambda: task.state.plan)
+    yield task, thread
+    task.stop()
     thread.join()
 
 
 def test_a_stopped_search_keeps_its_best_so_far(searching):
-    session, thread = searching
-    session.stop()
+    task, thread = searching
+    task.stop()
     thread.join()
-    assert (session.state.activity, session.state.problem) == (STOPPED, None)
-    assert not is_running(session.process.pid)
-    assert_sound(session.state.plan)
+    assert (task.state.status, task.state.failure) == (Status.STOPPED, "")
+    assert not is_running(task.process.pid)
+    assert_sound(task.state.plan)
 
 
 def test_a_killed_search_says_so_and_keeps_its_best_too(searching):
-    session, thread = searching
-    os.kill(session.process.pid, signal.SIGKILL)
+    task, thread = searching
+    os.kill(task.process.pid, signal.SIGKILL)
     thread.join()
-    assert "ended before it was done" in str(session.state.problem)
-    assert_sound(session.state.plan)
+    assert "ended before it was done" in task.state.failure
+    assert_sound(task.state.plan)
 
 
 def test_a_refusal_comes_back_with_its_setting():
-    problem = session_for(memory=0.5).execute(Launcher()).problem
+    problem = task_for(memory=0.5).execute(Launcher()).refusal
     assert (problem.setting, "the least that works" in str(problem)) == ("memory", True)
 
 

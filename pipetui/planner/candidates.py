@@ -1,0 +1,138 @@
+"""The built-in schedules, each with its step time or the reason why it is ruled out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from pipetui.costs.workload import Split
+from pipetui.planner.orders.bounds import lower_bound
+from pipetui.planner.request import PlanRequest
+from pipetui.planner.splits import SplitSearch, balanced, unit_work
+from pipetui.schedules import catalog
+from pipetui.schedules.actions import BACKWARD, WEIGHT, held_after, parts
+from pipetui.schedules.placement import Placement, place, shape_of
+from pipetui.schedules.registry import Shape
+from pipetui.text import number, seconds
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One that is over the memory limit still has its figures."""
+
+    schedule: str
+    virtual_stages: int
+    reason: str = ""
+    placement: Placement = ()
+    makespan: float | None = None
+    peak_microbatches: float | None = None
+    peak_bytes: int | None = None
+    split: Split | None = None
+
+    @property
+    def title(self) -> str:
+        built_in = catalog.SCHEDULE_TYPES.get(self.schedule)
+        varies = built_in is not None and built_in.any_virtual_stages
+        return catalog.title_of(self.schedule) + (f" v={self.virtual_stages}" if varies else "")
+
+    @property
+    def sort_key(self) -> tuple[bool, bool, float, int, float]:
+        """Sorts the best first. Of equals, the one with fewer stages and then less memory wins."""
+        time = float(f"{self.makespan or 0:.12g}")
+        peak = self.peak_microbatches or 0
+        return bool(self.reason), self.makespan is None, time, self.virtual_stages, peak
+
+    def report(self) -> dict[str, object]:
+        return {
+            "schedule": self.schedule,
+            "virtual_stages": self.virtual_stages,
+            "placement": shape_of(self.placement) if self.placement else None,
+            "makespan": self.makespan,
+            "peak_microbatches": self.peak_microbatches,
+            "peak_activation_bytes": self.peak_bytes,
+            "split": self.split,
+            "feasible": not self.reason,
+            "reason": self.reason or None,
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class PendingCandidate:
+    """A schedule that can take part. It is built only when its turn comes, as it may be large."""
+
+    request: PlanRequest
+    name: str
+    virtual_stages: int
+    placement: Placement
+
+    @property
+    def size(self) -> int:
+        return 3 * len(self.placement) * self.request.microbatches
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(self.request.processes, self.request.microbatches, self.virtual_stages)
+
+    @cached_property
+    def quick_bounds(self) -> tuple[float, float]:
+        """The least memory and step time that a built-in can have, judged by its first rank."""
+        request, stages = self.request, len(self.placement)
+        slots = catalog.SCHEDULE_TYPES[self.name].generate(0, self.shape)
+        row = [action for slot in slots for action in parts(slot)]
+        split = request.options.split
+        if request.searches_split:
+            split = balanced(unit_work(request.workload), stages)
+        problem = request.problem(self.placement, split)
+        workload = problem.workload
+        if all(action.kind != WEIGHT for action in row):
+            whole = tuple(workload.resolve(request.processes, stages).times[BACKWARD])
+            workload = replace(workload, backward_input=whole, backward_weight=0.0, backward=whole)
+        unlimited = replace(problem, workload=workload, capacity=sum(problem.sizes) * len(row))
+        return max(held_after(row)) * request.processes / stages, lower_bound(unlimited)
+
+    def prune(self, best: float) -> Candidate | None:
+        """Rules it out unbuilt, if its bounds show that it does not fit or cannot beat `best`."""
+        request, (peak, bound) = self.request, self.quick_bounds
+        limit = request.options.memory
+        if isinstance(limit, float | int) and peak > limit + 1e-9:
+            reason = f"over the limit: holds {request.describe_memory(peak)} or more"
+        elif bound > best:
+            time = seconds(bound) if request.workload.in_seconds else number(bound)
+            reason = f"too slow: takes {time} or more, so it was not simulated"
+        else:
+            return None
+        return Candidate(self.name, self.virtual_stages, reason, self.placement)
+
+
+def list_candidates(request: PlanRequest) -> Iterator[Candidate | PendingCandidate]:
+    """Each schedule to rank, or why it cannot take part."""
+
+    def admit(name: str, v: int, placement: Placement) -> Candidate | PendingCandidate:
+        if reason := request.why_excluded(placement):
+            return Candidate(name, v, reason)
+        return PendingCandidate(request, name, v, placement)
+
+    if file := request.file:
+        yield admit(file.name, file.virtual_stages, file.placement)
+        return
+    for name, built_in in catalog.SCHEDULE_TYPES.items():
+        if request.options.schedule not in (None, name):
+            continue
+        rule, has_choice = built_in.rule, built_in.any_virtual_stages
+        for v in request.virtual_stages if has_choice else [built_in.virtual_stages]:
+            if rule and not rule.holds(request.processes, request.microbatches):
+                yield Candidate(name, v, f"needs {rule.wording}")
+            else:
+                yield admit(name, v, place(built_in.placement, request.processes, v))
+
+
+def rate(request: PlanRequest, search: SplitSearch) -> Candidate:
+    """A schedule's figures with the best split found so far."""
+    schedule, (excess, makespan, _, split) = search.schedule, search.best
+    peak, peak_bytes, reason = max(schedule.peak_microbatches()), None, ""
+    if request.workload.has_bytes:
+        peak_bytes = max(schedule.peaks(request.workload.cut(split).held))
+    if excess:
+        held = request.describe_memory(peak_bytes or 0 if request.counts_bytes else peak)
+        reason = f"over the limit: holds {held}"
+    name, v, placement = schedule.name, schedule.virtual_stages, schedule.placement
+    return Candidate(name, v, reason, placement, makespan, peak, peak_bytes, split)

@@ -1,0 +1,100 @@
+"""The lifecycle that runs, sweeps, races and searches share."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Any, ClassVar, Generic, TypeVar
+
+from pipetui.runs.failures import RunFailedError, StoppedError
+from pipetui.runs.launcher.launcher import Launcher
+from pipetui.runs.launcher.ranks import Ranks
+from pipetui.settings.jobs import Job
+from pipetui.timeline.model import Timeline
+
+
+class Status(StrEnum):
+    STARTING = "starting"
+    VERIFYING = "verifying"
+    RUNNING = "running"
+    FINISHED = "finished"
+    STOPPED = "stopped"
+    FAILED = "failed"
+
+    @property
+    def is_over(self) -> bool:
+        return self in (Status.FINISHED, Status.STOPPED, Status.FAILED)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TaskState:
+    """`failure` is one plain sentence, and `log` is the processes' own output."""
+
+    status: Status = Status.STARTING
+    failure: str = ""
+    log: str = ""
+
+
+class RankControl:
+    """Lets any thread watch or stop the ranks that one thread launches."""
+
+    def __init__(self) -> None:
+        self.stopping = threading.Event()
+        self._ranks: Ranks | None = None
+
+    @property
+    def pids(self) -> list[int]:
+        return ranks.pids if (ranks := self._ranks) else []
+
+    def live(self) -> Timeline | None:
+        return ranks.live() if (ranks := self._ranks) else None
+
+    @contextmanager
+    def launch(self, launcher: Launcher, job: Job) -> Iterator[Ranks]:
+        try:
+            with launcher.launch(job.processes, self.stopping, job.settings.device) as self._ranks:
+                yield self._ranks
+        finally:
+            self._ranks = None
+
+
+State = TypeVar("State", bound=TaskState, covariant=True)
+
+
+class Task(ABC, Generic[State]):
+    """One thread calls `execute`. Any other may read `state`, which is never changed in place."""
+
+    NAME: ClassVar[str]
+
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self.control = RankControl()
+        self._on_progress: Callable[[], object] = lambda: None
+
+    def stop(self) -> None:
+        """From any thread. Returns at once."""
+        self.control.stopping.set()
+
+    def execute(self, launcher: Launcher, on_progress: Callable[[], object] | None = None) -> State:
+        """Blocks until every process is gone. How it ended is in the state, not an exception."""
+        self._on_progress = on_progress or self._on_progress
+        ending = TaskState(status=Status.STOPPED)
+        try:
+            self._work(launcher)
+            ending = TaskState(status=Status.FINISHED)
+        except RunFailedError as error:
+            ending = TaskState(status=Status.FAILED, failure=str(error), log=error.log)
+        except StoppedError:
+            pass
+        finally:
+            self._update(**vars(ending))
+        return self.state
+
+    @abstractmethod
+    def _work(self, launcher: Launcher) -> None:
+        """Raises RunFailedError or StoppedError."""
+
+    def _update(self, **changes: Any) -> None:
+        self.state = replace(self.state, **changes)

@@ -1,0 +1,79 @@
+"""Flags made from declared fields, and the profile that they override."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import click
+
+from pipetui.errors import InputError
+from pipetui.schedules.catalog import SCHEDULE_TYPES
+from pipetui.schedules.schedule import Schedule
+from pipetui.settings.fields import Field
+from pipetui.settings.kinds import ScheduleName, to_text
+from pipetui.settings.model import FIELDS, Settings
+from pipetui.settings.profiles import Profile, bundled_profiles, find_profile, load_profile
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+Flags = Mapping[str, str | None]
+
+
+def _complete(choices: Callable[[], Iterable[str]]) -> Callable[..., list[Any]]:
+    def complete(_context: click.Context, _parameter: click.Parameter, start: str) -> list[Any]:
+        from click.shell_completion import CompletionItem
+
+        names = [CompletionItem(name) for name in choices() if name.startswith(start)]
+        return names or [CompletionItem(start, type="file")]
+
+    return complete
+
+
+profile_argument = click.argument(
+    "profile_name", metavar="[PROFILE]", required=False, shell_complete=_complete(bundled_profiles)
+)
+
+
+def field_flags(fields: Iterable[Field]) -> Callable[[Command], Command]:
+    """One flag a field. The command receives the typed text, or None, under the field's name."""
+
+    def decorate(command: Command) -> Command:
+        for field in reversed(list(fields)):
+            is_schedule = isinstance(field.kind, ScheduleName)
+            names = f" Names: {', '.join(SCHEDULE_TYPES)}." if is_schedule else ""
+            command = click.option(
+                field.flag,
+                field.name,
+                metavar=field.kind.metavar,
+                help=f"{field.help}{names}  [default: {field.blank or to_text(field.default)}]",
+                shell_complete=_complete(SCHEDULE_TYPES.keys) if is_schedule else None,
+            )(command)
+        return command
+
+    return decorate
+
+
+settings_flags = field_flags(FIELDS.values())
+
+
+def given(flags: Flags, names: Iterable[str] = FIELDS) -> dict[str, str]:
+    return {name: value for name in names if (value := flags.get(name)) is not None}
+
+
+def open_profile(name: str | None, flags: Flags) -> Profile:
+    """The named profile, or the default one, with the settings' flags on top."""
+    profile = load_profile(find_profile(name)) if name else Profile()
+    return replace(profile, settings=profile.settings.updated(given(flags)))
+
+
+def check_overruled(asked: Settings, schedule: Schedule, flags: Flags, source: str) -> list[str]:
+    """`source` fixes P, M and v. It overrules a profile with a note, but never a flag."""
+    notes = []
+    for name in ("processes", "microbatches", "virtual_stages"):
+        wanted, found, field = getattr(asked, name), getattr(schedule, name), FIELDS[name]
+        if wanted != found and flags.get(name) is not None:
+            raise InputError(
+                f"{field.flag} is {flags[name]}, but {source} makes it {found}. Leave the flag out."
+            )
+        if wanted not in (found, field.default):
+            notes.append(f"{name} is {found}, from {source}, and not the profile's {wanted}.")
+    return notes

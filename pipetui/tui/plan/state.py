@@ -1,0 +1,66 @@
+"""What the Plan tab shows: the latest search, and the race of its plan."""
+
+from dataclasses import dataclass, replace
+
+from pipetui.planner.plan import Plan
+from pipetui.planner.race import RaceState
+from pipetui.planner.sources import TIMELINE, Sources
+from pipetui.planner.task import SearchState
+from pipetui.render.reports.plan import race_progress
+from pipetui.runs.task import Status
+from pipetui.settings.model import Settings
+from pipetui.settings.plan_options import PlanOptions
+from pipetui.tui.words import Words
+
+
+def inputs_of(settings: Settings, options: PlanOptions, sources: Sources) -> object:
+    """All that a search depends on. The Run form's own schedule, v and split are no part of it."""
+    timeline = sources.timeline if options.costs_from == TIMELINE else None
+    return replace(settings, schedule="", virtual_stages=None, split=None), options, timeline
+
+
+@dataclass(frozen=True, eq=False)
+class PlanTabState:
+    """`searched` are the inputs of the search, and `wanted` those that the form has now.
+
+    `words` are about the form or the race, and come before anything about the plan.
+    """
+
+    search: SearchState | None = None
+    race: RaceState | None = None
+    searched: object = None
+    wanted: object = None
+    words: Words | None = None
+
+    @property
+    def plan(self) -> Plan | None:
+        return self.search.plan if self.search else None
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether the plan is only the best so far."""
+        return self.search is not None and self.search.status is not Status.FINISHED
+
+    @property
+    def race_on_show(self) -> RaceState | None:
+        """One that ended early has nothing to show."""
+        race = self.race
+        return race if race and (race.measurement or not race.status.is_over) else None
+
+    @property
+    def status(self) -> str:
+        if race := self.race:
+            return f"race {race.status}" if race.status.is_over else race_progress(race)
+        if not (search := self.search):
+            return ""
+        if not search.status.is_over:
+            return search.activity
+        return "search done" if search.status is Status.FINISHED else f"search {search.status}"
+
+    @property
+    def notice(self) -> Words:
+        if self.words:
+            return self.words
+        if self.plan and self.searched != self.wanted:
+            return Words("The form has changed since this plan: ^r searches again.")
+        return Words(self.plan.notes if self.plan else (), "warning")

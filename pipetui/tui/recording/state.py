@@ -1,0 +1,93 @@
+"""What the recording screen shows: one pipeline of a job, as its files last read."""
+
+from dataclasses import dataclass, replace
+
+from rich.text import Text
+
+from pipetui.errors import InputError
+from pipetui.render.palette import Palette
+from pipetui.simulator.calibration import Breakdown
+from pipetui.text import counted, printable
+from pipetui.timeline.model import Timeline
+from pipetui.traces.follow import PollResult, is_stuck
+from pipetui.traces.loaded import RECORDING, Pipeline, no_such_pipeline
+from pipetui.tui.words import Words
+
+_WAITING = "Waiting for the job: its timeline appears here when it writes."
+
+
+@dataclass(frozen=True, eq=False)
+class RecordingState:
+    """`index` is the data-parallel replica on show. `stacked` is a step with its breakdown."""
+
+    index: int = 0
+    is_following: bool = False
+    polled: PollResult = PollResult(None)  # noqa: RUF009 (a tuple)
+    error: str = ""
+    stacked: tuple[Timeline, Breakdown] | None = None
+
+    def after_poll(self, polled: PollResult | InputError) -> "RecordingState":
+        if isinstance(polled, InputError):
+            return replace(self, error=str(polled), is_following=False)
+        state = replace(self, polled=polled, error="")
+        stacked = self.stacked if state.pipeline else None
+        return replace(state, is_following=self.is_following and state.can_follow, stacked=stacked)
+
+    @property
+    def pipelines(self) -> tuple[Pipeline, ...]:
+        return self.polled.loaded.pipelines if self.polled.loaded else ()
+
+    @property
+    def pipeline(self) -> Pipeline | None:
+        return self.pipelines[self.index] if self.index < len(self.pipelines) else None
+
+    @property
+    def silence(self) -> float:
+        return self.polled.silences[self.index]
+
+    @property
+    def is_stuck(self) -> bool:
+        return self.pipeline is not None and is_stuck(self.pipeline, self.silence)
+
+    @property
+    def can_follow(self) -> bool:
+        return self.polled.loaded is None or self.polled.loaded.kind == RECORDING
+
+    @property
+    def why_empty(self) -> str:
+        if self.pipeline:
+            return "The timeline appears with the job's first action."
+        loaded = self.polled.loaded
+        missing = no_such_pipeline(loaded, self.index) if loaded else self.polled.missing_reason
+        if not (words := self.error or missing):
+            return "Reading…"
+        return printable(f"{words}\n{_WAITING}" if self.is_following else words)
+
+    @property
+    def notes(self) -> list[str]:
+        """About the files. The panel shows a step's own."""
+        loaded, pipeline = self.polled.loaded, self.pipeline
+        notes = list(loaded.notes) if loaded else []
+        if pipeline and pipeline.step_count > len(pipeline.steps):
+            notes.append(f"Only the last {counted(len(pipeline.steps), 'step')} can be viewed.")
+        return notes
+
+    @property
+    def notice(self) -> Words:
+        # A running job's file often ends in the middle of a line.
+        if not self.pipeline or self.is_following:
+            return Words()
+        return Words(self.error, "error") if self.error else Words(self.notes, "warning")
+
+    def status(self, palette: Palette) -> Text:
+        loaded, pipeline, status = self.polled.loaded, self.pipeline, Text(style=palette.muted)
+        if loaded and pipeline:
+            status.append(f"{loaded.kind} · {counted(pipeline.step_count, 'step')}")
+            if pipeline.has_failed:
+                status.append("  ✗ failed", palette.bad)
+            elif self.is_stuck:
+                status.append("  ! silent", palette.warning)
+            elif not pipeline.is_finished:
+                words = "  ● following" if self.is_following else "  running: f follows it"
+                status.append(words, palette.good)
+        return status
