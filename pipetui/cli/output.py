@@ -1,5 +1,6 @@
 """Results to standard output; progress and warnings to standard error."""
 
+import gc
 import json
 import sys
 from collections.abc import Iterable
@@ -64,6 +65,13 @@ def print_timeline(timeline: "Timeline", figures: list[tuple[str, str]] | None =
         figure_row(figures or timeline_figures(timeline), palette_for(out)),
         width=min(out.width, _PIPED_WIDTH),
     )
+
+
+def abandon(*results: object) -> None:
+    """Leave these for the process's end to free. One by one, a million actions take a while."""
+    cycle: list[object] = [results]
+    cycle.append(cycle)
+    gc.freeze()
 
 
 def export(timeline: "Timeline", path: Path | None) -> None:

@@ -194,6 +194,7 @@ def _search(request: "PlanRequest") -> tuple["Plan", bool]:
         was_stopped = True
     if (plan := search.plan()) is None:
         raise KeyboardInterrupt
+    output.abandon(search, plan)
     return plan, was_stopped
 
 
@@ -207,7 +208,7 @@ def _print_plan(plan: "Plan") -> None:
     table = reports.ranking_table(plan).rich(palette)
     table.columns[-1].no_wrap = False
     out.print(table)
-    if len(plan.candidates) > 1:
+    if sum(candidate.makespan is not None for candidate in plan.candidates) > 1:
         out.print("\nPredicted step time against peak memory", style="bold")
         chart = reports.tradeoff_chart(plan)
         out.print(draw_chart(chart, min(out.width, 100), _CHART_HEIGHT, palette))

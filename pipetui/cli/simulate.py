@@ -31,7 +31,7 @@ def command(
     from pipetui.timeline.metrics import report
 
     options.check_spans(spans, as_json)
-    gc.disable()  # a million spans and no cycles: collecting would double the time
+    gc.disable()  # a million actions and no cycles: collecting would double the time
     settings = open_profile(profile_name, flags).settings
     schedule, notes = schedule_of(settings)
     options.refuse_conflicts(settings, schedule, flags)
@@ -44,3 +44,4 @@ def command(
         output.print_json(report(timeline, spans=spans))
     else:
         output.print_timeline(timeline)
+    output.abandon(timeline)

@@ -33,8 +33,8 @@ MAX_SOLVER_TASKS = 4_000
 _SECONDS_BEFORE_SOLVING = 2.0
 # Importing OR-Tools, and stopping its solver, cannot be cut short.
 _LEAST_SOLVER_SECONDS = 1.0
-# Of the time limit: for merging backwards at the end, and as much again for showing the answer.
-_SPARE_SHARE, _SPARE_SECONDS = 0.15, 0.3
+# Set aside from the time limit, in seconds and as the largest share of it.
+_FOR_SHOWING, _FOR_MERGING = (0.5, 0.4), (0.3, 0.1)
 _CUT_SHORT = "The time limit ended the search early. A longer one may find a better plan."
 _NOTES = {
     SolverUse.NOT_INSTALLED: "OR-Tools is not installed, so the heuristic's result stands. "
@@ -69,10 +69,12 @@ class Search:
         self.request, self._budget = request, budget
         self.phase = Phase.RANKING
         limit = request.options.time_limit
-        spare = min(_SPARE_SECONDS, _SPARE_SHARE * limit)
-        self._deadline = time.monotonic() + limit - 2 * spare
+        showing, merging = (
+            min(most, share * limit) for most, share in (_FOR_SHOWING, _FOR_MERGING)
+        )
+        self._deadline = time.monotonic() + limit - showing - merging
         # With a limit of 0 there is no clock: the heuristic does its fixed amount of work.
-        self._cutoff = self._deadline + spare if limit else math.inf
+        self._cutoff = self._deadline + merging if limit else math.inf
         one_f_one_b = catalog.build(BASELINE, request.processes, request.microbatches)
         self._baseline = baseline_of(request, one_f_one_b)
         self._ranking = Ranking(request, one_f_one_b)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pipetui.costs.workload import Split, Workload
 from pipetui.planner.request import PlanRequest
-from pipetui.schedules.actions import BACKWARD, WEIGHT
+from pipetui.schedules.actions import BACKWARD, WEIGHT, kind_of
 from pipetui.schedules.placement import Placement
 from pipetui.schedules.schedule import Schedule
 from pipetui.simulator.engine import makespan
@@ -114,7 +114,7 @@ class SplitSearch:
             self.best = self._outcome(request.options.split, 0.0)
             return
         workload = request.workload
-        kinds = {action.kind for action in schedule.graph.actions}
+        kinds = set(map(kind_of, schedule.graph.actions))
         self._endings = [kind for kind in (BACKWARD, WEIGHT) if kind in kinds]
         work = unit_work(workload, self._endings)
         self._totals = [0.0, *accumulate(work)]

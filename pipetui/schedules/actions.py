@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, product, repeat
+from operator import itemgetter, mul
 from typing import NamedTuple
 
 FORWARD = "F"
@@ -45,6 +46,15 @@ class Action(NamedTuple):
         return f"{self.stage}{self.kind}{self.microbatch}"
 
 
+# Mapped over a million actions, these take a fraction of the time of a loop that unpacks them.
+stage_of, kind_of, microbatch_of = itemgetter(0), itemgetter(1), itemgetter(2)
+
+
+def every_action(stages: Iterable[int], kind: str, microbatches: Iterable[int]) -> list[Action]:
+    """Stage by stage. It goes round Action's own constructor, which costs three times as much."""
+    return list(map(tuple.__new__, repeat(Action), product(stages, [kind], microbatches)))
+
+
 class Overlap(NamedTuple):
     """A forward and a backward issued as one, as in DualPipeV."""
 
@@ -74,9 +84,10 @@ def parse_slot(text: str) -> Slot | None:
     return Overlap(first, second) if first and second else None
 
 
-def held_after(actions: Iterable[Action], sizes: Sequence[int] | None = None) -> Iterator[int]:
+def held_after(actions: Sequence[Action], sizes: Sequence[int] | None = None) -> Iterator[int]:
     """What a rank holds after each of its actions. A forward takes its stage's size, or 1."""
     holds = {letter: kind.holds for letter, kind in KINDS.items()}
-    if sizes is None:
-        return accumulate([holds[kind] for _, kind, _ in actions])
-    return accumulate([holds[kind] * sizes[stage] for stage, kind, _ in actions])
+    changes: Iterator[int] = map(holds.__getitem__, map(kind_of, actions))
+    if sizes is not None:
+        changes = map(mul, changes, map(sizes.__getitem__, map(stage_of, actions)))
+    return accumulate(changes)

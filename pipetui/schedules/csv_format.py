@@ -22,7 +22,7 @@ _RANK_LABEL = re.compile(r"(?:(?:PP)?[_-]?RANK|R|STAGE|GPU|DEVICE|PROCESS)?[_#-]
 _OLD_WHOLE_BACKWARD = re.compile(r"[0-9]+BW[0-9]+")
 # Whatever divides cells becomes a comma. Group 1 is a pair, whose own semicolon divides nothing.
 _SEPARATOR = re.compile(
-    r"""(\(\s*\w{1,24}\s*;\s*\w{1,24}\s*\))
+    r"""(\([\w\s]{1,99};[\w\s]{1,99}\))
     | \t{0,8}[,;|]\t{0,8} | \t
     | (?<=[0-9])[ ]{0,8}:(?=[ ]*[0-9(])  # after a rank's label
     | (?:(?<=[0-9])|(?<=_F_B))[ ]+(?=[0-9(])""",

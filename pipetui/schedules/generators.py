@@ -3,7 +3,16 @@
 from collections import deque
 from collections.abc import Iterator, Sequence
 
-from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT, Action, Overlap, Slot
+from pipetui.schedules.actions import (
+    BACKWARD,
+    FORWARD,
+    INPUT,
+    WEIGHT,
+    Action,
+    Overlap,
+    Slot,
+    every_action,
+)
 from pipetui.schedules.placement import V_SHAPED
 from pipetui.schedules.registry import Rule, Shape, schedule_type
 
@@ -14,7 +23,7 @@ _WHOLE_ROUNDS = Rule(
 
 
 def _each_microbatch(stage: int, kind: str, shape: Shape) -> list[Action]:
-    return [Action(stage, kind, microbatch) for microbatch in range(shape.microbatches)]
+    return every_action([stage], kind, range(shape.microbatches))
 
 
 def _alternate(
@@ -58,12 +67,8 @@ def _in_rounds(
     size = shape.microbatches // max(1, shape.microbatches // shape.processes)
 
     def visits(stages: range, kind: str) -> list[Action]:
-        return [
-            Action(stage, kind, microbatch)
-            for first in range(0, shape.microbatches, size)
-            for stage in stages
-            for microbatch in range(first, first + size)
-        ]
+        rounds = (range(first, first + size) for first in range(0, shape.microbatches, size))
+        return [action for each in rounds for action in every_action(stages, kind, each)]
 
     stages = _looped_stages(rank, shape)
     backwards = visits(stages[::-1], BACKWARD if weight_lag is None else INPUT)

@@ -2,13 +2,15 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
-from itertools import accumulate, chain, compress, count
+from itertools import accumulate, chain, compress, count, repeat, starmap
+from typing import TypeVar
 
-from pipetui.schedules.actions import KINDS, Action
+from pipetui.schedules.actions import KINDS, Action, microbatch_of
 
 NONE = -1
+Value = TypeVar("Value")
 
 
 def _supplier(stage: int, kind: str, stages: int) -> tuple[int, int]:
@@ -40,16 +42,25 @@ class Graph:
             for index in indexes
             if index
         }
+        # Whatever depends only on an action's stage and kind is worked out once for each.
+        self._works = [(stage, kind) for kind in KINDS for stage in range(stages)]
+        offsets = {kind: index * stages for index, kind in enumerate(KINDS)}
+        self._work_of = [offsets[action.kind] + action.stage for action in self.actions]
         self.sources = self._find_sources(stages)
 
+    def by_node(self, value: Callable[[int, str], Value]) -> Iterator[Value]:
+        """For each node, the value of its stage and kind."""
+        return map(list(starmap(value, self._works)).__getitem__, self._work_of)
+
     def _find_sources(self, stages: int) -> Sequence[int]:
+        """Each action is filed under its stage and direction, and then by microbatch."""
         nodes: dict[tuple[int, int], dict[int, int]] = defaultdict(dict)
-        every = range(stages)
-        gives = {kind: [nodes[s, KINDS[kind].direction] for s in every] for kind in KINDS}
-        takes = {kind: [nodes[_supplier(s, kind, stages)] for s in every] for kind in KINDS}
-        for node, (stage, kind, microbatch) in enumerate(self.actions):
-            gives[kind][stage][microbatch] = node
-        return array("i", [takes[kind][s].get(each, NONE) for s, kind, each in self.actions])
+        microbatches = list(map(microbatch_of, self.actions))
+        own = self.by_node(lambda stage, kind: nodes[stage, KINDS[kind].direction])
+        for filed, microbatch, node in zip(own, microbatches, count()):
+            filed[microbatch] = node
+        suppliers = self.by_node(lambda stage, kind: nodes[_supplier(stage, kind, stages)])
+        return array("i", map(dict.get, suppliers, microbatches, repeat(NONE)))
 
     def locate(self, node: int) -> tuple[int, int]:
         """Its rank, and its index among that rank's actions."""
@@ -59,12 +70,13 @@ class Graph:
     @cached_property
     def links(self) -> list[int]:
         """The link that each input crosses, or 0. Link s joins stage s − 1 and stage s."""
-        ranks, backwards = self.ranks, {kind: KINDS[kind].direction < 0 for kind in KINDS}
+        ranks, links = (
+            self.ranks,
+            self.by_node(lambda stage, kind: stage + (KINDS[kind].direction < 0)),
+        )
         return [
-            0 if source == NONE or ranks[source] == rank else stage + backwards[kind]
-            for (stage, kind, _), rank, source in zip(
-                self.actions, ranks, self.sources, strict=True
-            )
+            0 if source == NONE or ranks[source] == rank else link
+            for link, rank, source in zip(links, ranks, self.sources, strict=True)
         ]
 
     def hand_offs(self) -> Iterator[tuple[int, int]]:
@@ -76,7 +88,7 @@ class Graph:
         """The node at whose end each input is sent. A pair sends both its results at its end."""
         if not (pairs := self.pairs):
             return self.sources
-        return array("i", [source + (source in pairs) for source in self.sources])
+        return [source + (source in pairs) for source in self.sources]
 
     @cached_property
     def order(self) -> Sequence[int]:
@@ -87,22 +99,23 @@ class Graph:
         waits, pairs, firsts = self.waits, self.pairs, self.firsts
         # The last entry stands for NONE.
         is_done = [False] * len(waits) + [True]
-        order: list[int] = []
-        reached = firsts[:-1]
-        awake = list(reversed(range(len(reached))))
-        waiting: dict[int, list[int]] = {}
-        while awake:
-            rank = awake.pop()
-            for node in range(reached[rank], firsts[rank + 1]):
-                needed = waits[node]
-                if node in pairs and is_done[needed]:
-                    needed = waits[node + 1]
-                if not is_done[needed]:
-                    reached[rank] = node
-                    waiting.setdefault(needed, []).append(rank)
-                    break
+        order = array("i")
+        reached, awake = firsts[:-1], list(range(len(firsts) - 1))
+        waiting_for: list[list[int]] = [[] for _ in awake]
+        for rank in awake:  # it grows as ranks wake
+            node, end = reached[rank], firsts[rank + 1]
+            while (
+                node < end
+                and is_done[waits[node]]
+                and (node not in pairs or is_done[waits[node + 1]])
+            ):
                 is_done[node] = True
                 order.append(node)
-                if node in waiting:
-                    awake += waiting.pop(node)
-        return array("i", order)
+                node += 1
+            if node > reached[rank]:
+                awake += waiting_for[rank]
+                reached[rank], waiting_for[rank] = node, []
+            if node < end:
+                needed = waits[node + 1] if is_done[waits[node]] else waits[node]
+                waiting_for[self.ranks[needed]].append(rank)
+        return order

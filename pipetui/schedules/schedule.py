@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from operator import attrgetter
 from typing import cast
 
-from pipetui.schedules.actions import Action, Overlap, Slot, held_after, parse_slot, parts
+from pipetui.schedules.actions import Action, Overlap, Slot, held_after, parse_slot, parts, stage_of
 from pipetui.schedules.graph import Graph
 from pipetui.schedules.placement import Placement
 
@@ -61,7 +60,7 @@ class Schedule:
     @cached_property
     def stages_on(self) -> list[list[int]]:
         """Each rank's stages."""
-        return [sorted(set(map(attrgetter("stage"), row))) for row in self.rows]
+        return [sorted(set(map(stage_of, row))) for row in self.rows]
 
     @cached_property
     def placement(self) -> Placement:

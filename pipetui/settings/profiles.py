@@ -7,8 +7,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-import tomli
-
 from pipetui.errors import InputError, did_you_mean
 from pipetui.files import read_text
 from pipetui.settings.fields import Field, fields_of, find_field, normal_key
@@ -85,6 +83,8 @@ def profile_text(path: Path) -> str:
 
 
 def load_profile(path: Path) -> Profile:
+    import tomli
+
     text = profile_text(path)
     try:
         document = tomli.loads(text)

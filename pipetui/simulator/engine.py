@@ -1,14 +1,15 @@
 """The one timing loop: every action starts as early as it can."""
 
 import math
-from array import array
 from collections import Counter
 from itertools import pairwise
 from operator import add
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from pipetui.costs.workload import Workload
 from pipetui.errors import InputError
+from pipetui.schedules.graph import Graph
 from pipetui.schedules.schedule import Schedule
 from pipetui.timeline.model import PREDICTED, SEND, Interval, Lane, Timeline
 
@@ -22,7 +23,13 @@ class _Timing(NamedTuple):
     ticks_per_unit: float
 
 
+# The planner asks for a large schedule's step time, and later for its timeline.
+_last_timed: WeakKeyDictionary[Graph, tuple[Workload, _Timing]] = WeakKeyDictionary()
+
+
 def _time(schedule: Schedule, workload: Workload) -> _Timing:
+    if (last := _last_timed.pop(schedule.graph, None)) and last[0] == workload:
+        return last[1]
     graph, stages = schedule.graph, workload.resolve(schedule.processes, schedule.stages)
     if len(graph.order) < len(graph.actions):
         raise InputError(f"{schedule.name} deadlocks: pipetui check says where.")
@@ -34,7 +41,7 @@ def _time(schedule: Schedule, workload: Workload) -> _Timing:
         return whole if math.isclose(whole := (exact + 0.5) // 1, exact, rel_tol=1e-14) else exact
 
     times = {kind: list(map(ticks, by_stage)) for kind, by_stage in stages.times.items()}
-    durations = busy = [times[kind][stage] for stage, kind, _ in graph.actions]
+    durations = busy = list(graph.by_node(lambda stage, kind: times[kind][stage]))
     ranks, waits, links, pairs = graph.ranks, graph.waits, graph.links, graph.pairs
     if overhead := ticks(workload.overhead):
         sends = Counter(waits[receiver] for _, receiver in graph.hand_offs())
@@ -56,7 +63,8 @@ def _time(schedule: Schedule, workload: Workload) -> _Timing:
 
 def makespan(schedule: Schedule, workload: Workload) -> float:
     """The step time alone, without the work of making a timeline."""
-    starts, durations, _, ticks_per_unit = _time(schedule, workload)
+    starts, durations, _, ticks_per_unit = timing = _time(schedule, workload)
+    _last_timed[schedule.graph] = workload, timing
     lasts = (first - 1 for first in schedule.graph.firsts[1:])
     return max(starts[node] + durations[node] for node in lasts) / ticks_per_unit
 
@@ -67,8 +75,8 @@ def simulate(schedule: Schedule, workload: Workload | None = None) -> Timeline:
     scale, lanes = timing.ticks_per_unit, []
     for rank, (first, last) in enumerate(pairwise(schedule.graph.firsts)):
         begun = timing.starts[first:last]
-        starts = array("d", [time / scale for time in begun])
-        ends = array("d", [time / scale for time in map(add, begun, timing.durations[first:last])])
+        starts = [time / scale for time in begun]
+        ends = [time / scale for time in map(add, begun, timing.durations[first:last])]
         sends = []
         if workload.overhead:
             sent = zip(ends, timing.done[first:last], strict=True)

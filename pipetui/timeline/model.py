@@ -1,6 +1,5 @@
 """Spans on ranks: what the simulator, a run, the history and a trace all produce."""
 
-from array import array
 from bisect import bisect_right
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from typing import NamedTuple
 
 from pipetui import text
 from pipetui.errors import InputError
-from pipetui.schedules.actions import FORWARD, Action, Overlap, Slot, held_after
+from pipetui.schedules.actions import FORWARD, Action, Overlap, Slot, held_after, kind_of, stage_of
 from pipetui.schedules.checker import check
 from pipetui.schedules.graph import Graph
 from pipetui.schedules.schedule import Schedule
@@ -105,7 +104,7 @@ class Lane:
 
     @cached_property
     def stages(self) -> list[int]:
-        return sorted(set(map(attrgetter("stage"), self.actions)))
+        return sorted(set(map(stage_of, self.actions)))
 
     @cached_property
     def held_counts(self) -> list[int]:
@@ -122,11 +121,11 @@ class Lane:
     @cached_property
     def busy_before(self) -> Sequence[float]:
         """Compute time before each action, and in all."""
-        return array("d", [0.0, *accumulate(map(sub, self.ends, self.starts))])
+        return [0.0, *accumulate(map(sub, self.ends, self.starts))]
 
     @cached_property
     def kinds(self) -> str:
-        return "".join(map(attrgetter("kind"), self.actions))
+        return "".join(map(kind_of, self.actions))
 
     def index_at(self, time: float) -> int:
         """The last span that has started by then, or -1."""

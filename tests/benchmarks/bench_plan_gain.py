@@ -24,7 +24,7 @@ def main(pairs=PAIRS, **changes):
     if not (speedup := state.speedup):
         raise SystemExit(state.failure)
     rates = (state.tokens_per_second(job) for job in (PLAN_JOB, BASELINE_JOB))
-    report("tokens/s", "{:,.0f} against even 1F1B's {:,.0f}".format(*rates))
+    report("tokens/s", "{:,.0f} against 1F1B's {:,.0f}".format(*rates))
     report("gradient error", f"{state.verification.gradient_error:.1e}")
     report("predicted gain", f"{plan.gain:.2f}×")
     report(f"measured gain, {pairs} pairs", speedup, "interval above 1", speedup.low > 1)

@@ -4,13 +4,12 @@ import json
 import subprocess
 import sys
 import time
-from pathlib import Path
 from statistics import median
 
 from tests.benchmarks.reporting import report
-from tests.planner.helpers import CASE_KEYS, plan_for
+from tests.planner.helpers import plan_for
+from tests.planner.reference import CASES
 
-CASES = Path(__file__).parents[3] / "shared" / "reference" / "planner-cases.json"
 LARGE = ([], ["--memory=16"], ["--memory=32", "--latency=0.1", "--backward=1.6"])
 
 
@@ -18,15 +17,15 @@ def reference_cases(cases, time_limit):
     plans, seconds = [], []
     for case in cases:
         began = time.perf_counter()
-        plans.append(plan_for(time_limit=time_limit, **{key: case[key] for key in CASE_KEYS}))
+        plans.append(plan_for(time_limit=time_limit, **case.values))
         seconds.append(time.perf_counter() - began)
     pairs, total = list(zip(plans, cases, strict=True)), len(cases)
     what = f"{total} reference cases, " + (f"{time_limit} s limit" if time_limit else "heuristic")
-    worse = sum(plan.makespan > case["published_scheduler"] for plan, case in pairs)
-    better = sum(plan.makespan < case["published_scheduler"] for plan, case in pairs)
-    close = sum(plan.makespan <= 1.01 * case["best_known"] for plan, case in pairs)
-    matched = sum(plan.makespan <= case["best_known"] for plan, case in pairs)
-    beaten = sum(plan.makespan < case["best_known"] for plan, case in pairs)
+    worse = sum(plan.makespan > case.published for plan, case in pairs)
+    better = sum(plan.makespan < case.published for plan, case in pairs)
+    close = sum(plan.makespan <= 1.01 * case.best_known for plan, case in pairs)
+    matched = sum(plan.makespan <= case.best_known for plan, case in pairs)
+    beaten = sum(plan.makespan < case.best_known for plan, case in pairs)
     result = f"worse than the published scheduler on {worse}, better on {better}"
     report(what, result, "never worse", not worse)
     result = f"{close} within 1% of the best known, {matched} at or below it, {beaten} below"
@@ -53,11 +52,7 @@ def large_pipeline(flags, processes, microbatches, repeats):
 
 
 def main(case_count=None, processes=32, microbatches=256, repeats=5):
-    if CASES.exists():
-        cases = json.loads(CASES.read_text())["cases"][:case_count]
-        reference_cases(cases, time_limit=0)
-        reference_cases(cases, time_limit=10)
-    else:
-        report("reference cases", "skipped: the reference files are not beside this checkout")
+    reference_cases(CASES[:case_count], time_limit=0)
+    reference_cases(CASES[:case_count], time_limit=10)
     for flags in LARGE:
         large_pipeline(flags, processes, microbatches, repeats)

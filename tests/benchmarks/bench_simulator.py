@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import subprocess
 import time
 from statistics import median
 
@@ -14,37 +13,34 @@ from pipetui.settings.model import Settings
 from pipetui.simulator.engine import simulate
 from pipetui.timeline.metrics import build_indexes
 from pipetui.tui.launch import tune_interpreter
+from tests.benchmarks.processes import RELEASE, released, whole_process
 from tests.benchmarks.reporting import paired_ratio, report, show_ratio
 from tests.benchmarks.terminal_clock import TimedTerminal
-from tests.terminal.driver import PIPETUI
 from tests.tui.piloting import open_app
 
 
-def whole_process(processes, microbatches, v):
-    """Seconds and peak MiB."""
+def interleaved(processes, microbatches, v, **options):
     shape = f"--processes={processes}", f"--microbatches={microbatches}", f"--virtual-stages={v}"
-    started, peak = time.monotonic(), 0
-    command = [PIPETUI, "simulate", "--schedule=interleaved", *shape]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        while process.poll() is None:
-            # The kernel's own count would include this process's memory from before the exec.
-            with open(f"/proc/{process.pid}/status") as status:
-                peak = max([peak, *(int(line.split()[1]) for line in status if "VmHWM" in line)])
-            time.sleep(0.005)
-    assert process.returncode == 0
-    return time.monotonic() - started, peak / 1024
+    return whole_process("simulate", "--schedule=interleaved", *shape, **options)
 
 
-def simulating():
-    rounds = [(whole_process(64, 512, 2), whole_process(64, 2048, 2)) for _ in range(5)]
-    seconds, memory = (median(small[column] for small, _ in rounds) for column in (0, 1))
-    result = f"{seconds:.2f} s, {memory:.0f} MiB"
-    report("simulate, 131,072 actions", result, "1 s, 200 MiB", seconds <= 1.1 and memory <= 200)
-    ratio = paired_ratio([large[0] for _, large in rounds], [small[0] for small, _ in rounds])
+def simulating(pairs=20):
+    with released() as source:
+        rounds = [
+            (interleaved(64, 512, 2, source=source), interleaved(64, 512, 2)) for _ in range(pairs)
+        ]
+    before, now = zip(*rounds, strict=True)
+    for name, outcomes in ((RELEASE, before), ("this checkout", now)):
+        seconds, memory = (median(each[column] for each in outcomes) for column in (0, 1))
+        report(f"simulate, 131,072 actions, {name}", f"{seconds:.2f} s, {memory:.0f} MiB")
+    ratio = paired_ratio([each.seconds for each in before], [each.seconds for each in now])
+    report(f"Speedup over {RELEASE}", show_ratio(ratio), "1.6×", ratio[0] >= 1.6)
+    ratio = paired_ratio([each.mebibytes for each in now], [each.mebibytes for each in before])
+    report(f"Memory over {RELEASE}'s", show_ratio(ratio), "no more", ratio[0] <= 1)
+    rounds = [(interleaved(64, 2048, 2).seconds, interleaved(64, 512, 2).seconds) for _ in range(5)]
+    ratio = paired_ratio(*zip(*rounds, strict=True))
     report("Four times the actions take", show_ratio(ratio), "in proportion", ratio[0] <= 4.4)
-    report(
-        "simulate, 1,048,576 actions", "{:.1f} s, {:.0f} MiB".format(*whole_process(128, 1024, 4))
-    )
+    report("simulate, 1,048,576 actions", "{:.1f} s, {:.0f} MiB".format(*interleaved(128, 1024, 4)))
 
 
 async def frames():

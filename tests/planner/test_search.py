@@ -69,7 +69,7 @@ def test_each_schedule_that_cannot_take_part_says_why():
 
 
 def test_a_large_ranking_puts_off_only_schedules_that_cannot_win(monkeypatch):
-    asked = {"processes": 4, "microbatches": 16, "memory": 6, "latency": 0.1, "backward": 1.8}
+    asked = {"processes": 4, "microbatches": 16, "memory": 7, "latency": 0.3, "backward": 1.8}
     whole = by_title(plan_for(budget=0, **asked))
     monkeypatch.setattr(ranking, "_RANKED_IN_FULL", 0)
     quick = plan_for(budget=0, **asked)

@@ -23,7 +23,7 @@ def test_a_deadline_ends_work_that_never_looks_at_the_clock():
 
 def test_a_search_stuck_in_one_piece_returns_the_best_that_it_has(monkeypatch):
     monkeypatch.setattr(heuristic, "build_order", lambda *_: time.sleep(86_400))
-    plan = plan_for(**NO_TIME | {"time_limit": 0.3, "memory": 4, "latency": 0.3})
+    plan = plan_for(**NO_TIME | {"time_limit": 0.5, "memory": 4, "latency": 0.3})
     assert plan.found_by == "ranking"
     assert plan.makespan == plan.candidates[0].makespan
     assert "ended the search early" in plan.notes[-1]

@@ -157,7 +157,7 @@ class Problem:
                 kind = WEIGHT
             else:
                 kind = INPUT if task - position + 2 * stages + stage in present else BACKWARD
-            rows[rank_at[position]].append(Action(stage, kind, microbatch))
+            rows[rank_at[position]].append(tuple.__new__(Action, (stage, kind, microbatch)))
         return Schedule(PLAN_NAME, tuple(map(tuple, rows)))
 
     def timed(self, tasks: list[int]) -> TimedOrder:

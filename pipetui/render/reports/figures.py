@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.segment import Segment
@@ -12,11 +13,13 @@ from pipetui.render.palette import DARK, Palette, block_colour, style
 from pipetui.render.timeline.lanes import IDLE, INTERVAL_MARKS, MIXED
 from pipetui.render.timeline.picture import draw, heading
 from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT
-from pipetui.simulator.calibration import Breakdown
 from pipetui.text import byte_size, counted, printable
 from pipetui.timeline import metrics
 from pipetui.timeline.model import Timeline
 from pipetui.timeline.playback import Scene
+
+if TYPE_CHECKING:
+    from pipetui.simulator.calibration import Breakdown
 
 Figures = list[tuple[str, str]]
 _KIND_LABELS = {FORWARD: "forward", BACKWARD: "backward", INPUT: "input", WEIGHT: "weight"}
@@ -61,7 +64,7 @@ def timeline_figures(timeline: Timeline) -> Figures:
     return figures
 
 
-def breakdown_figures(breakdown: Breakdown) -> Figures:
+def breakdown_figures(breakdown: "Breakdown") -> Figures:
     parts = {
         "compute": breakdown.compute,
         "schedule's bubble": breakdown.bubble,

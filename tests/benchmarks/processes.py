@@ -1,0 +1,51 @@
+"""Timing whole commands, of this checkout and of the release that it is compared with."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).parents[2]
+RELEASE = "42d6ddd"
+
+
+class Outcome(NamedTuple):
+    seconds: float
+    mebibytes: float
+    output: str
+
+
+@contextmanager
+def released():
+    """A folder with the release's source, taken from this clone's history."""
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.check_output(
+            ["git", "archive", RELEASE, "pipetui", "profiles"], cwd=ROOT
+        )
+        subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
+        subprocess.run([sys.executable, "-m", "compileall", "-q", folder], check=True)
+        yield Path(folder)
+
+
+def whole_process(*arguments, source=ROOT):
+    """`python -m` takes the package from the folder that it runs in."""
+    command, peak = [sys.executable, "-m", "pipetui", *arguments], 0
+    with tempfile.TemporaryFile("w+") as output:
+        started = time.monotonic()
+        with subprocess.Popen(
+            command, stdout=output, stderr=subprocess.DEVNULL, cwd=source
+        ) as process:
+            while process.poll() is None:
+                # The kernel's own count would include this process's memory from before the exec.
+                with open(f"/proc/{process.pid}/status") as status:
+                    peak = max(
+                        [peak, *(int(line.split()[1]) for line in status if "VmHWM" in line)]
+                    )
+                time.sleep(0.005)
+        seconds = time.monotonic() - started
+        assert process.returncode == 0
+        output.seek(0)
+        return Outcome(seconds, peak / 1024, output.read())
