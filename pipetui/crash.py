@@ -1,6 +1,5 @@
 """Logs that outlive the process, for a failed run or a bug of pipetui's own."""
 
-import traceback
 from contextlib import suppress
 
 from pipetui.errors import InputError
@@ -20,6 +19,8 @@ def keep_log(log: str) -> str:
 
 
 def explain_crash(error: BaseException) -> str:
+    import traceback
+
     where = keep_log("".join(traceback.format_exception(error)))
     return printable(
         f"Error: pipetui met a bug of its own ({type(error).__name__}: {error}).{where}"

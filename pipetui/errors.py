@@ -11,8 +11,19 @@ class SettingError(InputError):
     """Settings that do not work together. `setting` names the one to change."""
 
     def __init__(self, setting: str, message: str) -> None:
+        super().__init__(setting, message)
+        self.setting, self._message = setting, message
+
+    def __str__(self) -> str:
+        return self._message
+
+
+class RunFailedError(Exception):
+    """One plain sentence, with the processes' own output in `log`."""
+
+    def __init__(self, message: str, log: str = "") -> None:
         super().__init__(message)
-        self.setting = setting
+        self.log = log
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

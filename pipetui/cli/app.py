@@ -18,7 +18,7 @@ def require_terminal() -> None:
         )
 
 
-@click.command("app", short_help="Open the app. This is what pipetui does with no command.")
+@click.command("app")
 @profile_argument
 @settings_flags
 def command(profile_name: str | None, **flags: str | None) -> int:

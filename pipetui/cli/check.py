@@ -5,10 +5,11 @@ from pathlib import Path
 import click
 
 from pipetui.cli import output
+from pipetui.schedules.csv_format import load_csv
 from pipetui.text import counted, printable
 
 
-@click.command("check", short_help="Say what is wrong with a schedule file, and where.")
+@click.command("check")
 @click.argument("file", metavar="FILE.csv", type=click.Path(path_type=Path))
 def command(file: Path) -> None:
     """Check a schedule in torch's CSV format. Exits with 2 if it is not valid.
@@ -18,8 +19,6 @@ def command(file: Path) -> None:
       pipetui simulate --schedule 1f1b --export mine.csv
       pipetui check mine.csv
     """
-    from pipetui.schedules.csv_format import load_csv
-
     schedule, notes = load_csv(file)
     output.warn(notes)
     click.echo(

@@ -6,10 +6,17 @@ from pathlib import Path
 import click
 
 from pipetui.cli import output
-from pipetui.cli.options import export_flag, json_flag
-from pipetui.cli.sweep import plot_flag
+from pipetui.cli.options import export_flag, json_flag, plot_flag
 from pipetui.errors import InputError
+from pipetui.history.entries import SWEEP
 from pipetui.history.filters import SORTS
+from pipetui.history.store import open_history
+from pipetui.render.reports.figures import palette_for
+from pipetui.render.reports.history import describe, details_table, entry_table, step_table
+from pipetui.render.reports.run import run_figures
+from pipetui.render.reports.sweep import print_sweep, sweep_table
+from pipetui.render.reports.sweep_charts import read_view
+from pipetui.sweeps.stored import load_sweep
 from pipetui.text import counted, printable
 
 _LISTED = 30
@@ -17,9 +24,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 _id_argument = click.argument("entry_id", metavar="ID", type=int)
 
 
-@click.group(
-    "history", invoke_without_command=True, short_help="List, show, export and delete past runs."
-)
+@click.group("history", invoke_without_command=True)
 @click.option(
     "--filter",
     "matching",
@@ -62,10 +67,6 @@ def command(
             raise InputError(f"Those flags are for the list. Flags of {name} go after its name.")
         return
 
-    from pipetui.history.store import open_history
-    from pipetui.render.reports.figures import palette_for
-    from pipetui.render.reports.history import entry_table
-
     limit = limit or (None if as_json or export else _LISTED)
     with open_history() as history:
         entries = history.entries(matching, sort, descending=not reverse, limit=limit)
@@ -92,15 +93,6 @@ def command(
 @export_flag
 def show(entry_id: int, as_json: bool, plots: Sequence[str], export: Path | None) -> None:
     """Print a run's timeline and figures, or a sweep's table."""
-    from pipetui.history.entries import SWEEP
-    from pipetui.history.store import open_history
-    from pipetui.render.reports.figures import palette_for
-    from pipetui.render.reports.history import describe, details_table, step_table
-    from pipetui.render.reports.run import run_figures
-    from pipetui.render.reports.sweep import print_sweep
-    from pipetui.render.reports.sweep_charts import read_view
-    from pipetui.sweeps.stored import load_sweep
-
     console = output.console()
     with open_history() as history:
         entry, environment = history.entry(entry_id), history.details(entry_id).environment
@@ -132,12 +124,6 @@ def show(entry_id: int, as_json: bool, plots: Sequence[str], export: Path | None
 @click.argument("path", metavar="FILE", type=_FILE)
 def export_entry(entry_id: int, path: Path) -> None:
     """Write a run's steps or a sweep's rows as .csv, .json or .md."""
-    from pipetui.history.entries import SWEEP
-    from pipetui.history.store import open_history
-    from pipetui.render.reports.history import step_table
-    from pipetui.render.reports.sweep import sweep_table
-    from pipetui.sweeps.stored import load_sweep
-
     with open_history() as history:
         entry = history.entry(entry_id)
         if entry.kind == SWEEP:
@@ -152,8 +138,6 @@ def export_entry(entry_id: int, path: Path) -> None:
 @click.argument("name")
 def name_entry(entry_id: int, name: str) -> None:
     """Name an entry. An empty name takes it back."""
-    from pipetui.history.store import open_history
-
     with open_history(write=True) as history:
         history.rename(entry_id, name)
 
@@ -162,8 +146,6 @@ def name_entry(entry_id: int, name: str) -> None:
 @click.argument("entry_ids", metavar="ID...", type=int, nargs=-1, required=True)
 def delete(entry_ids: Sequence[int]) -> None:
     """Delete entries, with their steps and timelines."""
-    from pipetui.history.store import open_history
-
     with open_history(write=True) as history:
         history.delete(entry_ids)
     click.echo(f"Deleted {counted(len(set(entry_ids)), 'entry', 'entries')}.", err=True)

@@ -10,24 +10,40 @@ import click
 from pipetui import __version__
 from pipetui.exits import run_and_exit
 
-# Each is a module of this package with a `command`. The first runs when none is named.
-COMMANDS = ("app", "run", "simulate", "check", "sweep", "plan", "open", "history")
+# Each is a module of this package with a `command`.
+COMMANDS = {
+    "app": "Open the app. This is what pipetui does with no command.",
+    "run": "Train on real ranks, and print the timeline and figures.",
+    "simulate": "Print the predicted timeline of a schedule.",
+    "check": "Say what is wrong with a schedule file, and where.",
+    "sweep": "Run a grid, and say which is really faster.",
+    "plan": "Find the best schedule and layer split.",
+    "open": "View a recording or a torch.profiler trace.",
+    "history": "List, show, export and delete past runs.",
+}
 
 
 class _Commands(click.Group):
+    """Lists the commands from COMMANDS, and imports only the one that runs."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        command: click.Command = import_module(f"pipetui.cli.{cmd_name}").command
-        return command
+        return (
+            click.Command(cmd_name, short_help=COMMANDS[cmd_name]) if cmd_name in COMMANDS else None
+        )
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, _, rest = super().resolve_command(ctx, args)
+        return name, import_module(f"pipetui.cli.{name}").command if name else None, rest
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         own = (*COMMANDS, "--help", "-h", "--version")
         if not ctx.resilient_parsing and (not args or args[0] not in own):
-            args = [COMMANDS[0], *args]
+            args = ["app", *args]
         return super().parse_args(ctx, args)
 
 

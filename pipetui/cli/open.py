@@ -2,27 +2,28 @@
 
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from pipetui.cli import options, output
 from pipetui.errors import InputError
-
-if TYPE_CHECKING:
-    from pipetui.timeline.model import Timeline
-    from pipetui.traces.follow import PollResult
-    from pipetui.traces.loaded import LoadedJob, Pipeline, Progress
+from pipetui.render.reports.figures import palette_for
+from pipetui.render.reports.recording import pipeline_name, rank_status_table, step_figures
+from pipetui.render.timeline.picture import heading
+from pipetui.settings.profiles import Profile
+from pipetui.timeline.model import Timeline
+from pipetui.traces.follow import POLL_SECONDS, Follower, PollResult, diagnosis, is_stuck, report
+from pipetui.traces.load import find_files
+from pipetui.traces.loaded import RECORDING, LoadedJob, Pipeline, no_such_pipeline
 
 # A script may leave the recorder and enter it again, so "finished" has to last a moment.
 _SETTLED_SECONDS = 2.0
 
 
-@click.command("open", short_help="View a recording or a torch.profiler trace.")
+@click.command("open")
 @click.argument(
     "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(path_type=Path)
 )
@@ -59,8 +60,6 @@ def command(
       pipetui open runs/today --follow
       pipetui open traces/rank0.json.gz traces/rank1.json.gz --export step.svg
     """
-    from pipetui.traces.follow import Follower
-
     options.check_spans(spans, as_json)
     if follow and (step or export):
         raise click.UsageError(
@@ -72,15 +71,13 @@ def command(
     if follow:
         _follow(paths, printer)
         return 0
-    with _progress_bar() as progress:
-        polled = Follower(paths).poll(progress)
+    with output.progress("Reading", with_time=True) as show:
+        polled = Follower(paths).poll(lambda done, total: show(completed=done, total=total))
     printer.print_once(polled, step, export)
     return 0
 
 
 def _open_app(paths: list[Path], follow: bool, index: int) -> int:
-    from pipetui.settings.profiles import Profile
-    from pipetui.traces.load import find_files
     from pipetui.tui.launch import launch
     from pipetui.tui.recording.screen import RecordingScreen
 
@@ -89,28 +86,13 @@ def _open_app(paths: list[Path], follow: bool, index: int) -> int:
     return launch(Profile(), RecordingScreen(paths, follow, pipeline=index))
 
 
-@contextmanager
-def _progress_bar() -> Iterator["Progress | None"]:
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich.progress import Progress
-
-    with Progress(console=output.console(stderr=True), transient=True) as bar:
-        task = bar.add_task("Reading", total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
-
-
 @dataclass
 class _Printer:
     index: int
     as_json: bool
     spans: bool
 
-    def print_once(self, polled: "PollResult", step: int | None, export: Path | None) -> None:
-        from pipetui.render.reports.recording import pipeline_name, step_figures
-        from pipetui.traces.loaded import no_such_pipeline
-
+    def print_once(self, polled: PollResult, step: int | None, export: Path | None) -> None:
         if (loaded := polled.loaded) is None:
             raise InputError(polled.missing_reason)
         if self.index >= len(loaded.pipelines):
@@ -130,41 +112,29 @@ class _Printer:
             click.echo()
             self.print_rank_statuses(pipeline, silence)
 
-    def print_json(self, loaded: "LoadedJob", timeline: "Timeline", silence: float) -> None:
-        from pipetui.traces.follow import report
-
+    def print_json(self, loaded: LoadedJob, timeline: Timeline, silence: float) -> None:
         output.print_json(report(loaded, self.index, timeline, silence, spans=self.spans))
 
-    def print_step(self, loaded: "LoadedJob", timeline: "Timeline", silence: float) -> None:
-        from pipetui.render.reports.recording import step_figures
-        from pipetui.render.timeline.picture import heading
-
+    def print_step(self, loaded: LoadedJob, timeline: Timeline, silence: float) -> None:
         if self.as_json:
             self.print_json(loaded, timeline, silence)
         else:
             figures = step_figures(loaded.pipelines[self.index], timeline)
             click.echo(f"{heading(timeline)}: {', '.join(map(' '.join, figures))}")
 
-    def print_rank_statuses(self, pipeline: "Pipeline", silence: float) -> None:
-        from pipetui.render.reports.figures import palette_for
-        from pipetui.render.reports.recording import rank_status_table
-        from pipetui.traces.follow import diagnosis
-
+    def print_rank_statuses(self, pipeline: Pipeline, silence: float) -> None:
         console = output.console(stderr=self.as_json)
         console.print(diagnosis(pipeline, silence))
         console.print(rank_status_table(pipeline, palette_for(console)))
 
 
 def _follow(paths: Sequence[Path], printer: _Printer) -> None:
-    from pipetui.traces.follow import POLL_SECONDS, Follower, is_stuck
-    from pipetui.traces.loaded import RECORDING, no_such_pipeline
-
     follower = Follower(paths)
     printed: tuple[Timeline, ...] | None = None
     missing_reason, reported = "", None
     while True:
         polled = follower.poll()
-        loaded, was_lacking = polled.loaded, missing_reason
+        loaded, earlier_reason = polled.loaded, missing_reason
         if loaded and loaded.kind != RECORDING:
             output.warn(["A trace does not grow, so there is nothing to follow."])
             printer.print_once(polled, None, None)
@@ -175,7 +145,7 @@ def _follow(paths: Sequence[Path], printer: _Printer) -> None:
             )
             if loaded and all(pipeline.is_finished for pipeline in loaded.pipelines):
                 raise InputError(missing_reason)
-            output.warn([f"Waiting. {missing_reason}"] * (missing_reason != was_lacking))
+            output.warn([f"Waiting. {missing_reason}"] * (missing_reason != earlier_reason))
             printed = ()
         else:
             pipeline, silence = loaded.pipelines[printer.index], polled.silences[printer.index]

@@ -36,6 +36,14 @@ export_flag = click.option(
 spans_flag = click.option(
     "--spans", is_flag=True, help="With --json, add every action's start and end."
 )
+plot_flag = click.option(
+    "--plot",
+    "plots",
+    multiple=True,
+    metavar="METRIC[:SETTING]",
+    help="Also chart speedup, throughput, efficiency, bubble or memory, by schedule or against "
+    "a swept setting. May be repeated.",
+)
 
 
 def check_spans(spans: bool, as_json: bool) -> None:

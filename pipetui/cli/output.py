@@ -3,7 +3,9 @@
 import gc
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -42,6 +44,21 @@ def print_json(result: object) -> None:
 def warn(messages: Iterable[str]) -> None:
     for message in messages:
         click.echo(f"Note: {printable(message)}", err=True)
+
+
+@contextmanager
+def progress(words: str, *, with_time: bool = False) -> Iterator[Callable[..., None]]:
+    """A line of progress, on a terminal only. Gives the function that updates it, as in Rich."""
+    if not sys.stderr.isatty():
+        yield lambda **_: None
+        return
+    from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+    columns = TextColumn("{task.description}"), BarColumn(), *[TimeRemainingColumn()] * with_time
+    with Progress(
+        *columns, console=console(stderr=True), transient=True, refresh_per_second=4
+    ) as bar:
+        yield partial(bar.update, bar.add_task(words, total=None))
 
 
 def print_timeline(timeline: "Timeline", figures: list[tuple[str, str]] | None = None) -> None:

@@ -1,38 +1,39 @@
 """`pipetui plan`."""
 
 import gc
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+import math
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from pipetui.cli import options, output
 from pipetui.errors import InputError
-from pipetui.exits import EXIT_FAILED, EXIT_INTERRUPTED, report_error
+from pipetui.exits import EXIT_INTERRUPTED
 from pipetui.files import require_folder
+from pipetui.planner.export import order_path, save_plan, usage
+from pipetui.planner.plan import Plan
+from pipetui.planner.race import Race, RaceState
+from pipetui.planner.request import PlanRequest, make_request
+from pipetui.planner.search import Search
+from pipetui.planner.sources import TIMELINE, Sources, find_timeline, with_source
+from pipetui.render.charts import draw_chart
+from pipetui.render.reports import plan as reports
+from pipetui.render.reports.figures import figure_row, palette_for
+from pipetui.runs.launcher.launcher import Launcher
 from pipetui.settings.flags import Flags, field_flags, given, open_profile, profile_argument
 from pipetui.settings.model import FIELDS
 from pipetui.settings.plan_options import MODEL, PLAN_FIELDS, TYPED, TYPED_COSTS
 from pipetui.settings.profiles import Profile, updated_options
 from pipetui.text import listed, number, printable, seconds
 
-if TYPE_CHECKING:
-    from pipetui.planner.plan import Plan
-    from pipetui.planner.race import RaceState
-    from pipetui.planner.request import PlanRequest
-    from pipetui.planner.sources import Sources
-    from pipetui.runs.launcher.launcher import Launcher
-
 # --schedule, --virtual-stages and --split are pins here, and not the profile's own settings.
 _SETTINGS = [name for name in FIELDS if name not in PLAN_FIELDS and name != "steps"]
 _CHART_HEIGHT = 14
 
 
-@click.command("plan", short_help="Find the best schedule and layer split.")
+@click.command("plan")
 @profile_argument
 @field_flags(PLAN_FIELDS.values())
 @click.option(
@@ -73,12 +74,6 @@ def command(
       pipetui plan heavy-head --run --save my-plan.toml
       pipetui plan --timeline 12 --memory 512MiB
     """
-    from pipetui.planner.export import order_path
-    from pipetui.planner.request import make_request
-    from pipetui.planner.sources import Sources
-    from pipetui.runs.failures import RunFailedError
-    from pipetui.runs.launcher.launcher import Launcher
-
     options.check_spans(spans, as_json)
     if save:
         order_path(save)
@@ -87,11 +82,8 @@ def command(
     profile = _read_inputs(profile_name, timeline, flags, sources)
     with Launcher() as launcher:
         if (workload := sources.known(profile.settings, profile.plan)) is None:
-            try:
-                with _status(lambda: "measuring the model"):
-                    workload = sources.measure(profile.settings, launcher)
-            except RunFailedError as error:
-                return _fail(str(error), error.log)
+            with output.progress("measuring the model"):
+                workload = sources.measure(profile.settings, launcher)
         request = make_request(profile.settings, profile.plan, workload)
         _refuse_overruled(request, profile, flags)
         output.warn(request.notes)
@@ -110,24 +102,17 @@ def command(
             if as_json:
                 ran = {"run": race.report()} if race else {}
                 output.print_json(plan.report(spans=spans) | ran)
-    if race and race.failure:
-        return _fail(race.failure, race.log)
+    if race:
+        race.raise_failure()
     if race and not as_json:
         _print_race(race)
     return EXIT_INTERRUPTED if was_stopped else 0
 
 
-def _fail(message: str, log: str) -> int:
-    report_error(message, log)
-    return EXIT_FAILED
-
-
 def _read_inputs(
-    profile_name: str | None, timeline: str | None, flags: Flags, sources: "Sources"
+    profile_name: str | None, timeline: str | None, flags: Flags, sources: Sources
 ) -> Profile:
     """A flag that gives costs replaces the profile's choice of where they come from."""
-    from pipetui.planner.sources import TIMELINE, find_timeline, with_source
-
     profile = open_profile(profile_name, {})
     pins, typed = given(flags, PLAN_FIELDS), given(flags, TYPED_COSTS)
     settings, plan = profile.settings, updated_options(profile.plan, pins)
@@ -147,49 +132,23 @@ def _read_inputs(
     return replace(profile, settings=settings.updated(given(flags, _SETTINGS)), plan=plan)
 
 
-def _refuse_overruled(request: "PlanRequest", profile: Profile, flags: Flags) -> None:
+def _refuse_overruled(request: PlanRequest, profile: Profile, flags: Flags) -> None:
     if request.file:
         pinned = replace(profile.settings, schedule=str(profile.plan.schedule))
         options.refuse_conflicts(pinned, request.file, given(flags, _SETTINGS))
 
 
-@contextmanager
-def _status(words: Callable[[], str]) -> Iterator[None]:
-    """A line of progress, on a terminal only."""
-    with ExitStack() as stack:
-        if sys.stderr.isatty():
-            from rich.live import Live
-            from rich.spinner import Spinner
-            from rich.text import Text
-
-            spinner = Spinner("dots")
-
-            def draw() -> Spinner:
-                spinner.text = Text(words())
-                return spinner
-
-            console = output.console(stderr=True)
-            stack.enter_context(Live(console=console, transient=True, get_renderable=draw))
-        yield
-
-
-def _search(request: "PlanRequest") -> tuple["Plan", bool]:
+def _search(request: PlanRequest) -> tuple[Plan, bool]:
     """The plan, and whether Ctrl-C cut the search short."""
-    from pipetui.planner.search import Search
-
     gc.set_threshold(500_000)  # millions of tuples and no cycles
     search, was_stopped = Search(request), False
     show = seconds if request.workload.in_seconds else number
 
-    def words() -> str:
-        if search.makespan == float("inf"):
-            return search.phase.value
-        return f"{search.phase.value}: best {show(search.makespan)}. Ctrl-C keeps it."
-
     try:
-        with _status(words), closing(search.steps()) as steps:
+        with output.progress(search.phase) as report, closing(search.steps()) as steps:
             for _ in steps:
-                pass
+                best = f": best {show(search.makespan)}. Ctrl-C keeps it."
+                report(description=search.phase + best * math.isfinite(search.makespan))
     except KeyboardInterrupt:
         was_stopped = True
     if (plan := search.plan()) is None:
@@ -198,11 +157,7 @@ def _search(request: "PlanRequest") -> tuple["Plan", bool]:
     return plan, was_stopped
 
 
-def _print_plan(plan: "Plan") -> None:
-    from pipetui.render.charts import draw_chart
-    from pipetui.render.reports import plan as reports
-    from pipetui.render.reports.figures import palette_for
-
+def _print_plan(plan: Plan) -> None:
     out = output.console()
     palette = palette_for(out)
     table = reports.ranking_table(plan).rich(palette)
@@ -220,10 +175,8 @@ def _print_plan(plan: "Plan") -> None:
 
 
 def _export(
-    plan: "Plan", profile: Profile, save: Path | None, export: Path | None, *, to_stderr: bool
+    plan: Plan, profile: Profile, save: Path | None, export: Path | None, *, to_stderr: bool
 ) -> None:
-    from pipetui.planner.export import save_plan, usage
-
     output.export(plan.timeline, export)
     if export and export.suffix.lower() == ".csv":
         click.echo(f"\n{printable(usage(plan, export))}", err=to_stderr)
@@ -232,21 +185,17 @@ def _export(
         click.echo(printable(f"Saved {save}, with its schedule in {csv}."), err=True)
 
 
-def _race(plan: "Plan", launcher: "Launcher") -> "RaceState":
-    from pipetui.planner.race import Race
-    from pipetui.render.reports.plan import race_progress
-
+def _race(plan: Plan, launcher: Launcher) -> RaceState:
     race = Race(plan)
     output.warn(race.warnings)
-    with _status(lambda: f"running the plan against 1F1B: {race_progress(race.state)}"):
-        return race.execute(launcher)
+    with output.progress("checking the plan's gradients") as show:
+        return race.execute(
+            launcher, lambda: show(description=f"racing 1F1B: {reports.race_progress(race.state)}")
+        )
 
 
-def _print_race(race: "RaceState") -> None:
-    from pipetui.render.reports.figures import figure_row, palette_for
-    from pipetui.render.reports.plan import race_figures, race_sentence
-
+def _print_race(race: RaceState) -> None:
     out = output.console()
     out.print()
-    out.print(figure_row(race_figures(race), palette_for(out)))
-    out.print(race_sentence(race), soft_wrap=not out.is_terminal)
+    out.print(figure_row(reports.race_figures(race), palette_for(out)))
+    out.print(reports.race_sentence(race), soft_wrap=not out.is_terminal)

@@ -7,9 +7,12 @@ import click
 
 from pipetui.cli import options, output
 from pipetui.settings.flags import open_profile, profile_argument, settings_flags
+from pipetui.settings.jobs import schedule_of
+from pipetui.simulator.engine import simulate
+from pipetui.timeline.metrics import report
 
 
-@click.command("simulate", short_help="Print the predicted timeline of a schedule.")
+@click.command("simulate")
 @profile_argument
 @settings_flags
 @options.json_flag
@@ -26,10 +29,6 @@ def command(
       pipetui simulate --schedule zb-h1 --forward 10,10,10,14 --processes 4 --latency 1
       pipetui simulate --schedule zbv --export zbv.csv
     """
-    from pipetui.settings.jobs import schedule_of
-    from pipetui.simulator.engine import simulate
-    from pipetui.timeline.metrics import report
-
     options.check_spans(spans, as_json)
     gc.disable()  # a million actions and no cycles: collecting would double the time
     settings = open_profile(profile_name, flags).settings

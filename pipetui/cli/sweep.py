@@ -1,17 +1,22 @@
 """`pipetui sweep`: run a grid of configurations and say which are really faster."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from pipetui.cli import output
-from pipetui.cli.options import json_flag
+from pipetui.cli.options import json_flag, plot_flag
 from pipetui.errors import InputError
-from pipetui.exits import EXIT_FAILED, EXIT_INTERRUPTED, report_error
-from pipetui.settings.fields import fields_of
+from pipetui.exits import EXIT_FAILED, EXIT_INTERRUPTED
+from pipetui.history.store import open_history
+from pipetui.render.reports.sweep import print_sweep, sweep_table
+from pipetui.render.reports.sweep_charts import read_view
+from pipetui.render.table import export_format
+from pipetui.runs.launcher.launcher import Launcher
+from pipetui.runs.speedup import Verdict
 from pipetui.settings.flags import (
     Flags,
     field_flags,
@@ -22,27 +27,19 @@ from pipetui.settings.flags import (
 )
 from pipetui.settings.model import FIELDS
 from pipetui.settings.profiles import updated_options
-from pipetui.settings.sweep_options import MAX_ROUNDS, SweepOptions
+from pipetui.settings.sweep_options import MAX_ROUNDS, SWEEP_FIELDS
+from pipetui.sweeps.axes import with_lists
+from pipetui.sweeps.grid import build_grid
+from pipetui.sweeps.preview import machine_slowness, omissions, outline, progress_text
+from pipetui.sweeps.results import SweepState
+from pipetui.sweeps.stored import find_unfinished, load_sweep
+from pipetui.sweeps.sweep import Sweep
 from pipetui.text import printable
 
-if TYPE_CHECKING:
-    from pipetui.sweeps.results import SweepState
-    from pipetui.sweeps.sweep import Sweep
-
-_OPTIONS = fields_of(SweepOptions)
 _PIPED_REPORTS = 10
 
-plot_flag = click.option(
-    "--plot",
-    "plots",
-    multiple=True,
-    metavar="METRIC[:SETTING]",
-    help="Also chart speedup, throughput, efficiency, bubble or memory, by schedule or against "
-    "a swept setting. May be repeated.",
-)
 
-
-@click.command("sweep", short_help="Run a grid, and say which is really faster.")
+@click.command("sweep")
 @profile_argument
 @json_flag
 @click.option(
@@ -62,7 +59,7 @@ plot_flag = click.option(
     metavar="N",
     help="With --resume: measure this many more rounds.",
 )
-@field_flags(_OPTIONS.values())
+@field_flags(SWEEP_FIELDS.values())
 @settings_flags
 def command(
     profile_name: str | None,
@@ -88,13 +85,6 @@ def command(
       pipetui sweep --microbatches 4,8,16 --plot memory
       pipetui sweep --resume 12 --add-rounds 60
     """
-    from pipetui.render.reports.sweep import print_sweep, sweep_table
-    from pipetui.render.reports.sweep_charts import read_view
-    from pipetui.render.table import export_format
-    from pipetui.runs.task import Status
-    from pipetui.sweeps.preview import machine_slowness, omissions, outline
-    from pipetui.sweeps.sweep import Sweep
-
     for path in exports:
         export_format(path)
     if plots and as_json:
@@ -126,31 +116,25 @@ def command(
     output.warn(filter(None, [sweep.writer.warning, _next_step(sweep)]))
     for path in exports if state.rounds else ():
         sweep_table(state).export(path)
-    if state.status is Status.FAILED:
-        report_error(state.failure)
+    state.raise_failure()
     if is_interrupted:
         click.echo("Interrupted.", err=True)
         return EXIT_INTERRUPTED
-    return EXIT_FAILED if state.failures or state.failure else 0
+    return EXIT_FAILED if state.failures else 0
 
 
 def _all_given(flags: Flags) -> dict[str, str]:
-    return given(flags, [*FIELDS, *_OPTIONS])
+    return given(flags, [*FIELDS, *SWEEP_FIELDS])
 
 
-def _planned(profile_name: str | None, flags: Flags, fresh: bool) -> "SweepState":
-    from pipetui.sweeps.axes import with_lists
-    from pipetui.sweeps.grid import build_grid
-    from pipetui.sweeps.results import SweepState
-    from pipetui.sweeps.stored import find_unfinished
-
+def _planned(profile_name: str | None, flags: Flags, fresh: bool) -> SweepState:
     if not profile_name and not _all_given(flags):
         raise InputError(
             "Name a profile, or list values to sweep: pipetui sweep cpu-benchmark, or "
             "pipetui sweep --schedule 1f1b,interleaved."
         )
     profile = with_lists(open_profile(profile_name, {}), given(flags))
-    options = updated_options(profile.sweep, given(flags, _OPTIONS))
+    options = updated_options(profile.sweep, given(flags, SWEEP_FIELDS))
     if flags["steps"] is not None:
         if flags["rounds"] is not None:
             raise InputError("In a sweep a round is one step of each: give --rounds or --steps.")
@@ -162,54 +146,35 @@ def _planned(profile_name: str | None, flags: Flags, fresh: bool) -> "SweepState
     return SweepState(grid)
 
 
-def _stored(entry_id: int, *, has_changes: bool) -> "SweepState":
-    from pipetui.history.store import open_history
-    from pipetui.sweeps.stored import load_sweep
-
+def _stored(entry_id: int, *, has_changes: bool) -> SweepState:
     if has_changes:
         raise InputError("--resume continues a sweep as it was: give no profile or settings.")
     with open_history() as history:
         return load_sweep(history, entry_id)
 
 
-def _execute(sweep: "Sweep") -> bool:
+def _execute(sweep: Sweep) -> bool:
     """False if Ctrl-C ended it. A pipe gets a line of progress now and then, not a bar."""
-    from rich.progress import BarColumn, Progress, TextColumn
-
-    from pipetui.runs.launcher.launcher import Launcher
-    from pipetui.sweeps.preview import progress_text
-
-    console, reported = output.console(stderr=True), 0
-    bar = Progress(
-        BarColumn(),
-        TextColumn("{task.description}"),
-        console=console,
-        transient=True,
-        auto_refresh=False,
-        disable=not console.is_terminal,
-    )
-    task = bar.add_task("starting", total=sweep.state.progress[1])
+    reported = 0
 
     def report() -> None:
         nonlocal reported
         done, total = sweep.state.progress
         words = progress_text(sweep.state, sweep.seconds_left())
-        bar.update(task, completed=done, description=words, refresh=True)
-        if not console.is_terminal and (tenths := _PIPED_REPORTS * done // total) > reported:
+        show(description=words, completed=done, total=total)
+        if not sys.stderr.isatty() and (tenths := _PIPED_REPORTS * done // total) > reported:
             reported = tenths
             click.echo(words, err=True)
 
     try:
-        with Launcher() as launcher, bar:
+        with Launcher() as launcher, output.progress("starting") as show:
             sweep.execute(launcher, report)
     except KeyboardInterrupt:
         return False
     return True
 
 
-def _next_step(sweep: "Sweep") -> str:
-    from pipetui.runs.speedup import Verdict
-
+def _next_step(sweep: Sweep) -> str:
     state = sweep.state
     if state.entry_id is None or sweep.writer.warning:
         return ""

@@ -23,6 +23,7 @@ from pipetui.settings.model import Settings
 from pipetui.text import printable
 from pipetui.timeline.model import Timeline
 from pipetui.traces.assembly import Step, StepFigures
+from pipetui.traces.limits import steps_to_keep
 
 # For each run, and each configuration of a sweep.
 STORED_TIMELINES = 10
@@ -189,7 +190,7 @@ class History:
                     "INSERT INTO timelines VALUES (?, ?, ?, ?)",
                     [entry_id, index, number, packed[index]],
                 )
-                kept = max(1, min(STORED_TIMELINES, STORED_SPANS // max(1, timeline.size)))
+                kept = steps_to_keep(timeline.size, STORED_TIMELINES, STORED_SPANS)
                 self._execute(
                     "DELETE FROM timelines WHERE rowid IN (SELECT rowid FROM timelines "
                     "WHERE entry = ? AND configuration = ? ORDER BY round DESC LIMIT -1 OFFSET ?)",

@@ -1,1 +1,1 @@
-"""Finding the best schedule and layer split: ranking, order search, bounds and the race run."""
+"""Finding the best schedule and layer split: ranking, order search, bounds and the race."""

@@ -103,10 +103,10 @@ class Race(Task[RaceState]):
         self._update(verification=verification, status=Status.RUNNING)
         verification.require_pass()
         measurement = measure_paired(
-            launcher,
-            self.jobs,
-            self.state.pairs,
-            control=self.control,
-            on_progress=lambda done: self._update(pairs_done=done),
+            launcher, self.jobs, self.state.pairs, control=self.control, on_progress=self._count
         )
         self._update(measurement=measurement)
+
+    def _count(self, pairs: int) -> None:
+        self._update(pairs_done=pairs)
+        self._on_progress()

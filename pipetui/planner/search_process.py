@@ -9,26 +9,16 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
-import pipetui
-from pipetui.errors import InputError, SettingError
+from pipetui.children import command_for
+from pipetui.errors import InputError, RunFailedError
 from pipetui.files import reason
 from pipetui.planner.plan import Plan
 from pipetui.planner.request import PlanRequest
 from pipetui.planner.search import Phase, Search
-from pipetui.runs.failures import RunFailedError
 
 _REPORT_SECONDS = 0.3
-# Not `-m`, which would let a file in the user's folder shadow a library.
-_BOOTSTRAP = """\
-import sys
-del sys.path[0]
-sys.path.append(sys.argv[1])
-from pipetui.planner.search_process import serve
-serve()
-"""
 
 
 class Update(NamedTuple):
@@ -38,13 +28,6 @@ class Update(NamedTuple):
     plan: Plan | None
 
 
-class _Failure(NamedTuple):
-    """`setting` is None for a fault that is not the user's."""
-
-    setting: str | None
-    message: str
-
-
 class SearchProcess:
     """One thread reads `updates`. Any other may `stop` it."""
 
@@ -52,7 +35,7 @@ class SearchProcess:
         self._request, self._is_stopped = request, False
         try:
             self._process = subprocess.Popen(
-                [sys.executable, "-c", _BOOTSTRAP, str(Path(pipetui.__file__).parents[1])],
+                command_for(__name__, "serve"),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
@@ -73,7 +56,7 @@ class SearchProcess:
         try:
             pickle.dump(self._request, process.stdin)
             process.stdin.flush()
-            while not isinstance(update := pickle.load(process.stdout), _Failure):
+            while not isinstance(update := pickle.load(process.stdout), Exception):
                 yield update
                 if update.phase is Phase.DONE:
                     return
@@ -87,9 +70,7 @@ class SearchProcess:
             process.stdout.close()
             with suppress(OSError):
                 process.stdin.close()
-        if update.setting is None:
-            raise RunFailedError(update.message)
-        raise SettingError(update.setting, update.message)
+        raise update
 
 
 def serve() -> None:
@@ -106,9 +87,9 @@ def serve() -> None:
             pickle.dump(update, results)
             results.flush()
     except InputError as error:
-        pickle.dump(_Failure(getattr(error, "setting", ""), str(error)), results)
+        pickle.dump(error, results)
     except Exception as error:
-        pickle.dump(_Failure(None, f"The search failed: {type(error).__name__}: {error}."), results)
+        pickle.dump(RunFailedError(f"The search failed: {type(error).__name__}: {error}."), results)
     results.flush()
 
 

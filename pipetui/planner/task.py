@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from pipetui.errors import InputError
+from pipetui.errors import InputError, RunFailedError
 from pipetui.planner.plan import Plan
 from pipetui.planner.request import make_request
 from pipetui.planner.search import Phase
 from pipetui.planner.search_process import SearchProcess
 from pipetui.planner.sources import Sources
-from pipetui.runs.failures import RunFailedError, StoppedError
+from pipetui.runs.failures import StoppedError
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.runs.task import Status, Task, TaskState
 from pipetui.settings.model import Settings

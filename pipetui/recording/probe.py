@@ -149,7 +149,7 @@ class Probe:
         def hook(*args: Any, **kwargs: Any) -> Any:
             loss = compute(*args, **kwargs)
             self._end()
-            # ParsedCsv a sharded loss would take a collective, so only plain ones are kept.
+            # Reading a sharded loss would take a collective, so only plain ones are kept.
             if self._keep_losses and type(loss) is torch.Tensor and loss.ndim == 0:
                 self._losses.append(loss.detach())
             return loss

@@ -82,12 +82,12 @@ class Table(Generic[Row]):
             for column in self.columns
         ]
 
+    def width_of(self, column: Column[Row]) -> int:
+        return 2 + max(map(len, [column.heading, *map(column.text, self.rows)]))
+
     def fitted(self, width: int, needed: Collection[str] = ()) -> "Table[Row]":
         """With the columns that fit two spaces apart. Those named as `needed` stay."""
-        widths = {
-            column: 2 + max(map(len, [column.heading, *map(column.text, self.rows)]))
-            for column in self.columns
-        }
+        widths = {column: self.width_of(column) for column in self.columns}
         spares = [column for column in self.columns if column.spare and column.name not in needed]
         spares.sort(key=lambda column: column.spare)
         while spares and sum(widths.values()) - 2 > width:

@@ -6,14 +6,6 @@ import signal
 from pipetui.traces.assembly import Activity
 
 
-class RunFailedError(Exception):
-    """One plain sentence, with the processes' own output in `log`."""
-
-    def __init__(self, message: str, log: str = "") -> None:
-        super().__init__(message)
-        self.log = log
-
-
 class StoppedError(Exception):
     """The user asked for the work to stop."""
 

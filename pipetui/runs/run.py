@@ -8,6 +8,7 @@ from pipetui.runs.task import Status, Task
 from pipetui.settings.jobs import Job
 from pipetui.timeline.model import Timeline
 from pipetui.traces.assembly import Step
+from pipetui.traces.limits import steps_to_keep
 
 # The latest steps stay replayable; these bounds keep a long run's memory flat.
 KEPT_STEPS = 50
@@ -39,7 +40,7 @@ class Run(Task[RunState]):
                 self._on_progress()
 
     def _add_step(self, step: Step) -> None:
-        kept = max(1, min(KEPT_STEPS, KEPT_SPANS // max(1, step.timeline.size)))
+        kept = steps_to_keep(step.timeline.size, KEPT_STEPS, KEPT_SPANS)
         self._update(
             figures=(*self.state.figures, step.figures),
             timelines=(*self.state.timelines, step.timeline)[-kept:],

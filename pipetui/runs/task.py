@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, ClassVar, Generic, TypeVar
 
-from pipetui.runs.failures import RunFailedError, StoppedError
+from pipetui.errors import RunFailedError
+from pipetui.runs.failures import StoppedError
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.runs.launcher.ranks import Ranks
 from pipetui.settings.jobs import Job
@@ -35,6 +36,10 @@ class TaskState:
     status: Status = Status.STARTING
     failure: str = ""
     log: str = ""
+
+    def raise_failure(self) -> None:
+        if self.failure:
+            raise RunFailedError(self.failure, self.log)
 
 
 class RankControl:

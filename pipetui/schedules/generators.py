@@ -1,4 +1,4 @@
-"""The built-in schedules. To add one, write a function here, under `@schedule_type`."""
+"""The built-in schedules. To add one, write a function here, under `@ScheduleType`."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ from pipetui.schedules.actions import (
     every_action,
 )
 from pipetui.schedules.placement import V_SHAPED
-from pipetui.schedules.registry import Rule, Shape, schedule_type
+from pipetui.schedules.registry import Rule, ScheduleType, Shape
 
 _WHOLE_ROUNDS = Rule(
     lambda processes, microbatches: microbatches % max(1, microbatches // processes) == 0,
@@ -80,7 +80,7 @@ def _later_ranks(rank: int, shape: Shape) -> int:
     return shape.processes - 1 - rank
 
 
-@schedule_type(
+@ScheduleType(
     "gpipe",
     "GPipe",
     "All forwards, then all backwards. Simple, but holds all M microbatches at once.",
@@ -90,7 +90,7 @@ def gpipe(rank: int, shape: Shape) -> Iterator[Slot]:
     return _single_stage(rank, shape, warmup=shape.microbatches)
 
 
-@schedule_type(
+@ScheduleType(
     "1f1b",
     "1F1B",
     "One forward, one backward. GPipe's bubble, but holds at most P microbatches.",
@@ -101,7 +101,7 @@ def one_f_one_b(rank: int, shape: Shape) -> Iterator[Slot]:
     return _single_stage(rank, shape, warmup=_later_ranks(rank, shape))
 
 
-@schedule_type(
+@ScheduleType(
     "interleaved",
     "Interleaved",
     "1F1B over v small stages per rank. 1/v of the idle time, for v times the hand-offs.",
@@ -114,7 +114,7 @@ def interleaved(rank: int, shape: Shape) -> Iterator[Slot]:
     return _in_rounds(rank, shape, lead=2 * _later_ranks(rank, shape))
 
 
-@schedule_type(
+@ScheduleType(
     "looped-bfs",
     "Looped BFS",
     "GPipe over v small stages per rank. Interleaved's bubble with GPipe's memory.",
@@ -130,7 +130,7 @@ def looped_bfs(rank: int, shape: Shape) -> Iterator[Slot]:
         yield from reversed(_each_microbatch(stage, BACKWARD, shape))
 
 
-@schedule_type(
+@ScheduleType(
     "interleaved-zb",
     "Interleaved ZB",
     "Interleaved, with each backward split so that its weight half fills the gaps.",
@@ -175,7 +175,7 @@ class _VRank:
         return Action(self._stages[side], kind, microbatch)
 
 
-@schedule_type(
+@ScheduleType(
     "zbv",
     "ZBV",
     "Two stages per rank in a V, with split backwards. Almost no bubble, at 1F1B's memory.",
@@ -204,7 +204,7 @@ def zero_bubble_v(rank: int, shape: Shape) -> Iterator[Slot]:
                 yield slot
 
 
-@schedule_type(
+@ScheduleType(
     "dualpipev",
     "DualPipeV",
     "A V whose steady state pairs a forward with a backward, to hide hand-offs on GPUs.",
@@ -228,7 +228,7 @@ def dual_pipe_v(rank: int, shape: Shape) -> Iterator[Slot]:
     yield from v.run("W", rank + 1)
 
 
-@schedule_type(
+@ScheduleType(
     "zb-h1",
     "ZB-H1",
     "1F1B with weight halves put off to fill the drain. A third of the idle time, same peak.",
@@ -237,7 +237,7 @@ def zero_bubble_h1(rank: int, shape: Shape) -> Iterator[Slot]:
     return _single_stage(rank, shape, warmup=_later_ranks(rank, shape), weight_lag=rank)
 
 
-@schedule_type(
+@ScheduleType(
     "zb-h2",
     "ZB-H2",
     "ZB-H1 with twice the warm-up. No gaps inside a rank's work, for twice the memory.",
@@ -246,7 +246,7 @@ def zero_bubble_h2(rank: int, shape: Shape) -> Iterator[Slot]:
     return _single_stage(rank, shape, warmup=2 * _later_ranks(rank, shape), weight_lag=2 * rank)
 
 
-@schedule_type(
+@ScheduleType(
     "eager-1f1b",
     "Eager 1F1B",
     "1F1B with twice the warm-up, so that slow hand-offs hide behind compute.",

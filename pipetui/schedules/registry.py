@@ -1,4 +1,4 @@
-"""What pipetui knows about a built-in schedule, and the decorator that declares one."""
+"""What pipetui knows about a built-in schedule."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -24,55 +24,27 @@ class Rule(NamedTuple):
 Generator = Callable[[int, Shape], Iterable[Slot]]
 
 
-@dataclass(frozen=True)
+@dataclass
 class ScheduleType:
-    """`rule` says where the order is defined; `torch_rule`, where torch also agrees to run it.
+    """As a decorator, registers the function that yields one rank's actions.
 
-    One with no `torch_class` runs through torch's schedule runtime.
+    `rule` says where the order is defined; `torch_rule`, where torch also agrees to run it. One
+    with no `torch_class` runs through torch's schedule runtime.
     """
 
     name: str
     title: str
     summary: str
-    generate: Generator
-    virtual_stages: int
-    any_virtual_stages: bool
-    placement: str
-    torch_class: str | None
-    rule: Rule | None
-    torch_rule: Rule | None
+    virtual_stages: int = 1
+    any_virtual_stages: bool = False
+    placement: str = LOOPED
+    torch_class: str | None = None
+    rule: Rule | None = None
+    torch_rule: Rule | None = None
+
+    def __call__(self, generate: Generator) -> Generator:
+        self.generate, SCHEDULE_TYPES[self.name] = generate, self
+        return generate
 
 
 SCHEDULE_TYPES: dict[str, ScheduleType] = {}
-
-
-def schedule_type(
-    name: str,
-    title: str,
-    summary: str,
-    *,
-    virtual_stages: int = 1,
-    any_virtual_stages: bool = False,
-    placement: str = LOOPED,
-    torch_class: str | None = None,
-    rule: Rule | None = None,
-    torch_rule: Rule | None = None,
-) -> Callable[[Generator], Generator]:
-    """Register a function that yields one rank's actions."""
-
-    def register(generate: Generator) -> Generator:
-        SCHEDULE_TYPES[name] = ScheduleType(
-            name,
-            title,
-            summary,
-            generate,
-            virtual_stages,
-            any_virtual_stages,
-            placement,
-            torch_class,
-            rule,
-            torch_rule,
-        )
-        return generate
-
-    return register

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pipetui.settings.fields import setting
+from pipetui.settings.fields import fields_of, setting
 from pipetui.settings.kinds import Integer, ScheduleName
 
 MAX_ROUNDS = 10_000
@@ -22,3 +22,6 @@ class SweepOptions:
         None, "sweep", "Launches", Integer(2, 1000),
         "How many fresh sets of processes share the rounds. Each repeats the warm-up.", "auto")
     # fmt: on
+
+
+SWEEP_FIELDS = fields_of(SweepOptions)

@@ -5,11 +5,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from pipetui.errors import InputError
+from pipetui.errors import InputError, RunFailedError
 from pipetui.history.environment import describe_environment
 from pipetui.history.store import STORED_TIMELINES, History
 from pipetui.history.writer import KeptTask
-from pipetui.runs.failures import RunFailedError
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.runs.pairing import Pairing, Round
 from pipetui.runs.task import Status
@@ -19,6 +18,7 @@ from pipetui.sweeps.results import SweepState
 from pipetui.sweeps.stored import begin_entry
 from pipetui.timeline.model import Timeline
 from pipetui.traces.assembly import Step
+from pipetui.traces.limits import steps_to_keep
 
 # Over all configurations, which keeps a large sweep's memory flat.
 KEPT_SPANS = 200_000
@@ -121,8 +121,8 @@ class Sweep(KeptTask[SweepState]):
         self.writer.write(lambda history, entry: history.add_round(entry, steps, launch=launch))
         timelines = dict(state.timelines)
         for index, (_, timeline) in steps.items():
-            room = KEPT_SPANS // len(state.grid.configurations) // max(1, timeline.size)
-            kept = max(1, min(STORED_TIMELINES, room))
+            spans = timeline.size * len(state.grid.configurations)
+            kept = steps_to_keep(spans, STORED_TIMELINES, KEPT_SPANS)
             timelines[index] = (*timelines.get(index, ()), timeline)[-kept:]
         figures = {index: step.figures for index, step in steps.items()}
         self.state = replace(state.with_round(Round(launch, figures)), timelines=timelines)

@@ -148,8 +148,8 @@ class Assembler:
         return self._graph.ranks[source], self._graph.actions[source]
 
     def _introduce(self, rank: int, header: Header) -> None:
-        if not (rank < header.processes <= header.stages and header.microbatches):
-            raise InputError("the header's rank, processes and stages do not fit together")
+        if rank >= header.processes:
+            raise InputError("the header's rank and processes do not fit together")
         check_size(*_shape(header))
         for other in self.headers.values():
             if _shape(other) != _shape(header):

@@ -151,8 +151,6 @@ def _shape(about: dict[str, Any]) -> tuple[int, int, int]:
     processes, stages, microbatches = (
         as_count(about.get(key)) or 0 for key in ("processes", "stages", "microbatches")
     )
-    if not (0 < processes <= stages and microbatches):
-        raise _DamagedError("its processes, stages and microbatches do not fit together")
     if about.get("source") not in (PREDICTED, MEASURED, EMULATED):
         raise _DamagedError("it does not say whether it was predicted, emulated or measured")
     try:

@@ -1,4 +1,4 @@
-"""How large a pipeline a file may describe."""
+"""How large a pipeline a file may describe, and how many of its steps are kept."""
 
 from pipetui.errors import InputError
 from pipetui.schedules.schedule import MAX_ACTIONS
@@ -11,6 +11,8 @@ KEPT_SPANS = 300_000
 
 
 def check_size(processes: int, stages: int, microbatches: int) -> None:
+    if not (0 < processes <= stages and microbatches):
+        raise InputError("its processes, stages and microbatches do not fit together")
     if processes > MAX_PROCESSES or stages > MAX_STAGES or stages * microbatches > MAX_ACTIONS:
         raise InputError(
             f"{processes:,} ranks, {stages:,} stages and {microbatches:,} microbatches are past "
@@ -19,5 +21,5 @@ def check_size(processes: int, stages: int, microbatches: int) -> None:
         )
 
 
-def steps_to_keep(spans_per_step: int) -> int:
-    return max(1, min(KEPT_STEPS, KEPT_SPANS // max(1, spans_per_step)))
+def steps_to_keep(spans_per_step: int, steps: int = KEPT_STEPS, spans: int = KEPT_SPANS) -> int:
+    return max(1, min(steps, spans // max(1, spans_per_step)))

@@ -15,7 +15,7 @@ from textual.containers import Container, Horizontal
 from textual.screen import Screen
 from textual.widgets import Static
 
-from pipetui.runs.failures import RunFailedError
+from pipetui.errors import RunFailedError
 from pipetui.tui.messages import CompareRequested, PlanRequested, SettingsChosen, SweepRequested
 from pipetui.tui.tab import BaseTab, TaskTab
 from pipetui.tui.tabs import PURPOSES, TabName, tab_class
@@ -208,7 +208,7 @@ class PipetuiApp(App[object], inherit_bindings=False):
                     run = partial(self.run_action, binding.action, owner)
                     yield SystemCommand(binding.description, f"{binding.tooltip} ({key})", run)
         if is_main:
-            yield from (SystemCommand(*command) for command in self.tab.commands())
+            yield from self.tab.commands()
 
     @property
     def _profiles(self) -> "ProfileActions":

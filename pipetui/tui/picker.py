@@ -1,12 +1,12 @@
 """Choosing a file."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from rich.text import Text
-from textual.app import ComposeResult
+from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import Input, OptionList
 
@@ -104,3 +104,11 @@ class Picker(Dialog[Path]):
         nothing = Text(f"No {', '.join(self._endings)} file or folder matches.", muted)
         self._list.set_options(labels or [nothing])
         self._list.highlighted = 0 if labels else None
+
+
+def pick_schedule(app: App[object], use: Callable[[str], object]) -> None:
+    def chosen(path: Path | None) -> None:
+        if path:
+            use(str(path.absolute()))
+
+    app.push_screen(Picker("Choose a schedule", (".csv", ".tsv", ".txt")), chosen)

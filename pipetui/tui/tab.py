@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
+from textual.app import SystemCommand
 from textual.containers import Horizontal
 from textual.widget import Widget
 from textual.widgets import Button
@@ -15,14 +16,6 @@ from pipetui.tui.background import in_background
 from pipetui.tui.messages import StatusChanged
 from pipetui.tui.themes import palette_of
 from pipetui.tui.workspace import Workspace
-
-
-class Command(NamedTuple):
-    """An entry in the command palette."""
-
-    title: str
-    help: str
-    callback: Callable[[], object]
 
 
 class BaseTab(Horizontal):
@@ -58,7 +51,7 @@ class BaseTab(Horizontal):
     def shown(self) -> None:
         """The tab has come to the front."""
 
-    def commands(self) -> Iterable[Command]:
+    def commands(self) -> Iterable[SystemCommand]:
         """Palette entries beyond the bindings."""
         return ()
 

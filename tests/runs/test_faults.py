@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from pipetui.runs.failures import RunFailedError
+from pipetui.errors import RunFailedError
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.runs.launcher.scratch import Scratch, clear_abandoned
 from pipetui.runs.run import Run

@@ -1,6 +1,7 @@
 import pytest
 
-from pipetui.runs.failures import RunFailedError, StoppedError
+from pipetui.errors import RunFailedError
+from pipetui.runs.failures import StoppedError
 from pipetui.runs.task import Status, Task, TaskState
 
 

@@ -11,8 +11,9 @@ from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, wait
 from typing import Any, NoReturn, Protocol
 
+from pipetui.errors import RunFailedError
 from pipetui.events.commands import Done, Failed, Fork, Forked, Kill, RankChanged
-from pipetui.runs.failures import RunFailedError, death, place
+from pipetui.runs.failures import death, place
 from pipetui.runs.launcher.process import LauncherProcess
 from pipetui.text import seconds
 from pipetui.traces.assembly import Activity

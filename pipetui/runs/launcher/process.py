@@ -4,23 +4,13 @@ import os
 import signal
 import socket
 import subprocess
-import sys
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from pathlib import Path
 
-import pipetui
+from pipetui.children import command_for
 from pipetui.runs.launcher.scratch import Scratch, clear_abandoned
 
 _LOG_TAIL_BYTES = 64_000
-# Not `-m`, which would let a file in the user's folder shadow a library.
-_BOOTSTRAP = """\
-import sys
-del sys.path[0]
-sys.path.append(sys.argv[4])
-from pipetui.worker.launcher import main
-main(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3])
-"""
 
 
 class LauncherProcess:
@@ -32,15 +22,10 @@ class LauncherProcess:
         self.is_ready = False
         ours, theirs = socket.socketpair()
         lifeline, self._lifeline = os.pipe()
-        arguments = [
-            theirs.fileno(),
-            lifeline,
-            self.scratch.path,
-            Path(pipetui.__file__).parents[1],
-        ]
+        arguments = theirs.fileno(), lifeline, str(self.scratch.path)
         with theirs, self.scratch.log_path.open("ab") as log:
             self._process = subprocess.Popen(
-                [sys.executable, "-c", _BOOTSTRAP, *map(str, arguments)],
+                command_for("pipetui.worker.launcher", "main", *arguments),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

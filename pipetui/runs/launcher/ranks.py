@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, NamedTuple
 
+from pipetui.errors import RunFailedError
 from pipetui.events.codec import decode_own
 from pipetui.events.commands import Load, Train, Unload, Verify
-from pipetui.runs.failures import RunFailedError
 from pipetui.runs.launcher.links import RankLinks
 from pipetui.settings.jobs import Job
 from pipetui.timeline.model import Timeline

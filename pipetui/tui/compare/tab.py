@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 from typing import ClassVar
 
 from rich.text import Text
@@ -20,7 +19,7 @@ from pipetui.settings.preview import compare_named
 from pipetui.simulator.comparison import ComparedTimeline, Comparison
 from pipetui.text import printable
 from pipetui.tui.background import Latest
-from pipetui.tui.picker import Picker
+from pipetui.tui.picker import pick_schedule
 from pipetui.tui.tab import BaseTab
 from pipetui.tui.widgets.chart import ChartView
 from pipetui.tui.widgets.notice import Notice
@@ -178,8 +177,8 @@ class CompareTab(BaseTab):
         self._plot()
 
     def action_add_file(self) -> None:
-        def add(path: Path | None) -> None:
-            if path and (name := str(path.absolute())) not in self.choices.selected:
+        def add(name: str) -> None:
+            if name not in self.choices.selected:
                 self._add_choice(title_of(name), name)
 
-        self.app.push_screen(Picker("Add a schedule", (".csv", ".tsv", ".txt")), add)
+        pick_schedule(self.app, add)

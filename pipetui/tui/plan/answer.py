@@ -33,9 +33,6 @@ class PlanAnswer(Vertical):
     PlanAnswer #verdict { height: auto; max-height: 6; padding: 0 2; }
     PlanAnswer #ranking { height: 36%; min-height: 10; max-height: 23; }
     PlanAnswer RankingTable { width: 3fr; max-width: 90; height: 1fr; overflow-x: hidden; }
-    PlanAnswer RankingTable > .datatable--cursor { background: $primary 15%; text-style: none; }
-    PlanAnswer RankingTable:focus > .datatable--cursor { background: $primary 35%; }
-    PlanAnswer RankingTable:focus { background-tint: transparent; }
     PlanAnswer ChartView { width: 2fr; }
     Screen.-short PlanAnswer #ranking { display: none; }
     Screen.-short PlanAnswer.-ranking #ranking { display: block; height: 1fr; min-height: 3; }
@@ -69,7 +66,8 @@ class PlanAnswer(Vertical):
             self.panel.clear(_INVITATION)
         elif before is None or _looks(before) != _looks(plan):
             self.show_plan_alone()
-        self.table.show(plan)
+        self.table.plan = plan
+        self.table.draw()
         self._plot()
 
     def show_plan_alone(self) -> None:

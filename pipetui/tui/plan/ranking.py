@@ -1,83 +1,66 @@
 """The table of built-in schedules on the Plan tab."""
 
+from dataclasses import replace
+
 from rich.text import Text
-from textual.widgets import DataTable
 
 from pipetui.planner.candidates import Candidate
 from pipetui.planner.plan import Plan
 from pipetui.render.reports.plan import ranking_table
+from pipetui.render.table import Column, Table
 from pipetui.text import printable
-from pipetui.tui.themes import palette_of
+from pipetui.tui.widgets.sorted_table import SortedTable
 
-_EMPTY = "Each one, with its step time or the reason against it."
-# The columns that are never cut short.
-_FIXED = 3
+# The last column is cut short where it does not fit, and left out where this little would be left.
+_LEAST_ROOM = 6
 
 
-class RankingTable(DataTable[Text]):
-    DEFAULT_CLASSES = "panel"
-
+class RankingTable(SortedTable[Candidate]):
     def __init__(self) -> None:
-        super().__init__(cursor_type="row", cursor_foreground_priority="renderable")
+        super().__init__()
         self.border_title = "Built-in schedules · predicted"
-        self._plan: Plan | None = None
-        self._drawn: object = ()
+        self.plan: Plan | None = None
 
     @property
     def chosen(self) -> Candidate | None:
-        candidates = self._plan.candidates if self._plan else ()
-        return candidates[self.cursor_row] if 0 <= self.cursor_row < len(candidates) else None
-
-    def show(self, plan: Plan | None) -> None:
-        self._plan = plan
-        self._draw()
+        return (
+            None
+            if self.plan is None or self.selected is None
+            else self.plan.candidates[self.selected]
+        )
 
     def on_mount(self) -> None:
-        self.app.theme_changed_signal.subscribe(self, lambda _: self._draw())
+        self.app.theme_changed_signal.subscribe(self, lambda _: self.draw())
 
     def on_resize(self) -> None:
-        self._draw()
+        self.draw()
 
     def on_data_table_row_highlighted(self) -> None:
-        self._explain()
-
-    def _explain(self) -> None:
         """The last column may be cut short, so the border has the whole of it."""
-        chosen = self.chosen
-        words = chosen.reason or "enter stacks it under the plan" if chosen else ""
+        words = chosen.reason or "enter stacks it under the plan" if (chosen := self.chosen) else ""
         self.border_subtitle = Text(printable(words))
 
-    def _draw(self) -> None:
-        plan, palette, width = self._plan, palette_of(self.app), self.size.width
-        if (state := (plan and plan.candidates, palette, width)) == self._drawn:
-            return
-        self._drawn, row = state, self.cursor_row
-        self.clear(columns=True)
-        self.show_header = self.show_cursor = plan is not None
-        if plan is None:
-            words = Text(_EMPTY, palette.muted).wrap(self.app.console, max(1, width - 2))
-            self.add_column("")
-            self.add_rows([line] for line in words)
+    def draw(self) -> None:
+        if self.plan is None:
+            self.show(Table([Column("Each one, with its step time", str)], []), id)
         else:
-            self._fill(plan, width)
-            self.move_cursor(row=row)
-        self._explain()
+            self.show(
+                _narrowed(ranking_table(self.plan), self.size.width), self.plan.candidates.index
+            )
+        self.on_data_table_row_highlighted()
 
-    def _fill(self, plan: Plan, width: int) -> None:
-        table = ranking_table(plan)
-        rows = [table.cells(candidate, palette_of(self.app)) for candidate in table.rows]
-        headings = [Text(column.heading, justify=column.justify) for column in table.columns]
-        columns = zip(headings[:_FIXED], *rows, strict=False)
-        # Each column has a cell of padding on either side; the last one's may go under the bar.
-        room = width - 2 - sum(2 + max(map(len, column)) for column in columns)
-        self.add_columns(*headings[:_FIXED])
-        if room < 6 or len(headings) == _FIXED:
-            self.add_rows(row[:_FIXED] for row in rows)
-            return
-        last = headings[-1].plain
-        self.add_column(last if len(last) <= room else last.split()[0])
-        for row in rows:
-            if len(row[-1]) > room:
-                row[-1].plain = row[-1].plain.partition(":")[0]
-                row[-1].truncate(room, overflow="ellipsis")
-        self.add_rows(rows)
+
+def _narrowed(table: Table[Candidate], width: int) -> Table[Candidate]:
+    columns, spare = table.columns[:3], table.columns[3:]
+    # Each column has a cell of padding on either side; the last one's may go under the bar.
+    room = width - 2 - sum(map(table.width_of, columns))
+    if not spare or room < _LEAST_ROOM:
+        return replace(table, columns=columns)
+
+    def shorten(text: str, mark: str) -> str:
+        text = text if len(text) <= room else text.partition(mark)[0]
+        return text if len(text) <= room else f"{text[: room - 1]}…"
+
+    heading, text = shorten(spare[0].heading, " "), spare[0].text
+    last = spare[0]._replace(heading=heading, text=lambda row: shorten(text(row), ":"))
+    return replace(table, columns=[*columns, last])

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import ClassVar
 
-from textual.app import ComposeResult
+from textual.app import ComposeResult, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.reactive import var
@@ -22,7 +22,7 @@ from pipetui.tui.plan.answer import PlanAnswer
 from pipetui.tui.plan.dialogs import ask_to_export, ask_to_save
 from pipetui.tui.plan.form import PlanForm
 from pipetui.tui.plan.state import PlanTabState, inputs_of
-from pipetui.tui.tab import Command, TaskTab
+from pipetui.tui.tab import TaskTab
 from pipetui.tui.words import Words
 from pipetui.tui.workspace import Workspace
 
@@ -87,10 +87,10 @@ class PlanTab(TaskTab):
         if self.display and (focused is None or not focused.region):
             self.focus_main()
 
-    def commands(self) -> Iterable[Command]:
+    def commands(self) -> Iterable[SystemCommand]:
         if self.sources.measured and self.form.costs_from == MODEL:
             explanation = "Search with new measurements, in place of the last search's"
-            yield Command("Measure the model again", explanation, self._measure_again)
+            yield SystemCommand("Measure the model again", explanation, self._measure_again)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "ranking":

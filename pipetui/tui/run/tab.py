@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
-from textual.app import ComposeResult
+from textual.app import ComposeResult, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.reactive import var
@@ -23,7 +23,7 @@ from pipetui.timeline import metrics
 from pipetui.tui.background import Latest, in_background
 from pipetui.tui.messages import StatusChanged
 from pipetui.tui.run.state import RunTabState
-from pipetui.tui.tab import Command, TaskTab
+from pipetui.tui.tab import TaskTab
 from pipetui.tui.widgets.chart import ChartView
 from pipetui.tui.widgets.figures import FigureRow
 from pipetui.tui.widgets.notice import Notice
@@ -138,9 +138,9 @@ class RunTab(TaskTab):
         if not self.run:
             self._load_earlier_runs()
 
-    def commands(self) -> Iterable[Command]:
+    def commands(self) -> Iterable[SystemCommand]:
         explanation = "Run, first checking the loss and gradients against one process"
-        yield Command("Run and verify", explanation, partial(self.start, verify=True))
+        yield SystemCommand("Run and verify", explanation, partial(self.start, verify=True))
 
     def profile_changed(self) -> None:
         self.form.fill(self.workspace.profile.settings.as_dict())

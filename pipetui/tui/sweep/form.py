@@ -1,7 +1,6 @@
 """The sweep's form: schedules to tick, and a list of values for any other setting."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -10,17 +9,15 @@ from textual.widgets import SelectionList
 
 from pipetui.errors import InputError, SettingError
 from pipetui.schedules.catalog import SCHEDULE_TYPES, title_of
-from pipetui.settings.fields import Field, fields_of
+from pipetui.settings.fields import Field
 from pipetui.settings.kinds import ListOf
 from pipetui.settings.model import BATCH_KEYS, FIELDS
 from pipetui.settings.profiles import Profile, updated_options
-from pipetui.settings.sweep_options import SweepOptions
+from pipetui.settings.sweep_options import SWEEP_FIELDS
 from pipetui.sweeps.axes import read_values, values_text, with_lists
 from pipetui.text import printable
-from pipetui.tui.picker import Picker
 from pipetui.tui.widgets.form import Form
 
-_OPTIONS = fields_of(SweepOptions)
 _LISTED = [name for name in FIELDS if name != "schedule"]
 
 
@@ -53,7 +50,7 @@ class SweepForm(Vertical):
         self.schedules.border_title, self.schedules.border_subtitle = "Schedules", "f adds a CSV"
         fields = [_as_list(FIELDS[name]) for name in _LISTED]
         place = sum(field.section == "pipeline" for field in fields)
-        fields[place:place] = _OPTIONS.values()
+        fields[place:place] = SWEEP_FIELDS.values()
         self.fields = Form(fields, _texts(profile))
         self._names: list[str] = []
         self._tick(profile)
@@ -82,20 +79,15 @@ class SweepForm(Vertical):
         axes = {**edited.axes, "schedule": ticked}
         if set(ticked) == set(_schedules_of(profile)):
             axes = dict(edited.axes)  # as the profile has them, so that it stays unchanged
-        options = updated_options(profile.sweep, {name: values[name] for name in _OPTIONS})
+        options = updated_options(profile.sweep, {name: values[name] for name in SWEEP_FIELDS})
         return replace(edited, axes=axes, sweep=options)
 
-    def add_file(self) -> None:
-        def add(path: Path | None) -> None:
-            if path:
-                name = str(path.absolute())
-                if name not in self._names:
-                    self._names.append(name)
-                    self.schedules.add_option((_prompt(name), name))
-                self.schedules.select(name)
-                self.schedules.highlighted = self._names.index(name)
-
-        self.app.push_screen(Picker("Add a schedule", (".csv", ".tsv", ".txt")), add)
+    def add_file(self, name: str) -> None:
+        if name not in self._names:
+            self._names.append(name)
+            self.schedules.add_option((_prompt(name), name))
+        self.schedules.select(name)
+        self.schedules.highlighted = self._names.index(name)
 
     def on_selection_list_selected_changed(self) -> None:
         self.post_message(Form.Edited())

@@ -19,6 +19,7 @@ from pipetui.text import printable
 from pipetui.tui.background import Latest
 from pipetui.tui.dialogs import Page
 from pipetui.tui.keys import explained
+from pipetui.tui.picker import pick_schedule
 from pipetui.tui.sweep.dialogs import AddRounds, export_dialog
 from pipetui.tui.sweep.form import SweepForm
 from pipetui.tui.sweep.results import NO_TIMELINE, SweepResults
@@ -271,4 +272,4 @@ class SweepTab(TaskTab):
         self.app.push_screen(Page("Notes", self.state.notes))
 
     def action_add_file(self) -> None:
-        self.form.add_file()
+        pick_schedule(self.app, self.form.add_file)

@@ -163,12 +163,9 @@ class Form(Vertical):
         self.post_message(self.Edited())
 
     def _browse(self, name: str) -> None:
-        from pipetui.tui.picker import Picker
+        from pipetui.tui.picker import pick_schedule
 
-        self.app.push_screen(
-            Picker("Open a schedule", (".csv", ".tsv", ".txt")),
-            lambda path: self._edit(name, str(path.absolute())) if path else None,
-        )
+        pick_schedule(self.app, lambda path: self._edit(name, path))
 
     def _make_control(self, field: Field) -> Input | Chooser:
         text = self._texts[field.name]
