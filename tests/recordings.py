@@ -1,5 +1,6 @@
 """Recordings written from a simulated step by hand, as docs/recording-format.md describes them."""
 
+import io
 import json
 import os
 
@@ -7,7 +8,7 @@ from rich.console import Console
 
 from pipetui.costs.workload import Workload
 from pipetui.render.palette import DARK
-from pipetui.render.reports.figures import PrintedTimeline
+from pipetui.render.reports.figures import print_picture
 from pipetui.render.timeline.captions import caption
 from pipetui.render.timeline.picture import draw
 from pipetui.schedules import catalog
@@ -114,8 +115,8 @@ def early_receives(spans):
 
 def look_at(timeline):
     """What the screen does with a step, none of which may raise."""
-    console, playback = Console(width=80), Playback()
-    console.render_lines(PrintedTimeline(timeline))
+    console, playback = Console(width=80, file=io.StringIO()), Playback()
+    print_picture(console, timeline)
     playback.show([timeline])
     playback.toggle_critical_path()
     for row in range(timeline.processes):

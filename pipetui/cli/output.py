@@ -63,12 +63,7 @@ def progress(words: str, *, with_time: bool = False) -> Iterator[Callable[..., N
 
 def print_timeline(timeline: "Timeline", figures: list[tuple[str, str]] | None = None) -> None:
     """The picture, over these figures or else the timeline's own."""
-    from pipetui.render.reports.figures import (
-        PrintedTimeline,
-        figure_row,
-        palette_for,
-        timeline_figures,
-    )
+    from pipetui.render.reports import figures as reports
 
     out = console()
     if not out.is_terminal:
@@ -76,12 +71,12 @@ def print_timeline(timeline: "Timeline", figures: list[tuple[str, str]] | None =
         shortest = min((lane.span(0).duration for lane in timeline.lanes if lane), default=0)
         needed = int(3 * timeline.extent / shortest) + _GUTTERS if shortest else 0
         out.width = max(out.width, needed) if needed <= _WIDEST_PIPED else out.width
-    out.print(PrintedTimeline(timeline))
+    reports.print_picture(out, timeline)
     out.print()
-    out.print(
-        figure_row(figures or timeline_figures(timeline), palette_for(out)),
-        width=min(out.width, _PIPED_WIDTH),
+    row = reports.figure_row(
+        figures or reports.timeline_figures(timeline), reports.palette_for(out)
     )
+    out.print(row, width=min(out.width, _PIPED_WIDTH))
 
 
 def abandon(*results: object) -> None:

@@ -22,7 +22,14 @@ from pipetui.render.charts import draw_chart
 from pipetui.render.reports import plan as reports
 from pipetui.render.reports.figures import figure_row, palette_for
 from pipetui.runs.launcher.launcher import Launcher
-from pipetui.settings.flags import Flags, field_flags, given, open_profile, profile_argument
+from pipetui.settings.flags import (
+    Flags,
+    check_overruled,
+    field_flags,
+    given,
+    open_profile,
+    profile_argument,
+)
 from pipetui.settings.model import FIELDS
 from pipetui.settings.plan_options import MODEL, PLAN_FIELDS, TYPED, TYPED_COSTS
 from pipetui.settings.profiles import Profile, updated_options
@@ -85,7 +92,8 @@ def command(
             with output.progress("measuring the model"):
                 workload = sources.measure(profile.settings, launcher)
         request = make_request(profile.settings, profile.plan, workload)
-        _refuse_overruled(request, profile, flags)
+        if file := request.file:
+            output.warn(check_overruled(profile.settings, file, given(flags, _SETTINGS), file.name))
         output.warn(request.notes)
         plan, was_stopped = _search(request)
         notes = [note for note in plan.notes if note not in request.notes]
@@ -130,12 +138,6 @@ def _read_inputs(
     if timeline is not None:
         settings = sources.use_timeline(*find_timeline(timeline, settings))
     return replace(profile, settings=settings.updated(given(flags, _SETTINGS)), plan=plan)
-
-
-def _refuse_overruled(request: PlanRequest, profile: Profile, flags: Flags) -> None:
-    if request.file:
-        pinned = replace(profile.settings, schedule=str(profile.plan.schedule))
-        options.refuse_conflicts(pinned, request.file, given(flags, _SETTINGS))
 
 
 def _search(request: PlanRequest) -> tuple[Plan, bool]:

@@ -184,6 +184,5 @@ def _next_step(sweep: Sweep) -> str:
     if state.failures:
         return f"Try the failed ones again with: {again}"
     if any(row.verdict is Verdict.INDISTINGUISHABLE for row in state.rows):
-        more = 3 * state.wanted(state.grid.groups[0])
-        return f"To halve the intervals: {again} --add-rounds {min(more, MAX_ROUNDS)}"
+        return f"To halve the intervals: {again} --add-rounds {state.rounds_to_halve}"
     return ""

@@ -6,7 +6,7 @@ from typing import Any
 from pipetui.errors import InputError, did_you_mean
 from pipetui.history.entries import SWEEP
 from pipetui.settings.fields import find_field
-from pipetui.settings.model import FIELDS
+from pipetui.settings.model import FIELDS, SHAPE
 from pipetui.text import listed, printable, quoted
 
 STATUS = "CASE WHEN status = 'running' AND NOT is_alive(owner) THEN 'killed' ELSE status END"
@@ -21,7 +21,7 @@ SORTS = {
     "status": STATUS,
 }
 MAX_FILTER_WORDS = 50
-_SHORT_NAMES = {"p": "processes", "m": "microbatches", "v": "virtual_stages"}
+_SHORT_NAMES = {letter.lower(): name for name, letter in SHAPE.items()}
 _WORDS = f"lower(name || ' ' || label || ' ' || kind || ' ' || source || ' ' || {STATUS})"
 # Where a sweep lists values for a setting, the list counts and the setting's own value never ran.
 _HAS_VALUE = f"""coalesce(

@@ -4,6 +4,7 @@ import json
 import math
 import zlib
 from collections.abc import Mapping, Sequence
+from dataclasses import astuple
 from typing import Any
 
 from pipetui.schedules.catalog import SCHEDULE_TYPES, build
@@ -54,33 +55,15 @@ def unpack_job(stored: Mapping[str, Any]) -> Job:
 
 
 def pack_figures(figures: StepFigures) -> tuple[Any, ...]:
-    loss = figures.loss
-    return (
-        figures.step,
-        figures.warmup,
-        figures.seconds,
-        figures.makespan,
-        figures.bubble,
-        figures.tokens_per_second,
-        "nan" if loss is not None and math.isnan(loss) else loss,  # SQLite would make it NULL
-        json.dumps(figures.peak_bytes),
-        json.dumps(figures.buffer_bytes),
-    )
+    *plain, loss, peaks, buffers = astuple(figures)
+    # SQLite would make a NaN NULL.
+    return *plain, "nan" if math.isnan(loss or 0) else loss, json.dumps(peaks), json.dumps(buffers)
 
 
 def unpack_figures(row: Sequence[Any]) -> StepFigures:
-    step, warmup, seconds, makespan, bubble, tokens_per_second, loss, peaks, buffers = row
-    return StepFigures(
-        step,
-        bool(warmup),
-        seconds,
-        makespan,
-        bubble,
-        tokens_per_second,
-        None if loss is None else float(loss),
-        tupled(json.loads(peaks)),
-        tupled(json.loads(buffers)),
-    )
+    step, warmup, *plain, loss, peaks, buffers = row
+    loss, sizes = loss if loss is None else float(loss), map(json.loads, (peaks, buffers))
+    return StepFigures(step, bool(warmup), *plain, *[loss, *map(tupled, sizes)])
 
 
 def pack_timeline(timeline: Timeline) -> bytes:

@@ -5,7 +5,7 @@ import sqlite3
 import time
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,6 +28,7 @@ from pipetui.traces.limits import steps_to_keep
 # For each run, and each configuration of a sweep.
 STORED_TIMELINES = 10
 STORED_SPANS = 20_000
+PLOTTED_STEPS = 500
 MAX_NAME_LENGTH = 200
 _ENTRY = ", ".join(filters.STATUS if f.name == "status" else f.name for f in fields(HistoryEntry))
 
@@ -37,6 +38,13 @@ class StoredStep(NamedTuple):
     configuration: int
     launch: int
     figures: StepFigures
+
+
+class Throughput(NamedTuple):
+    """Tokens/s by step, from 1 after the warm-up. A long run is thinned to PLOTTED_STEPS."""
+
+    entry: HistoryEntry
+    points: list[tuple[int, float]]
 
 
 class Details(NamedTuple):
@@ -106,14 +114,14 @@ class History:
         with self.unpacking():
             return [StoredStep(r[0], r[1], r[2], serialize.unpack_figures(r[3:])) for r in rows]
 
-    def throughputs(self, entry_id: int, every: int = 1) -> list[tuple[int, float]]:
-        """Tokens/s by step, counted from 1 after the warm-up."""
-        return self._execute(
+    def throughput(self, entry: HistoryEntry) -> Throughput:
+        rows = self._execute(
             "SELECT * FROM (SELECT row_number() OVER (ORDER BY round) AS number, tokens_per_second "
             "FROM steps WHERE entry = ? AND NOT warmup AND tokens_per_second IS NOT NULL) "
             "WHERE (number - 1) % ? = 0",
-            [entry_id, every],
-        ).fetchall()
+            [entry.id, -(-entry.steps // PLOTTED_STEPS)],
+        )
+        return Throughput(entry, rows.fetchall())
 
     def timelines(self, entry_id: int, configuration: int = 0) -> tuple[Timeline, ...]:
         rows = self._execute(
@@ -252,3 +260,10 @@ class History:
         assignments = ", ".join(f"{name} = ?" for name in columns)
         query = f"UPDATE entries SET {assignments} WHERE id = ?"
         self._execute(query, [*columns.values(), entry_id])
+
+
+def recent_throughput(limit: int = 4) -> list[Throughput]:
+    """The latest runs, oldest first, or none if the history cannot be read."""
+    with suppress(InputError), open_history() as history:
+        return [history.throughput(entry) for entry in reversed(history.recent_runs(limit))]
+    return []

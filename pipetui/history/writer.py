@@ -3,8 +3,7 @@
 from abc import abstractmethod
 from bisect import insort
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from typing import NamedTuple
+from contextlib import ExitStack
 
 from pipetui.errors import InputError
 from pipetui.history.database import explained
@@ -18,7 +17,6 @@ from pipetui.runs.task import State, Task, TaskState
 from pipetui.settings.jobs import Job
 from pipetui.traces.assembly import Step
 
-PLOTTED_STEPS = 500
 _KEPT_LOG = 20_000
 
 
@@ -113,25 +111,3 @@ def _middle(ordered: list[float]) -> float | None:
     """The median, without sorting again at every step."""
     half = len(ordered) // 2
     return (ordered[half] + ordered[~half]) / 2 if ordered else None
-
-
-class Throughput(NamedTuple):
-    """`steps` count from 1 after the warm-up; a long run is thinned to PLOTTED_STEPS."""
-
-    entry_id: int
-    label: str
-    source: str
-    steps: list[int]
-    tokens_per_second: list[float]
-
-
-def recent_throughput(limit: int = 4) -> list[Throughput]:
-    """The latest runs, oldest first, or none if the history cannot be read."""
-    with suppress(InputError), open_history() as history:
-        found = []
-        for entry in reversed(history.recent_runs(limit)):
-            points = history.throughputs(entry.id, every=-(-entry.steps // PLOTTED_STEPS))
-            steps, rates = [step for step, _ in points], [rate for _, rate in points]
-            found.append(Throughput(entry.id, entry.title, entry.source, steps, rates))
-        return found
-    return []

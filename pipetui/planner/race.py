@@ -1,6 +1,8 @@
 """Running a plan for real: its gradients against one process, its speed against 1F1B's."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from pipetui.errors import SettingError
@@ -9,13 +11,14 @@ from pipetui.planner.orders.problem import PLAN_NAME
 from pipetui.planner.plan import BASELINE, Plan
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.runs.launcher.ranks import Verification
-from pipetui.runs.pairing import Measurement, measure_paired
+from pipetui.runs.pairing import Pairing, Round, compare, rounds_by_launch
 from pipetui.runs.speedup import Speedup
 from pipetui.runs.state import finite, summarise
 from pipetui.runs.task import Status, Task, TaskState
 from pipetui.schedules import catalog
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.jobs import Job, make_job
+from pipetui.traces.assembly import Step
 
 BASELINE_JOB, PLAN_JOB = 0, 1
 
@@ -50,9 +53,9 @@ class RaceState(TaskState):
     """The speedup is there only once every pair is in: peeking earlier would bias it."""
 
     plan: Plan
-    pairs_done: int = 0
     verification: Verification | None = None
-    measurement: Measurement | None = None
+    rounds: tuple[Round, ...] = ()
+    last_steps: Mapping[int, Step] = field(default_factory=dict)
 
     @property
     def pairs(self) -> int:
@@ -64,19 +67,19 @@ class RaceState(TaskState):
 
     @property
     def speedup(self) -> Speedup | None:
-        return self.measurement.speedup(PLAN_JOB, BASELINE_JOB) if self.measurement else None
+        is_in = self.status is Status.FINISHED
+        return compare(self.rounds, PLAN_JOB, BASELINE_JOB) if is_in else None
 
     def tokens_per_second(self, job: int) -> float | None:
-        return (
-            summarise(self.measurement.figures(job)).tokens_per_second if self.measurement else None
-        )
+        rounds = self.rounds if self.status is Status.FINISHED else ()
+        return summarise([each.figures[job] for each in rounds]).tokens_per_second
 
     def report(self) -> dict[str, Any]:
         speedup, check = self.speedup, self.verification
         return {
             "source": self.source,
             "status": self.status.value,
-            "pairs": self.pairs_done,
+            "pairs": len(self.rounds),
             "tokens_per_second": self.tokens_per_second(PLAN_JOB),
             "baseline_tokens_per_second": self.tokens_per_second(BASELINE_JOB),
             "predicted_speedup": self.plan.gain,
@@ -102,11 +105,11 @@ class Race(Task[RaceState]):
             verification = ranks.verify(ranks.load(self.jobs[PLAN_JOB]))
         self._update(verification=verification, status=Status.RUNNING)
         verification.require_pass()
-        measurement = measure_paired(
-            launcher, self.jobs, self.state.pairs, control=self.control, on_progress=self._count
-        )
-        self._update(measurement=measurement)
+        for launch, rounds in enumerate(rounds_by_launch(self.state.pairs)):
+            keep = partial(self._keep_round, launch)
+            Pairing(self.control).measure(launcher, dict(enumerate(self.jobs)), rounds, keep)
 
-    def _count(self, pairs: int) -> None:
-        self._update(pairs_done=pairs)
+    def _keep_round(self, launch: int, steps: dict[int, Step]) -> None:
+        new = Round(launch, {job: step.figures for job, step in steps.items()})
+        self._update(rounds=(*self.state.rounds, new), last_steps=steps)
         self._on_progress()

@@ -2,18 +2,16 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pipetui.costs.workload import Workload
 from pipetui.errors import InputError, SettingError
+from pipetui.planner.measuring import measure_model
+from pipetui.runs.launcher.launcher import Launcher
+from pipetui.runs.task import RankControl
 from pipetui.settings.model import Settings
 from pipetui.settings.plan_options import MODEL, TYPED, PlanOptions
 from pipetui.simulator.calibration import workload_of
 from pipetui.timeline.model import Timeline
-
-if TYPE_CHECKING:
-    from pipetui.runs.launcher.launcher import Launcher
-    from pipetui.runs.task import RankControl
 
 # A choice that a flag or the form can make, but that no profile can name.
 TIMELINE = "timeline"
@@ -56,11 +54,9 @@ class Sources:
         return settings.workload.with_layers(layer_costs) if layer_costs else settings.workload
 
     def measure(
-        self, settings: Settings, launcher: "Launcher", control: "RankControl | None" = None
+        self, settings: Settings, launcher: Launcher, control: RankControl | None = None
     ) -> Workload:
         """Raises RunFailedError or StoppedError."""
-        from pipetui.planner.measuring import measure_model
-
         workload = measure_model(settings, launcher, control)
         self.measured = {_what_is_measured(settings): workload}
         return workload

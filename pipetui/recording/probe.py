@@ -9,13 +9,7 @@ from typing import Any
 import torch
 
 from pipetui.errors import InputError
-from pipetui.events.records import (
-    FORMAT_VERSION,
-    ActionBegan,
-    ActionEnded,
-    Header,
-    Waited,
-)
+from pipetui.events.records import FORMAT_VERSION, ActionBegan, ActionEnded, Header, Waited
 from pipetui.recording import torch_private
 from pipetui.recording.memory import ActivationMeter
 from pipetui.recording.sink import Sink

@@ -3,20 +3,20 @@
 import os
 import signal
 
-from pipetui.traces.assembly import Activity
+from pipetui.traces.assembly import Position
 
 
 class StoppedError(Exception):
     """The user asked for the work to stop."""
 
 
-def place(activity: Activity | None) -> str:
+def place(position: Position | None) -> str:
     """Where a rank was, as a phrase to follow a verb."""
-    if activity is None:
+    if position is None or position.step is None:
         return "outside a step"
-    if activity.action is None:
+    if position.action is None:
         return "after its last action"
-    return f"in {activity.action}" if activity.inside else f"before {activity.action}"
+    return f"in {position.action}" if position.inside else f"before {position.action}"
 
 
 def death(status: int | None) -> str:

@@ -4,7 +4,7 @@ The jobs stay loaded in one group of ranks. A round is one step of each, in shuf
 """
 
 import random
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from pipetui import machine
@@ -14,7 +14,6 @@ from pipetui.runs.launcher.ranks import Loaded, Ranks
 from pipetui.runs.speedup import Pair, Speedup, estimate
 from pipetui.runs.task import RankControl
 from pipetui.settings.jobs import Job
-from pipetui.timeline.model import Timeline
 from pipetui.traces.assembly import Step, StepFigures
 
 ROUNDS_PER_LAUNCH = 10
@@ -114,38 +113,3 @@ class Pairing:
 def warmup_steps(job: Job) -> int:
     """Never none: a job's first step also sets up torch's buffers and the optimizer's state."""
     return max(1, job.settings.warmup)
-
-
-class Measurement(NamedTuple):
-    """Keys are positions in the list of jobs. `timelines` has each job's latest step."""
-
-    rounds: list[Round]
-    timelines: dict[int, Timeline]
-
-    def speedup(self, candidate: int, baseline: int = 0) -> Speedup | None:
-        return compare(self.rounds, candidate, baseline)
-
-    def figures(self, job: int) -> list[StepFigures]:
-        """For `runs.state.summarise`."""
-        return [each.figures[job] for each in self.rounds]
-
-
-def measure_paired(
-    launcher: Launcher,
-    jobs: Sequence[Job],
-    rounds: int,
-    *,
-    control: RankControl | None = None,
-    on_progress: Callable[[int], None] = lambda done: None,
-) -> Measurement:
-    """A fixed number of rounds over several launches. Raises RunFailedError or StoppedError."""
-    pairing, result = Pairing(control), Measurement([], {})
-
-    def keep(steps: dict[int, Step]) -> None:
-        result.rounds.append(Round(launch, {key: step.figures for key, step in steps.items()}))
-        result.timelines.update({key: step.timeline for key, step in steps.items()})
-        on_progress(len(result.rounds))
-
-    for launch, share in enumerate(rounds_by_launch(rounds)):  # noqa: B007 (keep reads it)
-        pairing.measure(launcher, dict(enumerate(jobs)), share, keep)
-    return result

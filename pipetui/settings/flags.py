@@ -11,7 +11,7 @@ from pipetui.schedules.catalog import SCHEDULE_TYPES
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.fields import Field
 from pipetui.settings.kinds import ScheduleName, to_text
-from pipetui.settings.model import FIELDS, Settings
+from pipetui.settings.model import FIELDS, SHAPE, Settings
 from pipetui.settings.profiles import Profile, bundled_profiles, find_profile, load_profile
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -68,7 +68,7 @@ def open_profile(name: str | None, flags: Flags) -> Profile:
 def check_overruled(asked: Settings, schedule: Schedule, flags: Flags, source: str) -> list[str]:
     """`source` fixes P, M and v. It overrules a profile with a note, but never a flag."""
     notes = []
-    for name in ("processes", "microbatches", "virtual_stages"):
+    for name in SHAPE:
         wanted, found, field = getattr(asked, name), getattr(schedule, name), FIELDS[name]
         if wanted != found and flags.get(name) is not None:
             raise InputError(

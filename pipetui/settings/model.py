@@ -14,6 +14,8 @@ from pipetui.timeline.model import EMULATED, MEASURED
 DIM_PER_HEAD = 32
 DEFAULT_MICROBATCH_SIZE = 4
 BATCH_KEYS = ("microbatch_size", "batch_size")
+# The settings that give a schedule its shape, with their usual letters.
+SHAPE = {"processes": "P", "microbatches": "M", "virtual_stages": "v"}
 SECTIONS = ("pipeline", "model", "run", "costs")
 
 _COST = OneOrList(Number())

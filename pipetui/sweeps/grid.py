@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -16,15 +16,13 @@ from pipetui.schedules.catalog import SCHEDULE_TYPES, title_of
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.jobs import Job, make_job, make_plain_job, schedule_of, shaped_like
 from pipetui.settings.kinds import is_schedule_file
-from pipetui.settings.model import BATCH_KEYS, FIELDS, Settings
+from pipetui.settings.model import BATCH_KEYS, FIELDS, SHAPE, Settings
 from pipetui.settings.profiles import Profile
 from pipetui.sweeps.axes import value_text
 from pipetui.text import counted
 
 MAX_COMBINATIONS = 1000
 MAX_GRID_ACTIONS = 2_000_000
-SHAPE = ("processes", "microbatches", "virtual_stages")
-SHORT_NAMES = dict(zip(SHAPE, "PMv", strict=True))
 
 
 class Configuration(NamedTuple):
@@ -88,9 +86,9 @@ def schedule_label(settings: Settings) -> str:
     return title_of(settings.schedule) + (f" v={stages}" if is_unusual else "")
 
 
-def settings_label(settings: Settings, names: Sequence[str]) -> str:
+def settings_label(settings: Settings, names: Iterable[str]) -> str:
     return " ".join(
-        f"{SHORT_NAMES.get(name, name)}={value_text(FIELDS[name], getattr(settings, name))}"
+        f"{SHAPE.get(name, name)}={value_text(FIELDS[name], getattr(settings, name))}"
         for name in names
     )
 

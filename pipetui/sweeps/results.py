@@ -10,6 +10,7 @@ from pipetui.runs.speedup import Speedup, Verdict
 from pipetui.runs.state import Summary, summarise, typical
 from pipetui.runs.task import TaskState
 from pipetui.settings.model import Settings
+from pipetui.settings.sweep_options import MAX_ROUNDS
 from pipetui.sweeps.grid import Grid
 from pipetui.text import counted, listed
 from pipetui.timeline.model import Timeline
@@ -134,6 +135,11 @@ class SweepState(TaskState):
     def progress(self) -> tuple[int, int]:
         """Rounds done, and in all."""
         return sum(map(self.done, self.grid.groups)), sum(map(self.wanted, self.grid.groups))
+
+    @property
+    def rounds_to_halve(self) -> int:
+        """How many more would halve the intervals."""
+        return min(3 * self.wanted(self.grid.groups[0]), MAX_ROUNDS)
 
     @property
     def is_complete(self) -> bool:

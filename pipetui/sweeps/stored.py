@@ -14,16 +14,17 @@ from pipetui.history.store import History, open_history
 from pipetui.runs.pairing import Round
 from pipetui.runs.task import Status
 from pipetui.schedules.catalog import SCHEDULE_TYPES
+from pipetui.settings.model import SHAPE
 from pipetui.settings.profiles import Profile
 from pipetui.settings.sweep_options import SweepOptions
-from pipetui.sweeps.grid import SHORT_NAMES, Configuration, Grid, LeftOut
+from pipetui.sweeps.grid import Configuration, Grid, LeftOut
 from pipetui.sweeps.results import SweepState
 
 _SWEEPS_SEARCHED = 20
 
 
 def begin_entry(history: History, grid: Grid) -> int:
-    swept = " × ".join(SHORT_NAMES.get(name, name) for name in grid.profile.axes)
+    swept = " × ".join(SHAPE.get(name, name) for name in grid.profile.axes)
     sources = {each.job.settings.source for each in grid.configurations}
     source = sources.pop() if len(sources) == 1 else "mixed"
     label = f"Sweep of {swept or grid.label(grid.shown[-1])}"

@@ -45,19 +45,17 @@ class Step(NamedTuple):
     timeline: Timeline
 
 
-class Activity(NamedTuple):
-    """The action that a rank is `inside`, or else the one it runs next; None after its last."""
-
-    action: Action | None
-    inside: bool
-
-
 class Position(NamedTuple):
-    """The latest step that a rank began, and the actions that it has finished there."""
+    """The latest step that a rank began, and the actions that it has finished there.
 
-    step: int | None
-    in_step: bool
-    done: frozenset[Action]
+    `action` is the one that it is `inside`, or else the one it runs next; None after its last.
+    """
+
+    step: int | None = None
+    in_step: bool = False
+    done: frozenset[Action] = frozenset()
+    action: Action | None = None
+    inside: bool = False
 
 
 @dataclass
@@ -67,6 +65,13 @@ class _RankStep:
     intervals: list[Interval] = field(default_factory=list)
     running: tuple[Action, float] | None = None
     ended: StepEnded | None = None
+
+    def spans_until(self, rank: int, now: float) -> list[Span]:
+        """With the action that is running."""
+        if self.running is None:
+            return self.spans
+        (action, start), held = self.running, self.spans[-1].held if self.spans else None
+        return [*self.spans, Span(rank, start, max(start, now), *action, held)]
 
 
 class Assembler:
@@ -120,20 +125,16 @@ class Assembler:
             return None
         return self._timeline(states, offsets, max(times) if now is None else max(now, *times))
 
-    def activity(self, rank: int) -> Activity:
-        state, planned = self._current.get(rank), self._planned.get(rank, [])
-        if state and state.running:
-            return Activity(state.running[0], inside=True)
-        if state and state.began.forward_only:
-            planned = [action for action in planned if action.kind == FORWARD]
-        done = len(state.spans) if state else 0
-        return Activity(planned[done] if done < len(planned) else None, inside=False)
-
     def position(self, rank: int) -> Position:
         if (state := self._current.get(rank)) is None:
-            return Position(None, in_step=False, done=frozenset())
-        done = frozenset(span.action for span in state.spans)
-        return Position(state.began.step, in_step=state.ended is None, done=done)
+            return Position()
+        planned = self._planned[rank]
+        if state.began.forward_only:
+            planned = [action for action in planned if action.kind == FORWARD]
+        upcoming = None if state.ended else next(iter(planned[len(state.spans) :]), None)
+        action = state.running[0] if state.running and not state.ended else upcoming
+        done, in_step = frozenset(span.action for span in state.spans), state.ended is None
+        return Position(state.began.step, in_step, done, action, in_step and bool(state.running))
 
     def supplier(self, rank: int, action: Action) -> tuple[int, Action] | None:
         """The other rank that is to make this action's input, and its action."""
@@ -206,11 +207,10 @@ class Assembler:
         header = next(iter(self.headers.values()))
         if self._clocks is None:
             return [0.0] * header.processes
-        rows = [states[rank].spans if rank in states else [] for rank in range(header.processes)]
-        for rank, state in states.items():
-            if state.running:
-                action, start = state.running
-                rows[rank] = [*state.spans, Span(rank, start, math.inf, *action)]
+        ranks = range(header.processes)
+        rows = [
+            states[rank].spans_until(rank, math.inf) if rank in states else [] for rank in ranks
+        ]
         return self._clocks.offsets(rows, header.stages, remember=remember)
 
     def _timeline(
@@ -219,11 +219,9 @@ class Assembler:
         header, began = next(iter(self.headers.values())), next(iter(states.values())).began
         rows: list[list[Span]] = [[] for _ in offsets]
         for rank, state in states.items():
-            rows[rank] = list(state.spans)
-            if state.running and now is not None:
-                action, start = state.running
-                held = state.spans[-1].held if state.spans else None
-                rows[rank].append(Span(rank, start, max(start, now - offsets[rank]), *action, held))
+            rows[rank] = (
+                state.spans if now is None else state.spans_until(rank, now - offsets[rank])
+            )
         firsts = (row[0].start + offset for row, offset in zip(rows, offsets, strict=True) if row)
         origin = min(firsts, default=began.time)
         lanes = [

@@ -44,7 +44,7 @@ def rank_statuses(assembler: Assembler, ahead: Collection[int] = ()) -> tuple[Ra
     statuses = []
     for rank, position in positions.items():
         header, closed = assembler.headers[rank], assembler.closed.get(rank)
-        action, inside = assembler.activity(rank) if position.in_step else (None, False)
+        action, inside, place = position.action, position.inside, _place(position)
         step = None if position.step is None else position.step + 1
         waits_for, owed = None, None
         supplier = assembler.supplier(rank, action) if action and not inside else None
@@ -60,18 +60,15 @@ def rank_statuses(assembler: Assembler, ahead: Collection[int] = ()) -> tuple[Ra
             cause = printable(closed.error).replace("\n", " ")[:200] or "it left the recorder"
             waiting = f", waiting for rank {waits_for}" if owed else ""
             state = State.FAILED
-            words = f"failed {_place(position, action, inside)}{waiting}: {cause.rstrip('.')}"
+            words = f"failed {place}{waiting}: {cause.rstrip('.')}"
         elif closed:
-            state, words = State.FINISHED, f"finished {_place(position, action, inside)}"
+            state, words = State.FINISHED, f"finished {place}"
         elif not position.in_step:
             state = State.BETWEEN_STEPS
-            words = f"is outside the schedule, {_place(position, action, inside)}"
+            words = f"is outside the schedule, {place}"
         elif action and inside:
             state = State.COMPUTING
-            words = (
-                f"is {_place(position, action, inside)}, the {KINDS[action.kind].name} of "
-                f"microbatch {action.microbatch}"
-            )
+            words = f"is {place}, the {KINDS[action.kind].name} of microbatch {action.microbatch}"
         elif action and owed:
             state = State.WAITING
             tensor = "gradient" if owed.stage > action.stage else "activations"
@@ -81,20 +78,20 @@ def rank_statuses(assembler: Assembler, ahead: Collection[int] = ()) -> tuple[Ra
             )
         else:
             state = State.BETWEEN_ACTIONS
-            words = f"is {_place(position, action, inside)}, in a hand-off or a collective"
+            words = f"is {place}, in a hand-off or a collective"
         host = printable(header.host).replace("\n", " ")[:64]
         statuses.append(RankStatus(rank, host, state, step, action, waits_for, words))
     return tuple(statuses)
 
 
-def _place(position: Position, action: Action | None, inside: bool) -> str:
+def _place(position: Position) -> str:
     if position.step is None:
         return "before its first step"
     if not position.in_step:
         return f"after step {position.step + 1}"
-    if action is None:
+    if position.action is None:
         return f"after its latest action of step {position.step + 1}"
-    return f"{'in' if inside else 'before'} {action} of step {position.step + 1}"
+    return f"{'in' if position.inside else 'before'} {position.action} of step {position.step + 1}"
 
 
 def _is_owed(action: Action, theirs: Position, ours: Position) -> bool:

@@ -5,27 +5,34 @@ import signal
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from rich.text import Text
-from textual import widgets
-from textual.app import App, ComposeResult, SystemCommand
+from textual import on, widgets
+from textual.app import ComposeResult, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.containers import Container, Horizontal
 from textual.screen import Screen
 from textual.widgets import Static
 
+from pipetui.crash import explain_crash
 from pipetui.errors import RunFailedError
-from pipetui.tui.messages import CompareRequested, PlanRequested, SettingsChosen, SweepRequested
+from pipetui.tui.dialogs import Confirm, Page
+from pipetui.tui.help import explained_bindings, help_page
+from pipetui.tui.messages import (
+    CompareRequested,
+    PlanRequested,
+    SettingsChosen,
+    StatusChanged,
+    SweepRequested,
+)
+from pipetui.tui.profile_actions import ProfileActions
 from pipetui.tui.tab import BaseTab, TaskTab
 from pipetui.tui.tabs import PURPOSES, TabName, tab_class
 from pipetui.tui.themes import DARK_THEME, LIGHT_THEME, THEMES, palette_of
 from pipetui.tui.widgets.key_bar import KeyBar
 from pipetui.tui.widgets.timeline_panel import TimelinePanel
 from pipetui.tui.workspace import Workspace
-
-if TYPE_CHECKING:
-    from pipetui.tui.profile_actions import ProfileActions
 
 _WIDTHS = [(0, "-narrow"), (100, "-wide")]
 _HEIGHTS = [(0, "-short"), (30, "-medium"), (46, "-tall")]
@@ -36,7 +43,7 @@ def _global(key: str, action: str, name: str, tooltip: str, *, show: bool = True
     return Binding(key, action, name, show=show, priority=True, tooltip=tooltip)
 
 
-class PipetuiApp(App[object], inherit_bindings=False):
+class PipetuiApp(ProfileActions, inherit_bindings=False):
     TITLE = "pipetui"
     CSS_PATH = "app.tcss"
     HORIZONTAL_BREAKPOINTS = _WIDTHS
@@ -84,7 +91,7 @@ class PipetuiApp(App[object], inherit_bindings=False):
         for theme in THEMES:
             self.register_theme(theme)
         self.theme = DARK_THEME
-        workspace.listen(lambda _editor: self.on_status_changed())
+        workspace.listen(lambda _editor: self.show_status())
 
     def get_default_screen(self) -> Screen[None]:
         """With its size's classes from the start, which saves laying out and drawing twice."""
@@ -106,7 +113,7 @@ class PipetuiApp(App[object], inherit_bindings=False):
     def on_mount(self) -> None:
         for name in self.available_themes.keys() - {DARK_THEME, LIGHT_THEME}:
             self.unregister_theme(name)
-        self.on_status_changed()
+        self.show_status()
         self.tab.focus_main()
         if self._first_screen:
             self.push_screen(self._first_screen)
@@ -125,11 +132,10 @@ class PipetuiApp(App[object], inherit_bindings=False):
 
     def _fatal_error(self) -> None:
         """Textual's own prints pages of traceback and locals."""
-        from pipetui.crash import explain_crash
-
         self.panic(Text(explain_crash(self._exception or RuntimeError("unknown"))))
 
-    def on_status_changed(self) -> None:
+    @on(StatusChanged)
+    def show_status(self) -> None:
         palette, busy = palette_of(self), next((t for t in self._tabs.values() if t.is_busy), None)
         status = Text(self.workspace.title, palette.muted)
         if words := (busy or self.tab).status:
@@ -153,7 +159,7 @@ class PipetuiApp(App[object], inherit_bindings=False):
             await self._tab_area.mount(self.tab)
         self.tab.focus_main()
         self.tab.shown()
-        self.on_status_changed()
+        self.show_status()
         return self.tab
 
     async def on_tabs_tab_activated(self, event: widgets.Tabs.TabActivated) -> None:
@@ -194,27 +200,16 @@ class PipetuiApp(App[object], inherit_bindings=False):
         return action != "form" or self.tab.HAS_FORM
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
-        from pipetui.tui.help import explained_bindings
-
         is_main = screen is self.screen_stack[0]
         place = self.tab if is_main else screen
         panels = [panel for panel in place.query(TimelinePanel) if panel.region][:1]
         for owner in (place, self, *panels):
-            for binding in explained_bindings(owner):
+            for key, binding in explained_bindings(self, owner):
                 if owner is not self or is_main or binding.action in ("help", "quit"):
-                    key = self.get_key_display(
-                        binding.with_key(binding.key.split(",")[0], binding.key_display)
-                    )
                     run = partial(self.run_action, binding.action, owner)
                     yield SystemCommand(binding.description, f"{binding.tooltip} ({key})", run)
         if is_main:
             yield from self.tab.commands()
-
-    @property
-    def _profiles(self) -> "ProfileActions":
-        from pipetui.tui.profile_actions import ProfileActions
-
-        return ProfileActions(self, self.workspace, self.on_status_changed)
 
     def action_start(self) -> None:
         if isinstance(self.tab, TaskTab):
@@ -229,26 +224,11 @@ class PipetuiApp(App[object], inherit_bindings=False):
     async def action_tab(self, name: str) -> None:
         await self.show_tab(TabName(name))
 
-    def action_open(self) -> None:
-        self._profiles.pick()
-
-    def action_save(self) -> None:
-        self._profiles.save()
-
-    def action_save_as(self) -> None:
-        self._profiles.save_as()
-
-    def action_reload(self) -> None:
-        self._profiles.reload()
-
     def action_toggle_theme(self) -> None:
         self.theme = LIGHT_THEME if self.current_theme.dark else DARK_THEME
-        self.on_status_changed()
+        self.show_status()
 
     def action_help(self) -> None:
-        from pipetui.tui.dialogs import Page
-        from pipetui.tui.help import help_page
-
         if isinstance(self.screen, Page):
             self.pop_screen()
         elif len(self.screen_stack) == 1:
@@ -258,10 +238,9 @@ class PipetuiApp(App[object], inherit_bindings=False):
             self.push_screen(Page("Help", help_page(self, self.screen, "Here")))
 
     async def action_quit(self) -> None:
-        from pipetui.tui.dialogs import Confirm
         from pipetui.tui.run.schedule_editor import ScheduleEditor
 
-        leave = partial(self._profiles.unless_unsaved, "Quit", self.exit)
+        leave = partial(self.unless_unsaved, "Quit", self.exit)
         if isinstance(self.screen, Confirm):
             self.exit()
         elif isinstance(self.screen, ScheduleEditor):

@@ -64,11 +64,14 @@ def confirm(app: App[object], question: str, verb: str, proceed: Callable[[], ob
 
 
 class Prompt(Dialog[str]):
-    """Asks for a line of text."""
+    """Asks for a line of text for `accept`. It stays open, saying why, if that is refused."""
 
-    def __init__(self, title: str, explanation: str, value: str = "") -> None:
+    def __init__(
+        self, title: str, explanation: str, value: str, accept: Callable[[str], object]
+    ) -> None:
         super().__init__()
         self._title, self._explanation, self._value = title, explanation, value
+        self._accept = accept
 
     def compose(self) -> ComposeResult:
         with self.frame(self._title, "enter accept · esc cancel"):
@@ -77,37 +80,38 @@ class Prompt(Dialog[str]):
             yield Notice()
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
-        self.dismiss(event.value.strip())
+        self.submit(event.value.strip())
+
+    def submit(self, text: str) -> None:
+        try:
+            self._accept(text)
+        except InputError as error:
+            self.query_one(Notice).show(str(error), "error")
+        else:
+            self.dismiss(text)
 
 
 class SaveAs(Prompt):
-    """Asks for a file name and calls `write`. It stays open, saying why, if that fails."""
+    """Asks for a file name and calls `write`. A name with no ending gets the suggestion's."""
 
     def __init__(
         self, title: str, explanation: str, suggestion: str, write: Callable[[Path], object]
     ) -> None:
-        """A name with no ending gets the suggestion's."""
-        super().__init__(title, explanation, suggestion)
-        self._write = write
+        def save(name: str) -> None:
+            write(Path(name))
+            self.notify(f"Saved {printable(name)}", markup=False)
+
+        super().__init__(title, explanation, suggestion, save)
         self._may_replace: Path | None = None
 
-    def on_input_submitted(self, event: Input.Submitted) -> None:
-        event.prevent_default()
-        if not (name := event.value.strip()):
-            return
-        path = Path(os.path.expanduser(name))
+    def submit(self, text: str) -> None:
+        path = Path(os.path.expanduser(text))
         path = path if path.suffix else Path(f"{path}{Path(self._value).suffix}")
         if os.path.exists(path) and path != self._may_replace:
             self._may_replace = path
             self.query_one(Notice).show(f"{path} exists. Enter again replaces it.", "warning")
-            return
-        try:
-            self._write(path)
-        except InputError as error:
-            self.query_one(Notice).show(str(error), "error")
-        else:
-            self.notify(f"Saved {printable(str(path))}", markup=False)
-            self.dismiss(str(path))
+        elif text:
+            super().submit(str(path))
 
 
 class Page(Dialog[None]):

@@ -31,11 +31,14 @@ _TERMS = (
 )
 
 
-def explained_bindings(owner: DOMNode | type[DOMNode]) -> Iterator[Binding]:
-    """The class's own bindings that have a tooltip."""
+def explained_bindings(
+    app: App[object], owner: DOMNode | type[DOMNode]
+) -> Iterator[tuple[str, Binding]]:
+    """The class's own bindings that have a tooltip, each with its first key as it is shown."""
     for binding in owner.BINDINGS:
         if isinstance(binding, Binding) and binding.tooltip:
-            yield binding
+            first = binding.with_key(binding.key.split(",")[0], binding.key_display)
+            yield app.get_key_display(first), binding
 
 
 def _section(title: str, rows: Iterable[tuple[str, str]], palette: Palette) -> Group:
@@ -51,10 +54,9 @@ def help_page(app: App[object], place: DOMNode, title: str) -> RenderableType:
     """`place` is the tab or screen in front."""
     palette = palette_of(app)
 
-    def keys(*owners: DOMNode | type[DOMNode]) -> Iterator[tuple[str, str]]:
-        for binding in (b for owner in owners for b in explained_bindings(owner)):
-            first = binding.with_key(binding.key.split(",")[0], binding.key_display)
-            yield app.get_key_display(first), f"{binding.description}. {binding.tooltip}."
+    def keys(owner: DOMNode | type[DOMNode]) -> Iterator[tuple[str, str]]:
+        for key, binding in explained_bindings(app, owner):
+            yield key, f"{binding.description}. {binding.tooltip}."
 
     return Group(
         Text(_INTRODUCTION),

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from textual.message import Message
 
 from pipetui.settings.model import Settings
+from pipetui.simulator.comparison import ComparedTimeline
 from pipetui.timeline.model import Timeline
 
 if TYPE_CHECKING:
-    from pipetui.simulator.comparison import ComparedTimeline
     from pipetui.sweeps.results import SweepState
 
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class CompareRequested(Message):
     """Add these to the Compare tab, and go there."""
 
-    entries: Sequence["ComparedTimeline"]
+    entries: Sequence[ComparedTimeline]
 
 
 @dataclass

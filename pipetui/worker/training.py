@@ -63,8 +63,7 @@ class Trainer(ABC):
         inputs, targets = self._corpus.batch(self._steps_taken)
         return inputs.to(self._device), targets.to(self._device)
 
-    @abstractmethod
-    def _line_up(self) -> None:
+    def _line_up(self) -> None:  # noqa: B027 (one process has nobody to wait for)
         """Wait for the other ranks, so that a step's time is its own."""
 
     @abstractmethod
@@ -85,9 +84,6 @@ class PlainTrainer(Trainer):
         header = Header(FORMAT_VERSION, 0, 1, 1, settings.microbatches, "plain", [])
         sink.add(header._replace(tokens_per_step=settings.tokens_per_step))
 
-    def _line_up(self) -> None:
-        """There is nobody to wait for."""
-
     def _compute_gradients(self, batch: tuple[Tensor, Tensor]) -> Tensor:
         microbatches = self.job.settings.microbatches
         return accumulate_gradients(self._model, loss_function(self.job), batch, microbatches)
@@ -102,12 +98,11 @@ class PipelineTrainer(Trainer):
         parameters = [p for stage in self._stages for p in stage.submod.parameters()]
         super().__init__(job, sink, device, parameters)
         self._schedule = torch_private.make_schedule(job.schedule, self._stages, loss_function(job))
-        emulated = bool(job.settings.emulate)
-        self._probe = Probe(self._schedule, sink, measure_memory=not emulated)
+        self._probe = Probe(self._schedule, sink, measure_memory=not job.settings.emulate)
         sink.add(
             self._probe.header()._replace(
                 schedule=job.schedule.name,
-                source="emulated" if emulated else "measured",
+                source=job.settings.source,
                 tokens_per_step=job.settings.tokens_per_step,
             )
         )

@@ -8,7 +8,7 @@ from dataclasses import replace
 from statistics import median
 
 from pipetui.runs.launcher.launcher import Launcher
-from pipetui.runs.pairing import measure_paired
+from pipetui.runs.pairing import Pairing, Round, compare, rounds_by_launch
 from pipetui.runs.speedup import Pair, Verdict, estimate
 from pipetui.settings.jobs import make_job
 from pipetui.settings.model import Settings
@@ -17,20 +17,29 @@ from tests.benchmarks.reporting import report
 SMALL = Settings(layers=2, heads=2, sequence_length=16, microbatches=8, warmup=1)
 
 
+def measure(launcher, jobs, pairs):
+    rounds = []
+    for launch, share in enumerate(rounds_by_launch(pairs)):
+        taken = []
+        Pairing().measure(launcher, dict(enumerate(jobs)), share, taken.append)
+        rounds += [Round(launch, {key: step.figures for key, step in s.items()}) for s in taken]
+    return rounds
+
+
 def step_rates(measurement, scale=1.0):
     """The job against the longer one, in steps a second."""
     return [
         Pair(launch, scale / figures[0].seconds, 1 / figures[2].seconds)
-        for launch, figures in measurement.rounds
+        for launch, figures in measurement
     ]
 
 
 def main(trials=20, pairs=60):
     jobs = [make_job(SMALL), make_job(SMALL), make_job(replace(SMALL, microbatches=9))]
     with Launcher() as launcher:
-        measurements = [measure_paired(launcher, jobs, pairs) for _ in range(trials)]
+        measurements = [measure(launcher, jobs, pairs) for _ in range(trials)]
 
-    twins = [measurement.speedup(1) for measurement in measurements]
+    twins = [compare(measurement, 1, 0) for measurement in measurements]
     wrong = sum(twin.verdict is not Verdict.INDISTINGUISHABLE for twin in twins)
     result = f"{wrong} of {trials}, resolving ±{median(twin.resolution for twin in twins):.1%}"
     report(

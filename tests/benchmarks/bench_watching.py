@@ -12,7 +12,8 @@ from dataclasses import replace
 from statistics import median
 from types import SimpleNamespace
 
-from pipetui.history.writer import KeptRun, recent_throughput
+from pipetui.history.store import recent_throughput
+from pipetui.history.writer import KeptRun
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.settings.jobs import make_job
 from pipetui.settings.model import Settings

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from pipetui.history.database import history_path
-from pipetui.history.store import open_history
-from pipetui.history.writer import KeptRun, recent_throughput
+from pipetui.history.store import open_history, recent_throughput
+from pipetui.history.writer import KeptRun
 from pipetui.runs.task import Status
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.jobs import make_job
@@ -30,8 +30,8 @@ def test_a_run_comes_back_as_it_was(launcher):
     assert entry.tokens_per_second == pytest.approx(state.summary.tokens_per_second)
     assert environment["versions"]["torch"] and environment["machine"]["cores"] >= 1
     (plotted,) = recent_throughput()
-    assert (plotted.label, plotted.source) == ("gone.csv P=2 M=2", "measured")
-    assert plotted.tokens_per_second == [step.tokens_per_second for step in state.figures[1:]]
+    assert (plotted.entry.title, plotted.entry.source) == ("gone.csv P=2 M=2", "measured")
+    assert plotted.points == list(enumerate((s.tokens_per_second for s in state.figures[1:]), 1))
 
 
 def test_a_failed_run_is_kept_with_its_cause(launcher):

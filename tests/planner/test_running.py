@@ -25,7 +25,7 @@ from pipetui.simulator.calibration import workload_of
 from pipetui.simulator.engine import simulate
 from pipetui.timeline.model import Lane
 from tests.planner.helpers import plan_for
-from tests.support import TINY, tiny
+from tests.support import TINY, is_running, tiny
 
 SMALL = {**TINY, "microbatches": 4, "budget": 20_000, "pairs": 2}
 
@@ -58,10 +58,10 @@ def test_a_plan_from_measured_costs_runs_as_planned_within_its_memory(launcher):
     state = Race(plan).execute(launcher)
     assert (state.status, state.verification.passed) == (Status.FINISHED, True)
     assert state.speedup.pairs == 2
-    ran = state.measurement.timelines
+    ran = {job: step.timeline for job, step in state.last_steps.items()}
     assert ran[PLAN_JOB].schedule().order == plan.schedule.order
     assert ran[BASELINE_JOB].schedule().order == catalog.build("1f1b", 2, 4).order
-    peaks = state.measurement.figures(PLAN_JOB)[-1].peak_bytes
+    peaks = state.last_steps[PLAN_JOB].figures.peak_bytes
     assert peaks == pytest.approx(plan.peak_bytes, rel=0.03)
 
 
@@ -81,8 +81,21 @@ def test_searched_and_awkward_orders_train_with_the_right_gradients(launcher, as
     state = Race(plan).execute(launcher)
     assert (state.status, state.failure) == (Status.FINISHED, "")
     assert state.verification.gradient_error < 1e-6
-    assert state.measurement.timelines[PLAN_JOB].schedule().order == plan.schedule.order
+    assert state.last_steps[PLAN_JOB].timeline.schedule().order == plan.schedule.order
     assert state.report()["source"] == ("emulated" if "emulate" in asked else "measured")
+
+
+def test_a_race_takes_fresh_ranks_for_each_launch(launcher):
+    race, pids = Race(plan_for(**SMALL | {"pairs": 6})), set()
+    speedup = race.execute(launcher, lambda: pids.update(race.control.pids)).speedup
+    assert (speedup.pairs, speedup.launches, len(pids)) == (6, 3, 6)
+    assert not any(map(is_running, pids))
+
+
+def test_a_stopped_race_gives_no_speedup(launcher):
+    race = Race(plan_for(**SMALL | {"pairs": 60}))
+    state = race.execute(launcher, lambda: len(race.state.rounds) == 3 and race.stop())
+    assert (state.status, len(state.rounds), state.speedup) == (Status.STOPPED, 3, None)
 
 
 def test_layer_costs_of_another_model_cannot_be_run():

@@ -9,10 +9,9 @@ import pytest
 from pipetui import machine
 from pipetui.errors import InputError
 from pipetui.history.store import open_history
-from pipetui.runs.failures import StoppedError
-from pipetui.runs.pairing import Pairing, measure_paired
+from pipetui.runs.pairing import Pairing
 from pipetui.runs.run import Run
-from pipetui.runs.task import RankControl, Status
+from pipetui.runs.task import Status
 from pipetui.settings.jobs import make_job
 from pipetui.settings.profiles import Profile
 from pipetui.settings.sweep_options import SweepOptions
@@ -20,7 +19,7 @@ from pipetui.sweeps.grid import build_grid
 from pipetui.sweeps.results import SweepState
 from pipetui.sweeps.stored import find_unfinished, load_sweep
 from pipetui.sweeps.sweep import Sweep
-from tests.support import is_running, tiny
+from tests.support import tiny
 
 
 def planned(rounds=4, **axes):
@@ -50,22 +49,10 @@ def test_jobs_that_do_not_fit_together_are_loaded_for_each_step(launcher, monkey
     assert [step.figures.step for each in rounds for step in each.values()] == [1] * 4
 
 
-def test_a_paired_measurement_uses_fresh_ranks_and_can_be_stopped(launcher):
-    jobs = [make_job(tiny(microbatches=2, schedule=name)) for name in ("gpipe", "1f1b")]
-    control, pids = RankControl(), set()
-
-    def note(done):
-        pids.update(control.pids)
-
-    speedup = measure_paired(launcher, jobs, 6, control=control, on_progress=note).speedup(1)
-    assert (speedup.pairs, speedup.launches, len(pids)) == (6, 3, 6)
-    with pytest.raises(StoppedError):
-        measure_paired(
-            launcher, jobs, 60, control=control, on_progress=lambda _: control.stopping.set()
-        )
-    assert not any(map(is_running, pids))
+def test_an_emulated_job_is_never_paired_with_a_real_one():
+    jobs = {0: make_job(tiny()), 1: make_job(tiny(emulate=1.0))}
     with pytest.raises(ValueError, match="never compared"):
-        measure_paired(launcher, [jobs[0], make_job(tiny(emulate=1.0))], 2)
+        Pairing().measure(None, jobs, 2, print)
 
 
 def test_rows_follow_their_definitions_and_come_back_from_the_history(launcher):

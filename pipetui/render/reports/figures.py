@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from rich.console import Console, ConsoleOptions, RenderResult
-from rich.segment import Segment
+from rich.console import Console
+from rich.segment import SegmentLines
 from rich.table import Table
 from rich.text import Text
 
@@ -94,20 +94,12 @@ def palette_for(console: Console) -> Palette:
     return DARK if has_colour else replace(DARK, has_colour=False)
 
 
-class PrintedTimeline:
-    """A timeline with its heading and legend, as wide as the console."""
-
-    def __init__(self, timeline: Timeline) -> None:
-        self._timeline = timeline
-
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        timeline, palette = self._timeline, palette_for(console)
-        stages = counted(timeline.stages, "stage")
-        shape = f"P = {timeline.processes}, M = {timeline.microbatches}, {stages}"
-        yield Text.assemble((heading(timeline), "bold"), (f"   {shape}", palette.muted))
-        for line in draw(Scene((timeline,)), palette, options.max_width).lines:
-            yield from line
-            yield Segment.line()
-        yield legend([timeline], palette)
-        for note in timeline.notes:
-            yield Text(printable(note), palette.warning)
+def print_picture(console: Console, timeline: Timeline) -> None:
+    """With its heading and legend, as wide as the console."""
+    palette, stages = palette_for(console), counted(timeline.stages, "stage")
+    shape = f"P = {timeline.processes}, M = {timeline.microbatches}, {stages}"
+    console.print(Text.assemble((heading(timeline), "bold"), (f"   {shape}", palette.muted)))
+    console.print(SegmentLines(draw(Scene((timeline,)), palette, console.width).lines, True))
+    console.print(legend([timeline], palette))
+    for note in timeline.notes:
+        console.print(Text(printable(note), palette.warning))

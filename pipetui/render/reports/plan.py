@@ -158,7 +158,7 @@ def tradeoff_chart(plan: Plan, chosen: Candidate | None = None) -> Chart:
 
 def race_progress(state: RaceState) -> str:
     if state.status is Status.RUNNING:
-        return f"pair {state.pairs_done}/{state.pairs}"
+        return f"pair {len(state.rounds)}/{state.pairs}"
     return "checking gradients" if state.status is Status.VERIFYING else state.status.value
 
 

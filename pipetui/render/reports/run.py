@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pipetui.history.writer import Throughput
+from pipetui.history.store import Throughput
 from pipetui.render.charts import Chart, Series
 from pipetui.render.reports.figures import Figures, peak_memory
 from pipetui.render.table import UNKNOWN
@@ -79,15 +79,10 @@ def progress_figure(state: RunState, width: int = 12) -> tuple[str, str]:
 
 def throughput_chart(state: RunState | None, earlier: Sequence[Throughput], source: str) -> Chart:
     """Emulated runs are never drawn with measured ones."""
-    alike = [run for run in earlier if run.source == source][-EARLIER_RUNS:]
+    alike = [run for run in earlier if run.entry.source == source][-EARLIER_RUNS:]
     series = [
-        Series(
-            run.label,
-            list(zip(run.steps, run.tokens_per_second, strict=True)),
-            colour=index + 1,
-            is_muted=state is not None,
-        )
-        for index, run in enumerate(alike)
+        Series(entry.title, points, colour=index + 1, is_muted=state is not None)
+        for index, (entry, points) in enumerate(alike)
     ]
     if state is None:
         return Chart(series, "step", empty=NO_THROUGHPUT)

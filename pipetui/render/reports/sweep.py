@@ -12,10 +12,10 @@ from pipetui.render.reports.figures import palette_for
 from pipetui.render.reports.sweep_charts import REAL_ONLY, View, sweep_chart
 from pipetui.render.table import UNKNOWN, UNLIMITED_WIDTH, Column, Table, figure
 from pipetui.runs.speedup import Verdict, percent
-from pipetui.settings.model import FIELDS
+from pipetui.settings.model import FIELDS, SHAPE
 from pipetui.sweeps import verdicts
 from pipetui.sweeps.axes import value_text
-from pipetui.sweeps.grid import SHORT_NAMES, schedule_label
+from pipetui.sweeps.grid import schedule_label
 from pipetui.sweeps.results import Row, SweepState
 from pipetui.text import byte_size, listed, printable
 from pipetui.timeline.model import EMULATED
@@ -31,7 +31,7 @@ def _setting(name: str) -> Column[Row]:
     def text(row: Row) -> str:
         return value_text(FIELDS[name], getattr(row.settings, name))
 
-    return Column(SHORT_NAMES.get(name, name), text, True, name, value)
+    return Column(SHAPE.get(name, name), text, True, name, value)
 
 
 def _schedule(row: Row) -> str:

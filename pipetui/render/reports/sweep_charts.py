@@ -9,9 +9,9 @@ from pipetui.render.charts import Chart, Series
 from pipetui.render.scales import short_number
 from pipetui.schedules.catalog import SCHEDULE_TYPES, title_of
 from pipetui.settings.fields import normal_key
-from pipetui.settings.model import FIELDS
+from pipetui.settings.model import FIELDS, SHAPE
 from pipetui.sweeps.axes import value_text
-from pipetui.sweeps.grid import SHORT_NAMES, schedule_label, settings_label
+from pipetui.sweeps.grid import schedule_label, settings_label
 from pipetui.sweeps.results import Row, SweepState
 from pipetui.sweeps.verdicts import baseline_title
 from pipetui.text import MIB, listed, quoted
@@ -67,7 +67,7 @@ def usual_view(state: SweepState, metric: str) -> View:
 def read_view(state: SweepState, text: str) -> View:
     """From METRIC or METRIC:SETTING."""
     metric, _, against = (normal_key(part) for part in text.partition(":"))
-    against = {short.lower(): name for name, short in SHORT_NAMES.items()}.get(against, against)
+    against = {short.lower(): name for name, short in SHAPE.items()}.get(against, against)
     for word, choices in (
         (metric, metrics_for(state)),
         (against or "schedule", settings_for(state)),
@@ -96,7 +96,7 @@ def sweep_chart(
         series, x_names, x_label = _side_by_side(shown, metric, names, as_bars)
     else:
         series, x_names = _lines(rows, metric, view.against, names, is_speedup)
-        x_label = SHORT_NAMES.get(view.against, view.against)
+        x_label = SHAPE.get(view.against, view.against)
         title += f" against {x_label}"
     chart = Chart(
         series,
@@ -152,7 +152,7 @@ def _side_by_side(
                 colours[label],
             )
         )
-    return series, clusters, ", ".join(SHORT_NAMES.get(name, name) for name in names)
+    return series, clusters, ", ".join(SHAPE.get(name, name) for name in names)
 
 
 def _lines(

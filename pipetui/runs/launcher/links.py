@@ -16,7 +16,7 @@ from pipetui.events.commands import Done, Failed, Fork, Forked, Kill, RankChange
 from pipetui.runs.failures import death, place
 from pipetui.runs.launcher.process import LauncherProcess
 from pipetui.text import seconds
-from pipetui.traces.assembly import Activity
+from pipetui.traces.assembly import Position
 
 POLL_SECONDS = 0.045
 # A rank that a debugger or a signal holds for longer than this counts as stalled.
@@ -28,7 +28,7 @@ _AFTERMATH_SECONDS = 0.3
 class Listener(Protocol):
     def on_events(self, rank: int, lines: list[bytes]) -> None: ...
 
-    def activity(self, rank: int) -> Activity | None: ...
+    def position(self, rank: int) -> Position | None: ...
 
 
 @dataclass
@@ -174,10 +174,10 @@ class RankLinks:
         for rank, link in enumerate(self._links):
             if link.is_gone:
                 self._fail(
-                    f"Rank {rank} {death(link.exit_status)} {place(listener.activity(rank))}."
+                    f"Rank {rank} {death(link.exit_status)} {place(listener.position(rank))}."
                 )
         rank, cause = next((r, link.failure) for r, link in enumerate(self._links) if link.failure)
-        self._fail(f"Rank {rank} failed {place(listener.activity(rank))}: {cause.rstrip('.')}.")
+        self._fail(f"Rank {rank} failed {place(listener.position(rank))}: {cause.rstrip('.')}.")
 
     def _check_stall(self, links: list[_Link], listener: Listener, timeout: float) -> None:
         now = time.monotonic()
@@ -185,11 +185,11 @@ class RankLinks:
             patience = min(timeout, SUSPENDED_SECONDS)
             if link.suspended_at is not None and now - link.suspended_at > patience:
                 self._fail(
-                    f"Rank {rank} stalled {place(listener.activity(rank))}: a signal stopped it, "
+                    f"Rank {rank} stalled {place(listener.position(rank))}: a signal stopped it, "
                     f"and it did not go on within {seconds(patience)}."
                 )
         if now - self._last_heard > timeout:
-            silent = {r: listener.activity(r) for r, link in enumerate(links) if not link.answers}
+            silent = {r: listener.position(r) for r, link in enumerate(links) if not link.answers}
             # The rank that is computing holds up those that are waiting.
             rank = max(silent, key=lambda r: bool((doing := silent[r]) and doing.inside))
             self._fail(

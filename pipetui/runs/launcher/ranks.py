@@ -13,7 +13,7 @@ from pipetui.events.commands import Load, Train, Unload, Verify
 from pipetui.runs.launcher.links import RankLinks
 from pipetui.settings.jobs import Job
 from pipetui.timeline.model import Timeline
-from pipetui.traces.assembly import Activity, Assembler, Step
+from pipetui.traces.assembly import Assembler, Position, Step
 
 VERIFY_TOLERANCE = 1e-5
 _JOIN_SECONDS = 60.0
@@ -113,9 +113,9 @@ class Ranks:
                 if step := self._active.assembler.feed(rank, record):
                     self._finished.append(step)
 
-    def activity(self, rank: int) -> Activity | None:
+    def position(self, rank: int) -> Position | None:
         if self._active and self._is_training:
-            return self._active.assembler.activity(rank)
+            return self._active.assembler.position(rank)
         return None
 
     def _send(self, loaded: Loaded, command: object) -> None:

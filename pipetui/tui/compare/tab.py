@@ -14,7 +14,7 @@ from textual.widgets import SelectionList, Static
 from pipetui.errors import InputError
 from pipetui.render.reports.comparison import Plots, comparison_plots, comparison_table, entry_title
 from pipetui.schedules.catalog import SCHEDULE_TYPES, title_of
-from pipetui.settings.model import COST_FIELDS, Settings
+from pipetui.settings.model import COST_FIELDS, SHAPE, Settings
 from pipetui.settings.preview import compare_named
 from pipetui.simulator.comparison import ComparedTimeline, Comparison
 from pipetui.text import printable
@@ -29,7 +29,6 @@ from pipetui.tui.workspace import Workspace
 
 _OPENING_SCHEDULES = ("gpipe", "1f1b", "interleaved")
 _OPENING_SETTINGS = Settings(processes=4, microbatches=4)
-_FIELDS = ("processes", "microbatches", "virtual_stages", *COST_FIELDS)
 
 
 class CompareTab(BaseTab):
@@ -66,7 +65,7 @@ class CompareTab(BaseTab):
             compact=True,
         )
         self.choices.border_title = "Schedules and runs"
-        self.form = SettingsForm(_OPENING_SETTINGS, _FIELDS)
+        self.form = SettingsForm(_OPENING_SETTINGS, [*SHAPE, *COST_FIELDS])
         self.notice = Notice()
         self.panel = TimelinePanel("Tick a schedule in the form (^f), or press a on any timeline.")
         self.lesson = Static(id="lesson", markup=False)

@@ -202,12 +202,11 @@ class HistoryTab(BaseTab):
         if not (entry := self.selected):
             return
 
-        def rename(name: str | None) -> None:
-            if name is not None:
-                self._change(lambda history: history.rename(entry.id, name))
+        def rename(name: str) -> None:
+            self._change(lambda history: history.rename(entry.id, name))
 
         explanation = f"Leave it empty to go back to {quoted(entry.label)}."
-        self.app.push_screen(Prompt(f"Name entry {entry.id}", explanation, entry.name), rename)
+        self.app.push_screen(Prompt(f"Name entry {entry.id}", explanation, entry.name, rename))
 
     def action_delete(self) -> None:
         if not (chosen := self.listing.chosen):

@@ -45,7 +45,7 @@ class PlanTabState:
     def race_on_show(self) -> RaceState | None:
         """One that ended early has nothing to show."""
         race = self.race
-        return race if race and (race.measurement or not race.status.is_over) else None
+        return race if race and (race.speedup or not race.status.is_over) else None
 
     @property
     def status(self) -> str:

@@ -67,9 +67,9 @@ class PlanTab(TaskTab):
             self.answer.show(new.plan)
         if new.search and not (new.plan or new.search.status.is_over):
             self.panel.clear(f"{new.search.activity.capitalize()}… The best so far appears here.")
-        if new.race and new.race is not old.race and (measurement := new.race.measurement):
+        if new.race and new.race is not old.race and new.race.speedup:
             self.answer.show_timelines(
-                [(_RACERS[job], measurement.timelines[job]) for job in _RACERS]
+                [(_RACERS[job], new.race.last_steps[job].timeline) for job in _RACERS]
             )
         self.answer.show_words(new.race_on_show, so_far=new.is_unfinished)
 

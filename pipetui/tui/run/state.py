@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from pipetui.history.writer import Throughput
+from pipetui.history.store import Throughput
 from pipetui.render.reports import run as reports
 from pipetui.render.reports.figures import Figures, breakdown_figures, timeline_figures
 from pipetui.runs.state import RunState

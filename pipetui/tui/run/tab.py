@@ -12,7 +12,8 @@ from textual.containers import Vertical
 from textual.reactive import var
 
 from pipetui.errors import InputError
-from pipetui.history.writer import KeptRun, Throughput, recent_throughput
+from pipetui.history.store import Throughput, recent_throughput
+from pipetui.history.writer import KeptRun
 from pipetui.machine import usable_cores
 from pipetui.render.reports import run as reports
 from pipetui.render.reports.figures import breakdown_titles
@@ -21,6 +22,7 @@ from pipetui.settings.preview import Preview, is_quick, preview
 from pipetui.simulator.calibration import break_down
 from pipetui.timeline import metrics
 from pipetui.tui.background import Latest, in_background
+from pipetui.tui.dialogs import Page
 from pipetui.tui.messages import StatusChanged
 from pipetui.tui.run.state import RunTabState
 from pipetui.tui.tab import TaskTab
@@ -225,8 +227,6 @@ class RunTab(TaskTab):
         self.toggle_class("-plot")
 
     def action_log(self) -> None:
-        from pipetui.tui.dialogs import Page
-
         self.app.push_screen(Page("Log", self.state.log))
 
     def action_edit(self) -> None:

@@ -12,15 +12,17 @@ from textual.reactive import var
 from textual.widgets import ProgressBar, Static
 
 from pipetui.errors import InputError
+from pipetui.render.reports.sweep import sweep_table
+from pipetui.settings.kinds import Integer
+from pipetui.settings.sweep_options import MAX_ROUNDS
 from pipetui.sweeps.preview import SweepPreview, preview_sweep, progress_text
 from pipetui.sweeps.results import SweepState
 from pipetui.sweeps.sweep import Sweep
-from pipetui.text import printable
+from pipetui.text import counted, printable
 from pipetui.tui.background import Latest
-from pipetui.tui.dialogs import Page
+from pipetui.tui.dialogs import Page, Prompt, SaveAs
 from pipetui.tui.keys import explained
 from pipetui.tui.picker import pick_schedule
-from pipetui.tui.sweep.dialogs import AddRounds, export_dialog
 from pipetui.tui.sweep.form import SweepForm
 from pipetui.tui.sweep.results import NO_TIMELINE, SweepResults
 from pipetui.tui.sweep.state import SweepTabState
@@ -250,10 +252,21 @@ class SweepTab(TaskTab):
         self.results.table.reverse()
 
     def action_more(self) -> None:
-        if sweep := self.state.measured:
-            self.app.push_screen(
-                AddRounds(sweep), lambda n: self._launch(sweep, int(n)) if n else None
-            )
+        if not (sweep := self.state.measured):
+            return
+        so_far = sweep.wanted(sweep.grid.groups[0])
+        explanation = (
+            f"There are {counted(so_far, 'round')}; four times as many halve the intervals. "
+            "Choose once: adding rounds until a verdict appears finds false ones."
+        )
+
+        def add(text: str) -> None:
+            try:
+                self._launch(sweep, Integer(1, MAX_ROUNDS).parse(text))
+            except InputError as error:
+                raise InputError(f"The rounds to add {error}") from None
+
+        self.app.push_screen(Prompt("Add rounds", explanation, str(sweep.rounds_to_halve), add))
 
     def action_resume(self) -> None:
         self._launch(self.state.measured)
@@ -264,7 +277,11 @@ class SweepTab(TaskTab):
 
     def action_export(self) -> None:
         if sweep := self.state.measured:
-            self.app.push_screen(export_dialog(sweep))
+            name = f"sweep-{sweep.entry_id}.csv" if sweep.entry_id else "sweep.csv"
+            explanation = "End the name with .csv, .json or .md."
+            self.app.push_screen(
+                SaveAs("Export the table", explanation, name, sweep_table(sweep).export)
+            )
         else:
             self.notify("There are no results to export yet.")
 

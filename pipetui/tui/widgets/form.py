@@ -17,6 +17,7 @@ from pipetui.schedules.catalog import SCHEDULE_TYPES, title_of
 from pipetui.settings.fields import Field
 from pipetui.settings.kinds import Choice, ScheduleName, to_text
 from pipetui.text import printable
+from pipetui.tui.picker import pick_schedule
 
 _BROWSE = "\0browse"
 
@@ -163,8 +164,6 @@ class Form(Vertical):
         self.post_message(self.Edited())
 
     def _browse(self, name: str) -> None:
-        from pipetui.tui.picker import pick_schedule
-
         pick_schedule(self.app, lambda path: self._edit(name, path))
 
     def _make_control(self, field: Field) -> Input | Chooser:

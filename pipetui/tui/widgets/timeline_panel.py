@@ -16,8 +16,10 @@ from textual.widget import Widget
 from pipetui.render.reports.figures import legend
 from pipetui.render.timeline.captions import caption, caption_height, playback_status
 from pipetui.render.timeline.picture import Picture, draw, heading
+from pipetui.simulator.comparison import ComparedTimeline
 from pipetui.timeline.model import PREDICTED, Timeline
 from pipetui.timeline.playback import Playback
+from pipetui.tui.dialogs import ask_to_export
 from pipetui.tui.keys import explained
 from pipetui.tui.messages import CompareRequested, PlanRequested
 from pipetui.tui.themes import palette_of
@@ -233,8 +235,6 @@ class TimelinePanel(Widget, can_focus=True):
         self._act(self.playback.release)
 
     def action_compare(self) -> None:
-        from pipetui.simulator.comparison import ComparedTimeline
-
         if timeline := self._whole_step():
             shape = f"P={timeline.processes} M={timeline.microbatches}"
             origin = ", at its own costs" if timeline.source == PREDICTED else ""
@@ -249,8 +249,6 @@ class TimelinePanel(Widget, can_focus=True):
                 self.post_message(PlanRequested(timeline))
 
     def action_export(self) -> None:
-        from pipetui.tui.dialogs import ask_to_export
-
         if timeline := self._whole_step():
             ask_to_export(self.app, timeline)
 
