@@ -8,6 +8,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from pipetui.runs.launcher.launcher import Launcher
+from pipetui.settings.model import FIELDS
+
+COMMANDS_PAGE = (Path(__file__).parents[1] / "docs" / "commands.md").read_text()
 
 # Seeded and untimed, so that a property test cannot be flaky.
 settings.register_profile(
@@ -77,6 +80,14 @@ def reference():
     return folder
 
 
+def keys_in(document):
+    if isinstance(document, dict):
+        yield from document
+        document = list(document.values())
+    for part in document if isinstance(document, list) else ():
+        yield from keys_in(part)
+
+
 @pytest.fixture
 def cli():
     """Runs the real command in a process of its own. With --json, `.json` is its output."""
@@ -88,6 +99,8 @@ def cli():
         assert "a bug of its own" not in result.stderr, result.stderr
         if "--json" in arguments and result.stdout:
             result.json = json.loads(result.stdout)
+            undocumented = {key for key in keys_in(result.json) if f"`{key}`" not in COMMANDS_PAGE}
+            assert undocumented <= FIELDS.keys(), "docs/commands.md lists every key"
         return result
 
     return run

@@ -34,7 +34,7 @@ profile_argument = click.argument(
 
 
 def field_flags(fields: Iterable[Field]) -> Callable[[Command], Command]:
-    """One flag a field. The command receives the typed text, or None, under the field's name."""
+    """One flag per field. The command receives the typed text, or None, under the field's name."""
 
     def decorate(command: Command) -> Command:
         for field in reversed(list(fields)):

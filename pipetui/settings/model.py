@@ -81,7 +81,7 @@ class Settings:
         "Fixes the weights and the data, whatever the schedule and the split.")
     device: str = setting(
         "cpu", "run", "Device", Choice(("cpu", "cuda")),
-        "cpu trains on gloo; cuda trains on NCCL, with one GPU a rank.")
+        "cpu trains on gloo; cuda trains on NCCL, with one GPU per rank.")
     timeout: float = setting(
         60.0, "run", "Timeout s", Number(1, 86_400, "S"),
         "Seconds without word from any rank before the run is ended as stalled.")

@@ -1,4 +1,4 @@
-"""Folding the ranks' records into one timeline a step."""
+"""Folding the ranks' records into one timeline per step."""
 
 import math
 from dataclasses import dataclass, field

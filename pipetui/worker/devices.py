@@ -1,4 +1,4 @@
-"""A rank's device and its process group: gloo on the processor, NCCL on one GPU a rank."""
+"""A rank's device and its process group: gloo on the processor, NCCL on one GPU per rank."""
 
 import os
 import sys
@@ -24,7 +24,7 @@ def check_available(device: str, ranks_here: int) -> None:
             seen, remedy = "torch sees no GPU", "Check the driver and CUDA_VISIBLE_DEVICES"
         raise SettingError(
             "device",
-            f"device cuda needs {counted(ranks_here, 'GPU')} on this machine, one a rank, and "
+            f"device cuda needs {counted(ranks_here, 'GPU')} on this machine, one per rank, and "
             f"{seen}. {remedy}, or use device cpu.",
         )
     if not dist.is_nccl_available():

@@ -8,7 +8,7 @@ from pipetui.planner.orders.annealing import Annealer
 from pipetui.planner.orders.greedy import build_order, policies
 from pipetui.planner.orders.problem import Order, Problem
 
-# What each move costs, in greedy passes over one stage a rank.
+# What each move costs, in greedy passes over one stage per rank.
 _SETTLING, _STEP = 4, 2
 _USUAL_POLICIES, _POLICIES_A_ROUND, _STARTS_A_ROUND = 5, 16, 3
 # A round ends after this many moves without a gain, or this much work if that comes sooner.

@@ -23,7 +23,7 @@ class Progress(NamedTuple):
 
 
 class _Model:
-    """One no-overlap constraint a rank, with each position's microbatches in turn."""
+    """One no-overlap constraint per rank, with each position's microbatches in turn."""
 
     def __init__(self, problem: Problem, hint: list[int], bound: float) -> None:
         self.problem, self.model = problem, cp_model.CpModel()

@@ -22,7 +22,7 @@ from pipetui.text import MIB, byte_size, counted, number, printable, seconds
 from pipetui.timeline import metrics
 from pipetui.timeline.model import MEASURED
 
-NO_CHART = "Step time against peak memory appears here, one point a schedule."
+NO_CHART = "Step time against peak memory appears here, one point per schedule."
 BASELINE_TITLE = "1F1B with equal stages"
 _FINDERS = {Finder.HEURISTIC: "the heuristic", Finder.SOLVER: "CP-SAT"}
 

@@ -1,4 +1,4 @@
-"""The traces of a job's ranks, as one timeline a step."""
+"""The traces of a job's ranks, as one timeline per step."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -45,7 +45,7 @@ def read_profiler_traces(
     missing = sorted({rank for ranks in groups for rank in ranks if rank not in traced})
     if not whole:
         raise InputError(
-            f"There is no trace for {name_ranks(missing)}. Give one file a rank, or their folder."
+            f"There is no trace for {name_ranks(missing)}. Give one file per rank, or their folder."
         )
     if missing:
         notes.append(f"Pipelines that lack a trace are left out: {name_ranks(missing)}.")
