@@ -27,7 +27,7 @@ def number(value: float) -> str:
     return f"{value:,.2f}".rstrip("0").rstrip(".")
 
 
-def tidy(value: float) -> float:
+def round_off(value: float) -> float:
     """Without the rounding errors of a long sum: 26, and not 25.999999999999975."""
     short = float(f"{value:.9g}")
     return short if math.isclose(short, value, rel_tol=1e-12) else value

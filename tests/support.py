@@ -33,3 +33,9 @@ def is_running(pid):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def rank_pids(launcher):
+    """In rank order, which is the order in which they were forked."""
+    ranks = psutil.Process(launcher.pid).children()
+    return [rank.pid for rank in sorted(ranks, key=lambda rank: (rank.create_time(), rank.pid))]

@@ -11,13 +11,6 @@ from pipetui.errors import InputError, did_you_mean
 from pipetui.settings.flags import given, open_profile, profile_argument, settings_flags
 
 
-def require_terminal() -> None:
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        raise InputError(
-            "The app needs a terminal. In a pipe, use pipetui run or pipetui simulate."
-        )
-
-
 @click.command("app")
 @profile_argument
 @settings_flags
@@ -38,7 +31,10 @@ def command(profile_name: str | None, **flags: str | None) -> int:
             raise InputError(f"There is no command or profile by that name.{hint}") from error
         raise
     settings = profile.settings.updated(given(flags))
-    require_terminal()
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise InputError(
+            "The app needs a terminal. In a pipe, use pipetui run or pipetui simulate."
+        )
     gc.disable()  # until launch has set its thresholds: importing makes no garbage
     from pipetui.tui.launch import launch
 

@@ -79,7 +79,7 @@ def print_timeline(timeline: "Timeline", figures: list[tuple[str, str]] | None =
     out.print(row, width=min(out.width, _PIPED_WIDTH))
 
 
-def abandon(*results: object) -> None:
+def skip_freeing(*results: object) -> None:
     """Leave these for the process's end to free. One by one, a million actions take a while."""
     cycle: list[object] = [results]
     cycle.append(cycle)

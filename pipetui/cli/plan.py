@@ -15,7 +15,7 @@ from pipetui.files import require_folder
 from pipetui.planner.export import order_path, save_plan, usage
 from pipetui.planner.plan import Plan
 from pipetui.planner.race import Race, RaceState
-from pipetui.planner.request import PlanRequest, make_request
+from pipetui.planner.request import PlanRequest
 from pipetui.planner.search import Search
 from pipetui.planner.sources import TIMELINE, Sources, find_timeline, with_source
 from pipetui.render.charts import draw_chart
@@ -88,10 +88,8 @@ def command(
     sources = Sources()
     profile = _read_inputs(profile_name, timeline, flags, sources)
     with Launcher() as launcher:
-        if (workload := sources.known(profile.settings, profile.plan)) is None:
-            with output.progress("measuring the model"):
-                workload = sources.measure(profile.settings, launcher)
-        request = make_request(profile.settings, profile.plan, workload)
+        with output.progress("measuring the model" * (profile.plan.costs_from == MODEL)):
+            request = sources.request(profile.settings, profile.plan, launcher)
         if file := request.file:
             output.warn(check_overruled(profile.settings, file, given(flags, _SETTINGS), file.name))
         output.warn(request.notes)
@@ -155,7 +153,7 @@ def _search(request: PlanRequest) -> tuple[Plan, bool]:
         was_stopped = True
     if (plan := search.plan()) is None:
         raise KeyboardInterrupt
-    output.abandon(search, plan)
+    output.skip_freeing(search, plan)
     return plan, was_stopped
 
 

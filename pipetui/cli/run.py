@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from pipetui.cli import options, output
-from pipetui.history.writer import KeptRun
+from pipetui.history.writer import StoredRun
 from pipetui.render.reports.run import progress_words, run_details, run_figures
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.settings.flags import open_profile, profile_argument, settings_flags
@@ -33,7 +33,7 @@ def command(
     job = make_job(settings)
     options.refuse_conflicts(settings, job.schedule, flags)
     output.warn(job.warnings)
-    run, steps = KeptRun(job, verify=verify), settings.warmup + settings.steps
+    run, steps = StoredRun(job, verify=verify), settings.warmup + settings.steps
     with Launcher() as launcher, output.progress("starting", with_time=True) as show:
         state = run.execute(
             launcher, lambda: show(description=progress_words(run.state), advance=1, total=steps)

@@ -43,4 +43,4 @@ def command(
         output.print_json(report(timeline, spans=spans))
     else:
         output.print_timeline(timeline)
-    output.abandon(timeline)
+    output.skip_freeing(timeline)

@@ -25,10 +25,6 @@ class Kill(NamedTuple):
     """To the launcher: end every rank, and answer with Done once they are gone."""
 
 
-class Forked(NamedTuple):
-    pids: list[int]
-
-
 class RankChanged(NamedTuple):
     """From the launcher: a rank ended, was stopped or went on. `status` is waitpid's."""
 

@@ -51,7 +51,7 @@ class EntryWriter:
         self.warning = earlier or self.warning
 
 
-class KeptTask(Task[State]):
+class StoredTask(Task[State]):
     """A task that has an entry in the history from its start to its end."""
 
     def __init__(self, state: State) -> None:
@@ -78,7 +78,7 @@ class KeptTask(Task[State]):
         """What the entry keeps apart from its steps."""
 
 
-class KeptRun(Run, KeptTask[RunState]):
+class StoredRun(Run, StoredTask[RunState]):
     """A run whose every step is stored as soon as it ends."""
 
     def __init__(self, job: Job, *, verify: bool = False) -> None:

@@ -11,7 +11,7 @@ from typing import NoReturn
 # Budgets count tasks handled, not seconds, so that a loaded machine gets the same answer.
 HEURISTIC_WORK = 700_000
 SPLIT_WORK = 100_000
-WORK_A_TURN = 2_000
+WORK_PER_TURN = 2_000
 
 
 def spend(steps: Iterator[int], budget: int) -> Generator[None, None, int]:
@@ -19,7 +19,7 @@ def spend(steps: Iterator[int], budget: int) -> Generator[None, None, int]:
     spent = since_yield = 0
     for work in steps:
         spent, since_yield = spent + work, since_yield + work
-        if since_yield >= WORK_A_TURN:
+        if since_yield >= WORK_PER_TURN:
             since_yield = 0
             yield
         if spent >= budget:

@@ -15,7 +15,7 @@ from pipetui.schedules.schedule import Schedule
 from pipetui.settings.jobs import even_split
 from pipetui.settings.plan_options import ByteLimit
 from pipetui.simulator.engine import makespan, simulate
-from pipetui.text import tidy
+from pipetui.text import round_off
 from pipetui.timeline import metrics
 from pipetui.timeline.model import Timeline
 
@@ -129,7 +129,7 @@ class Plan:
             "memory": str(memory) if isinstance(memory, ByteLimit) else memory,
             "peak_activation_bytes": self.peak_bytes,
             "found_by": self.found_by.value,
-            "lower_bound": result["makespan"] if self.is_optimal else tidy(self.lower_bound),
+            "lower_bound": result["makespan"] if self.is_optimal else round_off(self.lower_bound),
             "optimal": self.is_optimal,
             "among": self.among,
             "solver": self.solver.value,

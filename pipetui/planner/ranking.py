@@ -43,24 +43,30 @@ class Ranking:
 
     def rank(self) -> Iterator[None]:
         """Large schedules that cannot win are put off."""
-        pending = self._pending
-        if self._request.options.schedule or sum(e.size for e in pending) <= _RANKED_IN_FULL:
+        request = self._request
+        pending = sorted(self._pending, key=lambda each: each.name != self._baseline.name)
+        is_large = sum(each.size for each in pending) > _RANKED_IN_FULL and not request.file
+        if not is_large or request.options.schedule:
             for each in pending:
-                yield from self._rate(each, hurry=False)
+                if not (is_large and self._put_off_if_beaten(each, math.inf)):
+                    yield from self._rate(each, hurry=False)
             return
-        for each in [each for each in pending if each.name == self._baseline.name]:
-            pending.remove(each)
-            yield from self._rate(each, hurry=True)
+        if pending[0].name == self._baseline.name:
+            yield from self._rate(pending.pop(0), hurry=True)
             self.work_done = 0
         for each in pending:
             _ = each.quick_bounds
             yield
         for each in sorted(pending, key=lambda each: each.quick_bounds[1]):
-            if pruned := each.prune(self.leader.best.makespan if self.leader else math.inf):
-                self._keep(pruned)
-                self._put_off.append(each)
-            else:
+            best = self.leader.best.makespan if self.leader else math.inf
+            if not self._put_off_if_beaten(each, best):
                 yield from self._rate(each, hurry=True)
+
+    def _put_off_if_beaten(self, pending: PendingCandidate, best: float) -> bool:
+        if pruned := pending.prune(best):
+            self._keep(pruned)
+            self._put_off.append(pending)
+        return pruned is not None
 
     def rank_the_rest(self, until: float) -> Iterator[None]:
         """The ones that were put off, for the sake of a whole ranking."""
@@ -115,6 +121,7 @@ class Ranking:
         """Why a pinned schedule cannot be had."""
         request, ranked = self._request, self.ranked
         peaks = [c.peak_bytes if request.counts_bytes else c.peak_microbatches for c in ranked]
+        peaks += [each.quick_bounds[0] for each in self._put_off]
         title = catalog.title_of(ranked[0].schedule)
         if not (known := [peak for peak in peaks if peak is not None]):
             return InputError(f"The pinned schedule is ruled out: {title} {ranked[0].reason}.")

@@ -13,7 +13,7 @@ from pipetui.errors import SettingError
 from pipetui.planner.budget import (
     HEURISTIC_WORK,
     SPLIT_WORK,
-    WORK_A_TURN,
+    WORK_PER_TURN,
     OutOfTime,
     ending_at,
     spend,
@@ -28,13 +28,13 @@ from pipetui.planner.splits import SplitSearch
 from pipetui.schedules import catalog
 from pipetui.schedules.schedule import Schedule
 
-_WORK_A_TASK = 2_500
+_WORK_PER_TASK = 2_500
 MAX_SOLVER_TASKS = 4_000
 _SECONDS_BEFORE_SOLVING = 2.0
-# Importing OR-Tools, and stopping its solver, cannot be cut short.
-_LEAST_SOLVER_SECONDS = 1.0
+# Importing OR-Tools takes about this long.
+_LEAST_SOLVER_SECONDS = 0.5
 # Set aside from the time limit, in seconds and as the largest share of it.
-_FOR_SHOWING, _FOR_MERGING = (0.5, 0.4), (0.3, 0.1)
+_FOR_SHOWING, _FOR_MERGING = (0.4, 0.3), (0.3, 0.05)
 _CUT_SHORT = "The time limit ended the search early. A longer one may find a better plan."
 _NOTES = {
     SolverUse.NOT_INSTALLED: "OR-Tools is not installed, so the heuristic's result stands. "
@@ -127,11 +127,12 @@ class Search:
             yield
             is_late = time.monotonic() > self._cutoff
             if is_late and not self._best and any(each.makespan for each in ranking.ranked):
-                self._take_one_at_a_time()
-        if not self._best:
-            self._take_one_at_a_time()
+                self._stagger()
+        if ranking.leader:
+            self._lay_out(ranking.ranked)
+        elif not self._best:
+            self._stagger()
             yield
-        self._lay_out(ranking.ranked)
         # Ranking a large problem, and showing its answer, take from the heuristic's share.
         largest = max(each.problem.task_count for each in self._layouts)
         work = ranking.work_done + 4 * largest
@@ -179,11 +180,11 @@ class Search:
             if not (self._best and self._best.layout) or self._can_win(makespan):
                 self._best = _Answer(makespan, Finder.RANKING, leader.schedule, split)
 
-    def _take_one_at_a_time(self) -> None:
-        """While no built-in fits, the answer is the order that needs the least memory."""
+    def _stagger(self) -> None:
+        """A first answer while no built-in fits. Its layout is also the quickest to improve on."""
         layout = min(self._layouts, key=lambda layout: layout.problem.stages)
-        order = layout.problem.timed(list(range(layout.problem.task_count)))
-        self._best = _Answer(order.makespan, Finder.HEURISTIC, order.schedule, layout.split)
+        layout.offer(layout.problem.staggered())
+        self._consider(layout, Finder.HEURISTIC)
 
     def _lay_out(self, ranked: list[Candidate]) -> None:
         request = self.request
@@ -217,7 +218,7 @@ class Search:
             return 0
         _, layout = min(enumerate(layouts), key=lambda pair: pair[1].work_done << min(pair[0], 6))
         work = layout.advance()
-        while work < WORK_A_TURN and layout.makespan > layout.bound * (1 + TOLERANCE):
+        while work < WORK_PER_TURN and layout.makespan > layout.bound * (1 + TOLERANCE):
             work += layout.advance()
         self._consider(layout, Finder.HEURISTIC)
         return work
@@ -225,7 +226,7 @@ class Search:
     def _search_orders(self, budget: int, largest: int) -> Iterator[None]:
         self.phase = Phase.HEURISTIC
         # A tiny problem runs out of new things to try long before a whole budget is spent.
-        budget = min(budget, _WORK_A_TASK * sum(each.problem.task_count for each in self._open()))
+        budget = min(budget, _WORK_PER_TASK * sum(each.problem.task_count for each in self._open()))
         # A round takes a whole pass and a simulation, so a large order gets only one.
         rounds = 3 if self.request.searches_split and largest <= budget else 1
         for _ in range(rounds):
@@ -294,7 +295,9 @@ class Search:
                 return
             self.phase, self._solver = Phase.SOLVER, SolverUse.USED
             # The solver can be a second late in stopping; the heuristic takes what it leaves.
-            seconds = left * (0.85 if len(hopeful) == 1 else 0.5)
+            seconds = max(0.0, self._deadline - time.monotonic()) * (
+                0.85 if len(hopeful) == 1 else 0.5
+            )
             assert layout.best is not None
             with closing(
                 solve(layout.problem, layout.best.tasks, layout.bound, seconds)
@@ -307,15 +310,6 @@ class Search:
                     yield
                     if not self._can_win(layout.bound) or time.monotonic() > self._deadline:
                         break
-
-
-def find_plan(request: PlanRequest, budget: int = HEURISTIC_WORK) -> Plan:
-    search = Search(request, budget)
-    for _ in search.steps():
-        pass
-    plan = search.plan()
-    assert plan is not None
-    return plan
 
 
 def _has_solver() -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 from pipetui.costs.workload import Workload
 from pipetui.errors import InputError, SettingError
 from pipetui.planner.measuring import measure_model
+from pipetui.planner.request import PlanRequest, make_request
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.runs.task import RankControl
 from pipetui.settings.model import Settings
@@ -53,13 +54,18 @@ class Sources:
             raise SettingError("layer_costs", f"layer_costs may list up to {MAX_UNITS:,} layers.")
         return settings.workload.with_layers(layer_costs) if layer_costs else settings.workload
 
-    def measure(
-        self, settings: Settings, launcher: Launcher, control: RankControl | None = None
-    ) -> Workload:
-        """Raises RunFailedError or StoppedError."""
-        workload = measure_model(settings, launcher, control)
-        self.measured = {_what_is_measured(settings): workload}
-        return workload
+    def request(
+        self,
+        settings: Settings,
+        options: PlanOptions,
+        launcher: Launcher,
+        control: RankControl | None = None,
+    ) -> PlanRequest:
+        """Measures the model if need be, which may raise RunFailedError or StoppedError."""
+        if (workload := self.known(settings, options)) is None:
+            workload = measure_model(settings, launcher, control)
+            self.measured = {_what_is_measured(settings): workload}
+        return make_request(settings, options, workload)
 
 
 def _what_is_measured(settings: Settings) -> tuple[object, ...]:

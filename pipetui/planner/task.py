@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from pipetui.errors import InputError, RunFailedError
 from pipetui.planner.plan import Plan
-from pipetui.planner.request import make_request
 from pipetui.planner.search import Phase
 from pipetui.planner.search_process import SearchProcess
 from pipetui.planner.sources import Sources
@@ -47,10 +46,10 @@ class SearchTask(Task[SearchState]):
             raise RunFailedError(str(error)) from error
 
     def _search(self, launcher: Launcher) -> None:
-        if (workload := self._sources.known(self._settings, self._options)) is None:
+        if self._sources.known(self._settings, self._options) is None:
             self._update(status=Status.RUNNING, activity=MEASURING)
-            workload = self._sources.measure(self._settings, launcher, self.control)
-        self.process = SearchProcess(make_request(self._settings, self._options, workload))
+        request = self._sources.request(self._settings, self._options, launcher, self.control)
+        self.process = SearchProcess(request)
         if self.control.stopping.is_set():
             self.process.stop()
         for phase, plan in self.process.updates():

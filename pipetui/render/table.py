@@ -31,7 +31,7 @@ Row = TypeVar("Row")
 class Column(NamedTuple, Generic[Row]):
     """A column with a `name` can be sorted by, and `value` is what it then sorts on.
 
-    Where there is no room, the highest `spare` goes first; 0 never does.
+    Where there is no room, the highest `drop_order` goes first; 0 never does.
     """
 
     heading: str
@@ -39,7 +39,7 @@ class Column(NamedTuple, Generic[Row]):
     is_number: bool = False
     name: str = ""
     value: Callable[[Row], object] = lambda row: None
-    spare: int = 0
+    drop_order: int = 0
     colour: Callable[[Row, Palette], str] = lambda row, palette: ""
 
     @property
@@ -52,14 +52,14 @@ def figure(
     value: Callable[[Row], Any],
     show: Callable[[Any], str],
     name: str = "",
-    spare: int = 0,
+    drop_order: int = 0,
 ) -> Column[Row]:
     """A column of numbers, any of which may be missing."""
 
     def text(row: Row) -> str:
         return UNKNOWN if (found := value(row)) is None else show(found)
 
-    return Column(heading, text, True, name, value, spare)
+    return Column(heading, text, True, name, value, drop_order)
 
 
 @dataclass(frozen=True)
@@ -88,8 +88,10 @@ class Table(Generic[Row]):
     def fitted(self, width: int, needed: Collection[str] = ()) -> "Table[Row]":
         """With the columns that fit two spaces apart. Those named as `needed` stay."""
         widths = {column: self.width_of(column) for column in self.columns}
-        spares = [column for column in self.columns if column.spare and column.name not in needed]
-        spares.sort(key=lambda column: column.spare)
+        spares = [
+            column for column in self.columns if column.drop_order and column.name not in needed
+        ]
+        spares.sort(key=lambda column: column.drop_order)
         while spares and sum(widths.values()) - 2 > width:
             del widths[spares.pop()]
         return replace(self, columns=list(widths))

@@ -38,12 +38,12 @@ def rounds_by_launch(rounds: int, launches: int | None = None) -> list[int]:
     return [each + (launch < spare) for launch in range(launches)]
 
 
-def fit_together(jobs: Iterable[Job], available: int | None = None) -> bool:
+def fit_together(jobs: Iterable[Job]) -> bool:
     """Whether memory allows all of these to stay loaded at once."""
     jobs = list(jobs)
     needed = sum(job.memory_estimate - RANK_BYTES * job.processes for job in jobs)
     needed += RANK_BYTES * max(job.processes for job in jobs)
-    return needed <= _MEMORY_SHARE * (available or machine.available_memory())
+    return needed <= _MEMORY_SHARE * machine.available_memory()
 
 
 def compare(rounds: Iterable[Round], candidate: int, baseline: int) -> Speedup | None:

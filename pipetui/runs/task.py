@@ -49,10 +49,6 @@ class RankControl:
         self.stopping = threading.Event()
         self._ranks: Ranks | None = None
 
-    @property
-    def pids(self) -> list[int]:
-        return ranks.pids if (ranks := self._ranks) else []
-
     def live(self) -> Timeline | None:
         return ranks.live() if (ranks := self._ranks) else None
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from pipetui.costs.transformer import estimate_workload
 from pipetui.costs.workload import Cost, Workload
-from pipetui.errors import InputError
+from pipetui.errors import SettingError
 from pipetui.settings.fields import fields_of, find_field, setting
 from pipetui.settings.kinds import Choice, Integer, ListOf, Number, OneOrList, ScheduleName
 from pipetui.timeline.model import EMULATED, MEASURED
@@ -154,7 +154,7 @@ class Settings:
             values[field.name] = field.parse(value)
         sizes = [key for key in BATCH_KEYS if values.get(key) is not None]
         if len(sizes) > 1:
-            raise InputError("Give batch_size or microbatch_size, not both.")
+            raise SettingError("batch_size", "Give batch_size or microbatch_size, not both.")
         cleared: dict[str, Any] = dict.fromkeys(BATCH_KEYS) if sizes else {}
         return replace(self, **{**cleared, **values})
 

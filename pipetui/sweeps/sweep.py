@@ -8,7 +8,7 @@ from functools import partial
 from pipetui.errors import InputError, RunFailedError
 from pipetui.history.environment import describe_environment
 from pipetui.history.store import STORED_TIMELINES, History
-from pipetui.history.writer import KeptTask
+from pipetui.history.writer import StoredTask
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.runs.pairing import Pairing, Round
 from pipetui.runs.task import Status
@@ -27,19 +27,19 @@ _GUESS_SECONDS = 3.0
 _UNFOLDING_SECONDS = 0.5
 
 
-class Sweep(KeptTask[SweepState]):
+class Sweep(StoredTask[SweepState]):
     """A state that has rounds already is continued, and what failed in it gets another try."""
 
     NAME = "sweep"
 
-    def __init__(self, state: SweepState, *, add_rounds: int = 0, seed: int | None = None) -> None:
+    def __init__(self, state: SweepState, *, add_rounds: int = 0) -> None:
         if state.status is Status.RUNNING:
             raise InputError(f"Entry {state.entry_id} is still running.")
         if (added := state.added_rounds + add_rounds) > MAX_ROUNDS:
             raise InputError(f"At most {MAX_ROUNDS:,} rounds can be added to a sweep.")
         super().__init__(state)
         self._update(status=Status.STARTING, failures={}, failure="", added_rounds=added)
-        self._pairing = Pairing(self.control, seed)
+        self._pairing = Pairing(self.control)
         self._latest: tuple[int, Timeline] | None = None
         self._slowness = 1.0
         # Seconds of work done: as the model has them, and as the clock does.

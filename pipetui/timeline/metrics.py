@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from pipetui.text import tidy
+from pipetui.text import round_off
 from pipetui.timeline.model import Timeline
 
 
 def bubble(timeline: Timeline) -> float:
     capacity = timeline.processes * timeline.makespan
-    idle = tidy(capacity) - tidy(sum(lane.busy for lane in timeline.lanes))
+    idle = round_off(capacity) - round_off(sum(lane.busy for lane in timeline.lanes))
     return idle / capacity if idle > capacity * 1e-12 else 0.0
 
 
@@ -18,7 +18,7 @@ def busy_share(timeline: Timeline, rank: int) -> float:
 
 def longest_rank_time(timeline: Timeline) -> float:
     times = (lane.ends[-1] - lane.starts[0] for lane in timeline.lanes if lane)
-    return tidy(max(times, default=0.0))
+    return round_off(max(times, default=0.0))
 
 
 def stage_share(timeline: Timeline) -> float:

@@ -8,7 +8,7 @@ from pipetui.text import number
 from pipetui.timeline.blockers import critical_path, gap_at, last_to_finish
 from pipetui.timeline.model import OPTIMIZER, PREDICTED, Lane, Span, Timeline
 
-_ACTIONS_A_SECOND = 3.0
+_ACTIONS_PER_SECOND = 3.0
 _SPEEDS = (1 / 16, 4096.0)
 # At the closest zoom, an average action fills this much of the view.
 _CLOSEST = 0.5
@@ -218,7 +218,7 @@ class Playback:
 
     @property
     def _rate(self) -> float:
-        return self._mean_action * _ACTIONS_A_SECOND * self._speed
+        return self._mean_action * _ACTIONS_PER_SECOND * self._speed
 
     def _critical_paths(self) -> tuple[frozenset[Span], ...]:
         return tuple(frozenset(critical_path(timeline)) for timeline in self.stack)

@@ -22,9 +22,9 @@ _RECORDING_START = re.compile(r'\s*\{\s*"type"\s*:\s*"header"')
 _RANK_FILE = re.compile(r"rank-[0-9]+\.jsonl")
 
 
-def load_paths(paths: Sequence[Path], progress: Progress | None = None) -> LoadedJob:
+def load_paths(paths: Sequence[Path]) -> LoadedJob:
     """Read files, or folders of them. The result's `steps` has at least one timeline."""
-    loaded = Loader(paths).read(progress)
+    loaded = Loader(paths).read()
     loaded.pipelines[0].require_latest()
     return loaded
 

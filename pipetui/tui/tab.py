@@ -38,12 +38,17 @@ class BaseTab(Horizontal):
         super().__init__(id=name)
         self.workspace = workspace
         self.status = ""
-        self.is_busy = False
+        self._launched: Task[TaskState] | None = None
         workspace.listen(self._on_profile_edited)
 
     @property
     def palette(self) -> Palette:
         return palette_of(self.app)
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether the workspace's task is one that this tab started."""
+        return self._launched is not None and self._launched is self.workspace.task
 
     def profile_changed(self) -> None:
         """The profile was opened, or edited by anything but this tab."""
@@ -112,12 +117,13 @@ class TaskTab(BaseTab):
         def ended(_state: TaskState) -> None:
             timer.stop()
             self.workspace.end()
-            self._set_busy(False)
+            self._show_busy()
             poll()
 
         timer = self.set_interval(poll_seconds, poll)
         in_background(self, partial(task.execute, self.workspace.launcher), ended, finishes=True)
-        self._set_busy(True)
+        self._launched = task
+        self._show_busy()
         self.focus_main()
         return True
 
@@ -127,9 +133,8 @@ class TaskTab(BaseTab):
         else:
             self.start()
 
-    def _set_busy(self, is_busy: bool) -> None:
-        self.is_busy = is_busy
-        self.button.label = "Stop" if is_busy else self.VERB
-        self.button.variant = "error" if is_busy else "primary"
+    def _show_busy(self) -> None:
+        self.button.label = "Stop" if self.is_busy else self.VERB
+        self.button.variant = "error" if self.is_busy else "primary"
         self.post_message(StatusChanged())
         self.refresh_bindings()

@@ -18,7 +18,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import BinaryIO, NoReturn
 
-from pipetui.events.commands import CheckDevice, Done, Failed, Fork, Forked, Kill, RankChanged
+from pipetui.events.commands import CheckDevice, Done, Failed, Fork, Kill, RankChanged
 
 _PR_SET_PDEATHSIG = 1
 _POLL_SECONDS = 0.05
@@ -74,7 +74,6 @@ def _obey(control: Connection, serve: Serve) -> None:
                     _check_device(control, device, processes)
                 case Fork() as order:
                     ranks = _fork_ranks(control, order, serve)
-                    control.send(Forked(list(ranks)))
                 case Kill():
                     for pid in ranks:
                         os.kill(pid, signal.SIGKILL)

@@ -5,11 +5,11 @@ from dataclasses import replace
 from pipetui.planner.measuring import measure_model
 from pipetui.planner.race import BASELINE_JOB, PLAN_JOB, Race
 from pipetui.planner.request import make_request
-from pipetui.planner.search import find_plan
 from pipetui.render.reports.plan import costs_line, headline
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.settings.profiles import find_profile, load_profile
 from tests.benchmarks.reporting import report
+from tests.planner.helpers import find_plan
 
 PAIRS = 60
 

@@ -13,7 +13,7 @@ from statistics import median
 from types import SimpleNamespace
 
 from pipetui.history.store import recent_throughput
-from pipetui.history.writer import KeptRun
+from pipetui.history.writer import StoredRun
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.settings.jobs import make_job
 from pipetui.settings.model import Settings
@@ -42,7 +42,7 @@ def against_a_plain_loop(launcher, rng):
             return first
 
         def headless():
-            return KeptRun(JOB).execute(launcher).summary.tokens_per_second
+            return StoredRun(JOB).execute(launcher).summary.tokens_per_second
 
         def in_the_app():
             app.seconds_from("^r", "finished")

@@ -6,7 +6,7 @@ import pexpect
 import pytest
 
 from pipetui.costs.workload import Workload
-from pipetui.history.writer import KeptRun
+from pipetui.history.writer import StoredRun
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.jobs import make_job
 from pipetui.simulator.engine import simulate
@@ -84,7 +84,7 @@ def test_costs_come_from_a_trace_or_from_the_history(cli, tmp_path, launcher):
     assert (plan["processes"], plan["microbatches"], plan["time_unit"]) == (3, 6, "seconds")
     assert plan["costs"]["backward_input"] == pytest.approx([0.012] * 3)
 
-    KeptRun(make_job(tiny(microbatches=3))).execute(launcher)
+    StoredRun(make_job(tiny(microbatches=3))).execute(launcher)
     plan = cli("plan", "--timeline=1", "--memory=1MiB", "--time-limit=0", "--json").json
     assert plan["microbatches"] == 3
     assert 0 < max(plan["peak_activation_bytes"]) <= 1 << 20

@@ -8,17 +8,17 @@ import pytest
 
 from pipetui.history.database import history_path
 from pipetui.history.store import open_history, recent_throughput
-from pipetui.history.writer import KeptRun
+from pipetui.history.writer import StoredRun
 from pipetui.runs.task import Status
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.jobs import make_job
-from tests.support import tiny, tiny_flags, wait_until
+from tests.support import rank_pids, tiny, tiny_flags, wait_until
 
 
 def test_a_run_comes_back_as_it_was(launcher):
     order = [["0F0", "0F1", "0B1", "0B0"], ["1F0", "1F1", "1B1", "1B0"]]
     job = make_job(tiny(steps=4), Schedule.from_strings("gone.csv", order))
-    run = KeptRun(job, verify=True)
+    run = StoredRun(job, verify=True)
     state, entry_id = run.execute(launcher), run.writer.entry_id
     with open_history() as history:
         entry, stored = history.entry(entry_id), history.run_state(entry_id)
@@ -35,10 +35,10 @@ def test_a_run_comes_back_as_it_was(launcher):
 
 
 def test_a_failed_run_is_kept_with_its_cause(launcher):
-    run = KeptRun(make_job(tiny(steps=10_000)))
+    run = StoredRun(make_job(tiny(steps=10_000)))
     run.execute(
         launcher,
-        lambda: len(run.state.figures) == 3 and os.kill(run.control.pids[1], signal.SIGKILL),
+        lambda: len(run.state.figures) == 3 and os.kill(rank_pids(launcher)[1], signal.SIGKILL),
     )
     with open_history() as history:
         entry = history.entry(run.writer.entry_id)
@@ -69,7 +69,7 @@ def test_a_history_that_cannot_be_opened_does_not_fail_the_run(launcher, home, o
         home.mkdir()
     spoiled = history_path() if obstacle == "damage" else home
     spoiled.write_text("something else " * 100)
-    run = KeptRun(make_job(tiny()))
+    run = StoredRun(make_job(tiny()))
     run.execute(launcher)
     assert run.state.status is Status.FINISHED and run.writer.entry_id is None
     assert run.writer.warning.startswith("Not kept") and str(history_path()) in run.writer.warning
@@ -79,7 +79,7 @@ def test_a_history_that_cannot_be_opened_does_not_fail_the_run(launcher, home, o
 def test_a_disk_that_fills_midway_does_not_fail_the_run(launcher):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
 
-    run = KeptRun(make_job(tiny(steps=6)))
+    run = StoredRun(make_job(tiny(steps=6)))
 
     def run_out_of_room():
         # Only for the next write: the limit binds every file of this process.

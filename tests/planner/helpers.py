@@ -4,7 +4,7 @@ from functools import cache
 
 from pipetui.planner.budget import HEURISTIC_WORK
 from pipetui.planner.request import make_request
-from pipetui.planner.search import find_plan
+from pipetui.planner.search import Search
 from pipetui.planner.sources import Sources
 from pipetui.schedules.checker import check
 from pipetui.settings.model import Settings
@@ -24,6 +24,12 @@ def request(measured=None, **values):
     options = updated_options(PlanOptions(time_limit=0), options)
     settings = Settings().updated(values)
     return make_request(settings, options, measured or Sources().known(settings, options))
+
+
+def find_plan(request, budget=HEURISTIC_WORK):
+    search = Search(request, budget)
+    list(search.steps())
+    return search.plan()
 
 
 def plan_for(budget=HEURISTIC_WORK, **values):

@@ -13,7 +13,6 @@ from pipetui.planner.export import save_plan, settings_for, usage
 from pipetui.planner.measuring import measure_model, measuring_jobs, workload_from
 from pipetui.planner.race import BASELINE_JOB, PLAN_JOB, Race
 from pipetui.planner.request import make_request
-from pipetui.planner.search import find_plan
 from pipetui.planner.sources import Sources
 from pipetui.runs.run import Run
 from pipetui.runs.task import Status
@@ -24,8 +23,8 @@ from pipetui.settings.profiles import Profile, find_profile, load_profile
 from pipetui.simulator.calibration import workload_of
 from pipetui.simulator.engine import simulate
 from pipetui.timeline.model import Lane
-from tests.planner.helpers import plan_for
-from tests.support import TINY, is_running, tiny
+from tests.planner.helpers import find_plan, plan_for
+from tests.support import TINY, is_running, rank_pids, tiny
 
 SMALL = {**TINY, "microbatches": 4, "budget": 20_000, "pairs": 2}
 
@@ -87,7 +86,7 @@ def test_searched_and_awkward_orders_train_with_the_right_gradients(launcher, as
 
 def test_a_race_takes_fresh_ranks_for_each_launch(launcher):
     race, pids = Race(plan_for(**SMALL | {"pairs": 6})), set()
-    speedup = race.execute(launcher, lambda: pids.update(race.control.pids)).speedup
+    speedup = race.execute(launcher, lambda: pids.update(rank_pids(launcher))).speedup
     assert (speedup.pairs, speedup.launches, len(pids)) == (6, 3, 6)
     assert not any(map(is_running, pids))
 

@@ -9,12 +9,12 @@ from pipetui.costs.workload import Unit, Workload
 from pipetui.errors import InputError
 from pipetui.planner import ranking
 from pipetui.planner import search as search_module
-from pipetui.planner.search import Phase, Search, find_plan
+from pipetui.planner.search import Phase, Search
 from pipetui.schedules import catalog
 from pipetui.schedules.csv_format import write_csv
 from pipetui.simulator.engine import simulate
 from pipetui.text import MIB
-from tests.planner.helpers import ENDLESS, assert_sound, brute_force, plan_for, request
+from tests.planner.helpers import ENDLESS, assert_sound, brute_force, find_plan, plan_for, request
 from tests.planner.reference import CASES
 
 # From the reference cases: the published scheduler takes 347, and the least possible is 305.

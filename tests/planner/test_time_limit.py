@@ -5,9 +5,11 @@ import time
 
 import pytest
 
+from pipetui.errors import InputError
 from pipetui.planner import ranking
 from pipetui.planner.budget import OutOfTime, ending_at
 from pipetui.planner.orders import heuristic
+from pipetui.schedules import catalog
 from tests.planner.helpers import plan_for
 
 NO_TIME = {"processes": 4, "microbatches": 8, "time_limit": 1e-9}
@@ -29,8 +31,9 @@ def test_a_search_stuck_in_one_piece_returns_the_best_that_it_has(monkeypatch):
     assert "ended the search early" in plan.notes[-1]
 
 
-def test_with_no_time_a_large_search_answers_with_1f1b_and_says_what_it_missed(monkeypatch):
-    monkeypatch.setattr(ranking, "_RANKED_IN_FULL", 0)
+@pytest.mark.parametrize("ranked_in_full", [0, 10**9])
+def test_with_no_time_the_answer_is_1f1b_and_the_rest_are_marked(monkeypatch, ranked_in_full):
+    monkeypatch.setattr(ranking, "_RANKED_IN_FULL", ranked_in_full)
     plan = plan_for(**NO_TIME)
     assert (plan.title, plan.makespan, plan.is_optimal) == ("1F1B", 33, False)
     assert {c.reason for c in plan.candidates[1:]} == {
@@ -38,9 +41,24 @@ def test_with_no_time_a_large_search_answers_with_1f1b_and_says_what_it_missed(m
     }
 
 
-def test_with_no_time_and_no_built_in_that_fits_microbatches_go_one_at_a_time():
-    plan = plan_for(memory=2, **NO_TIME)
-    assert (plan.found_by, plan.peak_microbatches) == ("heuristic", 1)
+@pytest.mark.parametrize("memory", [1, 2, 3, 8, 12])
+def test_with_no_time_and_no_built_in_that_fits_the_answer_still_uses_its_memory(memory):
+    shape = {"processes": 16, "microbatches": 64, "virtual_stages": 1}
+    plan = plan_for(memory=memory, **NO_TIME | shape)
+    assert (plan.found_by, plan.peak_microbatches) == ("heuristic", memory)
+    assert plan.makespan <= 1.5 * plan.lower_bound
+
+
+@pytest.mark.parametrize("name", catalog.SCHEDULE_TYPES)
+def test_a_large_pinned_schedule_is_refused_unbuilt_with_the_same_least(monkeypatch, name):
+    def refusal():
+        with pytest.raises(InputError, match="the least that works") as refused:
+            plan_for(processes=5, microbatches=15, schedule=name, memory=1)
+        return str(refused.value)
+
+    simulated = refusal()
+    monkeypatch.setattr(ranking, "_RANKED_IN_FULL", 0)
+    assert refusal() == simulated
 
 
 @pytest.mark.parametrize(("name", "is_optimal"), [("gpipe", True), ("interleaved", False)])

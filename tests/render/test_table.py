@@ -12,7 +12,7 @@ from pipetui.render.table import Column, Table, figure
 ROWS = [{"name": "b", "rate": 1500.0}, {"name": "[red]a", "rate": None}, {"name": "c", "rate": 2.0}]
 COLUMNS = [
     Column("name", lambda row: row["name"]),
-    figure("rate", lambda row: row["rate"], "{:,.0f}".format, "rate", spare=1),
+    figure("rate", lambda row: row["rate"], "{:,.0f}".format, "rate", drop_order=1),
 ]
 TABLE = Table(COLUMNS, ROWS, dict, lambda: {"rows": ROWS}, "Title", ["A note."])
 

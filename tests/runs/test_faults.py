@@ -14,7 +14,7 @@ from pipetui.runs.launcher.scratch import Scratch, clear_abandoned
 from pipetui.runs.run import Run
 from pipetui.runs.task import Status
 from pipetui.settings.jobs import make_job
-from tests.support import is_running, tiny, wait_until
+from tests.support import is_running, rank_pids, tiny, wait_until
 
 
 def disturbed(launcher, disturb, **changes):
@@ -24,7 +24,7 @@ def disturbed(launcher, disturb, **changes):
     thread.start()
     try:
         wait_until(run.live)
-        pids = run.control.pids
+        pids = rank_pids(launcher)
         disturb(run)
         wait_until(lambda: run.state.status.is_over)
     finally:
@@ -41,12 +41,12 @@ def test_stop(launcher):
 
 @pytest.mark.parametrize(("rank", "place"), [(0, "in 0F0"), (1, "before 1F0")])
 def test_a_killed_rank_is_named_and_not_its_victims(launcher, rank, place):
-    state = disturbed(launcher, lambda run: os.kill(run.control.pids[rank], signal.SIGKILL))
+    state = disturbed(launcher, lambda run: os.kill(rank_pids(launcher)[rank], signal.SIGKILL))
     assert state.failure == f"Rank {rank} was killed by SIGKILL {place}."
 
 
 def test_a_stopped_rank_is_reported_as_stalled_in_its_action(launcher):
-    state = disturbed(launcher, lambda run: os.kill(run.control.pids[0], signal.SIGSTOP))
+    state = disturbed(launcher, lambda run: os.kill(rank_pids(launcher)[0], signal.SIGSTOP))
     assert state.failure.startswith("Rank 0 stalled in 0F0")
     assert "within 5 s" in state.failure
 

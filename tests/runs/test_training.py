@@ -14,7 +14,7 @@ from pipetui.schedules.schedule import Schedule
 from pipetui.settings.jobs import make_job, make_plain_job
 from pipetui.simulator.calibration import break_down
 from tests.schedules.orders import random_schedule
-from tests.support import is_running, tiny
+from tests.support import is_running, rank_pids, tiny
 
 
 def finish(launcher, job, **options):
@@ -121,7 +121,7 @@ def test_emulated_stages_sleep_their_costs_and_say_so(launcher):
 def test_ranks_listen_on_loopback_only_and_end_with_their_block(launcher):
     with launcher.launch(2) as ranks:
         ranks.step(ranks.load(make_job(tiny())))
-        pids = ranks.pids
+        pids = rank_pids(launcher)
         sockets = [
             c for pid in (launcher.pid, *pids) for c in psutil.Process(pid).net_connections()
         ]

@@ -19,7 +19,7 @@ from pipetui.sweeps.grid import build_grid
 from pipetui.sweeps.results import SweepState
 from pipetui.sweeps.stored import find_unfinished, load_sweep
 from pipetui.sweeps.sweep import Sweep
-from tests.support import tiny
+from tests.support import rank_pids, tiny
 
 
 def planned(rounds=4, **axes):
@@ -105,7 +105,7 @@ def test_a_failed_configuration_is_recorded_and_the_rest_go_on(launcher):
 
     def kill_a_rank_once():
         if sweep.state.progress[0] == 1 and not sweep.state.failures:
-            os.kill(sweep.control.pids[0], signal.SIGKILL)
+            os.kill(rank_pids(launcher)[0], signal.SIGKILL)
 
     state = stored(sweep.execute(launcher, kill_a_rank_once).entry_id)
     ((failed, cause),) = state.failures.items()

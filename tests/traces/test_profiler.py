@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from pipetui.errors import InputError
 from pipetui.timeline import metrics
 from pipetui.timeline.model import WAIT
-from pipetui.traces.load import load_paths
+from pipetui.traces.load import Loader, load_paths
 from tests import profiler_traces as traces
 from tests.recordings import LATENCY, early_receives, furthest_apart, look_at, spans_of, truth
 
@@ -144,7 +144,7 @@ def test_a_trace_is_streamed_with_progress(tmp_path):
     size, heard = sum(path.stat().st_size for path in tmp_path.iterdir()), []
     tracemalloc.start()
     try:
-        load_paths([tmp_path], lambda done, total: heard.append((done, total)))
+        Loader([tmp_path]).read(lambda done, total: heard.append((done, total)))
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from pipetui.runs.task import Status
 from pipetui.settings.model import Settings
 from pipetui.settings.profiles import Profile
-from tests.support import tiny
+from tests.support import rank_pids, tiny
 from tests.tui.piloting import enter, open_app, screen_text, sees, until
 
 
@@ -127,7 +127,7 @@ async def test_pausing_holds_the_view_while_the_run_goes_on(launcher):
 async def test_a_dead_rank_is_named_and_the_next_run_starts(launcher):
     async with during_a_run(launcher) as (app, pilot):
         tab = app.tab
-        os.kill(tab.run.control.pids[1], signal.SIGKILL)
+        os.kill(rank_pids(launcher)[1], signal.SIGKILL)
         await sees(app, "Rank 1 was killed by SIGKILL", "^r Run")
         await pilot.press("g")
         await sees(app, "Log", "esc close")

@@ -10,7 +10,7 @@ from pipetui.planner.orders.problem import Order, Problem
 
 # What each move costs, in greedy passes over one stage per rank.
 _SETTLING, _STEP = 4, 2
-_USUAL_POLICIES, _POLICIES_A_ROUND, _STARTS_A_ROUND = 5, 16, 3
+_USUAL_POLICIES, _POLICIES_PER_ROUND, _STARTS_PER_ROUND = 5, 16, 3
 # A round ends after this many moves without a gain, or this much work if that comes sooner.
 _PATIENCE, _PATIENT_WORK = 150, 250_000
 
@@ -26,7 +26,7 @@ def orders(
     def build(count: int) -> Iterator[tuple[Order, int]]:
         for policy in islice(upcoming, count):
             order = build_order(problem, policy)
-            built[:] = sorted([*built, order], key=_ticks)[:_STARTS_A_ROUND]
+            built[:] = sorted([*built, order], key=_ticks)[:_STARTS_PER_ROUND]
             yield order, size * (problem.stages // problem.processes + 1) // 2
 
     def settle(starts: Iterable[list[int]]) -> Iterator[tuple[Order, int]]:
@@ -39,7 +39,7 @@ def orders(
     yield from settle(variant for seed in seeds for variant in _variants(problem, seed))
     while True:
         yield from settle(order.tasks for order in built[:1])
-        yield from build(_POLICIES_A_ROUND)
+        yield from build(_POLICIES_PER_ROUND)
         yield from settle(order.tasks for order in built)
         built.clear()
         stale = 0

@@ -144,6 +144,15 @@ class Problem:
     def has_room_for(self, schedule: Schedule) -> bool:
         return max(schedule.peaks(self.sizes)) <= self.capacity
 
+    def staggered(self) -> list[int]:
+        """A fair order, made at once: microbatches set out evenly, as many at a time as fit."""
+        life = 2 * self.stages
+        gap = max(2, life / (self.capacity // max(1, self.least_capacity) or 1))
+        halves = (self.backward_position(stage) + 0.5 for stage in range(self.stages))
+        offsets = [*range(life), *halves]
+        times = [gap * each + offset for each in range(self.microbatches) for offset in offsets]
+        return sorted(range(self.task_count), key=times.__getitem__)
+
     def schedule_of(self, tasks: list[int]) -> Schedule:
         stages, stride, present = self.stages, 3 * self.stages, set(tasks)
         stage_at, rank_at = self.stage_at, self.rank_at

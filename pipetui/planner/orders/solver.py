@@ -178,6 +178,13 @@ def solve(
         is_solved = status == cp_model.OPTIMAL
 
     solver.best_bound_callback = note_bound
+
+    def stop() -> None:
+        # Asked again and again, as a request that comes before the solver has begun is lost.
+        while thread.is_alive():
+            solver.stop_search()
+            thread.join(_POLL_SECONDS)
+
     thread = threading.Thread(target=work, name="cp-sat", daemon=True)
     thread.start()
     try:
@@ -187,7 +194,7 @@ def solve(
             yield Progress(tasks, ticks_bound / problem.ticks.per_unit)
         yield Progress(None, ticks_bound / problem.ticks.per_unit, is_solved)
     finally:
-        # Asked again and again, as a request that comes before the solver has begun is lost.
-        while thread.is_alive():
-            solver.stop_search()
-            thread.join(_POLL_SECONDS)
+        try:
+            stop()
+        finally:  # the time limit may have cut that short
+            stop()

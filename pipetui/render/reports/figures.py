@@ -12,7 +12,7 @@ from rich.text import Text
 from pipetui.render.palette import DARK, Palette, block_colour, style
 from pipetui.render.timeline.lanes import IDLE, INTERVAL_MARKS, MIXED
 from pipetui.render.timeline.picture import draw, heading
-from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT
+from pipetui.schedules.actions import FORWARD, KINDS
 from pipetui.text import byte_size, counted, printable
 from pipetui.timeline import metrics
 from pipetui.timeline.model import Timeline
@@ -22,15 +22,16 @@ if TYPE_CHECKING:
     from pipetui.simulator.calibration import Breakdown
 
 Figures = list[tuple[str, str]]
-_KIND_LABELS = {FORWARD: "forward", BACKWARD: "backward", INPUT: "input", WEIGHT: "weight"}
 
 
 def legend(stack: Sequence[Timeline], palette: Palette, width: int = 1000) -> Text:
     """Only what the timelines contain. Entries drop off the end when there is no room."""
     lanes = [lane for timeline in stack for lane in timeline.lanes]
     entries = [
-        Text.assemble(("■" if palette.has_colour else kind, block_colour(kind)), f" {label}")
-        for kind, label in _KIND_LABELS.items()
+        Text.assemble(
+            ("■" if palette.has_colour else kind, block_colour(kind)), f" {name.split()[0]}"
+        )
+        for kind, (name, *_) in KINDS.items()
         if any(kind in lane.kinds for lane in lanes)
     ]
     if palette.has_colour and any(len(lane.stages) > 1 for lane in lanes):

@@ -51,9 +51,9 @@ _COLUMNS: list[Column[HistoryEntry]] = [
     Column("started", _date, name="date", colour=_muted),
     Column("name", lambda entry: entry.title, name="name"),
     Column("source", lambda entry: entry.source, colour=_muted),
-    figure("steps", lambda entry: entry.steps, "{:,}".format, "steps", spare=1),
+    figure("steps", lambda entry: entry.steps, "{:,}".format, "steps", drop_order=1),
     figure("tokens/s", lambda entry: entry.tokens_per_second, "{:,.0f}".format, "throughput"),
-    figure("bubble", lambda entry: entry.bubble, "{:.1%}".format, "bubble", spare=1),
+    figure("bubble", lambda entry: entry.bubble, "{:.1%}".format, "bubble", drop_order=1),
     Column("status", lambda entry: entry.status, name="status", colour=_status_colour),
 ]
 

@@ -13,7 +13,7 @@ from pipetui.render.charts import Chart, Series
 from pipetui.render.palette import Palette
 from pipetui.render.reports.figures import Figures
 from pipetui.render.scales import short_number
-from pipetui.render.table import Column, Table, figure
+from pipetui.render.table import UNKNOWN, Column, Table, figure
 from pipetui.runs.speedup import Verdict
 from pipetui.runs.task import Status
 from pipetui.settings.kinds import to_text
@@ -37,9 +37,10 @@ def _percent(share: float) -> str:
 
 def plan_figures(plan: Plan) -> Figures:
     peak = counted(plan.peak_microbatches, "microbatch", "microbatches")
+    bound = _time(plan, plan.lower_bound) if plan.lower_bound else UNKNOWN
     return [
         ("predicted step", _time(plan, plan.makespan)),
-        ("lower bound", "met" if plan.is_optimal else _time(plan, plan.lower_bound)),
+        ("lower bound", "met" if plan.is_optimal else bound),
         ("gain over 1F1B", f"{plan.gain:.2f}×"),
         ("peak memory", byte_size(max(plan.peak_bytes)) if plan.peak_bytes else peak),
         ("bubble", f"{metrics.bubble(plan.timeline):.1%}"),

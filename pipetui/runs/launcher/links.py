@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Any, NoReturn, Protocol
 
 from pipetui.errors import RunFailedError
-from pipetui.events.commands import Done, Failed, Fork, Forked, Kill, RankChanged
+from pipetui.events.commands import Done, Failed, Fork, Kill, RankChanged
 from pipetui.runs.failures import death, place
 from pipetui.runs.launcher.process import LauncherProcess
 from pipetui.text import seconds
@@ -47,7 +47,6 @@ class RankLinks:
     """Events are read on a timer, not as they come: waking for each would cost the ranks a core."""
 
     def __init__(self, launcher: LauncherProcess, check_stop: Callable[[], None]) -> None:
-        self.pids: list[int] = []
         self._launcher = launcher
         self._check_stop = check_stop
         self._links: list[_Link] = []
@@ -131,9 +130,7 @@ class RankLinks:
         except (EOFError, OSError):
             self._launcher_is_gone = True
             return
-        if isinstance(message, Forked):
-            self.pids = message.pids
-        elif isinstance(message, RankChanged):
+        if isinstance(message, RankChanged):
             link, status = self._links[message.rank], message.status
             link.suspended_at = time.monotonic() if os.WIFSTOPPED(status) else None
             if os.WIFEXITED(status) or os.WIFSIGNALED(status):

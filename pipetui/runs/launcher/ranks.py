@@ -64,10 +64,6 @@ class Ranks:
         links.fork(processes, device)
         links.answers(processes, self, _JOIN_SECONDS)
 
-    @property
-    def pids(self) -> list[int]:
-        return self._links.pids
-
     def load(self, job: Job) -> Loaded:
         """A plain job goes to rank 0 alone; any other needs exactly these ranks."""
         if not job.plain and job.processes != self.processes:

@@ -14,7 +14,7 @@ from textual.widgets import SelectionList, Static
 from pipetui.errors import InputError
 from pipetui.render.reports.comparison import Plots, comparison_plots, comparison_table, entry_title
 from pipetui.schedules.catalog import SCHEDULE_TYPES, title_of
-from pipetui.settings.model import COST_FIELDS, SHAPE, Settings
+from pipetui.settings.model import COST_FIELDS, FIELDS, SHAPE, Settings
 from pipetui.settings.preview import compare_named
 from pipetui.simulator.comparison import ComparedTimeline, Comparison
 from pipetui.text import printable
@@ -22,8 +22,8 @@ from pipetui.tui.background import Latest
 from pipetui.tui.picker import pick_schedule
 from pipetui.tui.tab import BaseTab
 from pipetui.tui.widgets.chart import ChartView
+from pipetui.tui.widgets.form import Form
 from pipetui.tui.widgets.notice import Notice
-from pipetui.tui.widgets.settings_form import SettingsForm
 from pipetui.tui.widgets.timeline_panel import TimelinePanel
 from pipetui.tui.workspace import Workspace
 
@@ -65,7 +65,7 @@ class CompareTab(BaseTab):
             compact=True,
         )
         self.choices.border_title = "Schedules and runs"
-        self.form = SettingsForm(_OPENING_SETTINGS, [*SHAPE, *COST_FIELDS])
+        self.form = Form([FIELDS[n] for n in (*SHAPE, *COST_FIELDS)], _OPENING_SETTINGS.as_dict())
         self.notice = Notice()
         self.panel = TimelinePanel("Tick a schedule in the form (^f), or press a on any timeline.")
         self.lesson = Static(id="lesson", markup=False)
@@ -122,7 +122,7 @@ class CompareTab(BaseTab):
 
     def _compare(self) -> None:
         try:
-            settings = self.form.applied_to(_OPENING_SETTINGS)
+            settings = _OPENING_SETTINGS.updated(self.form.values())
         except InputError as error:
             self._comparing.cancel()
             self.form.mark(error)

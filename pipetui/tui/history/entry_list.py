@@ -19,7 +19,7 @@ from pipetui.render.reports.history import entry_table
 from pipetui.runs.task import Status
 from pipetui.text import counted
 from pipetui.tui.background import Latest
-from pipetui.tui.history.queries import with_history
+from pipetui.tui.history.state import with_history
 from pipetui.tui.widgets.notice import Notice
 from pipetui.tui.widgets.sorted_table import SortedTable
 
@@ -141,7 +141,7 @@ class HistoryList(Vertical):
 
         table, width = entry_table(list(self.entries.values())), self.app.size.width
         is_narrow = width < _NARROW
-        first, *rest = (column for column in table.columns if not (is_narrow and column.spare))
+        first, *rest = (column for column in table.columns if not (is_narrow and column.drop_order))
         table = replace(table, columns=[first._replace(text=marked_id, colour=colour), *rest])
         widest = max(16, width - (_NARROW_OTHERS_WIDTH if is_narrow else _OTHERS_WIDTH))
         self.table.show(table, lambda entry: entry.id, widest)

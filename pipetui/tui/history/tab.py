@@ -9,6 +9,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical, VerticalScroll
+from textual.reactive import var
 from textual.widgets import Static
 
 from pipetui.errors import InputError
@@ -23,7 +24,7 @@ from pipetui.text import counted, quoted
 from pipetui.tui.background import Latest, in_background
 from pipetui.tui.dialogs import Page, Prompt, SaveAs, confirm
 from pipetui.tui.history.entry_list import HistoryList
-from pipetui.tui.history.queries import details_of, to_compare, with_history
+from pipetui.tui.history.state import HistoryTabState, details_of, to_compare, with_history
 from pipetui.tui.keys import explained
 from pipetui.tui.messages import CompareRequested, SettingsChosen, SweepRequested
 from pipetui.tui.tab import BaseTab
@@ -32,6 +33,7 @@ from pipetui.tui.widgets.timeline_panel import TimelinePanel
 from pipetui.tui.workspace import Workspace
 
 Result = TypeVar("Result")
+_NO_DETAILS = Text("An entry's settings and machine appear here.", "dim")
 
 
 class HistoryTab(BaseTab):
@@ -73,6 +75,7 @@ class HistoryTab(BaseTab):
         explained("e", "export", "Export the list", "As CSV, JSON or Markdown"),
         Binding("escape", "back", show=False),
     ]
+    state = var(HistoryTabState(), init=False)
 
     def __init__(self, workspace: Workspace, name: str) -> None:
         super().__init__(workspace, name)
@@ -80,8 +83,7 @@ class HistoryTab(BaseTab):
         self.notice = self.listing.notice
         self.chart = ChartView("Throughput across runs", reports.NO_RUNS)
         self.panel = TimelinePanel("Enter replays the selected run here.")
-        self._details = Static()
-        self._described: list[tuple[str, str]] = []
+        self._details = Static(_NO_DETAILS)
         self._describing = Latest(self)
 
     def compose(self) -> ComposeResult:
@@ -93,6 +95,20 @@ class HistoryTab(BaseTab):
                     details.border_title = "Details"
                     yield self._details
             yield self.panel
+
+    def watch_state(self, old: HistoryTabState, new: HistoryTabState) -> None:
+        details = reports.details_table(new.details, self.palette)
+        self._details.update(details if new.details else _NO_DETAILS)
+        if new.replayed is old.replayed:
+            return
+        self.set_class(bool(new.replayed), "-replay")
+        self.panel.clear()
+        self.panel.stream(new.replayed)
+        keys = "space plays, [ and ] change step, esc goes back."
+        steps = counted(len(new.replayed), "step")
+        self.notice.show(f"Replaying the last {steps}: {keys}" if new.replayed else ())
+        if new.replayed:
+            self.call_after_refresh(self.panel.focus)
 
     def shown(self) -> None:
         self.listing.reload()
@@ -127,13 +143,12 @@ class HistoryTab(BaseTab):
             self.chart.show(chart)
         if entry is None:
             self._describing.cancel()
-            self._described = []
-            self._details.update(Text("An entry's settings and machine appear here.", "dim"))
+            self.state = replace(self.state, details=())
             return
 
         def described(details: list[tuple[str, str]] | InputError) -> None:
-            self._described = [("", str(details))] if isinstance(details, InputError) else details
-            self._details.update(reports.details_table(self._described, self.palette))
+            rows = [("", str(details))] if isinstance(details, InputError) else details
+            self.state = replace(self.state, details=rows)
 
         self._describing.submit(partial(with_history, partial(details_of, entry)), described)
 
@@ -155,19 +170,10 @@ class HistoryTab(BaseTab):
         if not state.timelines:
             self.notice.show("This run has no finished step to replay.", "warning")
             return
-        self.add_class("-replay")
-        self.panel.clear()
-        self.panel.stream(state.timelines)
-        self.notice.show(
-            f"Replaying the last {counted(len(state.timelines), 'step')}: "
-            "space plays, [ and ] change step, esc goes back."
-        )
-        self.call_after_refresh(self.panel.focus)
+        self.state = replace(self.state, replayed=state.timelines)
 
     def action_back(self) -> None:
-        if self.has_class("-replay"):
-            self.notice.show()
-        self.remove_class("-replay")
+        self.state = replace(self.state, replayed=())
         self.listing.table.focus()
 
     def action_filter(self) -> None:
@@ -233,7 +239,7 @@ class HistoryTab(BaseTab):
 
     def action_details(self) -> None:
         if entry := self.selected:
-            details = reports.details_table(self._described, self.palette)
+            details = reports.details_table(self.state.details, self.palette)
             self.app.push_screen(Page(f"{entry.id} · {entry.title}", details))
 
     def action_export(self) -> None:

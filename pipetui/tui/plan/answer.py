@@ -64,7 +64,7 @@ class PlanAnswer(Vertical):
         before, self.plan = self.plan, plan
         if plan is None:
             self.panel.clear(_INVITATION)
-        elif before is None or _looks(before) != _looks(plan):
+        elif before is None or (before.schedule, before.split) != (plan.schedule, plan.split):
             self.show_plan_alone()
         self.table.plan = plan
         self.table.draw()
@@ -117,8 +117,3 @@ class PlanAnswer(Vertical):
                     self.swap_ranking()
 
         self._stacking.submit(partial(plan.timeline_of, chosen), show)
-
-
-def _looks(plan: Plan) -> object:
-    """Merging backwards in an order changes its actions and not its step time."""
-    return plan.makespan, plan.title, plan.split, plan.schedule.size

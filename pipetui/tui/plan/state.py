@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from pipetui.costs.workload import Workload
 from pipetui.planner.plan import Plan
 from pipetui.planner.race import RaceState
 from pipetui.planner.sources import TIMELINE, Sources
@@ -10,10 +11,12 @@ from pipetui.render.reports.plan import race_progress
 from pipetui.runs.task import Status
 from pipetui.settings.model import Settings
 from pipetui.settings.plan_options import PlanOptions
-from pipetui.tui.words import Words
+from pipetui.tui.remark import Remark
+
+Inputs = tuple[Settings, PlanOptions, Workload | None]
 
 
-def inputs_of(settings: Settings, options: PlanOptions, sources: Sources) -> object:
+def inputs_of(settings: Settings, options: PlanOptions, sources: Sources) -> Inputs:
     """All that a search depends on. The Run form's own schedule, v and split are no part of it."""
     timeline = sources.timeline if options.costs_from == TIMELINE else None
     return replace(settings, schedule="", virtual_stages=None, split=None), options, timeline
@@ -21,16 +24,13 @@ def inputs_of(settings: Settings, options: PlanOptions, sources: Sources) -> obj
 
 @dataclass(frozen=True, eq=False)
 class PlanTabState:
-    """`searched` are the inputs of the search, and `wanted` those that the form has now.
-
-    `words` are about the form or the race, and come before anything about the plan.
-    """
+    """`remark` is about the form or the race, and comes before anything about the plan."""
 
     search: SearchState | None = None
     race: RaceState | None = None
-    searched: object = None
-    wanted: object = None
-    words: Words | None = None
+    searched_inputs: Inputs | None = None
+    form_inputs: Inputs | None = None
+    remark: Remark | None = None
 
     @property
     def plan(self) -> Plan | None:
@@ -58,9 +58,9 @@ class PlanTabState:
         return "search done" if search.status is Status.FINISHED else f"search {search.status}"
 
     @property
-    def notice(self) -> Words:
-        if self.words:
-            return self.words
-        if self.plan and self.searched != self.wanted:
-            return Words("The form has changed since this plan: ^r searches again.")
-        return Words(self.plan.notes if self.plan else (), "warning")
+    def notice(self) -> Remark:
+        if self.remark:
+            return self.remark
+        if self.plan and self.searched_inputs != self.form_inputs:
+            return Remark("The form has changed since this plan: ^r searches again.")
+        return Remark(self.plan.notes if self.plan else (), "warning")

@@ -22,8 +22,8 @@ from pipetui.tui.plan.answer import PlanAnswer
 from pipetui.tui.plan.dialogs import ask_to_export, ask_to_save
 from pipetui.tui.plan.form import PlanForm
 from pipetui.tui.plan.state import PlanTabState, inputs_of
+from pipetui.tui.remark import Remark
 from pipetui.tui.tab import TaskTab
-from pipetui.tui.words import Words
 from pipetui.tui.workspace import Workspace
 
 _POLL_SECONDS = 0.2
@@ -71,6 +71,8 @@ class PlanTab(TaskTab):
             self.answer.show_timelines(
                 [(_RACERS[job], new.race.last_steps[job].timeline) for job in _RACERS]
             )
+        elif old.race and old.race.speedup and new.race is not old.race:
+            self.answer.show_plan_alone()
         self.answer.show_words(new.race_on_show, so_far=new.is_unfinished)
 
     def on_mount(self) -> None:
@@ -139,8 +141,8 @@ class PlanTab(TaskTab):
 
     def _show_problem(self, problem: InputError | None) -> None:
         self.form.mark(problem)
-        words = Words.error(problem) if problem else None
-        self.state = replace(self.state, words=words, wanted=inputs_of(*self._inputs))
+        remark = Remark.error(problem) if problem else None
+        self.state = replace(self.state, remark=remark, form_inputs=inputs_of(*self._inputs))
 
     def _measure_again(self) -> None:
         self.sources.measured = {}
@@ -155,23 +157,27 @@ class PlanTab(TaskTab):
         if self._read_form() and self.launch(
             search := SearchTask(*self._inputs), poll, _POLL_SECONDS
         ):
-            self.search, inputs = search, self.state.wanted
-            self.state = PlanTabState(search.state, searched=inputs, wanted=inputs)
+            self.search, inputs = search, self.state.form_inputs
+            self.state = PlanTabState(search.state, searched_inputs=inputs, form_inputs=inputs)
 
     def action_race(self) -> None:
         def poll() -> None:
-            words = Words.error(race.state.failure) if race.state.failure else self.state.words
-            self.state = replace(self.state, race=race.state, words=words)
+            remark = Remark.error(race.state.failure) if race.state.failure else self.state.remark
+            self.state = replace(self.state, race=race.state, remark=remark)
 
         if not (plan := self.state.plan):
             return
         try:
             race = Race(plan)
         except InputError as error:
-            self.state = replace(self.state, words=Words.error(f"The plan cannot be run. {error}"))
+            self.state = replace(
+                self.state, remark=Remark.error(f"The plan cannot be run. {error}")
+            )
             return
         if self.launch(race, poll, _POLL_SECONDS):
-            self.state = replace(self.state, race=race.state, words=Words(race.warnings, "warning"))
+            self.state = replace(
+                self.state, race=race.state, remark=Remark(race.warnings, "warning")
+            )
 
     def action_show_plan(self) -> None:
         self.answer.show_plan_alone()

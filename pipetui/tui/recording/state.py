@@ -11,7 +11,7 @@ from pipetui.text import counted, printable
 from pipetui.timeline.model import Timeline
 from pipetui.traces.follow import PollResult, is_stuck
 from pipetui.traces.loaded import RECORDING, Pipeline, no_such_pipeline
-from pipetui.tui.words import Words
+from pipetui.tui.remark import Remark
 
 _WAITING = "Waiting for the job: its timeline appears here when it writes."
 
@@ -73,11 +73,11 @@ class RecordingState:
         return notes
 
     @property
-    def notice(self) -> Words:
+    def notice(self) -> Remark:
         # A running job's file often ends in the middle of a line.
         if not self.pipeline or self.is_following:
-            return Words()
-        return Words(self.error, "error") if self.error else Words(self.notes, "warning")
+            return Remark()
+        return Remark(self.error, "error") if self.error else Remark(self.notes, "warning")
 
     def status(self, palette: Palette) -> Text:
         loaded, pipeline, status = self.polled.loaded, self.pipeline, Text(style=palette.muted)

@@ -12,7 +12,9 @@ from pipetui.settings.model import Settings
 from pipetui.settings.preview import Preview
 from pipetui.simulator.calibration import Breakdown
 from pipetui.timeline.model import Timeline
-from pipetui.tui.words import Words
+from pipetui.tui.remark import Remark
+
+_MANY_RANKS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,11 @@ class RunTabState:
         return bool(self.run and self.run.timelines and not self.is_running)
 
     @property
+    def has_many_ranks(self) -> bool:
+        """Their lanes then take the plot's room."""
+        return (timeline := self.preview.timeline) is not None and timeline.processes > _MANY_RANKS
+
+    @property
     def fixed_by_file(self) -> dict[str, int] | None:
         """The fields that a schedule's file overrules. None while the file cannot be read."""
         if not is_schedule_file(self.preview.settings.schedule):
@@ -65,23 +72,23 @@ class RunTabState:
         return timeline_figures(self.preview.timeline) if self.preview.timeline else []
 
     @property
-    def notice(self) -> Words:
+    def notice(self) -> Remark:
         preview, ended = self.preview, self.run if self.shows_run and not self.is_running else None
         if self.is_simulating:
-            return Words("Simulating…")
+            return Remark("Simulating…")
         if self.was_refused:
-            return Words.error(f"Cannot run. {preview.problem}")
+            return Remark.error(f"Cannot run. {preview.problem}")
         if ended and ended.failure:
-            return Words(f"{ended.failure} Press g for the log.", "error")
+            return Remark(f"{ended.failure} Press g for the log.", "error")
         if not preview.job:
             if preview.timeline:
-                return Words(f"Can be simulated but not run. {preview.problem}", "warning")
-            return Words.error(preview.problem)
+                return Remark(f"Can be simulated but not run. {preview.problem}", "warning")
+            return Remark.error(preview.problem)
         if not ended:
-            return Words(preview.job.warnings, "warning")
+            return Remark(preview.job.warnings, "warning")
         if self.warning or ended.job.warnings:
-            return Words([self.warning, *ended.job.warnings], "warning")
-        return Words(reports.run_details(ended)[-1:] if ended.verification else [])
+            return Remark([self.warning, *ended.job.warnings], "warning")
+        return Remark(reports.run_details(ended)[-1:] if ended.verification else [])
 
     @property
     def log(self) -> str:

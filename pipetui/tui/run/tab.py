@@ -13,11 +13,12 @@ from textual.reactive import var
 
 from pipetui.errors import InputError
 from pipetui.history.store import Throughput, recent_throughput
-from pipetui.history.writer import KeptRun
+from pipetui.history.writer import StoredRun
 from pipetui.machine import usable_cores
 from pipetui.render.reports import run as reports
 from pipetui.render.reports.figures import breakdown_titles
 from pipetui.settings.kinds import is_schedule_file
+from pipetui.settings.model import FIELDS
 from pipetui.settings.preview import Preview, is_quick, preview
 from pipetui.simulator.calibration import break_down
 from pipetui.timeline import metrics
@@ -28,8 +29,8 @@ from pipetui.tui.run.state import RunTabState
 from pipetui.tui.tab import TaskTab
 from pipetui.tui.widgets.chart import ChartView
 from pipetui.tui.widgets.figures import FigureRow
+from pipetui.tui.widgets.form import Form
 from pipetui.tui.widgets.notice import Notice
-from pipetui.tui.widgets.settings_form import SettingsForm
 from pipetui.tui.widgets.timeline_panel import TimelinePanel
 from pipetui.tui.workspace import Workspace
 
@@ -38,7 +39,6 @@ _FRAME_SECONDS = 1 / 24
 _SHARED_CORE_FRAME_SECONDS = 1 / 7
 _FIGURE_SECONDS = 0.5
 _CHART_SECONDS = 1.5
-_MANY_RANKS = 12
 
 
 class RunTab(TaskTab):
@@ -67,12 +67,12 @@ class RunTab(TaskTab):
 
     def __init__(self, workspace: Workspace, name: str) -> None:
         super().__init__(workspace, name)
-        self.form = SettingsForm(workspace.profile.settings)
+        self.form = Form(FIELDS.values(), workspace.profile.settings.as_dict())
         self.panel = TimelinePanel("The predicted timeline appears here.")
         self.notice = Notice()
         self.figures = FigureRow()
         self.chart = ChartView("Throughput", reports.NO_THROUGHPUT)
-        self.run: KeptRun | None = None
+        self.run: StoredRun | None = None
         self._previews = Latest(self)
         self._once_previewed: Callable[[], None] | None = None
         self._plotted_at = self._polled_at = 0.0
@@ -92,6 +92,9 @@ class RunTab(TaskTab):
         self.figures.show(new.figures)
         if new.preview is not old.preview:
             self._draw_preview(new)
+        if new.has_many_ranks != old.has_many_ranks:
+            self.set_class(new.has_many_ranks, "-many-ranks")
+            self.refresh_bindings()
         if new.stacked and new.stacked is not old.stacked:
             step, breakdown = new.stacked
             self.panel.show([step, breakdown.predicted], breakdown_titles(step))
@@ -112,15 +115,10 @@ class RunTab(TaskTab):
         self.form.mark(state.preview.problem)
         if (fixed := state.fixed_by_file) is not None:
             self.form.overrule(fixed)
-        if state.shows_run:
-            return
-        if not (timeline := state.preview.timeline):
+        if not state.shows_run and state.preview.timeline:
+            self.panel.show([state.preview.timeline])
+        elif not state.shows_run:
             self.panel.clear("The predicted timeline returns when the settings work.")
-            return
-        self.panel.show([timeline])
-        if self.has_class("-many-ranks") != (timeline.processes > _MANY_RANKS):
-            self.toggle_class("-many-ranks")
-            self.refresh_bindings()
 
     def _plot(self, state: RunTabState) -> None:
         self._plotted_at = time.monotonic()
@@ -151,7 +149,7 @@ class RunTab(TaskTab):
     def on_form_edited(self) -> None:
         profile = self.workspace.profile
         try:
-            settings = self.form.applied_to(profile.settings)
+            settings = profile.settings.updated(self.form.values())
         except InputError as error:
             self.workspace.mark_invalid(self, error)
             self.post_message(StatusChanged())
@@ -188,7 +186,7 @@ class RunTab(TaskTab):
             return
         has_spare_core = job.settings.emulate or job.processes < usable_cores()
         seconds = _FRAME_SECONDS if has_spare_core else _SHARED_CORE_FRAME_SECONDS
-        if self.launch(run := KeptRun(job, verify=verify), self._poll, seconds):
+        if self.launch(run := StoredRun(job, verify=verify), self._poll, seconds):
             self.run, bubble = run, metrics.bubble(predicted)
             started = replace(self.state, run=run.state, predicted_bubble=bubble, stacked=None)
             self.state = replace(started, is_running=True, shows_run=True)
@@ -214,7 +212,7 @@ class RunTab(TaskTab):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "against_prediction":
             return self.state.has_finished_steps
-        return action != "plot" or self.screen.has_class("-short") or self.has_class("-many-ranks")
+        return action != "plot" or self.screen.has_class("-short") or self.state.has_many_ranks
 
     def action_against_prediction(self) -> None:
         state, playback = self.state, self.panel.playback

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pipetui.sweeps import verdicts
 from pipetui.sweeps.preview import SweepPreview, omissions
 from pipetui.sweeps.results import SweepState
-from pipetui.tui.words import Words
+from pipetui.tui.remark import Remark
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,21 +53,21 @@ class SweepTabState:
         return f"{verb} {self.preview.words}"
 
     @property
-    def notice(self) -> Words:
+    def notice(self) -> Remark:
         """The gravest thing that there is to say. `notes` has the rest."""
         if self.preview and not self.preview.state and not self.is_running:
-            return Words(self.preview.words, "error")
+            return Remark(self.preview.words, "error")
         if not (shown := self.shown):
-            return Words()
+            return Remark()
         if shown.failure:
-            return Words(shown.failure, "error")
+            return Remark(shown.failure, "error")
         notes = [self.warning] if self.warning else []
         notes += [note for note in shown.caveats if not note.startswith("*")]
         notes += [] if self.measured else omissions(shown)
         if self.measured and not notes and not self.is_running:
-            return Words(verdicts.conclusion(shown))
+            return Remark(verdicts.conclusion(shown))
         more = f"(1 of {len(notes)}; i shows all) " if len(notes) > 1 else ""
-        return Words([more + note for note in notes[:1]], "warning")
+        return Remark([more + note for note in notes[:1]], "warning")
 
     @property
     def notes(self) -> str:

@@ -159,7 +159,7 @@ class SweepTab(TaskTab):
         try:
             sweep = stored and Sweep(stored, add_rounds=add_rounds)
         except InputError as error:
-            self.notice.show(str(error), "error")
+            self.notify(str(error), severity="error")
             return
         if sweep and self.launch(sweep, self._poll, _FRAME_SECONDS):
             self.sweep = sweep

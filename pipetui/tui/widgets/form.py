@@ -74,11 +74,9 @@ class Form(Vertical):
     class Edited(Message):
         """The user changed a field."""
 
-    def __init__(
-        self, fields: Iterable[Field], values: Mapping[str, object], *, id: str | None = None
-    ) -> None:
+    def __init__(self, fields: Iterable[Field], values: Mapping[str, object]) -> None:
         """A field with no value in `values` starts blank."""
-        super().__init__(id=id)
+        super().__init__()
         self._fields = {field.name: field for field in fields}
         self._texts = {name: to_text(values.get(name)) for name in self._fields}
         self._controls: dict[str, Input | Chooser] = {}

@@ -6,7 +6,7 @@ from rich.text import Text
 from textual.widgets import Static
 
 from pipetui.text import printable
-from pipetui.tui.words import Severity
+from pipetui.tui.remark import Severity
 
 _SIGNS = {"note": "", "warning": "! ", "error": "× "}
 
@@ -14,8 +14,8 @@ _SIGNS = {"note": "", "warning": "! ", "error": "× "}
 class Notice(Static):
     """Takes no room while it has nothing to say."""
 
-    def __init__(self, *, id: str | None = None) -> None:
-        super().__init__(id=id)
+    def __init__(self) -> None:
+        super().__init__()
         self.text = ""
         self.display = False
 

@@ -75,9 +75,9 @@ class TimelinePanel(Widget, can_focus=True):
         explained("x", "export", "Export the timeline", "As torch's CSV, a Chrome trace or an SVG"),
     ]
 
-    def __init__(self, empty: str, *, id: str | None = None) -> None:
+    def __init__(self, empty: str) -> None:
         """`empty` says what would fill the panel."""
-        super().__init__(id=id)
+        super().__init__()
         self.playback = Playback()
         self.border_title = "Timeline"
         self._empty = empty

@@ -1,6 +1,7 @@
-"""What the History tab reads from the history, on a background thread."""
+"""What the History tab shows beside its list, and how that is read on a background thread."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import TypeVar
 
 from pipetui.errors import InputError
@@ -10,8 +11,17 @@ from pipetui.render.reports.history import describe
 from pipetui.simulator.comparison import ComparedTimeline
 from pipetui.sweeps.stored import stored_profile
 from pipetui.text import printable
+from pipetui.timeline.model import Timeline
 
 Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, eq=False)
+class HistoryTabState:
+    """`details` are the selected entry's, and `replayed` are the steps of a run that was opened."""
+
+    details: Sequence[tuple[str, str]] = ()
+    replayed: Sequence[Timeline] = ()
 
 
 def with_history(work: Callable[[History], Result], *, write: bool = False) -> Result | InputError:

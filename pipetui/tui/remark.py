@@ -7,10 +7,10 @@ Severity = Literal["note", "warning", "error"]
 _SHOWN_LINES = 3
 
 
-class Words(NamedTuple):
+class Remark(NamedTuple):
     lines: Sequence[str] | str = ()
     severity: Severity = "note"
 
     @classmethod
-    def error(cls, problem: object) -> "Words":
+    def error(cls, problem: object) -> "Remark":
         return cls(str(problem).split("\n")[:_SHOWN_LINES], "error")
