@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
+from itertools import chain, zip_longest
 
 from pipetui.schedules.actions import (
     BACKWARD,
@@ -36,17 +37,12 @@ def _alternate(
 
     With a `weight_lag`, each W follows that many backwards after its own I.
     """
-    yield from forwards[:warmup]
-    owed: deque[Action] = deque()
-    for index, backward in enumerate(backwards, start=warmup):
-        if index < len(forwards):
-            yield forwards[index]
-        yield backward
-        if weight_lag is not None:
-            owed.append(Action(backward.stage, WEIGHT, backward.microbatch))
-            if len(owed) > weight_lag:
-                yield owed.popleft()
-    yield from owed
+    weights: list[Action | None] = []
+    if weight_lag is not None:
+        weights = [None] * weight_lag
+        weights += [Action(stage, WEIGHT, microbatch) for stage, _, microbatch in backwards]
+    turns = zip_longest(forwards[warmup:], backwards, weights)
+    return chain(forwards[:warmup], filter(None, chain.from_iterable(turns)))
 
 
 def _single_stage(

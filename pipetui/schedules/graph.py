@@ -60,7 +60,7 @@ class Graph:
         for filed, microbatch, node in zip(own, microbatches, count()):
             filed[microbatch] = node
         suppliers = self.by_node(lambda stage, kind: nodes[_supplier(stage, kind, stages)])
-        return array("i", map(dict.get, suppliers, microbatches, repeat(NONE)))
+        return array("i", list(map(dict.get, suppliers, microbatches, repeat(NONE))))
 
     def locate(self, node: int) -> tuple[int, int]:
         """Its rank, and its index among that rank's actions."""
@@ -99,7 +99,7 @@ class Graph:
         waits, pairs, firsts = self.waits, self.pairs, self.firsts
         # The last entry stands for NONE.
         is_done = [False] * len(waits) + [True]
-        order = array("i")
+        order: list[int] = []
         reached, awake = firsts[:-1], list(range(len(firsts) - 1))
         waiting_for: list[list[int]] = [[] for _ in awake]
         for rank in awake:  # it grows as ranks wake
@@ -118,4 +118,4 @@ class Graph:
             if node < end:
                 needed = waits[node + 1] if is_done[waits[node]] else waits[node]
                 waiting_for[self.ranks[needed]].append(rank)
-        return order
+        return array("i", order)

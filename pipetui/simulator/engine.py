@@ -76,11 +76,11 @@ def simulate(schedule: Schedule, workload: Workload | None = None) -> Timeline:
     for rank, (first, last) in enumerate(pairwise(schedule.graph.firsts)):
         begun = timing.starts[first:last]
         starts = [time / scale for time in begun]
-        ends = [time / scale for time in map(add, begun, timing.durations[first:last])]
+        ends = sent = [time / scale for time in timing.done[first:last]]
         sends = []
         if workload.overhead:
-            sent = zip(ends, timing.done[first:last], strict=True)
-            sends = [Interval(end, done / scale, SEND) for end, done in sent if done / scale > end]
+            ends = [time / scale for time in map(add, begun, timing.durations[first:last])]
+            sends = [Interval(a, b, SEND) for a, b in zip(ends, sent, strict=True) if b > a]
         lanes.append(
             Lane(rank, schedule.rows[rank], starts, ends, sends, (), schedule.paired[rank])
         )

@@ -92,7 +92,8 @@ class Lane:
     def span(self, index: int) -> Span:
         start, end, action = self.starts[index], self.ends[index], self.actions[index]
         held = self.held[index] if self.held else None
-        return Span(self.rank, start, end, *action, held, index % len(self) in self.paired)
+        fields = self.rank, start, end, *action, held, index % len(self.starts) in self.paired
+        return tuple.__new__(Span, fields)  # a frame makes thousands, and Span(...) is slower
 
     @cached_property
     def spans(self) -> list[Span]:

@@ -24,7 +24,7 @@ def interleaved(processes, microbatches, v, **options):
     return whole_process("simulate", "--schedule=interleaved", *shape, **options)
 
 
-def simulating(pairs=20):
+def simulating(pairs=40):
     with released() as source:
         rounds = [
             (interleaved(64, 512, 2, source=source), interleaved(64, 512, 2)) for _ in range(pairs)
