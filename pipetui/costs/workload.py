@@ -162,7 +162,7 @@ class Workload:
 
     def with_layers(self, layer_costs: tuple[float, ...]) -> "Workload":
         """By unit: each layer takes its cost times this workload's F, I, W and B."""
-        for name in self._lists:
+        if name := next(iter(self._lists), None):
             raise SettingError(
                 name, f"{name} lists each stage's cost, and layer_costs would too: give one number."
             )

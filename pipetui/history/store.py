@@ -143,7 +143,7 @@ class History:
         is_killed, verification = entry.status == KILLED, content.get("verification")
         with self.unpacking():
             return RunState(
-                self.job(entry_id),
+                serialize.unpack_job(content["job"]),
                 tuple(step.figures for step in self.steps(entry_id)),
                 self.timelines(entry_id),
                 Verification(*verification) if verification else None,
