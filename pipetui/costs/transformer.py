@@ -3,6 +3,8 @@
 from pipetui.costs.workload import Unit, Workload
 
 FLOAT_BYTES = 4
+STOCK, TUNED = "stock", "tuned"
+NONE, SELECTIVE, FULL = "none", "selective", "full"
 # One core of an ordinary machine.
 _FLOPS = 55e9
 _SECONDS_PER_UNIT = 2e-4

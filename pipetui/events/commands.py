@@ -14,11 +14,15 @@ class CheckDevice(NamedTuple):
 
 
 class Fork(NamedTuple):
-    """To the launcher, followed by a command socket and an event pipe for each rank."""
+    """To the launcher, followed by a command socket and an event pipe for each rank.
+
+    Ranks that are crowded keep to as many cores as there are ranks.
+    """
 
     processes: int
     store_path: str
     device: str
+    is_crowded: bool = False
 
 
 class Kill(NamedTuple):
@@ -47,6 +51,20 @@ class Train(NamedTuple):
 
 class Verify(NamedTuple):
     key: int
+
+
+class Trial(NamedTuple):
+    """Some units of the model that these settings describe, with a whole or a split backward."""
+
+    settings: Any
+    units: tuple[int, ...]
+    is_split: bool = False
+
+
+class Time(NamedTuple):
+    """Answered with the seconds of each trial's actions."""
+
+    trials: tuple[Trial, ...]
 
 
 class Unload(NamedTuple):

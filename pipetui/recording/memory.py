@@ -27,7 +27,7 @@ class ActivationMeter:
 
     def counting(self) -> torch.autograd.graph.saved_tensors_hooks:
         """A context in which whatever autograd saves is counted."""
-        return torch.autograd.graph.saved_tensors_hooks(self._pack, _unpack)
+        return torch.autograd.graph.saved_tensors_hooks(self.hold, _unpack)
 
     def release(self, address: int) -> None:
         entry = self._users_and_size[address]
@@ -36,7 +36,8 @@ class ActivationMeter:
             self.held -= entry[1]
             del self._users_and_size[address]
 
-    def _pack(self, tensor: torch.Tensor) -> object:
+    def hold(self, tensor: torch.Tensor) -> object:
+        """Counts the tensor for as long as the result is kept."""
         storage = tensor.untyped_storage()
         address = storage.data_ptr()
         if address in self._parameters:

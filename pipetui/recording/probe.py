@@ -56,9 +56,10 @@ class Probe:
         self._stages = torch_private.stages_of(schedule)
         self._sink = sink
         self._running = ""
-        self._meter: ActivationMeter | None = None
+        self._held: dict[str, int] = {}
+        self.meter: ActivationMeter | None = None
         if measure_memory:
-            self._meter = ActivationMeter(
+            self.meter = ActivationMeter(
                 parameter for stage in self._stages for parameter in stage.submod.parameters()
             )
 
@@ -82,6 +83,13 @@ class Probe:
         """Over the latest step's microbatches, on the rank that has the loss."""
         return torch.stack(self._losses).float().mean() if self._losses else None
 
+    def repeat_memory(self) -> None:
+        """Stop counting, and report the latest step's bytes for every later one.
+
+        That is exact where the order and the shapes never change. Counting costs a step up to 8%.
+        """
+        self.meter = None
+
     @contextmanager
     def watching(self) -> Iterator[None]:
         """Report what the schedule does inside this block, which should be one step."""
@@ -93,8 +101,8 @@ class Probe:
             hooks.enter_context(
                 wrapped(torch_private.SCHEDULES_MODULE, torch_private.WAIT_FUNCTION, self._wait)
             )
-            if self._meter:
-                hooks.enter_context(self._meter.counting())
+            if self.meter:
+                hooks.enter_context(self.meter.counting())
             yield
 
     def _hook_stage(self, hooks: ExitStack, stage: Any) -> None:
@@ -136,8 +144,10 @@ class Probe:
 
     def _end(self) -> None:
         if action := self._running:
-            self._running, held = "", self._meter.held if self._meter else None
-            self._sink.add(ActionEnded(action, self._sink.now(), held))
+            self._running = ""
+            if self.meter:
+                self._held[action] = self.meter.held
+            self._sink.add(ActionEnded(action, self._sink.now(), self._held.get(action)))
 
     def _loss(self, compute: Method) -> Method:
         def hook(*args: Any, **kwargs: Any) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch.distributed.pipelining import schedules as torch_schedules
+from torch.distributed.pipelining import stage as torch_stage
 
 from pipetui.schedules import catalog
 from pipetui.schedules.actions import parse_slot
@@ -19,6 +20,7 @@ WEIGHT_METHOD = "backward_weight_one_chunk"
 STEP_METHOD = "_step_microbatches"
 LOSS_METHOD = "_compute_loss"
 WAIT_FUNCTION = "_wait_batch_p2p"
+LABEL_FUNCTION = "record_function"
 SCHEDULES_MODULE = torch_schedules
 
 
@@ -112,6 +114,11 @@ def make_schedule(schedule: Schedule, stages: list[Any], loss: Callable[..., Any
         torch_class = need(torch_schedules, built_in.torch_class)
         is_single = issubclass(torch_class, torch_schedules.PipelineScheduleSingle)
         return torch_class(stages[0] if is_single else stages, schedule.microbatches, loss_fn=loss)
+    return make_runtime(schedule, stages, loss)
+
+
+def make_runtime(schedule: Schedule, stages: list[Any], loss: Callable[..., Any]) -> Any:
+    """torch's interpreter of any order."""
     runtime = need(torch_schedules, "_PipelineScheduleRuntime")(
         stages, schedule.microbatches, loss_fn=loss
     )
@@ -121,3 +128,16 @@ def make_schedule(schedule: Schedule, stages: list[Any], loss: Callable[..., Any
     }
     need(runtime, "_prepare_schedule_with_comms")(runtime.pipeline_order)
     return runtime
+
+
+def backward_functions() -> tuple[Callable[..., Any], ...]:
+    """What a stage calls for B, for I and for W."""
+    names = "stage_backward", "stage_backward_input", "stage_backward_weight"
+    return tuple(need(torch_stage, name) for name in names)
+
+
+def receive_early(runtime: object) -> None:
+    """Post every receive at the step's start, in their order: gloo sends nothing until then."""
+    receives = need(torch_schedules, "RECV_F"), need(torch_schedules, "RECV_B")
+    for row in need(runtime, "pipeline_order_with_comms").values():
+        row.sort(key=lambda action: action.computation_type not in receives)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from pipetui.costs.transformer import estimate_workload
+from pipetui.costs.transformer import FULL, NONE, SELECTIVE, STOCK, TUNED, estimate_workload
 from pipetui.costs.workload import Cost, Workload
 from pipetui.errors import SettingError
 from pipetui.settings.fields import fields_of, find_field, setting
@@ -73,6 +73,12 @@ class Settings:
     emulate: float | None = setting(
         None, "run", "Emulate ms", Number(0.01, 60_000, "MS"),
         "Stages sleep their costs, at this many ms a unit: many fast devices on few cores.", "off")
+    runtime: str = setting(
+        STOCK, "run", "Runtime", Choice((STOCK, TUNED)),
+        "stock is torch as it comes. tuned runs the same order with early receives and cheap Ws.")
+    recompute: str = setting(
+        NONE, "run", "Recompute", Choice((NONE, SELECTIVE, FULL)),
+        "full keeps only each half-block's input, and repeats its forward in the backward.")
     learning_rate: float = setting(
         0.003, "run", "Learning rate", Number(0, 1e30),
         "AdamW's step size.")

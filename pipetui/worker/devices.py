@@ -1,5 +1,6 @@
 """A rank's device and its process group: gloo on the processor, NCCL on one GPU per rank."""
 
+import ctypes
 import os
 import sys
 from datetime import timedelta
@@ -9,6 +10,8 @@ import torch.distributed as dist
 
 from pipetui.errors import SettingError
 from pipetui.text import counted
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def check_available(device: str, ranks_here: int) -> None:
@@ -46,10 +49,18 @@ def stay_on_loopback() -> None:
     )
 
 
+def keep_freed_pages() -> None:
+    """As a GPU's allocator does. glibc hands them back, and GPipe pays to fault them in."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_TRIM_THRESHOLD, -1)
+        mallopt(_M_MMAP_MAX, 0)
+
+
 def join(
     device: str, store: dist.Store, rank: int, processes: int, local_rank: int, timeout: timedelta
 ) -> torch.device:
     torch.set_num_threads(1)
+    keep_freed_pages()
     own = torch.device("cuda", local_rank) if device == "cuda" else torch.device("cpu")
     if device == "cuda":
         torch.cuda.set_device(own)

@@ -1,11 +1,14 @@
 """A causal transformer language model, as a list of units that stages are cut between."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
+from pipetui.costs.transformer import FULL, TUNED
 from pipetui.settings.model import Settings
 
 
@@ -52,6 +55,23 @@ class Head(nn.Sequential):
         )
 
 
+class Recomputed(nn.Module):
+    """A half-block that keeps only its input, and runs again in the backward.
+
+    torch's split backward works only with the checkpoint that is not `reentrant`, and a deferral
+    only with the one that is.
+    """
+
+    def __init__(self, unit: nn.Module, *, reentrant: bool) -> None:
+        super().__init__()
+        self.unit, self._reentrant = unit, reentrant
+
+    def forward(self, hidden: Tensor) -> Any:
+        return checkpoint(
+            self.unit, hidden, use_reentrant=self._reentrant, preserve_rng_state=False
+        )
+
+
 def build_unit(settings: Settings, index: int) -> nn.Module:
     """Each unit has a seed of its own, so its weights do not depend on the cut."""
     torch.manual_seed(settings.seed * 10_007 + index)
@@ -59,7 +79,10 @@ def build_unit(settings: Settings, index: int) -> nn.Module:
         return Embedding(settings)
     if index == settings.units - 1:
         return Head(settings)
-    return Attention(settings) if index % 2 else Mlp(settings)
+    unit = Attention(settings) if index % 2 else Mlp(settings)
+    if settings.recompute == FULL:
+        return Recomputed(unit, reentrant=settings.runtime == TUNED)
+    return unit
 
 
 def build_units(settings: Settings, indexes: Iterable[int]) -> nn.Module:

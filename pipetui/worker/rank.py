@@ -1,6 +1,7 @@
 """A forked rank: joins its group, then obeys the supervisor's commands."""
 
 import gc
+import os
 import sys
 import traceback
 from contextlib import suppress
@@ -11,11 +12,12 @@ from typing import BinaryIO
 import torch
 import torch.distributed as dist
 
-from pipetui.events.commands import Done, Failed, Fork, Load, Train, Unload, Verify
+from pipetui.events.commands import Done, Failed, Fork, Load, Time, Train, Unload, Verify
 from pipetui.recording.device_sink import sink_for
 from pipetui.recording.probe import cause_of
 from pipetui.recording.sink import Sink
 from pipetui.worker import devices
+from pipetui.worker.stopwatch import Stopwatch
 from pipetui.worker.training import PipelineTrainer, PlainTrainer, Trainer
 
 # The supervisor notices a stall and names its place, so torch's own timeout must not come first.
@@ -43,6 +45,8 @@ def serve(rank: int, order: Fork, commands: Connection, events: BinaryIO) -> Non
 
 
 def _join(rank: int, order: Fork) -> torch.device:
+    if order.is_crowded and hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: order.processes])
     # With these settings and a file store, every socket stays on loopback.
     devices.stay_on_loopback()
     store = dist.FileStore(order.store_path, order.processes)
@@ -51,8 +55,9 @@ def _join(rank: int, order: Fork) -> torch.device:
 
 def _obey(commands: Connection, sink: Sink, device: torch.device) -> None:
     trainers: dict[int, Trainer] = {}
+    stopwatch = Stopwatch(device)
     while True:
-        result = None
+        result: object = None
         match commands.recv():
             case Load(key, job):
                 trainers[key] = (PlainTrainer if job.plain else PipelineTrainer)(job, sink, device)
@@ -64,6 +69,8 @@ def _obey(commands: Connection, sink: Sink, device: torch.device) -> None:
                 continue
             case Verify(key) if isinstance(trainer := trainers[key], PipelineTrainer):
                 result = trainer.verify()
+            case Time(trials):
+                result = stopwatch.time(trials)
             case Unload(key):
                 del trainers[key]
                 gc.collect()

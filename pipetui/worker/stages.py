@@ -8,6 +8,7 @@ from torch.distributed.pipelining import PipelineStage
 
 from pipetui.settings.jobs import Job
 from pipetui.worker import emulation, model
+from pipetui.worker.deferral import Deferral
 
 
 def build_module(job: Job, stage: int) -> nn.Module:
@@ -21,7 +22,9 @@ def loss_function(job: Job) -> Callable[[Tensor, Tensor], Tensor]:
     return emulation.stand_in_loss if job.settings.emulate else model.next_token_loss
 
 
-def build_stage(job: Job, index: int, device: torch.device) -> PipelineStage:
+def build_stage(
+    job: Job, index: int, module: nn.Module, deferral: Deferral | None, device: torch.device
+) -> PipelineStage:
     settings, count = job.settings, job.schedule.stages
     shape = settings.sequences_per_microbatch, settings.sequence_length
 
@@ -31,7 +34,7 @@ def build_stage(job: Job, index: int, device: torch.device) -> PipelineStage:
     makes_logits = index == count - 1 and not settings.emulate
     # Given the shapes, torch skips the extra forward and backward that it infers them with.
     stage = (emulation.SleepingStage if settings.emulate else PipelineStage)(
-        build_module(job, index).to(device),
+        module,
         index,
         count,
         device,
@@ -39,6 +42,7 @@ def build_stage(job: Job, index: int, device: torch.device) -> PipelineStage:
         if index
         else torch.empty(shape, dtype=torch.long, device="meta"),
         output_args=floats(settings.vocab_size if makes_logits else settings.width),
+        dw_builder=deferral.take if deferral else None,
     )
     if isinstance(stage, emulation.SleepingStage):
         stage.seconds = {kind: seconds[index] for kind, seconds in job.emulated_seconds.items()}

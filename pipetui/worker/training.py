@@ -2,19 +2,23 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext
+from dataclasses import replace
 
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
+from pipetui.costs.transformer import NONE, TUNED
 from pipetui.events.records import FORMAT_VERSION, Header, Optimized, StepBegan, StepEnded
 from pipetui.recording import torch_private
 from pipetui.recording.probe import Probe
 from pipetui.recording.sink import Sink
+from pipetui.schedules.actions import WEIGHT
 from pipetui.settings.jobs import Job
 from pipetui.worker.data import Corpus
+from pipetui.worker.deferral import Deferral
 from pipetui.worker.stages import build_module, build_stage, loss_function
+from pipetui.worker.tuning import tuned_step
 
 
 def accumulate_gradients(
@@ -93,11 +97,22 @@ class PipelineTrainer(Trainer):
     """This rank's stages, under torch's schedule."""
 
     def __init__(self, job: Job, sink: Sink, device: torch.device) -> None:
-        indexes = job.schedule.stages_on[dist.get_rank()]
-        self._stages = [build_stage(job, index, device) for index in indexes]
+        indexes = job.schedule.stages_on[rank := dist.get_rank()]
+        modules = {index: build_module(job, index).to(device) for index in indexes}
+        is_tuned = job.settings.runtime == TUNED
+        halved = {stage for stage, kind, _ in job.schedule.rows[rank] if kind == WEIGHT}
+        self._deferrals = {index: Deferral(modules[index]) for index in halved if is_tuned}
+        self._stages = [
+            build_stage(job, index, module, self._deferrals.get(index), device)
+            for index, module in modules.items()
+        ]
         parameters = [p for stage in self._stages for p in stage.submod.parameters()]
         super().__init__(job, sink, device, parameters)
-        self._schedule = torch_private.make_schedule(job.schedule, self._stages, loss_function(job))
+        make = torch_private.make_runtime if is_tuned else torch_private.make_schedule
+        self._schedule = make(job.schedule, self._stages, loss_function(job))
+        # NCCL queues a pair's sends behind its receives, so early ones would deadlock there.
+        if is_tuned and device.type == "cpu":
+            torch_private.receive_early(self._schedule)
         self._probe = Probe(self._schedule, sink, measure_memory=not job.settings.emulate)
         sink.add(
             self._probe.header()._replace(
@@ -114,7 +129,8 @@ class PipelineTrainer(Trainer):
         """
         job, batch = self.job, self._batch()
         loss = self._run_schedule(batch)
-        modules = [build_module(job, stage) for stage in range(job.schedule.stages)]
+        plain = replace(job, settings=replace(job.settings, recompute=NONE))
+        modules = [build_module(plain, stage) for stage in range(job.schedule.stages)]
         whole = nn.Sequential(*modules).to(self._device)
         expected = accumulate_gradients(whole, loss_function(job), batch, job.settings.microbatches)
         errors = [
@@ -132,18 +148,25 @@ class PipelineTrainer(Trainer):
         dist.barrier(device_ids=[self._device.index] if self._device.type == "cuda" else None)
 
     def _compute_gradients(self, batch: tuple[Tensor, Tensor]) -> Tensor | None:
-        with self._probe.watching() if self.job.observe else nullcontext():
+        if not self.job.observe:
             return self._run_schedule(batch)
+        for deferral in self._deferrals.values():
+            deferral.meter = self._probe.meter
+        with self._probe.watching():
+            loss = self._run_schedule(batch)
+        self._probe.repeat_memory()
+        return loss
 
     def _run_schedule(self, batch: tuple[Tensor, Tensor]) -> Tensor | None:
         inputs, targets = batch
         losses: list[Tensor] = []
-        self._schedule.step(
-            *([inputs] if self._stages[0].is_first else []),
-            target=targets if self._stages[-1].is_last else None,
-            losses=losses,
-            return_outputs=False,
-        )
+        with tuned_step() if self.job.settings.runtime == TUNED else nullcontext():
+            self._schedule.step(
+                *([inputs] if self._stages[0].is_first else []),
+                target=targets if self._stages[-1].is_last else None,
+                losses=losses,
+                return_outputs=False,
+            )
         return torch.stack([loss.detach() for loss in losses]).mean() if losses else None
 
     def _buffer_bytes(self) -> int:

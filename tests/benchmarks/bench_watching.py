@@ -118,7 +118,7 @@ def hooks_alone(step_seconds):
 
         def memory():
             for _ in range(settings.microbatches):
-                list(map(meter._pack, saved))
+                list(map(meter.hold, saved))
 
         for what, hooks in (("Timing hooks", events), ("Memory meter", memory)):
             seconds = median(timeit.repeat(hooks, number=1, repeat=200, timer=time.perf_counter))

@@ -53,7 +53,12 @@ class Launcher:
 
     @contextmanager
     def launch(
-        self, processes: int, stop: threading.Event | None = None, device: str = "cpu"
+        self,
+        processes: int,
+        stop: threading.Event | None = None,
+        device: str = "cpu",
+        *,
+        is_crowded: bool = False,
     ) -> Iterator[Ranks]:
         """Fresh ranks, ended when the block is left. Setting `stop` raises StoppedError in it."""
 
@@ -73,7 +78,7 @@ class Launcher:
             check_stop()
             links = RankLinks(process, check_stop)
             try:
-                yield Ranks(links, processes, device)
+                yield Ranks(links, processes, device, is_crowded)
             finally:
                 links.close()
         finally:

@@ -54,7 +54,7 @@ class RankLinks:
         self._launcher_is_gone = False
         self._last_heard = self.polled_at = time.monotonic()
 
-    def fork(self, processes: int, device: str) -> None:
+    def fork(self, processes: int, device: str, is_crowded: bool) -> None:
         self._launcher.clear_log()
         theirs: list[int] = []
         try:
@@ -64,7 +64,7 @@ class RankLinks:
                 os.set_blocking(events, False)
                 self._links.append(_Link(Connection(near.detach()), events))
                 theirs += [far.detach(), events_far]
-            self._launcher.control.send(Fork(processes, str(self._store), device))
+            self._launcher.control.send(Fork(processes, str(self._store), device, is_crowded))
             self._launcher.send_fds(theirs)
         except OSError as error:
             self._launcher_is_gone = True

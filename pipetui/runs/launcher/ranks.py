@@ -2,21 +2,21 @@
 
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, NamedTuple
 
 from pipetui.errors import RunFailedError
 from pipetui.events.codec import decode_own
-from pipetui.events.commands import Load, Train, Unload, Verify
+from pipetui.events.commands import Load, Time, Train, Trial, Unload, Verify
 from pipetui.runs.launcher.links import RankLinks
 from pipetui.settings.jobs import Job
 from pipetui.timeline.model import Timeline
 from pipetui.traces.assembly import Assembler, Position, Step
 
 VERIFY_TOLERANCE = 1e-5
-_JOIN_SECONDS = 60.0
+_SILENT_SECONDS = 60.0
 
 
 class Verification(NamedTuple):
@@ -53,7 +53,7 @@ class Ranks:
     Every method may raise RunFailedError or StoppedError, after which the group is spent.
     """
 
-    def __init__(self, links: RankLinks, processes: int, device: str) -> None:
+    def __init__(self, links: RankLinks, processes: int, device: str, is_crowded: bool) -> None:
         self.processes = processes
         self._links = links
         self._keys = count()
@@ -61,8 +61,8 @@ class Ranks:
         self._is_training = False
         self._finished: deque[Step] = deque()
         self._lock = threading.Lock()
-        links.fork(processes, device)
-        links.answers(processes, self, _JOIN_SECONDS)
+        links.fork(processes, device, is_crowded)
+        links.answers(processes, self, _SILENT_SECONDS)
 
     def load(self, job: Job) -> Loaded:
         """A plain job goes to rank 0 alone; any other needs exactly these ranks."""
@@ -95,6 +95,11 @@ class Ranks:
     def step(self, loaded: Loaded, *, warmup: bool = False) -> Step:
         (step,) = self.train(loaded, 1, int(warmup))
         return step
+
+    def time(self, trials: Sequence[Trial]) -> list[list[list[float]]]:
+        """Every rank times the same trials at once. Returns each rank's seconds."""
+        self._links.send(Time(tuple(trials)), self.processes)
+        return self._links.answers(self.processes, self, _SILENT_SECONDS)
 
     def live(self) -> Timeline | None:
         """The step that is under way, as far as it has been heard."""

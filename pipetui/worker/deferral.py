@@ -1,0 +1,74 @@
+"""Linear layers that give their input's gradient at once, and leave their own for later.
+
+torch's own split backward walks the graph once for I and again for each layer's W. Here autograd
+never sees the weights, and a hook notes the gradient that each layer's output receives. An
+autograd function written in Python would do the same, and cost the default model 3% more.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from pipetui.recording.memory import ActivationMeter
+
+
+@dataclass(slots=True)
+class _Debt:
+    """A layer's input and then its output's gradient. `counted` keeps them on the meter."""
+
+    layer: nn.Linear
+    tensors: list[Tensor]
+    counted: list[object]
+
+
+class Deferral:
+    """Takes over a stage's linear layers. `take` is that stage's `dw_builder`."""
+
+    def __init__(self, module: nn.Module) -> None:
+        self.meter: ActivationMeter | None = None  # while activations are being counted
+        self._due: list[_Debt] = []
+        for layer in module.modules():
+            if isinstance(layer, nn.Linear):
+                weights = layer.weight.detach(), layer.bias.detach()
+                layer.forward = partial(self._forward, layer, *weights)  # type: ignore[method-assign]
+
+    def take(self) -> Callable[[], None]:
+        """The weight half of the backward that has just run."""
+        due, self._due = self._due, []
+        return partial(_pay, due)
+
+    def _forward(self, layer: nn.Linear, weight: Tensor, bias: Tensor, inputs: Tensor) -> Tensor:
+        outputs = functional.linear(inputs, weight, bias)
+        if node := outputs.grad_fn:
+            debt = _Debt(layer, [], [])
+            self._keep(debt, inputs.detach())
+            node.register_prehook(partial(self._fall_due, debt))
+        return outputs
+
+    def _fall_due(self, debt: _Debt, gradients: tuple[Tensor]) -> None:
+        self._keep(debt, *gradients)
+        self._due.append(debt)
+
+    def _keep(self, debt: _Debt, tensor: Tensor) -> None:
+        debt.tensors.append(tensor)
+        if self.meter:
+            debt.counted.append(self.meter.hold(tensor))
+
+
+@torch.no_grad()
+def _pay(due: list[_Debt]) -> None:
+    # The newest first, as their tensors are the likeliest to be in the cache.
+    for debt in reversed(due):
+        weight, bias = debt.layer.weight, debt.layer.bias
+        inputs, gradient = (tensor.flatten(0, -2) for tensor in debt.tensors)
+        if weight.grad is None or bias.grad is None:
+            weight.grad, bias.grad = gradient.T @ inputs, gradient.sum(0)
+        else:
+            weight.grad.addmm_(gradient.T, inputs)
+            bias.grad.add_(gradient.sum(0))
+        # The last stage's graph, and so this debt, lives as long as the step's losses do.
+        debt.tensors, debt.counted = [], []
