@@ -2,6 +2,7 @@
 
 import math
 import os
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -20,6 +21,15 @@ def usable_cores() -> int:
     if quota := _cgroup("cpu.max"):
         return min(cores or 1, math.ceil(quota[0] / quota[1]))
     return cores or 1
+
+
+@cache
+def processor() -> str:
+    with suppress(OSError), Path("/proc/cpuinfo").open(errors="replace") as lines:
+        for line in lines:
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return os.uname().machine
 
 
 def available_memory() -> int:

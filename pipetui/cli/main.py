@@ -18,6 +18,7 @@ COMMANDS = {
     "check": "Say what is wrong with a schedule file, and where.",
     "sweep": "Run a grid, and say which is really faster.",
     "plan": "Find the best schedule and layer split.",
+    "calibrate": "Measure this machine, so that predictions can follow the model.",
     "open": "View a recording or a torch.profiler trace.",
     "history": "List, show, export and delete past runs.",
 }

@@ -1,15 +1,19 @@
 """The flags that several commands have, apart from the settings' own."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import click
 
 from pipetui.cli.output import warn
+from pipetui.errors import InputError
 from pipetui.files import require_folder
 from pipetui.schedules.schedule import Schedule
-from pipetui.settings.flags import Flags, check_overruled
+from pipetui.settings.flags import Flags, check_overruled, given
 from pipetui.settings.kinds import is_schedule_file
-from pipetui.settings.model import Settings
+from pipetui.settings.model import FIELDS, MODEL, TYPED, Settings
+from pipetui.settings.plan_options import TYPED_COSTS
+from pipetui.text import listed
 
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
@@ -49,6 +53,19 @@ plot_flag = click.option(
 def check_spans(spans: bool, as_json: bool) -> None:
     if spans and not as_json:
         raise click.UsageError("--spans goes with --json.")
+
+
+def chosen_source(flags: Flags, others: Mapping[str, str] | None = None) -> str | None:
+    """Where the flags say that the costs come from. `others` has more flags, with their sources."""
+    chosen = dict(others or {})
+    named = FIELDS["costs_from"].parse(flags.get("costs_from"))
+    if named == MODEL:
+        chosen = {"--costs-from model": MODEL} | chosen
+    if typed := given(flags, TYPED_COSTS):
+        chosen["--" + next(iter(typed)).replace("_", "-")] = TYPED
+    if len(chosen) > 1:
+        raise InputError(f"{listed(chosen, 'and')} each give the costs: leave all but one out.")
+    return next(iter(chosen.values()), named if flags.get("costs_from") else None)
 
 
 def refuse_conflicts(settings: Settings, schedule: Schedule, flags: Flags) -> None:

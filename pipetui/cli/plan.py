@@ -9,15 +9,15 @@ from pathlib import Path
 import click
 
 from pipetui.cli import options, output
-from pipetui.errors import InputError
+from pipetui.cli.calibrate import calibrated
 from pipetui.exits import EXIT_INTERRUPTED
 from pipetui.files import require_folder
 from pipetui.planner.export import order_path, save_plan, usage
 from pipetui.planner.plan import Plan
 from pipetui.planner.race import Race, RaceState
-from pipetui.planner.request import PlanRequest
+from pipetui.planner.request import PlanRequest, make_request
 from pipetui.planner.search import Search
-from pipetui.planner.sources import TIMELINE, Sources, find_timeline, with_source
+from pipetui.planner.sources import TIMELINE, Sources, find_timeline, source_of, with_source
 from pipetui.render.charts import draw_chart
 from pipetui.render.reports import plan as reports
 from pipetui.render.reports.figures import figure_row, palette_for
@@ -30,10 +30,11 @@ from pipetui.settings.flags import (
     open_profile,
     profile_argument,
 )
-from pipetui.settings.model import FIELDS
-from pipetui.settings.plan_options import MODEL, PLAN_FIELDS, TYPED, TYPED_COSTS
+from pipetui.settings.model import FIELDS, TYPED
+from pipetui.settings.plan_options import PLAN_FIELDS
+from pipetui.settings.prediction import machine_workload, typed_notes
 from pipetui.settings.profiles import Profile, updated_options
-from pipetui.text import listed, number, printable, seconds
+from pipetui.text import number, printable, seconds
 
 # --schedule, --virtual-stages and --split are pins here, and not the profile's own settings.
 _SETTINGS = [name for name in FIELDS if name not in PLAN_FIELDS and name != "steps"]
@@ -71,13 +72,13 @@ def command(
     """Rank the built-in schedules, split the layers, and search for a better order.
 
     Whatever is not pinned by a flag or by the profile's [plan] table is searched. Ctrl-C stops
-    the search and prints the best so far. Only measuring the model and --run need torch.
+    the search and prints the best so far. Only calibrating and --run need torch.
 
     \b
     Examples:
       pipetui plan --processes 8 --microbatches 32 --memory 12
       pipetui plan --processes 3 --forward 10,9,11 --latency 1 --export plan.csv
-      pipetui plan --schedule 1f1b --layer-costs 1,1,1,1,1,1,4
+      pipetui plan --schedule 1f1b --layer-costs 0.1,80x1,4 --processes 8
       pipetui plan heavy-head --run --save my-plan.toml
       pipetui plan --timeline 12 --memory 512MiB
     """
@@ -88,8 +89,12 @@ def command(
     sources = Sources()
     profile = _read_inputs(profile_name, timeline, flags, sources)
     with Launcher() as launcher:
-        with output.progress("measuring the model" * (profile.plan.costs_from == MODEL)):
-            request = sources.request(profile.settings, profile.plan, launcher)
+        settings = profile.settings
+        if (workload := sources.known(settings, profile.plan)) is None:
+            workload = machine_workload(settings, calibrated(settings, launcher))
+        request = make_request(settings, profile.plan, workload, will_run=run)
+        if profile.plan.costs_from == TYPED and not run:
+            output.warn(typed_notes(settings, given(flags)))
         if file := request.file:
             output.warn(check_overruled(profile.settings, file, given(flags, _SETTINGS), file.name))
         output.warn(request.notes)
@@ -120,19 +125,10 @@ def _read_inputs(
 ) -> Profile:
     """A flag that gives costs replaces the profile's choice of where they come from."""
     profile = open_profile(profile_name, {})
-    pins, typed = given(flags, PLAN_FIELDS), given(flags, TYPED_COSTS)
-    settings, plan = profile.settings, updated_options(profile.plan, pins)
-    chosen = (
-        {"--costs-from model": MODEL} if "costs_from" in pins and plan.costs_from == MODEL else {}
-    )
-    if timeline is not None:
-        chosen["--timeline"] = TIMELINE
-    if typed:
-        chosen["--" + next(iter(typed)).replace("_", "-")] = TYPED
-    if len(chosen) > 1:
-        raise InputError(f"{listed(chosen, 'and')} each give the costs: leave all but one out.")
-    for source in chosen.values():
-        plan = with_source(plan, source)
+    settings, plan = profile.settings, updated_options(profile.plan, given(flags, PLAN_FIELDS))
+    source = options.chosen_source(flags, {} if timeline is None else {"--timeline": TIMELINE})
+    # Layer costs beside a profile's choice of the model are refused later, and not dropped here.
+    plan = with_source(plan, source) if source else replace(plan, costs_from=source_of(profile))
     if timeline is not None:
         settings = sources.use_timeline(*find_timeline(timeline, settings))
     return replace(profile, settings=settings.updated(given(flags, _SETTINGS)), plan=plan)

@@ -5,11 +5,14 @@ from pathlib import Path
 import click
 
 from pipetui.cli import options, output
+from pipetui.cli.calibrate import calibrated
 from pipetui.history.writer import StoredRun
 from pipetui.render.reports.run import progress_words, run_details, run_figures
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.settings.flags import open_profile, profile_argument, settings_flags
 from pipetui.settings.jobs import make_job
+from pipetui.settings.model import MODEL
+from pipetui.settings.prediction import expectation
 
 
 @click.command("run")
@@ -34,17 +37,24 @@ def command(
     options.refuse_conflicts(settings, job.schedule, flags)
     output.warn(job.warnings)
     run, steps = StoredRun(job, verify=verify), settings.warmup + settings.steps
-    with Launcher() as launcher, output.progress("starting", with_time=True) as show:
-        state = run.execute(
-            launcher, lambda: show(description=progress_words(run.state), advance=1, total=steps)
-        )
+    with Launcher() as launcher:
+        if settings.costs_from == MODEL and not settings.emulate:
+            calibrated(job.settings, launcher)
+        with output.progress("starting", with_time=True) as show:
+            state = run.execute(
+                launcher,
+                lambda: show(description=progress_words(run.state), advance=1, total=steps),
+            )
+    expected = expectation(job)
     output.warn(filter(None, [run.writer.warning]))
     if as_json:
-        output.print_json(state.report())
+        output.print_json(state.report() | expected.report())
     elif state.typical_timeline:
-        output.print_timeline(state.typical_timeline, run_figures(state))
+        output.print_timeline(state.typical_timeline, run_figures(state, expected))
         for detail in run_details(state):
             click.echo(detail)
+        if not (expected.prediction or settings.emulate):
+            click.echo("To see a prediction beside these figures, run pipetui calibrate once.")
     state.raise_failure()
     if state.typical_timeline:
         output.export(state.typical_timeline, export)

@@ -1,14 +1,17 @@
 """`pipetui simulate`."""
 
 import gc
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from pipetui.cli import options, output
-from pipetui.settings.flags import open_profile, profile_argument, settings_flags
+from pipetui.errors import RunFailedError
+from pipetui.settings.flags import given, open_profile, profile_argument, settings_flags
 from pipetui.settings.jobs import schedule_of
-from pipetui.simulator.engine import simulate
+from pipetui.settings.model import MODEL, Settings
+from pipetui.settings.prediction import predict, typed_notes
 from pipetui.timeline.metrics import report
 
 
@@ -21,26 +24,59 @@ from pipetui.timeline.metrics import report
 def command(
     profile_name: str | None, as_json: bool, spans: bool, export: Path | None, **flags: str | None
 ) -> None:
-    """Print the predicted timeline of a schedule. This needs no torch.
+    """Print the predicted timeline of a schedule.
+
+    This needs no torch, except to calibrate the machine once for --costs-from model.
 
     \b
     Examples:
       pipetui simulate --schedule interleaved --processes 4 --microbatches 8
       pipetui simulate --schedule zb-h1 --forward 10,10,10,14 --processes 4 --latency 1
       pipetui simulate --schedule zbv --export zbv.csv
+      pipetui simulate --costs-from model --heads 8 --runtime tuned --schedule zb-h1
     """
     options.check_spans(spans, as_json)
-    gc.disable()  # a million actions and no cycles: collecting would double the time
     settings = open_profile(profile_name, flags).settings
+    settings = replace(settings, costs_from=options.chosen_source(flags) or settings.costs_from)
+    gc.disable()  # a million actions and no cycles: collecting would double the time
     schedule, notes = schedule_of(settings)
     options.refuse_conflicts(settings, schedule, flags)
-    if settings.split:
-        notes.append("split does not change a prediction: give each stage's costs as a list.")
-    output.warn(notes)
-    timeline = simulate(schedule, settings.workload)
+    prediction = predict(settings, schedule)
+    if settings.costs_from != MODEL:
+        notes += typed_notes(settings, given(flags))
+        if settings.split:
+            notes.append(
+                "split does not change a prediction from typed costs. Add --costs-from model."
+            )
+    elif not prediction.step_seconds:
+        notes += _calibrate(settings)
+        prediction = predict(settings, schedule)
+    output.warn([*notes, *prediction.workload.notes])
+    timeline = prediction.timeline
     output.export(timeline, export)
     if as_json:
-        output.print_json(report(timeline, spans=spans))
+        caveats = {"notes": list(prediction.workload.notes)}
+        output.print_json(report(timeline, spans=spans) | prediction.report() | caveats)
     else:
-        output.print_timeline(timeline)
-    output.skip_freeing(timeline)
+        from pipetui.render.reports.prediction import prediction_figures
+
+        output.print_timeline(timeline, prediction_figures(prediction))
+    output.skip_freeing(prediction)
+
+
+def _calibrate(settings: Settings) -> list[str]:
+    """Returns why that could not be done."""
+    from pipetui.cli.calibrate import calibrated
+    from pipetui.runs.launcher.launcher import Launcher
+    from pipetui.runs.turns import is_anything_running
+
+    if is_anything_running():
+        return [
+            "A run is under way, and a calibration would disturb it: run pipetui calibrate later."
+        ]
+    try:
+        with Launcher() as launcher:
+            calibrated(settings, launcher)
+    except RunFailedError as error:
+        return [f"The calibration failed. {error}"]
+    return []

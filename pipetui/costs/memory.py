@@ -1,8 +1,7 @@
-"""An estimate, before launch, of the memory that a run takes."""
+"""The memory that the built-in model takes on each rank, and that a whole run needs."""
 
 from pipetui.costs.transformer import FLOAT_BYTES
-from pipetui.costs.workload import Stages
-from pipetui.schedules.actions import FORWARD, held_after
+from pipetui.costs.workload import Workload
 from pipetui.schedules.schedule import Schedule
 from pipetui.text import MIB
 
@@ -13,16 +12,20 @@ _PARAMETER_BYTES = 4 * FLOAT_BYTES
 _TOKEN_BYTES = 32
 
 
-def estimate_bytes(schedule: Schedule, stages: Stages, tokens_per_step: int) -> int:
-    """Over all ranks, `RANK_BYTES` for each included."""
-    # Each link keeps a sent and a received tensor, in both directions, for every microbatch.
-    total = 4 * schedule.microbatches * sum(stages.output[:-1])
-    total += _PARAMETER_BYTES * sum(stages.parameters)
-    for row in schedule.rows:
-        # A backward needs about as much again as its forward while it runs.
-        total += max(
-            held + stages.held[action.stage]
-            for action, held in zip(row, held_after(row, stages.held), strict=True)
-            if action.kind == FORWARD
-        )
-    return total + schedule.processes * (RANK_BYTES + _TOKEN_BYTES * tokens_per_step)
+def rank_bytes(schedule: Schedule, cut: Workload) -> list[int]:
+    """Weights, gradients, optimizer state, peak activations and torch's receive buffers."""
+    # A stage has a buffer for each microbatch's input, and one for each one's gradient.
+    links = [0, *cut.output[:-1], 0]
+    own = [
+        _PARAMETER_BYTES * parameters + schedule.microbatches * (links[stage] + links[stage + 1])
+        for stage, parameters in enumerate(cut.parameters)
+    ]
+    peaks = zip(cut.peak_bytes(schedule), schedule.stages_on, strict=True)
+    return [peak + sum(own[stage] for stage in stages) for peak, stages in peaks]
+
+
+def estimate_bytes(schedule: Schedule, cut: Workload, tokens_per_step: int, working: int) -> int:
+    """Over all ranks, with `RANK_BYTES` for each. A backward needs `working` bytes as it runs."""
+    sent = 2 * schedule.microbatches * sum(cut.output[:-1])
+    each = RANK_BYTES + _TOKEN_BYTES * tokens_per_step + working
+    return sum(rank_bytes(schedule, cut)) + sent + schedule.processes * each

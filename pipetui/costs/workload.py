@@ -1,24 +1,33 @@
 """What a model costs: the time and bytes of each part of it, and of the links between them."""
 
 import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property
 from itertools import accumulate, pairwise
+from operator import add
 from typing import Any, NamedTuple
 
 from pipetui.errors import SettingError
-from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT
+from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT, Action, held_after, stage_of
+from pipetui.schedules.schedule import Schedule
 from pipetui.text import counted
 
 Cost = float | tuple[float, ...]
 # How many units each stage has.
 Split = tuple[int, ...]
 COST_NAMES = ("forward", "backward_input", "backward_weight", "backward")
-_SIZE_NAMES = ("held", "parameters", "output")
+SIZE_NAMES = ("held", "parameters", "output", "growth", "shared")
+# Relative sizes are kept as whole numbers, to this many digits.
+_SIZE_DIGITS = 6
 
 
 class Unit(NamedTuple):
-    """One layer's times, and its parameters. It keeps `held` bytes and hands on `output` bytes."""
+    """One layer's times, and its parameters. It keeps `held` bytes and hands on `output` bytes.
+
+    Between I and W it keeps `growth` more than that, and `shared` more for a whole step.
+    """
 
     forward: float = 0.0
     backward_input: float = 0.0
@@ -27,6 +36,16 @@ class Unit(NamedTuple):
     held: float = 0.0
     parameters: float = 0.0
     output: float = 0.0
+    growth: float = 0.0
+    shared: float = 0.0
+
+
+class Driver(NamedTuple):
+    """What the code that walks a schedule costs: after every action, and for each hand-off."""
+
+    dispatch: float
+    overhead: float
+    latency: float
 
 
 class Link(NamedTuple):
@@ -65,7 +84,11 @@ class Workload:
 
     A workload with `units` is `cut` into stages first. A stage then costs its units plus
     `per_stage`. With `whole_first`, the first stage's I does nothing and its W does the whole
-    backward, as in torch. `source` completes "Costs: ...".
+    backward, as in torch. `drivers` replaces `dispatch`, `overhead` and `latency` for the schedules
+    that it names. Once cut, each time includes `dispatch`, for which the rank does not compute.
+
+    Unless `in_bytes`, `held` only compares the parts. `optimizer` is its time on each rank, and
+    for each parameter there. `source` completes "Costs: ...".
     """
 
     forward: Cost = 1.0
@@ -79,15 +102,21 @@ class Workload:
     held: tuple[int, ...] = ()
     parameters: tuple[int, ...] = ()
     output: tuple[int, ...] = ()
+    growth: tuple[int, ...] = ()
+    shared: tuple[int, ...] = ()
+    in_bytes: bool = True
     units: tuple[Unit, ...] = ()
     per_stage: Unit = Unit()  # noqa: RUF009 (a tuple)
     whole_first: bool = False
+    dispatch: float = 0.0
+    drivers: tuple[tuple[str, Driver], ...] = ()
+    optimizer: tuple[float, float] = (0.0, 0.0)
     source: str = "typed"
     notes: tuple[str, ...] = ()
 
     @property
     def has_bytes(self) -> bool:
-        return any(self.held) or any(unit.held for unit in self.units)
+        return self.in_bytes and (any(self.held) or any(unit.held for unit in self.units))
 
     @property
     def costs(self) -> dict[str, Any]:
@@ -103,28 +132,47 @@ class Workload:
                 raise SettingError(name, f"{name} lists {other} costs, but {first} lists {count}.")
         return next(iter(lengths.values()), None)
 
-    def cut(self, split: Split | None) -> "Workload":
+    def cut(self, split: Split | None, schedule: str = "") -> "Workload":
         """By stage, with this many units in each. Without units, a split changes nothing."""
         if not (self.units and split):
             return self
+        own = Driver(self.dispatch, self.overhead, self.latency)
+        driver = dict(self.drivers).get(schedule, own)
         edges = list(pairwise((0, *accumulate(split))))
-        forward, inputs, weights, whole, held, parameters = (
-            tuple([fixed + math.fsum(column[start:end]) for start, end in edges])
-            for column, fixed in zip(self._columns[:-1], self.per_stage, strict=False)
-        )
+
+        def totals(name: str) -> list[float]:
+            fixed, column = getattr(self.per_stage, name), self._columns[name]
+            return [fixed + math.fsum(column[start:end]) for start, end in edges]
+
+        forward, inputs, weights, whole = map(totals, COST_NAMES)
         if self.whole_first:
-            inputs, weights = (0.0, *inputs[1:]), (whole[0], *weights[1:])
-        return replace(
-            self,
-            forward=forward,
-            backward_input=inputs,
-            backward_weight=weights,
-            backward=None if self.backward is None else whole,
-            held=tuple(map(round, held)),
-            parameters=tuple(map(round, parameters)),
-            output=tuple(round(self.units[end - 1].output) for _, end in edges),
-            units=(),
-        )
+            inputs[0], weights[0] = 0.0, whole[0]
+        changes: dict[str, Any] = driver._asdict()
+        for name, times in zip(COST_NAMES, (forward, inputs, weights, whole), strict=True):
+            changes[name] = tuple([time + driver.dispatch for time in times])
+        if self.backward is None:
+            changes["backward"] = None
+        for name in self._sizes:
+            changes[name] = tuple(map(round, totals(name)))
+        output = tuple(round(self.units[end - 1].output) for _, end in edges)
+        return replace(self, output=output, units=(), drivers=(), **changes)
+
+    def bytes_after(self, actions: Sequence[Action]) -> list[int]:
+        """What a rank holds after each of its actions."""
+        shared = self.shared_bytes(set(map(stage_of, actions)))
+        return [shared + held for held in held_after(actions, self.held, self.growth)]
+
+    def peak_bytes(self, schedule: Schedule) -> list[int]:
+        peaks = zip(schedule.peaks(self.held, self.growth), schedule.stages_on, strict=True)
+        return [peak + self.shared_bytes(stages) for peak, stages in peaks]
+
+    def shared_bytes(self, stages: Iterable[int]) -> int:
+        return sum(self.shared[stage] for stage in stages) if self.shared else 0
+
+    def optimizer_time(self, stages: Iterable[int]) -> float:
+        """On the rank that holds these stages."""
+        fixed, each = self.optimizer
+        return fixed + (each and each * sum(self.parameters[stage] for stage in stages))
 
     def resolve(self, processes: int, stages: int) -> Stages:
         """Raises SettingError if a list is for another number of stages."""
@@ -141,7 +189,7 @@ class Workload:
         both = [first + second for first, second in zip(inputs, weights, strict=True)]
         whole = both if self.backward is None else spread("backward")
         times = {FORWARD: spread("forward"), INPUT: inputs, WEIGHT: weights, BACKWARD: whole}
-        held, parameters, output = (list(getattr(self, n)) or [0] * stages for n in _SIZE_NAMES)
+        held, parameters, output = (list(getattr(self, n)) or [0] * stages for n in SIZE_NAMES[:3])
         return Stages(
             times, held, parameters, output, [Link(self.latency, self.bandwidth)] * stages
         )
@@ -149,7 +197,8 @@ class Workload:
     def evened(self, processes: int) -> "Workload":
         """The same times spread evenly over the ranks, which then fit any number of stages."""
         even: dict[str, Any] = {name: sum(cost) / processes for name, cost in self._lists.items()}
-        return replace(self, held=(), parameters=(), output=(), **even)
+        even |= dict.fromkeys(SIZE_NAMES, ())
+        return replace(self, **even)
 
     def merged(self, stages: int) -> "Workload":
         """The same times on fewer stages, with neighbours joined."""
@@ -160,20 +209,75 @@ class Workload:
         }
         return replace(self.evened(stages), **joined)
 
-    def with_layers(self, layer_costs: tuple[float, ...]) -> "Workload":
+    def slowed(self, factor: float) -> "Workload":
+        """A cut workload on ranks that take this many times as long."""
+        times: dict[str, Any] = {
+            name: tuple(factor * time for time in cost) for name, cost in self._lists.items()
+        }
+        times |= {name: factor * getattr(self, name) for name in Driver._fields}
+        times["optimizer"] = tuple(factor * time for time in self.optimizer)
+        return replace(self, **times)
+
+    def with_forwards(self, count: int, processes: int) -> "Workload":
+        """With this many more forwards in each backward, as recomputation adds one."""
+        stages = self.stages
+        times = self.resolve(processes, stages or processes).times
+        extra = [count * time for time in times[FORWARD]]
+        inputs = list(map(add, times[INPUT], extra))
+        # An I that does nothing leaves its share to W.
+        weights = [time + min(0.0, own) for time, own in zip(times[WEIGHT], inputs, strict=True)]
+
+        def cost(by_stage: Iterable[float]) -> Cost:
+            kept = tuple(max(0.0, time) for time in by_stage)
+            return kept if stages else kept[0]
+
+        whole = None if self.backward is None else cost(map(add, times[BACKWARD], extra))
+        return replace(
+            self, backward_input=cost(inputs), backward_weight=cost(weights), backward=whole
+        )
+
+    def with_whole_backwards(self, processes: int, stages: int) -> "Workload":
+        """I takes as long as a whole backward, and leaves W nothing to do."""
+        whole = tuple(self.resolve(processes, stages).times[BACKWARD])
+        return replace(self, backward_input=whole, backward_weight=0.0, backward=whole)
+
+    def with_layers(
+        self, layer_costs: Sequence[float], layer_memory: Sequence[float] | None = None
+    ) -> "Workload":
         """By unit: each layer takes its cost times this workload's F, I, W and B."""
         if name := next(iter(self._lists), None):
             raise SettingError(
                 name, f"{name} lists each stage's cost, and layer_costs would too: give one number."
             )
+        sizes = _whole_sizes(layer_memory) if layer_memory else [1] * len(layer_costs)
+        if len(sizes) != len(layer_costs):
+            lengths = f"{counted(len(sizes), 'layer')}, but layer_costs lists {len(layer_costs)}"
+            raise SettingError("layer_memory", f"layer_memory lists {lengths}.")
         times = [cost for (cost,) in self.resolve(1, 1).times.values()]
-        units = tuple(Unit(*(cost * time for time in times)) for cost in layer_costs)
-        return replace(self, units=units, source=f"typed, for {len(units)} layers")
+        units = tuple(
+            Unit(*(cost * time for time in times))._replace(held=size)
+            for cost, size in zip(layer_costs, sizes, strict=True)
+        )
+        return replace(self, units=units, in_bytes=False, source=f"typed, for {len(units)} layers")
 
     @property
     def _lists(self) -> dict[str, tuple[float, ...]]:
         return {name: cost for name, cost in self.costs.items() if isinstance(cost, tuple)}
 
     @cached_property
-    def _columns(self) -> list[tuple[float, ...]]:
-        return list(zip(*self.units, strict=True))
+    def _columns(self) -> dict[str, tuple[float, ...]]:
+        return dict(zip(Unit._fields, zip(*self.units, strict=True), strict=True))
+
+    @cached_property
+    def _sizes(self) -> list[str]:
+        """The sizes that add up over a stage's units, and that any unit has."""
+        return [name for name in SIZE_NAMES if name != "output" and any(self._columns[name])]
+
+
+def _whole_sizes(sizes: Sequence[float]) -> list[int]:
+    if not any(sizes):
+        raise SettingError("layer_memory", "layer_memory must be above 0 for at least one layer.")
+    power = math.floor(math.log10(max(sizes)))
+    whole = [round(Decimal(size).scaleb(_SIZE_DIGITS - power)) for size in sizes]
+    common = math.gcd(*whole)
+    return [size // common for size in whole]

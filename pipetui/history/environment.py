@@ -5,7 +5,6 @@ import platform
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from pipetui import __version__, machine
@@ -24,7 +23,7 @@ def describe_environment() -> dict[str, Any]:
         "versions": versions,
         "machine": {
             "system": f"{platform.system()} {platform.release()}",
-            "processor": _processor(),
+            "processor": machine.processor(),
             "cores": machine.usable_cores(),
             "memory_bytes": psutil.virtual_memory().total,
         },
@@ -35,14 +34,6 @@ def environment_text(environment: Mapping[str, Any]) -> str:
     hardware = environment["machine"]
     versions = ", ".join(f"{name} {version}" for name, version in environment["versions"].items())
     return f"{hardware['processor']}, {hardware['cores']} cores, {hardware['system']}; {versions}"
-
-
-def _processor() -> str:
-    with suppress(OSError), Path("/proc/cpuinfo").open(errors="replace") as lines:
-        for line in lines:
-            if line.startswith("model name"):
-                return line.partition(":")[2].strip()
-    return platform.machine()
 
 
 def this_process() -> str:

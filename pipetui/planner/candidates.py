@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from pipetui.costs.workload import Split
+from pipetui.planner.cuts import balanced
 from pipetui.planner.orders.bounds import lower_bound
 from pipetui.planner.request import PlanRequest
-from pipetui.planner.splits import SplitSearch, balanced, unit_work
+from pipetui.planner.splits import SplitSearch, unit_work
 from pipetui.schedules import catalog
-from pipetui.schedules.actions import BACKWARD, WEIGHT, held_after, parts
+from pipetui.schedules.actions import WEIGHT, held_after, parts
 from pipetui.schedules.placement import Placement, place, shape_of
 from pipetui.schedules.registry import Shape
+from pipetui.settings.plan_options import ByteLimit
 from pipetui.text import number, seconds
 
 
@@ -27,6 +29,8 @@ class Candidate:
     peak_microbatches: float | None = None
     peak_bytes: int | None = None
     split: Split | None = None
+    # What it holds, as the limit counts it.
+    needs: float | None = None
 
     @property
     def title(self) -> str:
@@ -82,18 +86,23 @@ class PendingCandidate:
         if request.searches_split:
             split = balanced(unit_work(request.workload), stages)
         problem = request.problem(self.placement, split)
-        workload = problem.workload
+        workload, room = problem.workload, request.room(self.placement, problem.workload)
         if all(action.kind != WEIGHT for action in row):
-            whole = tuple(workload.resolve(request.processes, stages).times[BACKWARD])
-            workload = replace(workload, backward_input=whole, backward_weight=0.0, backward=whole)
+            workload = workload.with_whole_backwards(request.processes, stages)
+        if request.searches_split:
+            smallest = round(min(unit.held for unit in request.workload.units))
+            peak = room.amount(smallest * max(held_after(row)))
+        else:
+            peak = room.amount(max(held_after(row, room.sizes)))
         unlimited = replace(problem, workload=workload, capacity=sum(problem.sizes) * len(row))
-        return max(held_after(row)) * request.processes / stages, lower_bound(unlimited)
+        return peak, lower_bound(unlimited)
 
     def prune(self, best: float) -> Candidate | None:
         """Rules it out unbuilt, if its bounds show that it does not fit or cannot beat `best`."""
         request, (peak, bound) = self.request, self.quick_bounds
         limit = request.options.memory
-        if isinstance(limit, float | int) and peak > limit + 1e-9:
+        most = limit.bytes if isinstance(limit, ByteLimit) else limit
+        if most is not None and peak > most + 1e-9:
             reason = f"over the limit: holds {request.describe_memory(peak)} or more"
         elif bound > best:
             time = seconds(bound) if request.workload.in_seconds else number(bound)
@@ -128,11 +137,10 @@ def list_candidates(request: PlanRequest) -> Iterator[Candidate | PendingCandida
 def rate(request: PlanRequest, search: SplitSearch) -> Candidate:
     """A schedule's figures with the best split found so far."""
     schedule, (excess, makespan, _, split) = search.schedule, search.best
-    peak, peak_bytes, reason = max(schedule.peak_microbatches()), None, ""
-    if request.workload.has_bytes:
-        peak_bytes = max(schedule.peaks(request.workload.cut(split).held))
-    if excess:
-        held = request.describe_memory(peak_bytes or 0 if request.counts_bytes else peak)
-        reason = f"over the limit: holds {held}"
     name, v, placement = schedule.name, schedule.virtual_stages, schedule.placement
-    return Candidate(name, v, reason, placement, makespan, peak, peak_bytes, split)
+    cut = request.workload.cut(split)
+    peak, room = max(schedule.peak_microbatches(cut.held)), request.room(placement, cut)
+    peak_bytes = max(cut.peak_bytes(schedule)) if cut.has_bytes else None
+    needs = room.amount(max(room.peaks(schedule))) if excess else None
+    reason = f"over the limit: holds {request.describe_memory(needs)}" if needs else ""
+    return Candidate(name, v, reason, placement, makespan, peak, peak_bytes, split, needs)

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from pipetui.costs.workload import Split, Workload
 from pipetui.errors import InputError
@@ -12,8 +11,7 @@ from pipetui.planner.targets.torch import torch_lines
 from pipetui.planner.targets.torchtitan import torchtitan_lines
 from pipetui.schedules.csv_format import write_csv
 from pipetui.settings.kinds import is_schedule_file
-from pipetui.settings.model import Settings
-from pipetui.settings.plan_options import MODEL, TYPED
+from pipetui.settings.model import MODEL, TYPED, Settings
 from pipetui.settings.profiles import Profile
 from pipetui.settings.saving import save_profile
 
@@ -21,19 +19,12 @@ from pipetui.settings.saving import save_profile
 def settings_for(plan: Plan, workload: Workload | None = None) -> Settings:
     """The request's settings with the plan's shape, split and costs. Measured costs become ms."""
     workload = workload or plan.workload
-
-    def typed(cost: Any) -> Any:
-        if isinstance(cost, tuple):
-            return tuple(map(typed, cost))
-        return round(cost * 1e3, 3) if cost and workload.in_seconds else cost
-
     emulate = plan.request.settings.emulate
     return replace(
-        plan.request.settings,
+        plan.request.settings.with_costs(workload),
         emulate=1.0 if emulate and workload.in_seconds else emulate,
         virtual_stages=plan.schedule.virtual_stages,
         split=_model_split(plan),
-        **{name: typed(cost) for name, cost in workload.costs.items()},
     )
 
 
@@ -55,13 +46,15 @@ def order_path(profile_path: Path) -> Path:
 def save_plan(plan: Plan, source: Profile, path: Path) -> Path:
     """A profile on top of `source`, with its schedule in a CSV beside it, which is returned."""
     csv, options = order_path(path), plan.request.options
-    settings = replace(settings_for(plan), schedule=str(csv.absolute()))
     # [costs] now lists each stage's, which takes the place of layer costs and of a timeline.
     is_measured = options.costs_from == MODEL
+    settings = replace(settings_for(plan), schedule=str(csv.absolute()))
+    settings = settings if is_measured else replace(settings, costs_from=TYPED)
     options = replace(
         options,
-        costs_from=MODEL if is_measured else TYPED,
+        costs_from=MODEL if is_measured else None,
         layer_costs=None,
+        layer_memory=None,
         memory=None if plan.request.counts_bytes and not is_measured else options.memory,
         split=options.split if settings.split else plan.split,
     )

@@ -3,14 +3,16 @@
 import math
 import random
 from collections.abc import Iterator
+from functools import partial
 
 from pipetui.costs.workload import Split
 from pipetui.planner.candidates import Candidate
+from pipetui.planner.cuts import balanced, every_split, heaviest_rank, regular_splits
 from pipetui.planner.orders import heuristic
 from pipetui.planner.orders.bounds import lower_bound
 from pipetui.planner.orders.problem import Order, TimedOrder
 from pipetui.planner.request import PlanRequest
-from pipetui.planner.splits import balanced, bound_over_splits, every_split, unit_work
+from pipetui.planner.splits import bound_over_splits, unit_work
 from pipetui.schedules import catalog
 from pipetui.schedules.placement import Placement
 from pipetui.schedules.schedule import Schedule
@@ -83,8 +85,10 @@ def lay_out(
 
     if not request.searches_split:
         return [add(request.options.split)], others
-    splits = [*(seed.split for seed in seeds), balanced(unit_work(workload), stages)]
-    if request.counts_bytes:
+    work = unit_work(workload)
+    splits = [*(seed.split for seed in seeds), balanced(work, stages)]
+    splits.append(min(regular_splits(work, placement), key=partial(heaviest_rank, work, placement)))
+    if request.options.memory is not None:
         splits.append(balanced([unit.held for unit in workload.units], stages))
     chosen = [add(split) for split in splits]
     if stages * math.comb(len(workload.units) - 1, stages - 1) > _MAX_ENUMERATED_STAGES:

@@ -14,6 +14,7 @@ from pipetui.schedules.placement import shape_of
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.jobs import even_split
 from pipetui.settings.plan_options import ByteLimit
+from pipetui.settings.prediction import Prediction
 from pipetui.simulator.engine import makespan, simulate
 from pipetui.text import round_off
 from pipetui.timeline import metrics
@@ -44,6 +45,7 @@ class Baseline(NamedTuple):
     makespan: float
     workload: Workload
     split: Split | None
+    with_optimizer: float
 
 
 def baseline_of(request: PlanRequest, schedule: Schedule) -> Baseline:
@@ -54,8 +56,10 @@ def baseline_of(request: PlanRequest, schedule: Schedule) -> Baseline:
         split = tuple(each + (stage >= processes - spare) for stage in range(processes))
         if units == request.settings.units and processes <= 2 * layers:
             split = even_split(layers, processes)
-    workload = workload.cut(split) if units else workload.merged(processes)
-    return Baseline(makespan(schedule, workload), workload, split)
+    workload = workload.cut(split, schedule.name) if units else workload.merged(processes)
+    time = makespan(schedule, workload)
+    whole = simulate(schedule, workload).extent if any(workload.optimizer) else time
+    return Baseline(time, workload, split, whole)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,18 +84,22 @@ class Plan:
 
     @cached_property
     def workload(self) -> Workload:
-        return self.request.workload.cut(self.split)
+        return self.request.workload.cut(self.split, self.schedule.name)
 
     @cached_property
+    def prediction(self) -> Prediction:
+        return Prediction(self.request.settings, self.schedule, self.workload)
+
+    @property
     def timeline(self) -> Timeline:
-        return simulate(self.schedule, self.workload)
+        return self.prediction.timeline
 
     def timeline_of(self, candidate: Candidate) -> Timeline:
         """A ranked schedule's prediction, with its own split."""
         request = self.request
         shape = request.processes, request.microbatches, candidate.virtual_stages
         schedule = request.file or catalog.build(candidate.schedule, *shape)
-        return simulate(schedule, request.workload.cut(candidate.split))
+        return simulate(schedule, request.workload.cut(candidate.split, schedule.name))
 
     @property
     def title(self) -> str:
@@ -106,20 +114,21 @@ class Plan:
     @property
     def gain(self) -> float:
         """The predicted speedup over the baseline."""
-        return self.baseline.makespan / self.makespan if self.makespan else 1.0
+        whole = self.timeline.extent if any(self.workload.optimizer) else self.makespan
+        return self.baseline.with_optimizer / whole if whole else 1.0
 
     @cached_property
     def peak_microbatches(self) -> float:
-        return max(self.schedule.peak_microbatches())
+        return max(self.schedule.peak_microbatches(self.workload.held))
 
     @cached_property
     def peak_bytes(self) -> list[int] | None:
-        """By rank, from each stage's measured bytes."""
-        return self.schedule.peaks(self.workload.held) if self.request.workload.has_bytes else None
+        return self.workload.peak_bytes(self.schedule) if self.workload.has_bytes else None
 
     def report(self, *, spans: bool = False) -> dict[str, Any]:
         """What `pipetui plan --json` prints."""
         result, memory = metrics.report(self.timeline, spans=spans), self.request.options.memory
+        result |= self.prediction.report()
         return result | {
             "virtual_stages": self.schedule.virtual_stages,
             "placement": shape_of(self.schedule.placement),

@@ -13,6 +13,8 @@ from pipetui.schedules import catalog
 from pipetui.schedules.schedule import Schedule
 
 _RANKED_IN_FULL = 300_000
+# How many schedules have their splits improved, and how many times the usual work each gets.
+_IMPROVED, _IMPROVED_IF_PINNED = (20, 1), (4, 20)
 _NOT_REACHED = "not simulated: the search did not get to it"
 
 
@@ -47,20 +49,25 @@ class Ranking:
         pending = sorted(self._pending, key=lambda each: each.name != self._baseline.name)
         is_large = sum(each.size for each in pending) > _RANKED_IN_FULL and not request.file
         if not is_large or request.options.schedule:
+            searches = []
             for each in pending:
                 if not (is_large and self._put_off_if_beaten(each, math.inf)):
-                    yield from self._rate(each, hurry=False)
+                    searches.append(self._rate(each))
+                    yield
+            yield from self._improve_splits(searches)
             return
         if pending[0].name == self._baseline.name:
-            yield from self._rate(pending.pop(0), hurry=True)
+            self._rate(pending.pop(0))
             self.work_done = 0
+            yield
         for each in pending:
             _ = each.quick_bounds
             yield
         for each in sorted(pending, key=lambda each: each.quick_bounds[1]):
             best = self.leader.best.makespan if self.leader else math.inf
             if not self._put_off_if_beaten(each, best):
-                yield from self._rate(each, hurry=True)
+                self._rate(each)
+                yield
 
     def _put_off_if_beaten(self, pending: PendingCandidate, best: float) -> bool:
         if pruned := pending.prune(best):
@@ -72,7 +79,8 @@ class Ranking:
         """The ones that were put off, for the sake of a whole ranking."""
         for each in sorted(self._put_off, key=lambda each: each.size):
             if time.monotonic() < until:
-                yield from self._rate(each, hurry=True)
+                self._rate(each)
+                yield
 
     def finish_splits(self, until: float) -> Iterator[None]:
         """With the schedule pinned, the time goes into proving its split the best."""
@@ -94,20 +102,27 @@ class Ranking:
         bounds = (bound for search, bound in self._unproven.items() if not search.is_proven)
         return min(bounds, default=math.inf)
 
-    def _rate(self, pending: PendingCandidate, *, hurry: bool) -> Iterator[None]:
-        request, work = self._request, 0
+    def _rate(self, pending: PendingCandidate) -> SplitSearch:
+        """With the best of its regular splits."""
+        request = self._request
         built = self._baseline if pending.name == self._baseline.name else request.file
         search = SplitSearch(request, built or catalog.build(pending.name, *pending.shape))
-        if (is_pinned := bool(request.options.schedule)) and not search.is_proven:
+        if request.options.schedule and not search.is_proven:
             self._unproven[search] = bound_over_splits(request, pending.placement)
         self._record(search)
-        yield
-        if not (hurry or search.is_proven):
+        self.work_done += pending.size
+        return search
+
+    def _improve_splits(self, searches: list[SplitSearch]) -> Iterator[None]:
+        """The most promising first."""
+        count, times = _IMPROVED_IF_PINNED if self._request.options.schedule else _IMPROVED
+        unproven = (search for search in searches if not search.is_proven)
+        for search in sorted(unproven, key=lambda search: search.best)[:count]:
             try:
-                work = yield from spend(search.steps, SPLIT_WORK * (20 if is_pinned else 1))
+                work = yield from spend(search.steps, SPLIT_WORK * times)
             finally:
                 self._record(search)
-        self.work_done += pending.size + work // 3
+            self.work_done += work // 3
 
     def _keep(self, candidate: Candidate) -> None:
         self._candidates[candidate.schedule, candidate.virtual_stages] = candidate
@@ -120,7 +135,7 @@ class Ranking:
     def _refusal(self) -> InputError:
         """Why a pinned schedule cannot be had."""
         request, ranked = self._request, self.ranked
-        peaks = [c.peak_bytes if request.counts_bytes else c.peak_microbatches for c in ranked]
+        peaks = [candidate.needs for candidate in ranked]
         peaks += [each.quick_bounds[0] for each in self._put_off]
         title = catalog.title_of(ranked[0].schedule)
         if not (known := [peak for peak in peaks if peak is not None]):

@@ -2,7 +2,9 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from pipetui.costs.workload import Split, Workload
 from pipetui.errors import SettingError
@@ -16,18 +18,40 @@ from pipetui.settings.model import Settings
 from pipetui.settings.plan_options import ByteLimit, PlanOptions
 from pipetui.text import MIB, counted, listed, number
 
-VIRTUAL_STAGES = (1, 2, 3, 4)
+# The most that v is searched up to, without layers to cut and with them.
+USUAL_VIRTUAL_STAGES, _MOST_VIRTUAL_STAGES = 4, 64
+
+
+class Room(NamedTuple):
+    """What a forward holds on each stage, what a rank may hold, and what an I adds to a stage."""
+
+    sizes: tuple[int, ...]
+    capacity: int | None
+    growth: tuple[int, ...]
+    scale: float
+    offset: int
+
+    def amount(self, held: int) -> float:
+        """In the limit's own unit."""
+        return held * self.scale + self.offset
+
+    def peaks(self, schedule: Schedule) -> list[int]:
+        return schedule.peaks(self.sizes, self.growth)
 
 
 @dataclass(frozen=True)
 class PlanRequest:
-    """`file` is a pinned schedule that was read from one."""
+    """`file` is a pinned schedule that was read from one.
+
+    `most_stages` is how many the model can be cut into, where its costs do not say.
+    """
 
     settings: Settings
     options: PlanOptions
     workload: Workload
     file: Schedule | None = None
     notes: tuple[str, ...] = ()
+    most_stages: int | None = None
 
     @property
     def processes(self) -> int:
@@ -55,11 +79,26 @@ class PlanRequest:
 
     @property
     def virtual_stages(self) -> tuple[int, ...]:
-        return (stages // self.processes,) if (stages := self.pinned_stages) else VIRTUAL_STAGES
+        if stages := self.pinned_stages:
+            return (stages // self.processes,)
+        most = _MOST_VIRTUAL_STAGES if self.workload.units else USUAL_VIRTUAL_STAGES
+        if stages := len(self.workload.units) or self.most_stages:
+            most = min(most, stages // self.processes, MAX_ACTIONS // self._actions_per_lap)
+        return tuple(range(1, max(1, most) + 1))
+
+    @property
+    def _actions_per_lap(self) -> int:
+        return 3 * self.processes * self.microbatches
+
+    @cached_property
+    def keeps_backwards_whole(self) -> bool:
+        """The order search cannot count bytes that an I adds, so it then leaves I and W alone."""
+        return self.counts_bytes and any(unit.growth > 0 for unit in self.workload.units)
 
     def why_excluded(self, placement: Placement) -> str:
         """Why nothing can lie on this placement, whatever its order; empty if something can."""
-        stages, units, pinned = len(placement), len(self.workload.units), self.options.placement
+        stages, pinned = len(placement), self.options.placement
+        units = len(self.workload.units) or self.most_stages or 0
         if self.pinned_stages not in (None, stages):
             return f"has {counted(stages, 'stage')}, and {self.pinned_stages} are pinned"
         if pinned and pinned not in _shapes(placement):
@@ -76,21 +115,29 @@ class PlanRequest:
         every.append(place(V_SHAPED, self.processes, 2))
         return [placement for placement in dict.fromkeys(every) if not self.why_excluded(placement)]
 
-    def room(self, stages: int, cut: Workload) -> tuple[tuple[int, ...], int | None]:
-        """What a forward holds on each stage, and what a rank may hold, in the same units."""
-        limit = self.options.memory
+    def room(self, placement: Placement, cut: Workload) -> Room:
+        """A limit in microbatches is in even shares of the model, so a larger stage takes more."""
+        limit, sizes = self.options.memory, cut.held if any(cut.held) else (1,) * len(placement)
         if isinstance(limit, ByteLimit):
-            return cut.held, limit.bytes
-        if limit is None:
-            return (1,) * stages, None
-        return (1,) * stages, math.floor(limit * stages / self.processes + 1e-9)
+            shared = [0] * self.processes
+            for rank, size in zip(placement, cut.shared, strict=False):
+                shared[rank] += size
+            growth = tuple(max(0, size) for size in cut.growth)
+            return Room(sizes, limit.bytes - max(shared), growth, 1.0, max(shared))
+        share = sum(sizes) / self.processes
+        capacity = None if limit is None else math.floor(limit * share * (1 + 1e-12))
+        return Room(sizes, capacity, (), 1 / share, 0)
 
     def problem(self, placement: Placement, split: Split | None) -> Problem:
         cut = self.workload.cut(split)
-        sizes, capacity = self.room(len(placement), cut)
+        sizes, capacity, *_ = self.room(placement, cut)
+        if capacity is None:
+            sizes = (1,) * len(placement)
         everything = sum(sizes) * self.microbatches
         capacity = everything if capacity is None else min(capacity, everything)
-        return Problem(placement, self.microbatches, cut, sizes, capacity)
+        if is_whole := self.keeps_backwards_whole:
+            cut = cut.with_whole_backwards(self.processes, len(placement))
+        return Problem(placement, self.microbatches, cut, sizes, capacity, is_whole)
 
     def describe_memory(self, amount: float) -> str:
         """In the limit's unit, rounded up so that it can be typed back as a limit that works."""
@@ -122,7 +169,7 @@ def describe_scope(request: PlanRequest) -> str:
         name = catalog.title_of(pinned)
         built_in = catalog.SCHEDULE_TYPES.get(pinned)
         if built_in and built_in.any_virtual_stages and not request.pinned_stages:
-            name += " at v = 1 to 4"
+            name += f" at v = 1 to {request.virtual_stages[-1]}"
         if request.searches_split:
             return f"all splits of {name}{fitting}"
         return f"the pinned schedule alone, {name}"
@@ -132,10 +179,13 @@ def describe_scope(request: PlanRequest) -> str:
         span = f"looped (v = {loops[0].split()[-1]} to {loops[-1].split()[-1]})"
         names = list(dict.fromkeys(span if name in loops else name for name in names))
     where = f"{listed(names, 'and')} placements" if placements[1:] else f"the {names[0]} placement"
-    return f"all orders{' and splits' * request.searches_split}{fitting} on {where}"
+    whole = " with whole backwards" * request.keeps_backwards_whole
+    return f"all orders{whole}{' and splits' * request.searches_split}{fitting} on {where}"
 
 
-def make_request(settings: Settings, options: PlanOptions, workload: Workload) -> PlanRequest:
+def make_request(
+    settings: Settings, options: PlanOptions, workload: Workload, *, will_run: bool = False
+) -> PlanRequest:
     """The settings give P, M and the model. Their schedule and split pin nothing."""
     file, notes = None, list[str]()
     if options.schedule and is_schedule_file(options.schedule):
@@ -144,12 +194,15 @@ def make_request(settings: Settings, options: PlanOptions, workload: Workload) -
     if options.split and not workload.units:
         notes.append("With no costs by layer, the split only pins the number of stages.")
     request = PlanRequest(settings, options, workload, file, (*workload.notes, *notes))
+    # Typed costs can be cut anywhere, but the model that a race trains cannot.
+    if will_run and not (settings.emulate or request.pinned_stages):
+        request = replace(request, most_stages=max(settings.processes, 2 * settings.layers))
     _check_stages(request)
     _check_placement(request)
     if request.counts_bytes and not workload.has_bytes:
         raise SettingError(
             "memory",
-            f"A limit of {options.memory} needs measured memory: take the costs from the model "
+            f"A limit of {options.memory} needs memory in bytes: take the costs from the model "
             "or from a run's timeline, or give the limit in microbatches.",
         )
     return request

@@ -23,7 +23,7 @@ from pipetui.planner.layouts import Layout, lay_out
 from pipetui.planner.orders.merge_backwards import merge_backwards
 from pipetui.planner.plan import BASELINE, TOLERANCE, Finder, Plan, SolverUse, baseline_of
 from pipetui.planner.ranking import Ranking
-from pipetui.planner.request import PlanRequest, describe_scope
+from pipetui.planner.request import USUAL_VIRTUAL_STAGES, PlanRequest, describe_scope
 from pipetui.planner.splits import SplitSearch
 from pipetui.schedules import catalog
 from pipetui.schedules.schedule import Schedule
@@ -122,17 +122,17 @@ class Search:
             self.phase, self._is_cut_short = Phase.SPLITTING, False
             yield from ranking.finish_splits(self._deadline)
             return
-        self._lay_out([])  # refuses an impossible limit before any long work
+        self._lay_out([], USUAL_VIRTUAL_STAGES)  # refuses an impossible limit before any long work
         for _ in ranking.rank():
             yield
             is_late = time.monotonic() > self._cutoff
             if is_late and not self._best and any(each.makespan for each in ranking.ranked):
                 self._stagger()
-        if ranking.leader:
-            self._lay_out(ranking.ranked)
-        elif not self._best:
+        if not (ranking.leader or self._best):
             self._stagger()
-            yield
+        yield
+        if ranking.leader or self.request.searches_split:
+            self._lay_out(ranking.ranked)
         # Ranking a large problem, and showing its answer, take from the heuristic's share.
         largest = max(each.problem.task_count for each in self._layouts)
         work = ranking.work_done + 4 * largest
@@ -186,15 +186,24 @@ class Search:
         layout.offer(layout.problem.staggered())
         self._consider(layout, Finder.HEURISTIC)
 
-    def _lay_out(self, ranked: list[Candidate]) -> None:
-        request = self.request
-        found = [lay_out(request, placement, ranked) for placement in request.placements()]
+    def _lay_out(self, ranked: list[Candidate], most_laps: float = math.inf) -> None:
+        request, every = self.request, self.request.placements()
+        placements = [each for each in every if len(each) <= most_laps * request.processes] or every
+        found = [lay_out(request, placement, ranked) for placement in placements]
         layouts = [layout for some, _ in found for layout in some]
         if fitting := [layout for layout in layouts if layout.fits]:
-            self._layouts, self._other_bound = fitting, min(bound for _, bound in found)
+            self._layouts = fitting
+            self._other_bound = min(bound for _, bound in found) if placements == every else 0.0
             return
-        least = min(layout.problem.least_capacity for layout in layouts)
-        amount = request.describe_memory(least if request.counts_bytes else 1)
+        if placements != every:
+            self._lay_out(ranked)
+            return
+        amount = request.describe_memory(
+            min(
+                request.room(problem.placement, problem.workload).amount(problem.least_capacity)
+                for problem in (layout.problem for layout in layouts)
+            )
+        )
         raise SettingError(
             "memory", f"No schedule fits in that memory: the least that works is {amount}."
         )

@@ -5,12 +5,11 @@ from pathlib import Path
 
 from pipetui.costs.workload import Workload
 from pipetui.errors import InputError, SettingError
-from pipetui.planner.measuring import measure_model
-from pipetui.planner.request import PlanRequest, make_request
-from pipetui.runs.launcher.launcher import Launcher
-from pipetui.runs.task import RankControl
-from pipetui.settings.model import Settings
-from pipetui.settings.plan_options import MODEL, TYPED, PlanOptions
+from pipetui.settings.jobs import check_model
+from pipetui.settings.model import MODEL, TYPED, Settings
+from pipetui.settings.plan_options import PlanOptions
+from pipetui.settings.prediction import calibration_for, machine_workload
+from pipetui.settings.profiles import Profile
 from pipetui.simulator.calibration import workload_of
 from pipetui.timeline.model import Timeline
 
@@ -19,18 +18,23 @@ TIMELINE = "timeline"
 MAX_UNITS = 10_000
 
 
+def source_of(profile: Profile) -> str:
+    """[plan] may choose for itself."""
+    return profile.plan.costs_from or profile.settings.costs_from
+
+
 def with_source(options: PlanOptions, source: str) -> PlanOptions:
     """Layer costs are typed costs, so choosing another source sets them aside."""
-    layer_costs = options.layer_costs if source == TYPED else None
-    return replace(options, costs_from=source, layer_costs=layer_costs)
+    if source != TYPED:
+        options = replace(options, layer_costs=None, layer_memory=None)
+    return replace(options, costs_from=source)
 
 
 class Sources:
-    """Gives each source's workload. It keeps the chosen timeline and the latest measurement."""
+    """Gives each source's workload. It keeps the chosen timeline."""
 
     def __init__(self) -> None:
         self.timeline: Workload | None = None
-        self.measured: dict[tuple[object, ...], Workload] = {}
 
     def use_timeline(self, timeline: Timeline, settings: Settings) -> Settings:
         """Returns the settings with the timeline's P and M."""
@@ -38,40 +42,28 @@ class Sources:
         return replace(settings, processes=timeline.processes, microbatches=timeline.microbatches)
 
     def known(self, settings: Settings, options: PlanOptions) -> Workload | None:
-        """The workload, unless the model has yet to be measured."""
+        """The workload, unless it is the model's and this machine has yet to be calibrated."""
         if options.costs_from == TIMELINE:
             if self.timeline is None:
                 message = "There is no timeline to take costs from yet: press u on a measured one."
                 raise SettingError("costs_from", message)
             return self.timeline
-        layer_costs = options.layer_costs
+        costs, memory = options.layer_costs, options.layer_memory
         if options.costs_from == MODEL:
-            if layer_costs:
-                message = "layer_costs are typed costs: leave them out, or set costs_from to typed."
-                raise SettingError("layer_costs", message)
-            return self.measured.get(_what_is_measured(settings))
-        if len(layer_costs or ()) > MAX_UNITS:
+            if name := ("layer_costs" if costs else memory and "layer_memory"):
+                message = f"{name} are typed costs: leave them out, or set costs_from to typed."
+                raise SettingError(name, message)
+            check_model(settings)
+            calibration = calibration_for(settings)
+            return machine_workload(settings, calibration) if calibration else None
+        if not costs:
+            if memory:
+                message = f"layer_memory goes with layer_costs, such as {len(memory)}x1."
+                raise SettingError("layer_memory", message)
+            return settings.workload
+        if len(costs) > MAX_UNITS:
             raise SettingError("layer_costs", f"layer_costs may list up to {MAX_UNITS:,} layers.")
-        return settings.workload.with_layers(layer_costs) if layer_costs else settings.workload
-
-    def request(
-        self,
-        settings: Settings,
-        options: PlanOptions,
-        launcher: Launcher,
-        control: RankControl | None = None,
-    ) -> PlanRequest:
-        """Measures the model if need be, which may raise RunFailedError or StoppedError."""
-        if (workload := self.known(settings, options)) is None:
-            workload = measure_model(settings, launcher, control)
-            self.measured = {_what_is_measured(settings): workload}
-        return make_request(settings, options, workload)
-
-
-def _what_is_measured(settings: Settings) -> tuple[object, ...]:
-    model = settings.layers, settings.heads, settings.width, settings.vocab_size
-    batch = settings.sequences_per_microbatch, settings.sequence_length
-    return *model, *batch, settings.device, settings.processes > 1
+        return settings.workload.with_layers(costs, memory)
 
 
 def find_timeline(name: str, settings: Settings) -> tuple[Timeline, Settings]:

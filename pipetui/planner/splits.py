@@ -1,14 +1,16 @@
 """Cutting the units into contiguous stages, for the least step time of a given order."""
 
 import math
-from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, combinations, pairwise
+from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 from pipetui.costs.workload import Split, Workload
+from pipetui.planner.cuts import balanced, bottleneck, capped, regular_splits
 from pipetui.planner.request import PlanRequest
-from pipetui.schedules.actions import BACKWARD, WEIGHT, kind_of
+from pipetui.schedules.actions import BACKWARD, KINDS, WEIGHT, held_after, kind_of
 from pipetui.schedules.placement import Placement
 from pipetui.schedules.schedule import Schedule
 from pipetui.simulator.engine import makespan
@@ -16,12 +18,9 @@ from pipetui.simulator.engine import makespan
 # A unit is moved across at most this many cuts at once.
 _REACH = 8
 _MAX_EXHAUSTIVE_STAGES = 64
+# The regular splits of a schedule are simulated up to about this many actions in all.
+_STARTING_WORK = 30_000
 _CLOSE = 1 - 1e-12
-
-
-def every_split(units: int, stages: int) -> Iterator[Split]:
-    for cuts in combinations(range(1, units), stages - 1):
-        yield tuple(end - start for start, end in pairwise((0, *cuts, units)))
 
 
 def unit_work(workload: Workload, kinds: Sequence[str] = (BACKWARD, WEIGHT)) -> list[float]:
@@ -34,36 +33,6 @@ def unit_work(workload: Workload, kinds: Sequence[str] = (BACKWARD, WEIGHT)) -> 
         )
         for unit in workload.units
     ]
-
-
-def bottleneck(work: Sequence[float], stages: int) -> float:
-    """The work of the heaviest stage, in the split that makes it lightest."""
-    totals = [0.0, *accumulate(work)]
-    low, high = max(work), totals[-1]
-    for _ in range(50):
-        middle, start = (low + high) / 2, 0
-        for _ in range(stages):
-            start = bisect_right(totals, totals[start] + middle) - 1
-        low, high = (low, middle) if start == len(work) else (middle, high)
-    return low
-
-
-def balanced(work: Sequence[float], stages: int) -> Split:
-    """Of the splits whose heaviest stage is lightest, one whose other stages are about even."""
-    totals, units = [0.0, *accumulate(work)], len(work)
-    most = bottleneck(work, stages) + totals[-1] * 1e-9
-    furthest = [bisect_right(totals, total + most) - 1 for total in totals]
-    needed = [0] * (units + 1)
-    for start in reversed(range(units)):
-        needed[start] = 1 + needed[furthest[start]]
-    split, start = [], 0
-    for later in reversed(range(stages)):
-        fair = totals[start] + (totals[-1] - totals[start]) / (later + 1)
-        ends = range(start + 1, min(furthest[start], units - later) + 1)
-        _, end = min((abs(totals[end] - fair), end) for end in ends if needed[end] <= later)
-        split.append(end - start)
-        start = end
-    return tuple(split)
 
 
 def _most_crowded(work: Sequence[float], processes: int) -> float:
@@ -99,7 +68,8 @@ class Outcome(NamedTuple):
 
 
 class SplitSearch:
-    """Moves single units while that helps, then rules the other splits in or out by their loads.
+    """Starts from the regular splits, moves single units while that helps, and then rules the other
+    splits in or out by their loads and their memory.
 
     `best` is there from the start. Each of `steps` is a little more work, and says how much.
     """
@@ -125,15 +95,48 @@ class SplitSearch:
         # What the units before a rank add to its own work: their forwards, and whole backwards.
         is_whole = self._endings == [BACKWARD]
         self._ramps = [0.0, *accumulate(work if is_whole else (u.forward for u in workload.units))]
-        start = start or balanced(work, schedule.stages)
-        self.best = self._outcome(start, self._loads(start)[1])
-        self._seen = {start}
+        self._sizes = [0.0, *accumulate(unit.held for unit in workload.units)]
+        starts = [start] if start else self._starts(work)
+        self.best = self._outcome(starts[0], self._loads(starts[0])[1])
+        self._seen = {starts[0]}
+        self._capacity = request.room(schedule.placement, workload.cut(starts[0])).capacity
+        for split in starts[1 : 1 + _STARTING_WORK // schedule.size]:
+            bound, spread = self._loads(split)
+            if bound * _CLOSE < self._to_beat:
+                self._try(split, spread)
+        if self.best.excess and (fitting := self._within_memory(work)):
+            self._try(fitting, self._loads(fitting)[1])
         self.steps = self._search()
 
+    def _starts(self, work: list[float]) -> list[Split]:
+        """The most promising first."""
+        placement = self.schedule.placement
+        splits = dict.fromkeys([balanced(work, len(placement)), *regular_splits(work, placement)])
+        return sorted(splits, key=self._loads)
+
+    @cached_property
+    def _counts(self) -> Counter[int]:
+        """How many microbatches each stage holds at the moment when its rank holds most."""
+        counts = Counter[int]()
+        for row in self.schedule.rows:
+            held = list(held_after(row))
+            for stage, kind, _ in row[: held.index(max(held)) + 1]:
+                counts[stage] += KINDS[kind].holds
+        return counts
+
+    def _within_memory(self, work: list[float]) -> Split | None:
+        """A rank's stages get equal caps, which together fill it at that moment."""
+        schedule, counts = self.schedule, self._counts
+        fullest = [sum(counts[stage] for stage in stages) for stages in schedule.stages_on]
+        caps = [(self._capacity or 0) / fullest[rank] for rank in schedule.placement]
+        return capped(work, [unit.held for unit in self._request.workload.units], caps)
+
     def _outcome(self, split: Split | None, spread: float) -> Outcome:
-        schedule, workload = self.schedule, self._request.workload.cut(split)
-        sizes, capacity = self._request.room(schedule.stages, workload)
-        excess = 0 if capacity is None else max(0, max(schedule.peaks(sizes)) - capacity)
+        schedule, excess = self.schedule, 0
+        workload = self._request.workload.cut(split, schedule.name)
+        room = self._request.room(schedule.placement, workload)
+        if room.capacity is not None:
+            excess = max(0, max(room.peaks(schedule)) - room.capacity)
         return Outcome(excess, makespan(schedule, workload), spread, split)
 
     def _stage_work(self, stage: int, start: int, end: int) -> float:
@@ -153,8 +156,7 @@ class SplitSearch:
     @property
     def _to_beat(self) -> float:
         """While the memory limit is missed, a slower split may be the one that meets it."""
-        can_mend = self.best.excess and self._request.counts_bytes
-        return math.inf if can_mend else self.best.makespan
+        return math.inf if self.best.excess else self.best.makespan
 
     def _try(self, split: Split, spread: float) -> int:
         self._seen.add(split)
@@ -177,17 +179,25 @@ class SplitSearch:
                     break
                 yield self._try(split, spread)
         if self.schedule.stages <= _MAX_EXHAUSTIVE_STAGES:
-            yield from self._branch((), 0, {})
+            yield from self._branch((), 0, {}, {})
             self.is_proven = True
 
-    def _branch(self, head: Split, start: int, loads: dict[int, float]) -> Iterator[int]:
-        """Every split that begins with `head`, bar those that load some rank too heavily."""
+    def _branch(
+        self, head: Split, start: int, loads: dict[int, float], held: dict[int, float]
+    ) -> Iterator[int]:
+        """Every split that begins with `head`, bar those that load or fill some rank too much."""
         placement, stage, units = self.schedule.placement, len(head), len(self._totals) - 1
         rank, later = placement[stage], len(placement) - stage - 1
         for end in range(start + 1 if later else units, units - later + 1):
             load = loads.get(rank, self._ramps[start]) + self._stage_work(stage, start, end)
             if load >= self._to_beat * _CLOSE:
                 return
+            holding = held.get(rank, 0.0)
+            if self._capacity is not None:
+                holding += self._counts[stage] * (self._sizes[end] - self._sizes[start])
+                # With no split that fits, the least that would is still wanted.
+                if holding > self._capacity + max(0, self.best.excess - 1):
+                    return
             split, after = (*head, end - start), {**loads, rank: load}
             if not later:
                 if split not in self._seen:
@@ -198,7 +208,7 @@ class SplitSearch:
             spare = sum(self._to_beat - after.get(other, self._ramps[end]) for other in others)
             yield 10 + 2 * len(others)
             if spare * _CLOSE > self._stage_work(stage + 1, end, units):
-                yield from self._branch(split, end, after)
+                yield from self._branch(split, end, after, {**held, rank: holding})
 
 
 def _neighbours(split: Split) -> Iterator[Split]:

@@ -1,19 +1,21 @@
-"""A search as a task: measure the model if need be, then search in a process of its own."""
+"""A search as a task: calibrate if need be, then search in a process of its own."""
 
 from dataclasses import dataclass
 
+from pipetui.costs.calibration import Calibration
 from pipetui.errors import InputError, RunFailedError
 from pipetui.planner.plan import Plan
+from pipetui.planner.request import make_request
 from pipetui.planner.search import Phase
 from pipetui.planner.search_process import SearchProcess
 from pipetui.planner.sources import Sources
+from pipetui.runs.calibrating import Calibrate
 from pipetui.runs.failures import StoppedError
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.runs.task import Status, Task, TaskState
 from pipetui.settings.model import Settings
 from pipetui.settings.plan_options import PlanOptions
-
-MEASURING = "measuring the model"
+from pipetui.settings.prediction import machine_workload, rig_for
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +34,11 @@ class SearchTask(Task[SearchState]):
         super().__init__(SearchState())
         self._settings, self._options, self._sources = settings, options, sources
         self.process: SearchProcess | None = None
+        self._calibration = Calibrate(rig_for(settings))
 
     def stop(self) -> None:
         super().stop()
+        self._calibration.stop()
         if process := self.process:
             process.stop()
 
@@ -45,11 +49,18 @@ class SearchTask(Task[SearchState]):
             self._update(refusal=error)
             raise RunFailedError(str(error)) from error
 
+    def _calibrate(self, launcher: Launcher) -> Calibration:
+        task = self._calibration
+        state = task.execute(launcher, lambda: self._update(activity=task.state.activity))
+        state.raise_failure()
+        if state.calibration is None:
+            raise StoppedError
+        return state.calibration
+
     def _search(self, launcher: Launcher) -> None:
-        if self._sources.known(self._settings, self._options) is None:
-            self._update(status=Status.RUNNING, activity=MEASURING)
-        request = self._sources.request(self._settings, self._options, launcher, self.control)
-        self.process = SearchProcess(request)
+        if (workload := self._sources.known(self._settings, self._options)) is None:
+            workload = machine_workload(self._settings, self._calibrate(launcher))
+        self.process = SearchProcess(make_request(self._settings, self._options, workload))
         if self.control.stopping.is_set():
             self.process.stop()
         for phase, plan in self.process.updates():

@@ -12,6 +12,7 @@ from pipetui.errors import RunFailedError
 from pipetui.runs.failures import StoppedError
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.runs.launcher.ranks import Ranks
+from pipetui.runs.turns import running
 from pipetui.settings.jobs import Job
 from pipetui.timeline.model import Timeline
 
@@ -55,7 +56,8 @@ class RankControl:
     @contextmanager
     def launch(self, launcher: Launcher, job: Job) -> Iterator[Ranks]:
         try:
-            with launcher.launch(job.processes, self.stopping, job.settings.device) as self._ranks:
+            device = job.settings.device
+            with running(), launcher.launch(job.processes, self.stopping, device) as self._ranks:
                 yield self._ranks
         finally:
             self._ranks = None

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, product, repeat
-from operator import itemgetter, mul
+from operator import add, itemgetter, mul
 from typing import NamedTuple
 
 FORWARD = "F"
@@ -84,10 +84,19 @@ def parse_slot(text: str) -> Slot | None:
     return Overlap(first, second) if first and second else None
 
 
-def held_after(actions: Sequence[Action], sizes: Sequence[int] | None = None) -> Iterator[int]:
-    """What a rank holds after each of its actions. A forward takes its stage's size, or 1."""
+def held_after(
+    actions: Sequence[Action], sizes: Sequence[int] = (), growth: Sequence[int] = ()
+) -> Iterator[int]:
+    """What a rank holds after each of its actions.
+
+    A forward takes its stage's size, or 1. From I to W, that size is larger by the stage's growth.
+    """
     holds = {letter: kind.holds for letter, kind in KINDS.items()}
     changes: Iterator[int] = map(holds.__getitem__, map(kind_of, actions))
-    if sizes is not None:
+    if sizes:
         changes = map(mul, changes, map(sizes.__getitem__, map(stage_of, actions)))
+    if any(growth):
+        signs = {INPUT: 1, WEIGHT: -1}
+        grown = (signs.get(kind, 0) * growth[stage] for stage, kind, _ in actions)
+        changes = map(add, changes, grown)
     return accumulate(changes)

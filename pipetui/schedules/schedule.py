@@ -84,14 +84,17 @@ class Schedule:
     def size(self) -> int:
         return sum(map(len, self.order))
 
-    def peaks(self, sizes: Sequence[int]) -> list[int]:
-        """The most that each rank holds, if a forward takes its stage's size."""
-        if len(set(sizes)) == 1:
+    def peaks(self, sizes: Sequence[int], growth: Sequence[int] = ()) -> list[int]:
+        """The most that each rank holds, as `held_after` counts it."""
+        if len(set(sizes)) == 1 and not any(growth):
             return [sizes[0] * count for count in self._peak_counts]
-        return [max(held_after(row, sizes)) for row in self.rows]
+        return [max(held_after(row, sizes, growth)) for row in self.rows]
 
-    def peak_microbatches(self) -> list[float]:
-        return [count * self.processes / self.stages for count in self._peak_counts]
+    def peak_microbatches(self, sizes: Sequence[int] = ()) -> list[float]:
+        """One microbatch is a rank's even share of the sizes, which are equal unless given."""
+        sizes = sizes if any(sizes) else (1,) * self.stages
+        total = sum(sizes)
+        return [peak * self.processes / total for peak in self.peaks(sizes)]
 
     @cached_property
     def _peak_counts(self) -> list[int]:

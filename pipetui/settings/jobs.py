@@ -6,14 +6,17 @@ from functools import cached_property
 from pathlib import Path
 
 from pipetui import machine
+from pipetui.costs.calibration import model_workload
 from pipetui.costs.memory import estimate_bytes
+from pipetui.costs.transformer import FULL, NONE, SELECTIVE
+from pipetui.costs.workload import Workload
 from pipetui.errors import SettingError
 from pipetui.schedules import catalog
 from pipetui.schedules.csv_format import load_csv
 from pipetui.schedules.registry import Shape
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.kinds import is_schedule_file
-from pipetui.settings.model import Settings
+from pipetui.settings.model import MODEL, Settings
 from pipetui.simulator.engine import makespan
 from pipetui.text import byte_size, counted, listed
 
@@ -50,15 +53,20 @@ class Job:
 
     @cached_property
     def memory_estimate(self) -> int:
-        settings, count = self.settings, self.schedule.stages
-        stages = settings.estimated_workload.cut(self.split).resolve(self.processes, count)
+        settings = self.settings
+        cut = model_workload(settings.model).cut(self.split)
         if settings.emulate:
             # A stage that sleeps keeps three copies of its input, and only one has parameters.
-            embedding = [settings.vocab_size * settings.width]
-            stages = stages._replace(
-                held=[3 * size for size in stages.output], parameters=embedding
+            output, others = cut.output[:1] * len(self.split), (0,) * (len(self.split) - 1)
+            cut = Workload(
+                held=tuple(3 * size for size in output),
+                parameters=(settings.vocab_size * settings.width, *others),
+                output=output,
             )
-        return estimate_bytes(self.schedule, stages, settings.tokens_per_step)
+        # A backward needs about as much again as its stage held, or as a unit makes afresh.
+        afresh = model_workload(settings.model._replace(recompute=NONE)).units
+        working = max([*cut.held, *(2 * u.held for u in afresh if settings.recompute == FULL)])
+        return estimate_bytes(self.schedule, cut, settings.tokens_per_step, round(working))
 
     @cached_property
     def seconds_estimate(self) -> float:
@@ -68,7 +76,7 @@ class Job:
         if settings.emulate:
             slept = makespan(schedule, replace(settings.workload, latency=0.0, overhead=0.0))
             return between_actions + slept * settings.emulate / 1e3
-        workload = settings.estimated_workload
+        workload = model_workload(settings.model)
         work = schedule.microbatches * sum(unit.forward + unit.backward for unit in workload.units)
         pipelined = makespan(schedule, workload.cut(self.split))
         return between_actions + max(pipelined, work / machine.usable_cores())
@@ -116,18 +124,30 @@ def make_job(settings: Settings, schedule: Schedule | None = None, *, local: boo
     if built_in := catalog.SCHEDULE_TYPES.get(schedule.name):
         shape = Shape(schedule.processes, schedule.microbatches, schedule.virtual_stages)
         catalog.check_shape(built_in, shape, for_torch=True)
-    _check_model(settings)
+    check_model(settings)
     if settings.emulate:
         settings.workload.resolve(schedule.processes, schedule.stages)
         if settings.device != "cpu":
             raise SettingError("device", "Emulated stages only sleep: use device cpu.")
         if settings.latency or settings.overhead:
             notes.append("Hand-offs are real when emulating: latency and overhead are not added.")
-    job = Job(settings, schedule, _split(settings, schedule.stages))
+        if settings.costs_from == MODEL:
+            notes.append("Emulated stages sleep the typed costs, not the model's.")
+    notes += recompute_notes(settings)
+    job = Job(settings, schedule, split_of(settings, schedule.stages))
     if local and settings.device == "cpu":
         _check_memory(job)
         notes.extend(_core_warning(settings))
     return replace(job, warnings=tuple(notes))
+
+
+def recompute_notes(settings: Settings) -> list[str]:
+    if settings.recompute != SELECTIVE:
+        return []
+    return [
+        "recompute selective saves nothing here: the model's fused attention never keeps its "
+        "scores. Use full to save memory."
+    ]
 
 
 def make_plain_job(settings: Settings) -> Job:
@@ -155,7 +175,7 @@ def _nearest_multiples(value: int, factor: int) -> str:
     return listed(multiple for multiple in (below, below + factor) if multiple)
 
 
-def _check_model(settings: Settings) -> None:
+def check_model(settings: Settings) -> None:
     if settings.width % settings.heads:
         raise SettingError(
             "dim",
@@ -170,7 +190,7 @@ def _check_model(settings: Settings) -> None:
         )
 
 
-def _split(settings: Settings, stages: int) -> tuple[int, ...]:
+def split_of(settings: Settings, stages: int) -> tuple[int, ...]:
     split = settings.split
     if split is None:
         if stages > 2 * settings.layers and not settings.emulate:

@@ -13,6 +13,9 @@ from pipetui.errors import InputError, did_you_mean
 from pipetui.schedules.catalog import find_type
 from pipetui.text import listed, number, quoted
 
+MAX_LIST = 100_000
+_REPEATED = re.compile(r"([0-9]{1,18})\s*[xX×*]\s*(.+)")
+
 
 class Kind(Protocol):
     @property
@@ -76,13 +79,24 @@ class Integer(Number):
 
 @dataclass(frozen=True)
 class ListOf:
+    """An item such as 80x1 stands for 1, eighty times."""
+
     item: Kind
     metavar: str = "A,B,…"
 
     def parse(self, raw: object) -> Any:
         if not (items := to_items(raw)):
             raise InputError("must list at least one value.")
-        return tuple(self.item.parse(item) for item in items)
+        values: list[object] = []
+        for item in items:
+            repeated = _REPEATED.fullmatch(item.strip()) if isinstance(item, str) else None
+            count = int(repeated[1]) if repeated else 1
+            if not count:
+                raise InputError(f"must repeat a value at least once, not as in {quoted(item)}.")
+            if len(values) + count > MAX_LIST:
+                raise InputError(f"may list up to {MAX_LIST:,} values.")
+            values += [self.item.parse(repeated[2] if repeated else item)] * count
+        return tuple(values)
 
 
 @dataclass(frozen=True)

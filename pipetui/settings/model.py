@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from pipetui.costs.transformer import FULL, NONE, SELECTIVE, STOCK, TUNED, estimate_workload
+from pipetui.costs.transformer import FULL, NONE, SELECTIVE, STOCK, TUNED, Model
 from pipetui.costs.workload import Cost, Workload
 from pipetui.errors import SettingError
 from pipetui.settings.fields import fields_of, find_field, setting
@@ -16,6 +16,7 @@ DEFAULT_MICROBATCH_SIZE = 4
 BATCH_KEYS = ("microbatch_size", "batch_size")
 # The settings that give a schedule its shape, with their usual letters.
 SHAPE = {"processes": "P", "microbatches": "M", "virtual_stages": "v"}
+TYPED, MODEL = "typed", "model"
 SECTIONS = ("pipeline", "model", "run", "costs")
 
 _COST = OneOrList(Number())
@@ -75,7 +76,7 @@ class Settings:
         "Stages sleep their costs, at this many ms a unit: many fast devices on few cores.", "off")
     runtime: str = setting(
         STOCK, "run", "Runtime", Choice((STOCK, TUNED)),
-        "stock is torch as it comes. tuned runs the same order with early receives and cheap Ws.")
+        "stock is torch as it comes. tuned runs the same order without its avoidable costs.")
     recompute: str = setting(
         NONE, "run", "Recompute", Choice((NONE, SELECTIVE, FULL)),
         "full keeps only each half-block's input, and repeats its forward in the backward.")
@@ -92,6 +93,9 @@ class Settings:
         60.0, "run", "Timeout s", Number(1, 86_400, "S"),
         "Seconds without word from any rank before the run is ended as stalled.")
 
+    costs_from: str = setting(
+        TYPED, "costs", "Costs from", Choice((TYPED, MODEL)),
+        "typed predicts with the costs below. model predicts this model on this machine, in ms.")
     forward: Cost = setting(
         1.0, "costs", "Forward F", _COST,
         "What a forward takes in predictions and emulation." + _PER_STAGE)
@@ -138,7 +142,7 @@ class Settings:
     @property
     def workload(self) -> Workload:
         """The typed costs."""
-        return Workload(
+        typed = Workload(
             self.forward,
             self.backward_input,
             self.backward_weight,
@@ -146,11 +150,25 @@ class Settings:
             self.latency,
             self.overhead,
         )
+        return typed.with_forwards(1, self.processes) if self.recompute == FULL else typed
 
     @property
-    def estimated_workload(self) -> Workload:
-        shape = self.layers, self.width, self.vocab_size, self.sequence_length
-        return estimate_workload(*shape, self.sequences_per_microbatch)
+    def model(self) -> Model:
+        shape = self.layers, self.width, self.heads, self.vocab_size, self.sequence_length
+        batch = self.sequences_per_microbatch, self.microbatches
+        return Model(*shape, *batch, self.runtime, self.recompute)
+
+    def with_costs(self, workload: Workload) -> "Settings":
+        """Such that `workload` gives these times back, with measured ones in ms."""
+
+        def typed(cost: Any) -> Any:
+            if isinstance(cost, tuple):
+                return tuple(map(typed, cost))
+            return round(cost * 1e3, 3) if cost and workload.in_seconds else cost
+
+        if self.recompute == FULL:
+            workload = workload.with_forwards(-1, self.processes)
+        return replace(self, **{name: typed(cost) for name, cost in workload.costs.items()})
 
     def updated(self, raw: Mapping[str, object]) -> "Settings":
         """With these values, typed or parsed. Either batch size replaces the earlier choice."""
@@ -173,4 +191,10 @@ class Settings:
 
 
 FIELDS = fields_of(Settings)
-COST_FIELDS = tuple(name for name, field in FIELDS.items() if field.section == "costs")
+COST_FIELDS = tuple(Workload().costs)
+# What only the model's own costs and real runs depend on.
+MODEL_FIELDS = (
+    *(n for n, field in FIELDS.items() if field.section == "model"),
+    *BATCH_KEYS,
+    "runtime",
+)

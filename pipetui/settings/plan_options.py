@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from pipetui.errors import InputError
 from pipetui.settings.fields import fields_of, setting
 from pipetui.settings.kinds import Choice, Integer, ListOf, Number, ScheduleName, to_number, to_text
-from pipetui.settings.model import COST_FIELDS
+from pipetui.settings.model import COST_FIELDS, MODEL, TYPED
 from pipetui.text import quoted
 
-TYPED, MODEL = "typed", "model"
 _BYTES = {"KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30, "kB": 10**3, "MB": 10**6, "GB": 10**9}
 _LARGEST = 1e12
 
@@ -54,14 +53,19 @@ class PlanOptions:
     # fmt: off
     memory: float | ByteLimit | None = setting(
         None, "plan", "Memory limit", Memory(),
-        "Activations that a rank may hold: microbatches, or a size once costs are measured.",
+        "Activations that a rank may hold: microbatches, or a size with the model or a timeline.",
         "none")
-    costs_from: str = setting(
-        TYPED, "plan", "Costs from", Choice((TYPED, MODEL)),
-        "typed takes the F, I and W figures; model measures the built-in model on real ranks.")
+    costs_from: str | None = setting(
+        None, "plan", "Costs from", Choice((TYPED, MODEL)),
+        "typed takes the F, I and W figures; model predicts the built-in model on this machine.",
+        "as in [costs]")
     layer_costs: tuple[float, ...] | None = setting(
         None, "plan", "Layer costs", ListOf(Number()),
-        "Each layer's cost, as in 1,1,1,4. A stage costs its layers' sum times F, I and W.", "none")
+        "Each layer's cost, as in 0.1,80x1,4. A stage costs its layers' sum times F, I and W.",
+        "none")
+    layer_memory: tuple[float, ...] | None = setting(
+        None, "plan", "Layer memory", ListOf(Number()),
+        "What each of those layers holds, relative to the others, as in 0,80x1,3.", "equal")
     time_limit: float = setting(
         10.0, "plan", "Time limit s", Number(0, 86_400, "S"),
         "Seconds that the search for a better order may take. 0 runs only the heuristic.")
@@ -74,7 +78,7 @@ class PlanOptions:
         "Pins the schedule, a name or a CSV file, and so skips the order search.", "search")
     virtual_stages: int | None = setting(
         None, "plan", "Stages/rank v", Integer(1, 64),
-        "Pins how many stages each rank holds. The search tries 1 to 4.", "search")
+        "Pins v. The search tries every v that the layers allow, or else 1 to 4.", "search")
     placement: str | None = setting(
         None, "plan", "Placement", Choice(("straight", "looped", "v")),
         "Pins how stages lie on ranks: one each, round and round, or down and back.", "search")
@@ -85,4 +89,4 @@ class PlanOptions:
 
 
 PLAN_FIELDS = fields_of(PlanOptions)
-TYPED_COSTS = (*COST_FIELDS, "layer_costs")
+TYPED_COSTS = (*COST_FIELDS, "layer_costs", "layer_memory")

@@ -1,30 +1,65 @@
 """What settings give before anything runs: predictions, and whether they could run."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from pipetui.errors import InputError
 from pipetui.schedules import catalog
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.jobs import Job, make_job, schedule_of
 from pipetui.settings.kinds import is_schedule_file
-from pipetui.settings.model import Settings
-from pipetui.simulator.comparison import ComparedTimeline, Comparison, compare
-from pipetui.simulator.engine import simulate
+from pipetui.settings.model import COST_FIELDS, MODEL, Settings
+from pipetui.settings.prediction import (
+    Prediction,
+    calibration_for,
+    predict,
+    predict_model,
+    predict_run,
+)
+from pipetui.simulator.comparison import (
+    ComparedTimeline,
+    Comparison,
+    Crossover,
+    Curves,
+    compare,
+    race_along,
+)
 from pipetui.timeline import metrics
 from pipetui.timeline.model import Timeline
 
 _QUICK_STAGE_MICROBATCHES = 1200
+_MOST_HEADS_PLOTTED = 24
+
+
+class Widths(NamedTuple):
+    curves: Curves
+    crossovers: list[Crossover]
+    notes: list[str]
 
 
 @dataclass(frozen=True)
 class Preview:
-    """`problem` says why there is no `job`. Some settings that cannot run still simulate."""
+    """`problem` says why there is no `job`. Some settings that cannot run still simulate.
+
+    `of_run` is this machine's prediction, beside one from typed costs.
+    """
 
     settings: Settings
-    timeline: Timeline | None = None
+    prediction: Prediction | None = None
     job: Job | None = None
     problem: InputError | None = None
+    of_run: Prediction | None = None
+
+    @property
+    def timeline(self) -> Timeline | None:
+        return self.prediction.timeline if self.prediction else None
+
+
+def unused_costs(costs_from: str) -> dict[str, str]:
+    """What a form shows in place of the typed costs while they are not in use."""
+    return dict.fromkeys(COST_FIELDS, "from the model") if costs_from == MODEL else {}
 
 
 def is_quick(settings: Settings) -> bool:
@@ -36,15 +71,18 @@ def is_quick(settings: Settings) -> bool:
 def preview(settings: Settings) -> Preview:
     try:
         schedule, notes = schedule_of(settings)
-        timeline = simulate(schedule, settings.workload)
+        prediction = predict(settings, schedule)
+        metrics.build_indexes(prediction.timeline)
     except InputError as error:
         return Preview(settings, problem=error)
-    metrics.build_indexes(timeline)
     try:
         job = make_job(settings, schedule)
     except InputError as error:
-        return Preview(settings, timeline, problem=error)
-    return Preview(settings, timeline, replace(job, warnings=(*notes, *job.warnings)))
+        return Preview(settings, prediction, problem=error)
+    if of_run := None if prediction.is_of_model else predict_run(job):
+        _ = of_run.timeline  # on this thread
+    job = replace(job, warnings=(*notes, *job.warnings))
+    return Preview(settings, prediction, job, of_run=of_run)
 
 
 def compare_named(
@@ -63,4 +101,45 @@ def compare_named(
             named[label], _ = schedule_of(replace(settings, schedule=name, virtual_stages=v))
         except InputError as error:
             named[label] = error
-    return compare(named, settings.workload, others)
+    if settings.costs_from != MODEL:
+        return compare(named, lambda _: settings.workload, others)
+    calibration = calibration_for(settings)
+    return compare(named, lambda each: predict_model(settings, each, calibration).workload, others)
+
+
+def against_width(schedules: Mapping[str, Schedule], settings: Settings) -> Widths | None:
+    """Each schedule's predicted speedup over GPipe as the model widens. None until calibrated."""
+    if (calibration := calibration_for(settings)) is None:
+        return None
+    head = max(1, settings.width // settings.heads)
+    gpipe = catalog.build("gpipe", settings.processes, settings.microbatches)
+
+    def step_time(schedule: Schedule, width: float) -> float:
+        heads = max(1, round(width / head))
+        wider = replace(settings, heads=heads, dim=heads * head)
+        return predict_model(wider, schedule, calibration).timeline.extent
+
+    alike, notes = {}, []
+    for title, schedule in schedules.items():
+        try:
+            if (schedule.processes, schedule.microbatches) != (gpipe.processes, gpipe.microbatches):
+                raise InputError("It has another P or M.")
+            step_time(schedule, head)
+            alike[title] = schedule
+        except InputError as error:
+            notes.append(f"{title} is not plotted against width. {error}")
+    if not alike:
+        return Widths({}, [], notes)
+    most = max(_MOST_HEADS_PLOTTED, 2 * settings.heads)
+    widths = sorted({head * max(1, round(most ** (step / 12))) for step in range(13)})
+    samples, crossovers = race_along(
+        widths, lambda width: {title: step_time(each, width) for title, each in alike.items()}
+    )
+    baseline = [step_time(gpipe, width) for width in widths]
+    curves = {
+        title: [(width, base / time) for (width, time), base in zip(points, baseline, strict=True)]
+        for title, points in samples.items()
+    }
+    # The heads change half way between two widths that a model can have.
+    reached = [each._replace(cost=head * math.ceil(each.cost / head - 0.25)) for each in crossovers]
+    return Widths(curves, reached, notes)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pipetui.costs.workload import Workload
 from pipetui.errors import InputError
@@ -17,6 +17,7 @@ from pipetui.timeline.model import Timeline
 
 # The plots simulate each schedule about a hundred times.
 MAX_PLOTTED_ACTIONS = 20_000
+SIMULATED = "simulated"
 _GRID_POINTS = 24
 _BISECTIONS = 14
 
@@ -41,45 +42,64 @@ Curves = dict[str, list[tuple[float, float]]]
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """`schedules`, by label, were simulated with `costs`. `notes` say what was left out."""
+    """`schedules`, by label, were simulated with their `costs`. `notes` say what was left out.
+
+    Costs that are `borrowed` come from a measured entry.
+    """
 
     entries: list[ComparedTimeline]
     schedules: dict[str, Schedule]
-    costs: Workload
+    costs: dict[str, Workload]
     notes: list[str]
+    is_borrowed: bool
 
 
 def compare(
-    named: Mapping[str, Schedule | InputError], costs: Workload, others: Sequence[ComparedTimeline]
+    named: Mapping[str, Schedule | InputError],
+    workload_for: Callable[[Schedule], Workload],
+    others: Sequence[ComparedTimeline],
 ) -> Comparison:
-    """Beside a measured entry, schedules are predicted with its costs, to share its time axis.
+    """Beside an entry in seconds, typed costs give way to that entry's, to share its time axis.
 
     `named` has each label's schedule, or the reason why there is none.
     """
-    entries, schedules, notes = [], {}, []
-    if timed := next((entry for entry in others if entry.timeline.in_seconds), None):
-        costs = costs_of(timed.timeline).evened(timed.timeline.processes)
-        if named:
-            notes.append(f"Predictions use the mean costs of {timed.label}.")
+    entries, schedules, costs, notes, is_borrowed = [], {}, {}, list[str](), False
+    timed = next((entry for entry in others if entry.timeline.in_seconds), None)
+    borrowed = costs_of(timed.timeline).evened(timed.timeline.processes) if timed else None
     for label, schedule in named.items():
         try:
             if isinstance(schedule, InputError):
                 raise schedule
-            entries.append(ComparedTimeline(label, simulate(schedule, costs)))
-            schedules[label] = schedule
+            workload = workload_for(schedule)
+            if borrowed and not workload.in_seconds:
+                workload, is_borrowed = borrowed, True
+            title = f"{label} · {SIMULATED}" if workload is borrowed else label
+            entries.append(ComparedTimeline(title, simulate(schedule, workload)))
+            schedules[label], costs[label] = schedule, workload
+            notes += workload.notes
         except InputError as error:
             notes.append(f"{label} is left out. {error}")
+    if timed and is_borrowed:
+        notes.insert(0, f"Schedules are simulated with the mean costs of {timed.label}.")
+    in_seconds = [workload for workload in costs.values() if workload.in_seconds]
     for entry in others:
-        if timed and not entry.timeline.in_seconds:
-            entry = replace(entry, timeline=simulate(entry.timeline.schedule(), costs))
+        if (borrowed or in_seconds) and not entry.timeline.in_seconds:
+            schedule = entry.timeline.schedule()
+            try:
+                entry = replace(
+                    entry, timeline=simulate(schedule, borrowed or workload_for(schedule))
+                )
+            except InputError as error:
+                notes.append(f"{entry.label} is left out. {error}")
+                continue
         entries.append(entry)
     for entry in entries:
         metrics.build_indexes(entry.timeline)
-    return Comparison(entries, schedules, costs, notes)
+    return Comparison(entries, schedules, costs, list(dict.fromkeys(notes)), is_borrowed)
 
 
 def against_microbatches(
-    schedules: Mapping[str, Schedule], costs: Workload
+    schedules: Mapping[str, Schedule], costs: Mapping[str, Workload]
 ) -> tuple[Curves, Curves]:
     """Bubble and peak microbatches. A schedule from a file has only its own M."""
     bubbles: Curves = {}
@@ -95,7 +115,7 @@ def against_microbatches(
                 variant = _with_microbatches(schedule, count) if count else schedule
             except InputError:
                 continue
-            timeline = simulate(variant, costs)
+            timeline = simulate(variant, costs[title])
             bubbles[title].append((variant.microbatches, metrics.bubble(timeline)))
             peaks[title].append((variant.microbatches, max(metrics.peak_microbatches(timeline))))
     return bubbles, peaks
@@ -106,28 +126,33 @@ def _with_microbatches(schedule: Schedule, count: int) -> Schedule:
 
 
 def against_hand_off(
-    schedules: Mapping[str, Schedule], costs: Workload, cost_name: str
+    schedules: Mapping[str, Schedule], costs: Mapping[str, Workload], cost_name: str
 ) -> tuple[Curves, list[Crossover]]:
     """Step time as `latency` or `overhead` grows to twice a rank's forward."""
 
     def step_times(value: float) -> dict[str, float]:
-        varied = (
-            replace(costs, latency=value)
-            if cost_name == "latency"
-            else replace(costs, overhead=value)
-        )
-        return {title: makespan(each, varied) for title, each in schedules.items()}
+        varied: dict[str, Any] = {cost_name: value}
+        return {t: makespan(each, replace(costs[t], **varied)) for t, each in schedules.items()}
 
-    first = next(iter(schedules.values()))
-    forward = sum(costs.resolve(first.processes, first.stages).times[FORWARD]) / first.processes
+    title, first = next(iter(schedules.items()))
+    forward = (
+        sum(costs[title].resolve(first.processes, first.stages).times[FORWARD]) / first.processes
+    )
     grid = [2 * (forward or 1) * point / _GRID_POINTS for point in range(_GRID_POINTS + 1)]
+    return race_along(grid, step_times)
+
+
+def race_along(
+    grid: Sequence[float], step_times: Callable[[float], dict[str, float]]
+) -> tuple[Curves, list[Crossover]]:
+    """Each schedule's step time at each value, and where the lead changes hands."""
     samples = [step_times(value) for value in grid]
     curves = {
         title: [(value, times[title]) for value, times in zip(grid, samples, strict=True)]
         for title in samples[0]
     }
     crossovers = []
-    # Of schedules that tie at no cost, the one that stays ahead leads from the start.
+    # Of schedules that tie at first, the one that stays ahead leads from the start.
     leader = min(samples[0], key=lambda title: (round(samples[0][title], 9), samples[1][title]))
     for (low, high), times in zip(pairwise(grid), samples[1:], strict=True):
         while _is_beaten(leader, times):

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from itertools import pairwise
+from itertools import accumulate, pairwise, repeat
 from operator import add
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -11,7 +11,7 @@ from pipetui.costs.workload import Workload
 from pipetui.errors import InputError
 from pipetui.schedules.graph import Graph
 from pipetui.schedules.schedule import Schedule
-from pipetui.timeline.model import PREDICTED, SEND, Interval, Lane, Timeline
+from pipetui.timeline.model import OPTIMIZER, PREDICTED, SEND, Interval, Lane, Timeline
 
 
 class _Timing(NamedTuple):
@@ -72,19 +72,40 @@ def makespan(schedule: Schedule, workload: Workload) -> float:
 def simulate(schedule: Schedule, workload: Workload | None = None) -> Timeline:
     workload = workload or Workload()
     timing = _time(schedule, workload)
-    scale, lanes = timing.ticks_per_unit, []
-    for rank, (first, last) in enumerate(pairwise(schedule.graph.firsts)):
-        begun = timing.starts[first:last]
-        starts = [time / scale for time in begun]
-        ends = sent = [time / scale for time in timing.done[first:last]]
-        sends = []
-        if workload.overhead:
-            ends = [time / scale for time in map(add, begun, timing.durations[first:last])]
-            sends = [Interval(a, b, SEND) for a, b in zip(ends, sent, strict=True) if b > a]
-        lanes.append(
-            Lane(rank, schedule.rows[rank], starts, ends, sends, (), schedule.paired[rank])
-        )
+    lanes = tuple(_lane(schedule, workload, timing, rank) for rank in range(schedule.processes))
     shape = schedule.stages, schedule.microbatches
-    timeline = Timeline(schedule.name, PREDICTED, tuple(lanes), *shape, workload.in_seconds)
+    timeline = Timeline(schedule.name, PREDICTED, lanes, *shape, workload.in_seconds)
     vars(timeline)["graph"] = schedule.graph  # fills the cache: the two are the same
     return timeline
+
+
+def _lane(schedule: Schedule, workload: Workload, timing: _Timing, rank: int) -> Lane:
+    first, last = schedule.graph.firsts[rank : rank + 2]
+    scale, row, begun = timing.ticks_per_unit, schedule.rows[rank], timing.starts[first:last]
+    starts = [time / scale for time in begun]
+    ends = sent = [time / scale for time in timing.done[first:last]]
+    intervals = []
+    if workload.overhead or workload.dispatch:
+        ends = [time / scale for time in map(add, begun, timing.durations[first:last])]
+        # No action follows the last one, so it keeps its dispatch, and the step its length.
+        ends[:-1] = map(max, starts, [end - workload.dispatch for end in ends[:-1]])
+        intervals = [Interval(a, b, SEND) for a, b in zip(ends, sent, strict=True) if b > a]
+    if optimizing := workload.optimizer_time(schedule.stages_on[rank]):
+        intervals.append(Interval(sent[-1], sent[-1] + optimizing, OPTIMIZER))
+    held = workload.bytes_after(row) if workload.has_bytes else ()
+    sizes = workload.held if any(workload.held) else ()
+    return Lane(rank, row, starts, ends, intervals, held, schedule.paired[rank], sizes)
+
+
+def sharing_cores(schedule: Schedule, workload: Workload, cores: int) -> Workload:
+    """A cut workload, slowed by as much as the ranks that are at work outnumber the cores."""
+    if schedule.processes <= cores:
+        return workload
+    timing = _time(schedule, workload)
+    moments = sorted([*zip(timing.starts, repeat(1)), *zip(timing.done[:-1], repeat(-1))])
+    at_work = accumulate(change for _, change in moments)
+    stretched = sum(
+        (later - time) * max(1.0, count / cores)
+        for ((time, _), (later, _)), count in zip(pairwise(moments), at_work, strict=False)
+    )
+    return workload.slowed(stretched / moments[-1][0])

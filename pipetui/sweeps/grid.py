@@ -265,7 +265,7 @@ def _without_stage_lists(settings: Settings, stages: int) -> Settings:
     try:
         settings.workload.resolve(settings.processes, stages)
     except SettingError:
-        changes.update(settings.workload.evened(settings.processes).costs)
+        settings = settings.with_costs(settings.workload.evened(settings.processes))
     return replace(settings, **changes)
 
 
@@ -275,7 +275,7 @@ def _idle_axes(profile: Profile) -> list[str]:
     notes = []
     for name, values in profile.axes.items():
         is_cost = FIELDS[name].section == "costs"
-        if name in ("latency", "overhead") or (is_cost and not is_emulated):
+        if name in ("latency", "overhead", "costs_from") or (is_cost and not is_emulated):
             notes.append(
                 f"{name} does not affect these runs: its {counted(len(values), 'value')} "
                 "will differ only by noise."

@@ -22,12 +22,14 @@ def longest_rank_time(timeline: Timeline) -> float:
 
 
 def stage_share(timeline: Timeline) -> float:
-    """How much of a microbatch's activations one stage holds."""
-    return 0.0 if timeline.is_forward_only else timeline.processes / timeline.stages
+    """How many microbatches each one of a lane's `held_counts` is."""
+    whole = sum(timeline.lanes[0].sizes) or timeline.stages
+    return 0.0 if timeline.is_forward_only else timeline.processes / whole
 
 
 def peak_microbatches(timeline: Timeline) -> list[float]:
-    return [stage_share(timeline) * lane.peak_count for lane in timeline.lanes]
+    share = stage_share(timeline)
+    return [round_off(share * lane.peak_count) for lane in timeline.lanes]
 
 
 def peak_bytes(timeline: Timeline) -> list[int] | None:

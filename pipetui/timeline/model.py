@@ -63,6 +63,7 @@ class Lane:
 
     The actions are kept as columns, as a million spans take seconds to make. `held` is empty
     where memory was not measured, and `paired` has the indexes of the second halves of pairs.
+    `sizes` says how much each stage holds, where the stages are known to differ.
     """
 
     rank: int
@@ -72,6 +73,7 @@ class Lane:
     intervals: Sequence[Interval] = ()
     held: Sequence[int | None] = ()
     paired: Collection[int] = ()
+    sizes: Sequence[int] = ()
 
     @classmethod
     def of(cls, spans: Sequence[Span], intervals: Sequence[Interval] = ()) -> "Lane":
@@ -109,7 +111,7 @@ class Lane:
 
     @cached_property
     def held_counts(self) -> list[int]:
-        return list(held_after(self.actions))
+        return list(held_after(self.actions, self.sizes))
 
     @cached_property
     def peak_count(self) -> int:
@@ -194,7 +196,7 @@ class Timeline:
 
     @cached_property
     def has_bytes(self) -> bool:
-        """Whether memory was measured, and not only counted in microbatches."""
+        """Whether memory is known in bytes, and not only counted in microbatches."""
         return any(lane.held[0] is not None for lane in self.lanes if lane.held)
 
     @cached_property

@@ -49,7 +49,8 @@ def describe(timeline: Timeline, rank: int, time: float) -> str:
         return _describe_span(timeline, span)
     interval = lane.interval_at(time)
     if interval and interval.kind in (OPTIMIZER, SEND):
-        doing = "sends a hand-off" if interval.kind == SEND else "runs the optimizer"
+        sending = "is busy with hand-offs and torch" if timeline.in_seconds else "sends a hand-off"
+        doing = sending if interval.kind == SEND else "runs the optimizer"
         return f"Rank {rank} {doing} for {timeline.format_time(interval.end - interval.start)}."
     gap = gap_at(timeline, rank, time)
     assert gap is not None

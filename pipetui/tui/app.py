@@ -5,7 +5,7 @@ import signal
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from rich.text import Text
 from textual import on, widgets
@@ -17,6 +17,8 @@ from textual.widgets import Static
 
 from pipetui.crash import explain_crash
 from pipetui.errors import RunFailedError
+from pipetui.text import printable
+from pipetui.tui.background import in_background
 from pipetui.tui.dialogs import Confirm, Page
 from pipetui.tui.help import explained_bindings, help_page
 from pipetui.tui.messages import (
@@ -34,6 +36,10 @@ from pipetui.tui.widgets.key_bar import KeyBar
 from pipetui.tui.widgets.timeline_panel import TimelinePanel
 from pipetui.tui.workspace import Workspace
 
+if TYPE_CHECKING:
+    from pipetui.runs.calibrating import CalibrationState
+
+_CALIBRATION_POLL_SECONDS = 2.0
 _WIDTHS = [(0, "-narrow"), (100, "-wide")]
 _HEIGHTS = [(0, "-short"), (30, "-medium"), (46, "-tall")]
 _TAB_ACTIONS = ("start", "form", "tab", "save", "save_as", "reload", "open")
@@ -126,9 +132,29 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
         if self._warm:
             with suppress(RunFailedError):  # Run will try again, and say why
                 self.workspace.launcher.warm_up()
+                self.calibrate()
 
     def on_unmount(self) -> None:
-        self.workspace.stop()
+        self.workspace.close()
+
+    def calibrate(self, *, again: bool = False) -> None:
+        """In the background. The first one fails in silence: without torch, a run says why."""
+        if not (task := self.workspace.calibrate(again=again)):
+            return
+
+        def ended(state: "CalibrationState") -> None:
+            timer.stop()
+            self.workspace.calibration = None
+            self.show_status()
+            for tab in self._tabs.values():
+                tab.calibrated()
+            if problem := state.warning or (again and state.failure):
+                self.notify(printable(problem), severity="warning", markup=False)
+            elif again:
+                self.notify("This machine is calibrated.")
+
+        timer = self.set_interval(_CALIBRATION_POLL_SECONDS, self.show_status)
+        in_background(self, partial(task.execute, self.workspace.launcher), ended, finishes=True)
 
     def _fatal_error(self) -> None:
         """Textual's own prints pages of traceback and locals."""
@@ -142,6 +168,8 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
             status.append(
                 f"   ● {words}" if busy else f"   {words}", palette.good if busy else None
             )
+        if not busy and (calibration := self.workspace.calibration):
+            status.append(f"   calibrating {calibration.state.progress:.0%}")
         self._status.update(status, layout=False)
 
     async def show_tab(self, name: TabName) -> BaseTab:
@@ -210,6 +238,10 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
                     yield SystemCommand(binding.description, f"{binding.tooltip} ({key})", run)
         if is_main:
             yield from self.tab.commands()
+            explanation = "Measure it again, for predictions from the model"
+            yield SystemCommand(
+                "Calibrate this machine", explanation, partial(self.calibrate, again=True)
+            )
 
     def action_start(self) -> None:
         if isinstance(self.tab, TaskTab):

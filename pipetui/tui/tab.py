@@ -56,6 +56,9 @@ class BaseTab(Horizontal):
     def shown(self) -> None:
         """The tab has come to the front."""
 
+    def calibrated(self) -> None:
+        """This machine has a new calibration."""
+
     def commands(self) -> Iterable[SystemCommand]:
         """Palette entries beyond the bindings."""
         return ()

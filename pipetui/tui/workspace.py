@@ -3,13 +3,18 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pipetui.errors import InputError
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.runs.task import Task, TaskState
 from pipetui.settings.model import Settings
+from pipetui.settings.prediction import calibration_for, rig_for
 from pipetui.settings.profiles import Profile, load_profile
 from pipetui.text import printable
+
+if TYPE_CHECKING:
+    from pipetui.runs.calibrating import Calibrate
 
 Listener = Callable[[object], None]
 
@@ -21,6 +26,7 @@ class Workspace:
         self.profile = profile
         self.launcher = launcher
         self.task: Task[TaskState] | None = None
+        self.calibration: Calibrate | None = None
         self._stored = profile
         self._unreadable: dict[object, InputError] = {}
         self._listeners: list[Listener] = []
@@ -47,6 +53,20 @@ class Workspace:
         if self.task:
             raise InputError(f"A {self.task.NAME} is running. Stop it with ^c, or wait.")
         self.task = task
+        if self.calibration:
+            self.calibration.paused.set()
+
+    def calibrate(self, *, again: bool) -> "Calibrate | None":
+        """The calibration to run in the background, unless there is no call for one."""
+        settings = self.profile.settings
+        if self.calibration or (calibration_for(settings) and not again):
+            return None
+        from pipetui.runs.calibrating import Calibrate
+
+        self.calibration = Calibrate(rig_for(settings), again=again)
+        if self.task:
+            self.calibration.paused.set()
+        return self.calibration
 
     def stop(self) -> None:
         if self.task:
@@ -54,6 +74,13 @@ class Workspace:
 
     def end(self) -> None:
         self.task = None
+        if self.calibration:
+            self.calibration.paused.clear()
+
+    def close(self) -> None:
+        self.stop()
+        if self.calibration:
+            self.calibration.stop()
 
     def edit(self, editor: object, edited: Profile) -> None:
         if self._unreadable.pop(editor, None) or edited != self.profile:

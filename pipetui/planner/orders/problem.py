@@ -58,13 +58,17 @@ class TimedOrder(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
-    """A forward takes its stage's `size` out of its rank's `capacity`, until its B or W ends."""
+    """A forward takes its stage's `size` out of its rank's `capacity`, until its B or W ends.
+
+    If it `is_whole`, each I stands for a whole backward, and W for nothing.
+    """
 
     placement: tuple[int, ...]
     microbatches: int
     workload: Workload
     sizes: tuple[int, ...]
     capacity: int
+    is_whole: bool = False
 
     @cached_property
     def processes(self) -> int:
@@ -155,6 +159,8 @@ class Problem:
 
     def schedule_of(self, tasks: list[int]) -> Schedule:
         stages, stride, present = self.stages, 3 * self.stages, set(tasks)
+        if self.is_whole:
+            tasks, present = [task for task in tasks if task % stride < 2 * stages], set()
         stage_at, rank_at = self.stage_at, self.rank_at
         rows: list[list[Action]] = [[] for _ in range(self.processes)]
         for task in tasks:

@@ -11,8 +11,11 @@ from pipetui.render.palette import Palette
 from pipetui.render.reports.figures import peak_memory
 from pipetui.render.table import Column, Table
 from pipetui.settings.kinds import to_text
+from pipetui.settings.model import Settings
+from pipetui.settings.preview import Widths, against_width
 from pipetui.simulator.comparison import (
     MAX_PLOTTED_ACTIONS,
+    SIMULATED,
     ComparedTimeline,
     Comparison,
     Curves,
@@ -25,7 +28,11 @@ from pipetui.timeline import metrics
 
 def entry_title(entry: ComparedTimeline) -> str:
     source = entry.timeline.source
-    return entry.label if source in entry.label else f"{entry.label} · {source}"
+    return (
+        entry.label
+        if source in entry.label or SIMULATED in entry.label
+        else f"{entry.label} · {source}"
+    )
 
 
 def differing_settings(entries: Sequence[ComparedTimeline]) -> list[str]:
@@ -78,7 +85,8 @@ class Plots:
     bubble: Chart
     memory: Chart
     hand_off: Chart
-    lesson: str = ""
+    width: Chart
+    lessons: Sequence[str] = ()
 
 
 def _series(curves: Curves, scale: float = 1.0) -> list[Series]:
@@ -88,17 +96,18 @@ def _series(curves: Curves, scale: float = 1.0) -> list[Series]:
     ]
 
 
-def comparison_plots(comparison: Comparison, cost_name: str) -> Plots:
+def comparison_plots(comparison: Comparison, cost_name: str, settings: Settings) -> Plots:
     schedules, costs = comparison.schedules, comparison.costs
     if not schedules or sum(schedule.size for schedule in schedules.values()) > MAX_PLOTTED_ACTIONS:
         reason = (
             "Too many actions to plot: lower P or M." if schedules else "Tick a schedule to plot."
         )
         blank = Chart((), empty=reason)
-        return Plots(blank, blank, blank)
+        return Plots(blank, blank, blank, blank)
     bubbles, peaks = against_microbatches(schedules, costs)
     times, crossovers = against_hand_off(schedules, costs, cost_name)
-    scale, unit = (1e3, " ms") if costs.in_seconds else (1.0, "")
+    scale, unit = (1e3, " ms") if next(iter(costs.values())).in_seconds else (1.0, "")
+    width, lessons = _width_plot(against_width(schedules, settings))
     changes = [
         f"{change.after} takes over from {change.before} at {cost_name} "
         f"{number(change.cost * scale)}{unit}"
@@ -113,7 +122,33 @@ def comparison_plots(comparison: Comparison, cost_name: str) -> Plots:
             from_zero=False,
             marks=[(change.cost * scale, number(change.cost * scale)) for change in crossovers],
         ),
-        f"Fastest: {'; '.join(changes)}."
-        if changes
-        else f"The same schedule stays fastest at every {cost_name} plotted.",
+        width,
+        [
+            f"Fastest: {'; '.join(changes)}."
+            if changes
+            else f"The same schedule stays fastest at every {cost_name} plotted.",
+            *lessons,
+        ],
     )
+
+
+def _width_plot(widths: Widths | None) -> tuple[Chart, list[str]]:
+    """The chart, and what it shows in words."""
+    if widths is None:
+        return Chart((), empty="Speedup against width appears once this machine is calibrated."), []
+    curves, crossovers, notes = widths
+    if not curves:
+        return Chart((), empty=notes[0]), []
+    # Those that win at no width that a model can have are passed over.
+    winners = {change.cost: change.after for change in crossovers}
+    first = crossovers[0].before if crossovers else max(curves, key=lambda t: curves[t][0][1])
+    later = "".join(f", {title} from dim {number(width)}" for width, title in winners.items())
+    chart = Chart(
+        _series(curves),
+        "dim",
+        y_format="{:.2f}×".format,
+        from_zero=False,
+        marks=[(width, number(width)) for width in winners],
+    )
+    words = f"{first} wins on narrow models{later}" if later else f"{first} wins at every width"
+    return chart, [f"On this machine, {words}.", *notes]

@@ -77,7 +77,7 @@ def breakdown_figures(breakdown: "Breakdown") -> Figures:
 
 
 def breakdown_titles(step: Timeline) -> tuple[str, str]:
-    return heading(step), "Predicted from that step's own costs, with free hand-offs"
+    return heading(step), "Simulated with that step's own costs, with free hand-offs"
 
 
 def figure_row(figures: Figures, palette: Palette) -> Table:

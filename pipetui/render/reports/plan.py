@@ -20,7 +20,6 @@ from pipetui.settings.kinds import to_text
 from pipetui.settings.plan_options import ByteLimit
 from pipetui.text import MIB, byte_size, counted, number, printable, seconds
 from pipetui.timeline import metrics
-from pipetui.timeline.model import MEASURED
 
 NO_CHART = "Step time against peak memory appears here, one point per schedule."
 BASELINE_TITLE = "1F1B with equal stages"
@@ -163,13 +162,18 @@ def race_progress(state: RaceState) -> str:
     return "checking gradients" if state.status is Status.VERIFYING else state.status.value
 
 
+def _basis(state: RaceState) -> str:
+    """Typed costs say nothing of this machine."""
+    return "predicted" if state.plan.workload.in_seconds else "ideal"
+
+
 def race_figures(state: RaceState) -> Figures:
     def rate(job: int) -> str:
         return f"{value:,.0f}" if (value := state.tokens_per_second(job)) else "–"
 
     gradients = f"{state.verification.gradient_error:.0e}" if state.verification else "–"
     return [
-        ("predicted gain", f"{state.plan.gain:.2f}×"),
+        (f"{_basis(state)} gain", f"{state.plan.gain:.2f}×"),
         (f"{state.source} gain", str(state.speedup or race_progress(state))),
         ("plan tok/s", rate(PLAN_JOB)),
         ("1F1B tok/s", rate(BASELINE_JOB)),
@@ -180,10 +184,9 @@ def race_figures(state: RaceState) -> Figures:
 def race_sentence(state: RaceState) -> str:
     if not (state.speedup and state.verification):
         return ""
-    is_guess = state.source == MEASURED and not state.plan.workload.in_seconds
-    basis = " from typed costs" * is_guess
+    basis = "is the ideal, from typed costs" if _basis(state) == "ideal" else "was predicted"
     return (
         f"{state.source.capitalize()}, the plan is {state.speedup.sentence(BASELINE_TITLE)}; "
-        f"{state.plan.gain:.2f}× was predicted{basis}. Its gradients are within "
+        f"{state.plan.gain:.2f}× {basis}. Its gradients are within "
         f"{state.verification.gradient_error:.0e} of one process's."
     )

@@ -5,32 +5,38 @@ from collections.abc import Sequence
 from pipetui.history.store import Throughput
 from pipetui.render.charts import Chart, Series
 from pipetui.render.reports.figures import Figures, peak_memory
+from pipetui.render.reports.prediction import predicted_rate
 from pipetui.render.table import UNKNOWN
 from pipetui.runs.state import RunState
 from pipetui.runs.task import Status
+from pipetui.settings.prediction import Expectation
 from pipetui.text import byte_size
 
 EARLIER_RUNS = 3
 NO_THROUGHPUT = "Press ^r to train on real ranks: tokens/s appears here, over earlier runs."
 
 
-def run_figures(state: RunState, predicted_bubble: float | None = None) -> Figures:
+def run_figures(state: RunState, expected: Expectation | None = None) -> Figures:
     summary, emulated = state.summary, bool(state.job.settings.emulate)
     rate, bubble = summary.tokens_per_second, summary.bubble
     if summary.peak_bytes:
         memory = byte_size(max(summary.peak_bytes))
     else:
         memory = peak_memory(state.timelines[-1]) if summary.steps else UNKNOWN
+    speed = UNKNOWN if rate is None else f"{rate:,.0f}"
     share = UNKNOWN if bubble is None else f"{bubble:.1%}"
-    predicted = "" if predicted_bubble is None else f" (predicted {predicted_bubble:.0%})"
-    figures = [
-        (
-            "emulated tokens/s" if emulated else "tokens/s",
-            UNKNOWN if rate is None else f"{rate:,.0f}",
-        ),
-        (f"bubble{predicted}", share),
-        ("peak memory", memory),
-    ]
+    figures = [("emulated tokens/s" if emulated else "tokens/s", speed), ("bubble", share)]
+    if expected and (own := expected.prediction):
+        figures = [
+            ("tokens/s (predicted)", f"{speed} ({predicted_rate(own)})"),
+            (
+                "bubble (predicted, ideal)",
+                f"{share} ({own.bubble:.0%}, {expected.ideal_bubble:.0%})",
+            ),
+        ]
+    elif expected:
+        figures[1] = f"bubble (ideal {expected.ideal_bubble:.0%})", share
+    figures.append(("peak memory", memory))
     if not emulated:
         figures.append(
             ("loss", _loss_trend([step.loss for step in state.figures if not step.warmup]))

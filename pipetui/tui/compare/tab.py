@@ -1,6 +1,7 @@
 """The Compare tab: schedules and runs on one time axis."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
@@ -14,8 +15,8 @@ from textual.widgets import SelectionList, Static
 from pipetui.errors import InputError
 from pipetui.render.reports.comparison import Plots, comparison_plots, comparison_table, entry_title
 from pipetui.schedules.catalog import SCHEDULE_TYPES, title_of
-from pipetui.settings.model import COST_FIELDS, FIELDS, SHAPE, Settings
-from pipetui.settings.preview import compare_named
+from pipetui.settings.model import COST_FIELDS, FIELDS, MODEL_FIELDS, SHAPE, Settings
+from pipetui.settings.preview import compare_named, unused_costs
 from pipetui.simulator.comparison import ComparedTimeline, Comparison
 from pipetui.text import printable
 from pipetui.tui.background import Latest
@@ -28,6 +29,7 @@ from pipetui.tui.widgets.timeline_panel import TimelinePanel
 from pipetui.tui.workspace import Workspace
 
 _OPENING_SCHEDULES = ("gpipe", "1f1b", "interleaved")
+_MODEL_FIELDS = (*(name for name in MODEL_FIELDS if name != "batch_size"), "recompute")
 _OPENING_SETTINGS = Settings(processes=4, microbatches=4)
 
 
@@ -36,21 +38,19 @@ class CompareTab(BaseTab):
     CompareTab SelectionList.panel { height: auto; max-height: 45%; padding: 0 1; }
     CompareTab #table { height: auto; max-height: 35%; padding: 0 1; }
     CompareTab #plots { display: none; grid-size: 2; height: 1fr; }
-    CompareTab #hand-off { column-span: 2; }
     CompareTab #lesson { display: none; padding: 0 2; }
     CompareTab.-plots #plots, CompareTab.-plots #lesson { display: block; }
     CompareTab.-plots TimelinePanel { display: none; }
     Screen.-short CompareTab #table { display: none; }
     Screen.-short CompareTab.-table #table { display: block; max-height: 60%; }
-    Screen.-tall CompareTab #plots { display: block; grid-size: 3; height: 16; }
-    Screen.-tall CompareTab #hand-off { column-span: 1; }
+    Screen.-tall CompareTab #plots { display: block; grid-size: 4; height: 16; }
     Screen.-tall CompareTab #lesson, Screen.-tall CompareTab TimelinePanel { display: block; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("p", "plots", "Plots", tooltip="Swap the timelines and the plots"),
         Binding("t", "table", "Table", tooltip="On a short screen, show the table of figures"),
         Binding("f", "add_file", "Add a CSV", tooltip="Compare a schedule of your own"),
-        Binding("o", "hand_off_cost", "Latency or overhead", tooltip="What the last plot varies"),
+        Binding("o", "hand_off_cost", "Latency or overhead", tooltip="What the third plot varies"),
     ]
     state = var[Comparison | None](None, init=False)
 
@@ -65,7 +65,11 @@ class CompareTab(BaseTab):
             compact=True,
         )
         self.choices.border_title = "Schedules and runs"
-        self.form = Form([FIELDS[n] for n in (*SHAPE, *COST_FIELDS)], _OPENING_SETTINGS.as_dict())
+        self._model = self._profile_model()
+        fields = [FIELDS[name] for name in (*SHAPE, "costs_from", *COST_FIELDS)]
+        fields += [replace(FIELDS[name], section="model") for name in _MODEL_FIELDS]
+        self.form = Form(fields, _OPENING_SETTINGS.as_dict() | self._model)
+        self._settings = _OPENING_SETTINGS
         self.notice = Notice()
         self.panel = TimelinePanel("Tick a schedule in the form (^f), or press a on any timeline.")
         self.lesson = Static(id="lesson", markup=False)
@@ -74,10 +78,11 @@ class CompareTab(BaseTab):
             ChartView("Bubble · predicted", "Simulating…"),
             ChartView("Peak microbatches · predicted", "Simulating…"),
             ChartView("Step time · predicted", "Simulating…", id="hand-off"),
+            ChartView("Speedup over GPipe · predicted", "Simulating…", id="width"),
         )
         self._hand_off_cost = "latency"
         self._comparing, self._plotting = Latest(self), Latest(self)
-        self._is_untouched = True
+        self._is_untouched, self._is_stale = True, False
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="sidebar"):
@@ -94,6 +99,28 @@ class CompareTab(BaseTab):
 
     def on_mount(self) -> None:
         self.app.theme_changed_signal.subscribe(self, lambda _: self._compare())
+        self._compare()
+
+    def _profile_model(self) -> dict[str, object]:
+        settings = self.workspace.profile.settings
+        values = {name: getattr(settings, name) for name in ("costs_from", *_MODEL_FIELDS)}
+        return values | {"microbatch_size": max(1, settings.sequences_per_microbatch)}
+
+    def profile_changed(self) -> None:
+        """The model follows the Run tab's, wherever that changes."""
+        model = self._profile_model()
+        if changed := {name: value for name, value in model.items() if value != self._model[name]}:
+            self._model = model
+            self.form.fill(changed)
+            self._is_stale = True
+        if self.display:
+            self.shown()
+
+    def shown(self) -> None:
+        if self._is_stale:
+            self._compare()
+
+    def calibrated(self) -> None:
         self._compare()
 
     def add(self, entries: Sequence[ComparedTimeline]) -> None:
@@ -121,8 +148,9 @@ class CompareTab(BaseTab):
         self.choices.scroll_end(animate=False)
 
     def _compare(self) -> None:
+        self._is_stale = False
         try:
-            settings = _OPENING_SETTINGS.updated(self.form.values())
+            self._settings = settings = _OPENING_SETTINGS.updated(self.form.values())
         except InputError as error:
             self._comparing.cancel()
             self.form.mark(error)
@@ -138,8 +166,10 @@ class CompareTab(BaseTab):
         self.state = comparison
 
     def watch_state(self, comparison: Comparison) -> None:
-        entries, borrowed = comparison.entries, comparison.costs.in_seconds
-        self.form.overrule(dict.fromkeys(COST_FIELDS, "from the run") if borrowed else {})
+        entries, locks = comparison.entries, unused_costs(self._settings.costs_from)
+        self.form.overrule(
+            dict.fromkeys(COST_FIELDS, "from the run") if comparison.is_borrowed else locks
+        )
         self.notice.show(comparison.notes, "warning")
         self.panel.show([entry.timeline for entry in entries], [entry_title(e) for e in entries])
         self._table.update(comparison_table(comparison, self.palette) if entries else "")
@@ -147,13 +177,14 @@ class CompareTab(BaseTab):
 
     def _plot(self) -> None:
         def show(plots: Plots) -> None:
-            charts = plots.bubble, plots.memory, plots.hand_off
+            charts = plots.bubble, plots.memory, plots.hand_off, plots.width
             for view, chart in zip(self._charts, charts, strict=True):
                 view.show(chart)
-            self.lesson.update(printable(plots.lesson))
+            self.lesson.update(printable("\n".join(plots.lessons)))
 
         if self.state:
-            self._plotting.submit(partial(comparison_plots, self.state, self._hand_off_cost), show)
+            plot = partial(comparison_plots, self.state, self._hand_off_cost, self._settings)
+            self._plotting.submit(plot, show)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         is_tall = self.screen.has_class("-tall")

@@ -3,16 +3,16 @@
 from dataclasses import replace
 
 from pipetui.errors import SettingError
-from pipetui.planner.sources import TIMELINE
+from pipetui.planner.sources import TIMELINE, source_of
 from pipetui.settings.kinds import Choice
-from pipetui.settings.model import COST_FIELDS, FIELDS
-from pipetui.settings.plan_options import MODEL, PLAN_FIELDS, TYPED, TYPED_COSTS
+from pipetui.settings.model import COST_FIELDS, FIELDS, MODEL, TYPED
+from pipetui.settings.plan_options import PLAN_FIELDS, TYPED_COSTS
 from pipetui.settings.profiles import Profile, updated_options
 from pipetui.tui.widgets.form import Form
 
 _SECTIONS = {
     "pipeline": ("processes", "microbatches", "memory"),
-    "costs": ("costs_from", "layer_costs", *COST_FIELDS),
+    "costs": ("costs_from", "layer_costs", "layer_memory", *COST_FIELDS),
     "pins": ("schedule", "virtual_stages", "placement", "split"),
     "search": ("time_limit", "pairs"),
 }
@@ -20,8 +20,9 @@ _SECTIONS = {
 _COSTS_FROM = replace(
     PLAN_FIELDS["costs_from"],
     kind=Choice((TYPED, MODEL, TIMELINE)),
-    help="typed: the figures below. model: measured on real ranks. timeline: press u on any "
-    "measured timeline.",
+    default=TYPED,
+    help="typed: the figures below. model: the Run tab's, on this machine. timeline: press u on "
+    "any measured timeline.",
 )
 _FIELDS = {
     name: replace({**FIELDS, **PLAN_FIELDS, "costs_from": _COSTS_FROM}[name], section=section)
@@ -34,7 +35,7 @@ def _values_of(profile: Profile) -> dict[str, object]:
     return {
         name: getattr(profile.plan if name in PLAN_FIELDS else profile.settings, name)
         for name in _FIELDS
-    }
+    } | {"costs_from": source_of(profile)}
 
 
 class PlanForm(Form):
@@ -50,7 +51,7 @@ class PlanForm(Form):
         self.lock_unused_costs()
 
     def lock_unused_costs(self) -> None:
-        self.overrule(dict.fromkeys(() if self.costs_from == TYPED else TYPED_COSTS, "measured"))
+        self.overrule(dict.fromkeys(() if self.costs_from == TYPED else TYPED_COSTS, "not used"))
 
     def applied_to(self, profile: Profile) -> Profile:
         """Raises a SettingError for the first field that is wrong."""
@@ -61,7 +62,7 @@ class PlanForm(Form):
                 message = f"{error} Set Costs from to typed to mend it."
                 raise SettingError("costs_from", message) from None
             raise
-        if self.costs_from == TIMELINE:
+        if self.costs_from in (TIMELINE, source_of(profile)):
             values["costs_from"] = profile.plan.costs_from
         options = {name: values.pop(name) for name in PLAN_FIELDS}
         settings, plan = profile.settings.updated(values), updated_options(profile.plan, options)

@@ -1,10 +1,9 @@
 """The Plan tab: the form, the best plan so far, and that plan raced against 1F1B."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import ClassVar
 
-from textual.app import ComposeResult, SystemCommand
+from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.reactive import var
@@ -15,7 +14,7 @@ from pipetui.planner.sources import TIMELINE, Sources, with_source
 from pipetui.planner.task import SearchTask
 from pipetui.render.reports.plan import BASELINE_TITLE
 from pipetui.settings.model import Settings
-from pipetui.settings.plan_options import MODEL, PlanOptions
+from pipetui.settings.plan_options import PlanOptions
 from pipetui.timeline.model import Timeline
 from pipetui.tui.background import attempt
 from pipetui.tui.plan.answer import PlanAnswer
@@ -89,11 +88,6 @@ class PlanTab(TaskTab):
         if self.display and (focused is None or not focused.region):
             self.focus_main()
 
-    def commands(self) -> Iterable[SystemCommand]:
-        if self.sources.measured and self.form.costs_from == MODEL:
-            explanation = "Search with new measurements, in place of the last search's"
-            yield SystemCommand("Measure the model again", explanation, self._measure_again)
-
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "ranking":
             return self.app.size.height < 30
@@ -143,10 +137,6 @@ class PlanTab(TaskTab):
         self.form.mark(problem)
         remark = Remark.error(problem) if problem else None
         self.state = replace(self.state, remark=remark, form_inputs=inputs_of(*self._inputs))
-
-    def _measure_again(self) -> None:
-        self.sources.measured = {}
-        self.start()
 
     def start(self) -> None:
         def poll() -> None:

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 
 from pipetui.history.store import Throughput
 from pipetui.render.reports import run as reports
-from pipetui.render.reports.figures import Figures, breakdown_figures, timeline_figures
+from pipetui.render.reports.figures import Figures, breakdown_figures
+from pipetui.render.reports.prediction import prediction_figures
 from pipetui.runs.state import RunState
 from pipetui.settings.kinds import is_schedule_file
 from pipetui.settings.model import Settings
-from pipetui.settings.preview import Preview
+from pipetui.settings.prediction import Expectation
+from pipetui.settings.preview import Preview, unused_costs
 from pipetui.simulator.calibration import Breakdown
 from pipetui.timeline.model import Timeline
 from pipetui.tui.remark import Remark
@@ -30,7 +32,7 @@ class RunTabState:
     run: RunState | None = None
     is_running: bool = False
     shows_run: bool = False
-    predicted_bubble: float | None = None
+    expected: Expectation | None = None
     stacked: tuple[Timeline, Breakdown] | None = None
     warning: str = ""
     earlier: Sequence[Throughput] = ()
@@ -63,13 +65,21 @@ class RunTabState:
         }
 
     @property
+    def unused_costs(self) -> dict[str, str]:
+        """Emulated stages sleep the typed costs, and an uncalibrated model's ticks are those."""
+        prediction, settings = self.preview.prediction, self.preview.settings
+        is_timed = prediction and prediction.step_seconds and not settings.emulate
+        return unused_costs(settings.costs_from) if is_timed else {}
+
+    @property
     def figures(self) -> Figures:
         if self.stacked:
             return breakdown_figures(self.stacked[1])
         if self.run and self.shows_run:
-            figures = reports.run_figures(self.run, self.predicted_bubble)
+            figures = reports.run_figures(self.run, self.expected)
             return [*figures, reports.progress_figure(self.run)]
-        return timeline_figures(self.preview.timeline) if self.preview.timeline else []
+        prediction, of_run = self.preview.prediction, self.preview.of_run
+        return prediction_figures(prediction, of_run) if prediction else []
 
     @property
     def notice(self) -> Remark:
@@ -85,7 +95,8 @@ class RunTabState:
                 return Remark(f"Can be simulated but not run. {preview.problem}", "warning")
             return Remark.error(preview.problem)
         if not ended:
-            return Remark(preview.job.warnings, "warning")
+            caveats = preview.prediction.workload.notes if preview.prediction else ()
+            return Remark(list(dict.fromkeys([*caveats, *preview.job.warnings])), "warning")
         if self.warning or ended.job.warnings:
             return Remark([self.warning, *ended.job.warnings], "warning")
         return Remark(reports.run_details(ended)[-1:] if ended.verification else [])

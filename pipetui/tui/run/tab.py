@@ -19,9 +19,9 @@ from pipetui.render.reports import run as reports
 from pipetui.render.reports.figures import breakdown_titles
 from pipetui.settings.kinds import is_schedule_file
 from pipetui.settings.model import FIELDS
+from pipetui.settings.prediction import Expectation, expectation
 from pipetui.settings.preview import Preview, is_quick, preview
 from pipetui.simulator.calibration import break_down
-from pipetui.timeline import metrics
 from pipetui.tui.background import Latest, in_background
 from pipetui.tui.dialogs import Page
 from pipetui.tui.messages import StatusChanged
@@ -114,7 +114,7 @@ class RunTab(TaskTab):
     def _draw_preview(self, state: RunTabState) -> None:
         self.form.mark(state.preview.problem)
         if (fixed := state.fixed_by_file) is not None:
-            self.form.overrule(fixed)
+            self.form.overrule({**fixed, **state.unused_costs})
         if not state.shows_run and state.preview.timeline:
             self.panel.show([state.preview.timeline])
         elif not state.shows_run:
@@ -145,6 +145,21 @@ class RunTab(TaskTab):
     def profile_changed(self) -> None:
         self.form.fill(self.workspace.profile.settings.as_dict())
         self._predict()
+
+    def calibrated(self) -> None:
+        """A run that is on show stays there, and gains its prediction."""
+
+        def predict() -> tuple[Preview, Expectation | None]:
+            return preview(before.preview.settings), expectation(run.state.job) if run else None
+
+        def show(result: tuple[Preview, Expectation | None]) -> None:
+            if self.state.preview is before.preview and before.preview.prediction:
+                self.state = replace(self.state, preview=result[0])
+            if self.run is run:
+                self.state = replace(self.state, expected=result[1])
+
+        before, run = self.state, self.run
+        in_background(self, predict, show)
 
     def on_form_edited(self) -> None:
         profile = self.workspace.profile
@@ -180,15 +195,14 @@ class RunTab(TaskTab):
             self._launch(verify)
 
     def _launch(self, verify: bool) -> None:
-        job, predicted = self.state.preview.job, self.state.preview.timeline
-        if not (job and predicted):
+        if not (job := self.state.preview.job):
             self.state = replace(self.state, was_refused=True)
             return
         has_spare_core = job.settings.emulate or job.processes < usable_cores()
         seconds = _FRAME_SECONDS if has_spare_core else _SHARED_CORE_FRAME_SECONDS
         if self.launch(run := StoredRun(job, verify=verify), self._poll, seconds):
-            self.run, bubble = run, metrics.bubble(predicted)
-            started = replace(self.state, run=run.state, predicted_bubble=bubble, stacked=None)
+            self.run = run
+            started = replace(self.state, run=run.state, expected=expectation(job), stacked=None)
             self.state = replace(started, is_running=True, shows_run=True)
             self._load_earlier_runs()
 

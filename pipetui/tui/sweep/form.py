@@ -18,7 +18,7 @@ from pipetui.sweeps.axes import read_values, values_text, with_lists
 from pipetui.text import printable
 from pipetui.tui.widgets.form import Form
 
-_LISTED = [name for name in FIELDS if name != "schedule"]
+_LISTED = [name for name in FIELDS if name not in ("schedule", "costs_from")]
 
 
 @dataclass(frozen=True)

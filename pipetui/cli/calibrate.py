@@ -1,0 +1,51 @@
+"""`pipetui calibrate`."""
+
+import click
+
+from pipetui.cli import options, output
+from pipetui.costs.calibration import Calibration
+from pipetui.render.reports.prediction import calibration_lines
+from pipetui.runs.calibrating import Calibrate
+from pipetui.runs.launcher.launcher import Launcher
+from pipetui.settings.flags import field_flags, given
+from pipetui.settings.model import FIELDS, Settings
+from pipetui.settings.prediction import calibration_for, rig_for
+from pipetui.text import printable
+
+
+@click.command("calibrate")
+@field_flags([FIELDS["device"]])
+@options.json_flag
+def command(as_json: bool, **flags: str | None) -> None:
+    """Measure this machine for --costs-from model, in place of any earlier calibration.
+
+    It takes about half a minute, and is best done while nothing else is busy.
+
+    \b
+    Example:
+      pipetui calibrate
+    """
+    settings = Settings().updated(given(flags))
+    with Launcher() as launcher:
+        calibration = calibrated(settings, launcher, again=True)
+    path = rig_for(settings).path
+    if as_json:
+        output.print_json({"path": str(path), "date": calibration.date})
+    else:
+        lines = calibration_lines(settings, calibration)
+        click.echo(printable("\n".join([*lines, *[f"It is kept in {path}."] * path.exists()])))
+
+
+def calibrated(settings: Settings, launcher: Launcher, *, again: bool = False) -> Calibration:
+    """The stored calibration, or else a new one. Raises RunFailedError."""
+    if not again:
+        if stored := calibration_for(settings):
+            return stored
+        output.warn(["This machine is not calibrated yet. That is done once, in half a minute."])
+    task = Calibrate(rig_for(settings), again=again)
+    with output.progress("starting") as show:
+        state = task.execute(launcher, lambda: show(description=task.state.activity))
+    state.raise_failure()
+    output.warn(filter(None, [state.warning]))
+    assert state.calibration is not None
+    return state.calibration

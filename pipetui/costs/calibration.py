@@ -1,0 +1,118 @@
+"""What this machine takes for the built-in model's work, and the workload that follows from it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from operator import mul
+
+from pipetui.costs.transformer import (
+    EMBEDDING,
+    FLOAT_BYTES,
+    RUNTIMES,
+    STOCK,
+    Model,
+    Work,
+    sizes_of,
+    work_in,
+)
+from pipetui.costs.workload import Driver, Unit, Workload
+from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, KINDS, WEIGHT
+
+Rates = Mapping[str, Sequence[float]]
+# torch's classes that walk their own order. Every other schedule goes through its interpreter.
+OWN_DRIVERS = ("gpipe", "1f1b")
+A_STAGE = Work(stages=1)
+
+
+def action_key(runtime: str, kind: str) -> str:
+    return f"{runtime} {kind}"
+
+
+def weighted(rates: Sequence[float], amounts: Sequence[float]) -> float:
+    return float(sum(map(mul, rates, amounts)))
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Seconds, as rates that amounts of work are multiplied by.
+
+    `actions` has one rate for each field of `Work`, by `action_key`. `recomputed` gives the same
+    action of a recomputed half-block from 1, its plain F and its own plain time. `drivers` has a
+    dispatch, then an overhead and a latency, each fixed and per byte, for ranks that have every
+    core. `roomy_drivers` is the same with cores to spare, on a machine that has them.
+    `optimizer` is fixed and per parameter, by runtime.
+    """
+
+    actions: Rates
+    recomputed: Rates
+    drivers: Rates
+    roomy_drivers: Rates
+    optimizer: Rates
+    date: str = ""
+
+    def times(self, model: Model, work: Work, *, recomputes: bool = False) -> list[float]:
+        """F, I, W and B."""
+        keys = [action_key(model.runtime, kind) for kind in (FORWARD, INPUT, WEIGHT, BACKWARD)]
+        plain = [weighted(self.actions[key], work) for key in keys]
+        if not recomputes:
+            return plain
+        own = zip(keys, plain, strict=True)
+        return [weighted(self.recomputed[key], (1, plain[0], time)) for key, time in own]
+
+    def driver(self, name: str, size: float, *, is_roomy: bool) -> Driver:
+        drivers = self.roomy_drivers if is_roomy and self.roomy_drivers else self.drivers
+        dispatch, overhead, per_byte, latency, late_per_byte = drivers[name]
+        return Driver(dispatch, overhead + per_byte * size, latency + late_per_byte * size)
+
+
+# One core of an ordinary machine: enough to say about how long a sweep will take.
+ORDINARY = Calibration(
+    {
+        action_key(runtime, kind): [
+            halves * rate
+            for rate in Work(half_blocks=7e-5, multiplies=36e-12, score_multiplies=36e-12)
+        ]
+        for runtime in RUNTIMES
+        for kind, halves in zip(KINDS, (1, 2, 1, 1), strict=True)
+    },
+    {action_key(runtime, kind): (0, kind != FORWARD, 1) for runtime in RUNTIMES for kind in KINDS},
+    dict.fromkeys((*RUNTIMES, *OWN_DRIVERS), (0, 0, 0, 0, 0)),
+    {},
+    dict.fromkeys(RUNTIMES, (0, 0)),
+)
+
+
+def model_workload(
+    model: Model, calibration: Calibration = ORDINARY, *, is_roomy: bool = False
+) -> Workload:
+    """By unit. `is_roomy` says that the ranks leave the machine cores to spare."""
+
+    def unit(kind: int) -> Unit:
+        times = calibration.times(model, work_in(model, kind), recomputes=model.recomputes(kind))
+        if kind == EMBEDDING:
+            times[1:3] = times[3], 0.0  # it has no linear layer to put off
+        return Unit._make([*map(_in_microseconds, times), *sizes_of(model, kind)[len(times) :]])
+
+    def driver(name: str) -> Driver:
+        size = FLOAT_BYTES * model.sequences * model.sequence_length * model.width
+        return Driver(*map(_in_microseconds, calibration.driver(name, size, is_roomy=is_roomy)))
+
+    units, usual = {kind: unit(kind) for kind in set(model.kinds)}, driver(model.runtime)
+    is_stock, (fixed, each) = model.runtime == STOCK, calibration.optimizer[model.runtime]
+    return Workload(
+        backward=0.0,
+        latency=usual.latency,
+        overhead=usual.overhead,
+        dispatch=usual.dispatch,
+        drivers=tuple((name, driver(name)) for name in OWN_DRIVERS if is_stock),
+        in_seconds=True,
+        units=tuple(map(units.__getitem__, model.kinds)),
+        per_stage=Unit(*map(_in_microseconds, calibration.times(model, A_STAGE))),
+        whole_first=is_stock,
+        optimizer=(fixed, each),
+        source="predicted for the built-in model on this machine",
+    )
+
+
+def _in_microseconds(seconds: float) -> float:
+    """Rounded, so that the planner's solver can take the times exactly."""
+    return round(seconds, 6)

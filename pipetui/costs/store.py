@@ -1,0 +1,75 @@
+"""Calibrations in the data folder, one file for each kind of machine that shares it."""
+
+import json
+import zlib
+from dataclasses import asdict
+from pathlib import Path
+from typing import NamedTuple
+
+from pipetui import machine
+from pipetui.costs.calibration import ORDINARY, Calibration, Rates
+from pipetui.errors import InputError
+from pipetui.files import data_folder, reason, write_text
+
+CALIBRATION_VERSION = 1
+_TABLES = ("actions", "recomputed", "drivers", "roomy_drivers", "optimizer")
+_LARGEST_RATE = 1e6
+# Those that could not be written, so that a read-only folder costs one calibration and no more.
+_unsaved: dict[Path, Calibration] = {}
+
+
+class Rig(NamedTuple):
+    """What a calibration runs on, and so what it holds for."""
+
+    device: str
+    ranks: int
+    processor: str
+    cores: int
+
+    @classmethod
+    def here(cls, device: str = "cpu", processes: int = 2) -> "Rig":
+        cores = machine.usable_cores()
+        return cls(
+            device, min(2, cores if device == "cpu" else processes), machine.processor(), cores
+        )
+
+    @property
+    def path(self) -> Path:
+        return data_folder() / f"calibration-{zlib.crc32(json.dumps(self).encode()):08x}.json"
+
+
+def load_calibration(rig: Rig) -> Calibration | None:
+    """A file that is damaged, or of another version, counts as none: it can be measured again."""
+    if unsaved := _unsaved.get(rig.path):
+        return unsaved
+    try:
+        stored = json.loads(rig.path.read_bytes())
+        if stored["version"] != CALIBRATION_VERSION:
+            return None
+        tables = {name: stored[name] for name in _TABLES}
+        is_whole = all(_is_whole(name, table) for name, table in tables.items())
+        return Calibration(**tables, date=str(stored["date"])) if is_whole else None
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return None
+
+
+def _is_whole(name: str, table: Rates) -> bool:
+    if name == "roomy_drivers" and table == {}:
+        return True
+    like: Rates = getattr(ORDINARY, name.removeprefix("roomy_"))
+    return all(
+        len(table[key]) == len(row) and all(0 <= rate < _LARGEST_RATE for rate in table[key])
+        for key, row in like.items()
+    )
+
+
+def save_calibration(rig: Rig, calibration: Calibration) -> None:
+    """Raises InputError if it cannot be written. It then lasts as long as this process."""
+    _unsaved[rig.path] = calibration
+    try:
+        rig.path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write {rig.path}: {reason(error)}.") from error
+    document = {"version": CALIBRATION_VERSION, "machine": rig._asdict(), **asdict(calibration)}
+    write_text(rig.path, json.dumps(document, indent=1) + "\n")
+    del _unsaved[rig.path]

@@ -1,0 +1,89 @@
+"""Ways to cut a row of units into contiguous stages, judged by their sums alone."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, combinations, pairwise
+
+from pipetui.costs.workload import Split
+from pipetui.schedules.placement import Placement
+
+
+def every_split(units: int, stages: int) -> Iterator[Split]:
+    for cuts in combinations(range(1, units), stages - 1):
+        yield tuple(end - start for start, end in pairwise((0, *cuts, units)))
+
+
+def bottleneck(work: Sequence[float], stages: int) -> float:
+    """The work of the heaviest stage, in the split that makes it lightest."""
+    totals = [0.0, *accumulate(work)]
+    low, high = max(work), totals[-1]
+    for _ in range(50):
+        middle, start = (low + high) / 2, 0
+        for _ in range(stages):
+            start = bisect_right(totals, totals[start] + middle) - 1
+        low, high = (low, middle) if start == len(work) else (middle, high)
+    return low
+
+
+def balanced(work: Sequence[float], stages: int) -> Split:
+    """Of the splits whose heaviest stage is lightest, one whose other stages are about even."""
+    totals, units = [0.0, *accumulate(work)], len(work)
+    most = bottleneck(work, stages) + totals[-1] * 1e-9
+    furthest = [bisect_right(totals, total + most) - 1 for total in totals]
+    needed = [0] * (units + 1)
+    for start in reversed(range(units)):
+        needed[start] = 1 + needed[furthest[start]]
+    split, start = [], 0
+    for later in reversed(range(stages)):
+        fair = totals[start] + (totals[-1] - totals[start]) / (later + 1)
+        ends = range(start + 1, min(furthest[start], units - later) + 1)
+        _, end = min((abs(totals[end] - fair), end) for end in ends if needed[end] <= later)
+        split.append(end - start)
+        start = end
+    return tuple(split)
+
+
+def regular_splits(work: Sequence[float], placement: Placement) -> list[Split]:
+    """Those that a person would try: as many units on each rank, and then with the two ends apart.
+
+    The spare units go to stages in a row, which with several stages per rank keeps the ranks even.
+    """
+    stages, processes, splits = len(placement), max(placement) + 1, []
+    for first, last in (0, 0), (1, 0), (0, 1), (1, 1):
+        each, spare = divmod(len(work) - first - last, stages)
+        for start in {0, processes, stages - spare, stages - spare - 1}:
+            split = [each + ((stage - start) % stages < spare) for stage in range(stages)]
+            split[0] += first
+            split[-1] += last
+            splits.append(tuple(split))
+    return sorted({split for split in splits if all(split)})
+
+
+def heaviest_rank(work: Sequence[float], placement: Placement, split: Split) -> float:
+    loads = [0.0] * (max(placement) + 1)
+    for rank, (start, end) in zip(placement, pairwise((0, *accumulate(split))), strict=True):
+        loads[rank] += sum(work[start:end])
+    return max(loads)
+
+
+def capped(work: Sequence[float], sizes: Sequence[float], caps: Sequence[float]) -> Split | None:
+    """With the lightest heaviest stage, of those in which each stage keeps to its cap."""
+    works, helds, units = [0.0, *accumulate(work)], [0.0, *accumulate(sizes)], len(work)
+
+    def fill(most: float) -> Split | None:
+        split, start = [], 0
+        for stage, cap in enumerate(caps):
+            end = min(
+                bisect_right(works, works[start] + most) - 1,
+                bisect_right(helds, helds[start] + cap) - 1,
+                units - (len(caps) - stage - 1),
+            )
+            split.append(end - start)
+            start = end
+        return tuple(split) if start == units and min(split) > 0 else None
+
+    low, high = 0.0, 2 * works[-1]
+    for _ in range(40):
+        middle = (low + high) / 2
+        low, high = (low, middle) if fill(middle) else (middle, high)
+    return fill(high)

@@ -1,0 +1,46 @@
+"""A prediction's headline figures, and what a calibration found."""
+
+from pipetui.costs.calibration import Calibration
+from pipetui.render.reports.figures import Figures, timeline_figures
+from pipetui.render.scales import short_number
+from pipetui.settings.jobs import schedule_of
+from pipetui.settings.model import Settings
+from pipetui.settings.prediction import Prediction, machine_workload, predict_model
+from pipetui.text import byte_size, seconds
+
+
+def predicted_rate(prediction: Prediction) -> str:
+    """Tokens per second, to no more digits than a prediction deserves."""
+    return f"{float(f'{prediction.tokens_per_second or 0:.3g}'):,.0f}"
+
+
+def prediction_figures(prediction: Prediction, of_run: Prediction | None = None) -> Figures:
+    """`of_run` is this machine's prediction, to show beside one from typed costs."""
+    step, bubble, memory, *others = timeline_figures(prediction.timeline)
+    timed = of_run or prediction
+    speed = [("predicted tokens/s", predicted_rate(timed))] if timed.step_seconds else []
+    if not prediction.is_of_model:
+        return [step, bubble, memory, *others[:1], *speed, *others[1:]]
+    if prediction.step_seconds:
+        step = step[0], seconds(prediction.step_seconds)
+    return [
+        step,
+        *speed,
+        bubble,
+        ("peak activations", memory[1]),
+        ("fullest rank", byte_size(max(prediction.memory_bytes))),
+        ("parameters", short_number(float(f"{sum(prediction.workload.parameters):.3g}"))),
+        others[0],
+    ]
+
+
+def calibration_lines(settings: Settings, calibration: Calibration) -> list[str]:
+    schedule, _ = schedule_of(settings)
+    rate = predicted_rate(predict_model(settings, schedule, calibration))
+    costs = machine_workload(settings, calibration)
+    return [
+        f"Calibrated. For the default model, 1F1B is predicted at {rate} tokens/s.",
+        f"A stage costs {seconds(costs.per_stage.forward + costs.per_stage.backward)} per "
+        f"microbatch apart from its layers. A hand-off takes {seconds(costs.overhead)} of its "
+        f"sender's time, and arrives {seconds(costs.latency)} later.",
+    ]

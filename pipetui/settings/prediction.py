@@ -1,0 +1,152 @@
+"""What settings predict: with their typed costs, or with their model on this machine."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from pipetui import machine
+from pipetui.costs.calibration import Calibration, model_workload
+from pipetui.costs.memory import rank_bytes
+from pipetui.costs.store import Rig, load_calibration
+from pipetui.costs.transformer import FULL
+from pipetui.costs.workload import SIZE_NAMES, Workload
+from pipetui.schedules.schedule import Schedule
+from pipetui.settings.jobs import Job, check_model, recompute_notes, shaped_like, split_of
+from pipetui.settings.model import FIELDS, MODEL, MODEL_FIELDS, Settings
+from pipetui.simulator.engine import sharing_cores, simulate
+from pipetui.text import counted, listed
+from pipetui.timeline import metrics
+from pipetui.timeline.model import Timeline
+
+NOT_CALIBRATED = "This machine is not calibrated yet, so times are the textbook's ticks."
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """`workload` is by stage."""
+
+    settings: Settings
+    schedule: Schedule
+    workload: Workload
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        return simulate(self.schedule, self.workload)
+
+    @property
+    def is_of_model(self) -> bool:
+        return bool(self.workload.parameters)
+
+    @property
+    def step_seconds(self) -> float | None:
+        """With the optimizer."""
+        return self.timeline.extent if self.is_of_model and self.workload.in_seconds else None
+
+    @property
+    def tokens_per_second(self) -> float | None:
+        return self.settings.tokens_per_step / seconds if (seconds := self.step_seconds) else None
+
+    @cached_property
+    def bubble(self) -> float:
+        return metrics.bubble(self.timeline)
+
+    @cached_property
+    def memory_bytes(self) -> list[int]:
+        return rank_bytes(self.schedule, self.workload)
+
+    def report(self) -> dict[str, Any]:
+        """What `--json` adds for a model."""
+        if not self.is_of_model:
+            return {}
+        return {
+            "step_seconds": self.step_seconds,
+            "tokens_per_second": self.tokens_per_second,
+            "parameters": sum(self.workload.parameters),
+            "peak_activation_bytes": self.workload.peak_bytes(self.schedule),
+            "memory_bytes": self.memory_bytes,
+        }
+
+
+def rig_for(settings: Settings) -> Rig:
+    return Rig.here(settings.device, settings.processes)
+
+
+def calibration_for(settings: Settings) -> Calibration | None:
+    return load_calibration(rig_for(settings))
+
+
+def machine_workload(settings: Settings, calibration: Calibration) -> Workload:
+    """By unit, as if each rank had a core. Raises SettingError for a model that cannot be built."""
+    check_model(settings)
+    rig, notes = rig_for(settings), recompute_notes(settings)
+    if settings.device != "cpu":
+        notes.append("Predictions for a GPU are rough: they have not been checked on one.")
+    elif settings.processes > rig.cores:
+        sharing = f"{settings.processes} ranks would share {counted(rig.cores, 'core')}"
+        notes.append(f"{sharing}, so this prediction is rough.")
+    workload = model_workload(settings.model, calibration, is_roomy=settings.processes < rig.cores)
+    return replace(workload, notes=tuple(notes))
+
+
+def predict_model(
+    settings: Settings, schedule: Schedule, calibration: Calibration | None
+) -> Prediction:
+    """Without a calibration, the model gives the bytes and the typed costs give the times."""
+    settings = shaped_like(settings, schedule)
+    check_model(settings)
+    split = split_of(replace(settings, emulate=None), schedule.stages)
+    if calibration is None:
+        cut = model_workload(settings.model).cut(split)
+        sizes = {name: getattr(cut, name) for name in SIZE_NAMES}
+        notes = NOT_CALIBRATED, *recompute_notes(settings)
+        return Prediction(settings, schedule, replace(settings.workload, notes=notes, **sizes))
+    cut = machine_workload(settings, calibration).cut(split, schedule.name)
+    if settings.device == "cpu":
+        cut = sharing_cores(schedule, cut, machine.usable_cores())
+    return Prediction(settings, schedule, cut)
+
+
+def predict(settings: Settings, schedule: Schedule) -> Prediction:
+    """With the costs that the settings choose."""
+    if settings.costs_from == MODEL:
+        return predict_model(settings, schedule, calibration_for(settings))
+    return Prediction(settings, schedule, settings.workload)
+
+
+def predict_run(job: Job) -> Prediction | None:
+    """What a real run will do, once this machine is calibrated."""
+    calibration = None if job.settings.emulate else calibration_for(job.settings)
+    return predict_model(job.settings, job.schedule, calibration) if calibration else None
+
+
+class Expectation(NamedTuple):
+    """What a run's figures are shown beside."""
+
+    ideal_bubble: float
+    prediction: Prediction | None
+
+    def report(self) -> dict[str, Any]:
+        own = self.prediction
+        predicted = own and own.report() | {"bubble": own.bubble}
+        return {"ideal_bubble": self.ideal_bubble, "predicted": predicted}
+
+
+def expectation(job: Job) -> Expectation:
+    """The ideal has free hand-offs, and the textbook's costs or those that are emulated."""
+    settings = job.settings if job.settings.emulate else replace(job.settings, **Workload().costs)
+    ideal = simulate(job.schedule, replace(settings.workload, latency=0.0, overhead=0.0))
+    return Expectation(metrics.bubble(ideal), predict_run(job))
+
+
+def typed_notes(settings: Settings, given: Collection[str]) -> list[str]:
+    """About the flags of these names that typed costs make no use of."""
+    notes, remedy = recompute_notes(settings), "Add --costs-from model"
+    if unused := [FIELDS[name].flag for name in MODEL_FIELDS if name in given]:
+        verb, them = ("has", "it") if len(unused) == 1 else ("have", "them")
+        notes.append(
+            f"{listed(unused, 'and')} {verb} no effect on typed costs. {remedy} to use {them}."
+        )
+    if settings.recompute == FULL:
+        notes.append(f"recompute adds a forward to each backward. {remedy} to see what it saves.")
+    return notes
