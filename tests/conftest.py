@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from pipetui.runs import readings
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.settings.model import FIELDS
+from tests.support import install_calibration, tiny
 
 COMMANDS_PAGE = (Path(__file__).parents[1] / "docs" / "commands.md").read_text()
 
@@ -62,6 +64,18 @@ def home(tmp_path, monkeypatch):
     folder = tmp_path / "pipetui-home"
     monkeypatch.setenv("PIPETUI_HOME", str(folder))
     return folder
+
+
+@pytest.fixture
+def short_course(monkeypatch):
+    timed, trained = [tiny(layers=1)], [tiny(layers=2, microbatches=2)]
+    monkeypatch.setattr(readings, "COURSE", readings.Course(timed, trained, timings=1, steps=1))
+
+
+@pytest.fixture
+def calibration(home):
+    """This machine is calibrated, with the sample's rates."""
+    return install_calibration()
 
 
 @pytest.fixture(scope="session")

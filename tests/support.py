@@ -1,9 +1,12 @@
 """Helpers that tests in several folders share."""
 
+import shutil
 import time
+from pathlib import Path
 
 import psutil
 
+from pipetui.costs.store import Rig, load_calibration
 from pipetui.settings.model import Settings
 
 TINY = {"layers": 4, "heads": 2, "dim": 16, "sequence_length": 8, "vocab_size": 32}
@@ -17,6 +20,14 @@ def tiny(**changes):
 def tiny_flags(**changes):
     values = {**TINY, "steps": 2, "warmup": 1, **changes}
     return [f"--{name.replace('_', '-')}={value}" for name, value in values.items()]
+
+
+def install_calibration():
+    """The sample, as if this machine had measured it."""
+    path = Rig.here().path
+    path.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(Path(__file__).parent / "samples" / "calibration-v1.json", path)
+    return load_calibration(Rig.here())
 
 
 def wait_until(condition, seconds=90):

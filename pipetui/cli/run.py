@@ -51,7 +51,7 @@ def command(
         output.print_json(state.report() | expected.report())
     elif state.typical_timeline:
         output.print_timeline(state.typical_timeline, run_figures(state, expected))
-        for detail in run_details(state):
+        for detail in run_details(state, expected):
             click.echo(detail)
         if not (expected.prediction or settings.emulate):
             click.echo("To see a prediction beside these figures, run pipetui calibrate once.")

@@ -60,8 +60,8 @@ COURSE = Course(
     steps=7,
 )
 _YARDSTICK = Trial(_shape(112, 4, 50, 64, 4), (MLP,))
-_PIPELINES = [("gpipe", STOCK)]
-_PIPELINES += [(name, runtime) for name in ("1f1b", "interleaved", "zbv") for runtime in RUNTIMES]
+PIPELINES = [("gpipe", STOCK)]
+PIPELINES += [(name, runtime) for name in ("1f1b", "interleaved", "zbv") for runtime in RUNTIMES]
 # At the widths above, a GPU would show only what it takes to launch a kernel.
 _GPU_WIDENING = 8
 Item = TypeVar("Item")
@@ -72,12 +72,12 @@ class Readings:
 
     def __init__(self, rig: Rig, course: Course) -> None:
         self._rig, self._random = rig, random.Random(0)
-        visits = [each for shape in course.timed for each in _visits(self._on_rig(shape))]
+        visits = [each for shape in course.timed for each in visits_to(self._on_rig(shape))]
         self._visits = self._shuffled(visits, course.timings)
         self._jobs = [
             make_job(replace(self._on_rig(shape), schedule=name, runtime=runtime), local=False)
             for shape in course.trained
-            for name, runtime in _PIPELINES
+            for name, runtime in PIPELINES
         ]
         has_room = rig.device == "cpu" and rig.cores > rig.ranks
         # By whether the ranks have every core.
@@ -150,7 +150,7 @@ class Readings:
         return [item for _ in range(times) for item in self._random.sample(items, len(items))]
 
 
-def _visits(shape: Settings) -> Iterator[list[Trial]]:
+def visits_to(shape: Settings) -> Iterator[list[Trial]]:
     """The trials of one visit run back to back, and so at one speed of the machine."""
     yield [Trial(shape, (EMBEDDING,))]
     for kinds in (ATTENTION,), (MLP,), (HEAD,), (ATTENTION, MLP):

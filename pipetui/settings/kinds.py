@@ -6,7 +6,9 @@ setting's name.
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, Protocol
 
 from pipetui.errors import InputError, did_you_mean
@@ -14,6 +16,7 @@ from pipetui.schedules.catalog import find_type
 from pipetui.text import listed, number, quoted
 
 MAX_LIST = 100_000
+_SHORT_RUN = 4
 _REPEATED = re.compile(r"([0-9]{1,18})\s*[xX×*]\s*(.+)")
 
 
@@ -51,6 +54,12 @@ def to_text(value: object) -> str:
     if isinstance(value, float):
         return repr(value).removesuffix(".0")
     return "" if value is None else str(value)
+
+
+def with_repeats(values: Sequence[object] | None) -> str:
+    """A list as it could be typed, with long runs as in 80x1."""
+    runs = ((to_text(value), len(list(run))) for value, run in groupby(values or ()))
+    return ",".join(f"{n}x{text}" if n > _SHORT_RUN else ",".join([text] * n) for text, n in runs)
 
 
 @dataclass(frozen=True)

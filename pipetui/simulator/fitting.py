@@ -113,27 +113,30 @@ def solve(equations: Iterable[Equation]) -> list[float]:
 
 
 def _fit_parts(parts: Mapping[Part, Sequence[float]]) -> tuple[Rates, Rates]:
-    plain: dict[str, list[Equation]] = defaultdict(list)
-    recomputed: dict[str, list[Equation]] = defaultdict(list)
     timed = dict.fromkeys(
         (model._replace(runtime=runtime, recompute=NONE), kinds)
         for model, kinds, _ in parts
         for runtime in RUNTIMES
     )
+    plain: dict[str, list[Equation]] = defaultdict(list)
     for model, kinds in timed:
         works = (A_STAGE, *(work_in(model, kind) for kind in kinds))
         work = Work(*map(sum, zip(*works, strict=True)))
-        times = _times_by_kind(parts, model, kinds)
-        again = _times_by_kind(parts, model._replace(recompute=FULL), kinds)
-        for kind, time in times.items():
-            key = action_key(model.runtime, kind)
-            plain[key].append((work, time))
-            if again:
-                recomputed[key].append(((len(kinds), times[FORWARD], time), again[kind]))
-    return (
-        {key: solve(equations) for key, equations in plain.items()},
-        {key: solve(equations) for key, equations in recomputed.items()},
-    )
+        for kind, time in _times_by_kind(parts, model, kinds).items():
+            plain[action_key(model.runtime, kind)].append((work, time))
+    rates = {key: solve(equations) for key, equations in plain.items()}
+
+    def without_stage(model: Model, kinds: tuple[int, ...]) -> dict[str, float]:
+        times = _times_by_kind(parts, model, kinds).items()
+        return {kind: time - rates[action_key(model.runtime, kind)][0] for kind, time in times}
+
+    recomputed: dict[str, list[Equation]] = defaultdict(list)
+    for model, kinds in timed:
+        once = without_stage(model, kinds)
+        for kind, time in without_stage(model._replace(recompute=FULL), kinds).items():
+            amounts = len(kinds), once[FORWARD], once[kind]
+            recomputed[action_key(model.runtime, kind)].append((amounts, time))
+    return rates, {key: solve(equations) for key, equations in recomputed.items()}
 
 
 def _times_by_kind(

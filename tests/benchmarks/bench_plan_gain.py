@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
-from pipetui.planner.measuring import measure_model
 from pipetui.planner.race import BASELINE_JOB, PLAN_JOB, Race
 from pipetui.planner.request import make_request
 from pipetui.render.reports.plan import costs_line, headline
+from pipetui.runs.calibrating import Calibrate
 from pipetui.runs.launcher.launcher import Launcher
+from pipetui.settings.prediction import machine_workload, rig_for
 from pipetui.settings.profiles import find_profile, load_profile
 from tests.benchmarks.reporting import report
 from tests.planner.helpers import find_plan
@@ -18,7 +19,8 @@ def main(pairs=PAIRS, **changes):
     profile = load_profile(find_profile("heavy-head"))
     settings, options = profile.settings.updated(changes), replace(profile.plan, pairs=pairs)
     with Launcher() as launcher:
-        plan = find_plan(make_request(settings, options, measure_model(settings, launcher)))
+        calibration = Calibrate(rig_for(settings), again=True).execute(launcher).calibration
+        plan = find_plan(make_request(settings, options, machine_workload(settings, calibration)))
         report("the plan", f"{headline(plan)} {costs_line(plan)}")
         state = Race(plan).execute(launcher)
     if not (speedup := state.speedup):

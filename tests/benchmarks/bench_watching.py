@@ -20,7 +20,7 @@ from pipetui.settings.model import Settings
 from tests.benchmarks.reporting import paired_ratio, report, show_ratio
 from tests.benchmarks.terminal_clock import TimedTerminal
 
-ROUNDS, STEPS, STEP_PAIRS = 24, 8, 100
+ROUNDS, STEPS, STEP_PAIRS = 170, 6, 100
 JOB = make_job(Settings(steps=STEPS))
 
 
@@ -57,8 +57,8 @@ def against_a_plain_loop(launcher, rng):
                 rates[measure].append(measure())
     report("Plain torch loop", f"{median(rates[plain]):,.0f} tokens/s")
     for what, measure, target in (
-        ("events and meter", headless, 0.93),
-        ("the app too", in_the_app, 0.88),
+        ("events and meter", headless, 0.98),
+        ("the app too", in_the_app, 0.96),
     ):
         ratio = paired_ratio(rates[measure], rates[plain])
         report(
@@ -120,7 +120,10 @@ def hooks_alone(step_seconds):
             for _ in range(settings.microbatches):
                 list(map(meter.hold, saved))
 
-        for what, hooks in (("Timing hooks", events), ("Memory meter", memory)):
+        for what, hooks in (
+            ("Timing hooks", events),
+            ("Memory meter, in the first step only,", memory),
+        ):
             seconds = median(timeit.repeat(hooks, number=1, repeat=200, timer=time.perf_counter))
             report(
                 f"{what} alone", f"{seconds * 1e3:.2f} ms, {seconds / step_seconds:.2%} of a step"

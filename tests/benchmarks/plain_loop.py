@@ -14,10 +14,12 @@ from torch.distributed.pipelining import PipelineStage, Schedule1F1B
 
 from pipetui.settings.model import Settings
 from pipetui.worker.data import Corpus
+from pipetui.worker.devices import keep_freed_pages
 from pipetui.worker.model import build_units, next_token_loss
 
 rank, settings = int(sys.argv[1]), Settings()
 torch.set_num_threads(1)
+keep_freed_pages()  # as ranks do, so that the two differ only in being watched
 os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
 dist.init_process_group("gloo", store=dist.FileStore(sys.argv[2], 2), rank=rank, world_size=2)
 module = build_units(settings, range(5 * rank, 5 * rank + 5))

@@ -4,6 +4,8 @@ import math
 import random
 from statistics import fmean
 
+from pipetui.runs.pairing import Pairing, Round, rounds_by_launch
+
 
 def paired_ratio(numerators, denominators):
     """The geometric mean of the pairs' ratios, with a 95% bootstrap interval."""
@@ -11,6 +13,18 @@ def paired_ratio(numerators, denominators):
     rng = random.Random(0)
     means = sorted(fmean(rng.choices(logs, k=len(logs))) for _ in range(2000))
     return math.exp(fmean(logs)), math.exp(means[50]), math.exp(means[-51])
+
+
+def race(launcher, jobs, rounds):
+    """Paired as a sweep pairs them. `jobs` has any keys, and so has each round."""
+    taken = []
+    for launch, count in enumerate(rounds_by_launch(rounds, 3)):
+
+        def keep(steps, launch=launch):
+            taken.append(Round(launch, {key: step.figures for key, step in steps.items()}))
+
+        Pairing().measure(launcher, jobs, count, keep)
+    return taken
 
 
 def show_ratio(ratio):

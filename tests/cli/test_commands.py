@@ -26,6 +26,16 @@ def test_simulate_gives_the_promised_keys(cli):
     assert result["spans"][0] == {"rank": 0, "action": "0F0", "start": 0, "end": 1}
 
 
+def test_the_model_drives_a_simulation_only_when_asked_to(cli, calibration):
+    typed = cli("simulate", "--layers=80", "--json")
+    assert typed.json["makespan"] == 27
+    assert "--layers has no effect on typed costs. Add --costs-from model" in typed.stderr
+    result = cli("simulate", "--layers=80", "--costs-from=model", "--json")
+    assert (result.stderr, result.json["time_unit"]) == ("", "seconds")
+    assert result.json["tokens_per_second"] == pytest.approx(2048 / result.json["step_seconds"])
+    assert "each give the costs" in cli("simulate", "--costs-from=model", "--forward=2").stderr
+
+
 def test_flags_override_the_profile_and_a_pipe_is_clean(cli):
     result = cli("simulate", "zero-bubble", "--processes", 3)
     assert "ZBV · predicted   P = 3, M = 4" in result.stdout

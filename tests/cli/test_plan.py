@@ -90,20 +90,32 @@ def test_costs_come_from_a_trace_or_from_the_history(cli, tmp_path, launcher):
     assert 0 < max(plan["peak_activation_bytes"]) <= 1 << 20
 
 
-def test_the_heavy_head_profile_is_measured_planned_and_raced(cli):
+def test_the_heavy_head_profile_is_predicted_planned_and_raced(cli, calibration):
     smaller = [f"--{name.replace('_', '-')}={value}" for name, value in TINY.items()]
     result = cli("plan", "heavy-head", *smaller, "--time-limit=0", "--pairs=2", "--run", "--json")
     plan, run = result.json, result.json["run"]
     assert (result.returncode, sum(plan["split"]), plan["baseline"]["split"]) == (0, 10, [5, 5])
+    assert plan["step_seconds"] > plan["makespan"] and len(plan["memory_bytes"]) == 2
     assert (run["pairs"], run["predicted_speedup"]) == (2, plan["predicted_speedup"])
     assert run["speedup_interval"][0] <= run["speedup"] <= run["speedup_interval"][1]
     assert run["max_gradient_error"] < 1e-6
 
 
-def test_measuring_without_torch_fails_in_words(cli, bare):
+def test_calibrating_without_torch_fails_in_words(cli, bare):
     result = cli("plan", "heavy-head", env=bare)
     assert (result.returncode, result.stdout) == (1, "")
     assert "torch" in result.stderr
+
+
+def test_without_torch_a_model_still_simulates_in_bytes_and_ticks(cli, bare):
+    result = cli("simulate", "--costs-from=model", "--layers=80", "--json", env=bare)
+    assert (result.returncode, result.json["makespan"], result.json["step_seconds"]) == (
+        0,
+        27,
+        None,
+    )
+    assert min(result.json["peak_activation_bytes"]) > 80 << 20
+    assert "torch" in result.stderr and "not calibrated" in result.json["notes"][0]
 
 
 @pytest.mark.parametrize(

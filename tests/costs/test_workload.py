@@ -1,5 +1,6 @@
 import pytest
 
+from pipetui.costs.calibration import model_workload
 from pipetui.costs.workload import Link, Unit, Workload
 from pipetui.settings.jobs import make_job
 from pipetui.settings.model import Settings
@@ -42,10 +43,21 @@ def test_an_emulated_steps_estimate_is_its_predicted_step():
 
 
 @pytest.mark.slow
-def test_the_estimated_parameters_are_the_models():
+def test_the_counted_parameters_are_the_models():
     from pipetui.worker.stages import build_module
 
-    job = make_job(Settings(split=(4, 6)))
+    job = make_job(Settings(split=(4, 6), vocab_size=300))
     counted = [sum(p.numel() for p in build_module(job, stage).parameters()) for stage in (0, 1)]
-    estimated = job.settings.estimated_workload.cut(job.split).parameters
-    assert estimated == pytest.approx(counted, rel=0.01)  # norms and biases are left out
+    assert list(model_workload(job.settings.model).cut(job.split).parameters) == counted
+
+
+def test_recomputation_adds_a_forward_to_each_backward():
+    times = (
+        Settings(forward=(1.0, 3.0), backward=1.5, recompute="full").workload.resolve(2, 2).times
+    )
+    assert times == {"F": [1, 3], "I": [2, 4], "W": [1, 1], "B": [2.5, 4.5]}
+
+
+def test_costs_that_are_written_back_are_not_recomputed_twice():
+    settings = Settings(forward=2.0, backward_input=(1.0, 3.0), recompute="full")
+    assert settings.with_costs(settings.workload).workload == settings.workload

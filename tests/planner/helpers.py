@@ -45,7 +45,7 @@ def assert_sound(plan):
     assert abs(makespan - plan.makespan) <= 1e-9 * makespan
     assert plan.lower_bound <= makespan * (1 + 1e-9)
     if isinstance(limit := plan.request.options.memory, float):
-        assert max(plan.schedule.peak_microbatches()) <= limit + 1e-9
+        assert max(plan.schedule.peak_microbatches(plan.workload.held)) <= limit + 1e-9
 
 
 def brute_force(problem):

@@ -10,7 +10,6 @@ import pytest
 from pipetui.costs.workload import Workload
 from pipetui.errors import InputError
 from pipetui.planner.export import save_plan, settings_for, usage
-from pipetui.planner.measuring import measure_model, measuring_jobs, workload_from
 from pipetui.planner.race import BASELINE_JOB, PLAN_JOB, Race
 from pipetui.planner.request import make_request
 from pipetui.planner.sources import Sources
@@ -19,6 +18,7 @@ from pipetui.runs.task import Status
 from pipetui.schedules import catalog
 from pipetui.schedules.csv_format import write_csv
 from pipetui.settings.jobs import make_job
+from pipetui.settings.prediction import machine_workload
 from pipetui.settings.profiles import Profile, find_profile, load_profile
 from pipetui.simulator.calibration import workload_of
 from pipetui.simulator.engine import simulate
@@ -29,30 +29,13 @@ from tests.support import TINY, is_running, rank_pids, tiny
 SMALL = {**TINY, "microbatches": 4, "budget": 20_000, "pairs": 2}
 
 
-def test_units_are_told_apart_from_what_a_stage_itself_costs():
-    def stages(embedding, attention, mlp, head, own):
-        units = embedding, attention, mlp, 2 * (attention + mlp), head
-        return tuple((cost + own) / 1e3 for cost in units)
-
-    kinds = (1, 2, 3, 9, 0.5), (0, 3, 4, 8, 1), (2, 2, 3, 7, 0.25), (2, 4, 6, 12, 1)
-    costs = Workload(*(stages(*kind) for kind in kinds), overhead=0.0002, in_seconds=True)
-    whole, halves = ([simulate(job.schedule, costs)] for job in measuring_jobs(tiny()).values())
-    measured = workload_from(whole, halves, layers=4).cut((7, 3))
-    assert measured.forward == pytest.approx((0.0165, 0.0145))
-    assert measured.backward == pytest.approx((0.033, 0.023))
-    assert measured.backward_input == pytest.approx((0, 0.016))
-    assert measured.backward_weight == pytest.approx((0.033, 0.01225))
-    assert measured.overhead == pytest.approx(0.0002)
-
-
-def test_a_plan_from_measured_costs_runs_as_planned_within_its_memory(launcher):
-    measured = measure_model(tiny(), launcher)
+@pytest.mark.parametrize("how", [{}, {"runtime": "tuned", "recompute": "full"}])
+def test_a_plan_for_the_model_runs_as_planned_within_its_memory(launcher, calibration, how):
+    measured = machine_workload(tiny(**how), calibration)
     assert len(measured.units) == 10
-    assert all(
-        unit.forward and unit.backward and unit.backward_input for unit in measured.units[1:3]
-    )
     one_microbatch = sum(unit.held for unit in measured.units)
-    plan = plan_for(measured=measured, memory=f"{0.8 * one_microbatch / 1024}KiB", **SMALL)
+    limit = round(0.8 * one_microbatch + 16 * tiny().tokens_per_step)
+    plan = plan_for(measured=measured, memory=f"{limit / 1024}KiB", **SMALL, **how)
 
     state = Race(plan).execute(launcher)
     assert (state.status, state.verification.passed) == (Status.FINISHED, True)
@@ -61,7 +44,8 @@ def test_a_plan_from_measured_costs_runs_as_planned_within_its_memory(launcher):
     assert ran[PLAN_JOB].schedule().order == plan.schedule.order
     assert ran[BASELINE_JOB].schedule().order == catalog.build("1f1b", 2, 4).order
     peaks = state.last_steps[PLAN_JOB].figures.peak_bytes
-    assert peaks == pytest.approx(plan.peak_bytes, rel=0.03)
+    assert peaks == pytest.approx(plan.peak_bytes, rel=0.02)
+    assert max(peaks) <= limit
 
 
 @pytest.mark.parametrize(
@@ -148,7 +132,10 @@ def test_costs_in_seconds_are_emulated_at_their_own_pace():
 def test_the_first_version_of_the_plan_table_still_opens():
     profile = load_profile(Path(__file__).parents[1] / "samples" / "plan-v1.toml")
     workload = Sources().known(profile.settings, profile.plan)
-    plan = find_plan(make_request(profile.settings, profile.plan, workload))
+    # Its first stage has three of the eight layers, and holds four microbatches of them.
+    with pytest.raises(InputError, match="the least that works is 3 microbatches"):
+        find_plan(make_request(profile.settings, profile.plan, workload))
+    plan = find_plan(make_request(profile.settings, replace(profile.plan, memory=3), workload))
     assert (plan.title, plan.split, profile.plan.pairs) == ("ZBV", (3, 2, 2, 1), 40)
     assert (profile.plan.memory, profile.plan.time_limit) == (2.5, 3)
 

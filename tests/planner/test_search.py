@@ -65,7 +65,9 @@ def test_a_dear_split_backward_and_dear_hand_offs_turn_the_ranking_round():
 def test_each_schedule_that_cannot_take_part_says_why():
     ranked = by_title(plan_for(budget=0, processes=4, microbatches=7, layer_costs=[1] * 9))
     assert ranked["DualPipeV"].reason == "needs M ≥ 2P"
-    assert ranked["Looped BFS v=3"].reason == "has 12 stages for only 9 units"
+    assert "Looped BFS v=2" in ranked and "Looped BFS v=3" not in ranked
+    ranked = by_title(plan_for(budget=0, processes=4, layer_costs=[1] * 7))
+    assert ranked["ZBV"].reason == "has 8 stages for only 7 units"
 
 
 def test_a_large_ranking_puts_off_only_schedules_that_cannot_win(monkeypatch):
@@ -203,7 +205,7 @@ class TestMemory:
         assert plan_for(memory=9.75, **pinned).schedule.virtual_stages == 4
 
     def test_a_size_needs_a_measurement(self):
-        with pytest.raises(InputError, match="512MiB needs measured memory"):
+        with pytest.raises(InputError, match="512MiB needs memory in bytes"):
             request(memory="512 mib")
 
     @pytest.mark.parametrize("limit", [5, 6, 9, 14])

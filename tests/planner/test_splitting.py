@@ -1,13 +1,18 @@
-from itertools import combinations, pairwise
+import math
+from itertools import accumulate, combinations, pairwise
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipetui.costs.workload import Workload
-from pipetui.planner.splits import balanced, bound_over_splits
+from pipetui.errors import InputError
+from pipetui.planner.cuts import balanced
+from pipetui.planner.request import make_request
+from pipetui.planner.splits import bound_over_splits
 from pipetui.schedules import catalog
 from pipetui.simulator.engine import simulate
-from tests.planner.helpers import HEAVY_HEAD, plan_for
+from tests.planner.helpers import HEAVY_HEAD, find_plan, plan_for, request
 
 LAYERS = st.lists(st.integers(0, 9), min_size=6, max_size=10)
 
@@ -75,3 +80,67 @@ def test_a_balanced_split_has_the_lightest_heaviest_stage(layers, stages):
     sums = [sum(next(units) for _ in range(count)) for count in split]
     assert (len(split), sum(split), min(split) > 0) == (stages, len(layers), True)
     assert max(sums) == min(map(max, stage_sums(layers, stages)))
+
+
+def test_memory_follows_the_layers_in_each_stage():
+    asked = {"processes": 4, "microbatches": 8, "schedule": "1f1b", "layer_costs": "10x1"}
+    plan = plan_for(memory=4, **asked)
+    assert (plan.makespan, plan.split[0], plan.is_optimal) == (90, 2, True)
+    assert max(plan.report()["peak_microbatches"]) <= 4
+    with pytest.raises(InputError, match=r"the least that works is 4\.8 microbatches"):
+        plan_for(memory=4, split="3,3,2,2", **asked)
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(st.tuples(st.integers(1, 9), st.integers(1, 5)), min_size=6, max_size=9),
+    st.sampled_from(["gpipe", "1f1b", "interleaved", "zb-h1", "zbv"]),
+    st.sampled_from([1.5, 2, 2.5, 3, 4.5]),
+)
+def test_the_split_is_the_best_of_all_that_fit(layers, name, memory):
+    (costs, sizes), schedule = zip(*layers, strict=True), catalog.build(name, 2, 4)
+
+    def peak(sums):
+        signs = {"F": 1, "B": -1, "I": 0, "W": -1}
+        held = (accumulate(signs[a.kind] * sums[a.stage] for a in row) for row in schedule.rows)
+        return max(map(max, held)) * 2 / sum(sizes)
+
+    splits = zip(
+        stage_sums(costs, schedule.stages), stage_sums(sizes, schedule.stages), strict=True
+    )
+    fitting = [tuple(times) for times, held in splits if peak(held) <= memory + 1e-9]
+    asked = {"microbatches": 4, "schedule": name, "virtual_stages": schedule.virtual_stages}
+    asked |= {"layer_costs": costs, "layer_memory": sizes, "memory": memory}
+    if fitting:
+        best = min(simulate(schedule, Workload(*[times] * 3)).makespan for times in fitting)
+        assert plan_for(**asked).makespan == best
+    else:
+        least = min(map(peak, stage_sums(sizes, schedule.stages)))
+        with pytest.raises(InputError, match=f"works is {math.ceil(least * 100 - 1e-6) / 100:g} "):
+            plan_for(**asked)
+
+
+def test_every_v_that_the_layers_allow_is_tried_and_no_other():
+    plan = plan_for(processes=8, microbatches=16, schedule="interleaved", layer_costs="80x1")
+    times = {each.virtual_stages: each.makespan for each in plan.candidates}
+    assert (sorted(times), times[4], plan.makespan) == (list(range(1, 11)), 543, 501)
+
+
+def test_a_plan_that_will_be_run_has_no_more_stages_than_the_model_allows():
+    asked = request(processes=4, layers=4)
+    assert find_plan(asked).schedule.stages == 16
+    to_run = make_request(asked.settings, asked.options, asked.workload, will_run=True)
+    assert find_plan(to_run).schedule.stages == 8
+
+
+@pytest.mark.parametrize(
+    ("asked", "words"),
+    [
+        ({"layer_memory": "1,2"}, "goes with layer_costs"),
+        ({"layer_costs": "3x1", "layer_memory": "1,2"}, "lists 2 layers, but layer_costs lists 3"),
+        ({"layer_costs": "3x1", "layer_memory": "3x0"}, "above 0"),
+    ],
+)
+def test_layer_memory_that_cannot_be_used_is_refused(asked, words):
+    with pytest.raises(InputError, match=words):
+        request(**asked)

@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import replace
+from pathlib import Path
 
 import psutil
 import pytest
@@ -12,6 +13,8 @@ from pipetui.runs.task import Status
 from pipetui.schedules.catalog import SCHEDULE_TYPES
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.jobs import make_job, make_plain_job
+from pipetui.settings.model import Settings
+from pipetui.settings.prediction import predict_model
 from pipetui.simulator.calibration import break_down
 from tests.schedules.orders import random_schedule
 from tests.support import is_running, rank_pids, tiny
@@ -36,13 +39,45 @@ def test_gradients_match_one_process_and_the_order_is_the_generators(launcher, n
     assert [lane.held_bytes[-1] for lane in state.timelines[-1].lanes] == [0] * processes
 
 
+@pytest.mark.parametrize("recompute", ["none", "full"])
+@pytest.mark.parametrize("runtime", ["stock", "tuned"])
+def test_every_schedule_verifies_and_holds_the_predicted_bytes(launcher, runtime, recompute):
+    with launcher.launch(2) as ranks:
+        for name in SCHEDULE_TYPES:
+            job = make_job(
+                tiny(schedule=name, microbatches=4, runtime=runtime, recompute=recompute)
+            )
+            loaded = ranks.load(job)
+            assert ranks.verify(loaded).passed, name
+            figures, timeline = ranks.step(loaded)
+            assert timeline.schedule().order == job.schedule.order
+            assert [lane.held_bytes[-1] for lane in timeline.lanes] == [0, 0], name
+            predicted = predict_model(job.settings, job.schedule, None).report()
+            assert predicted["peak_activation_bytes"] == pytest.approx(
+                figures.peak_bytes, rel=0.02
+            ), name
+
+
+def test_a_rank_keeps_the_pages_that_it_frees(launcher):
+    def faults():
+        stats = (Path(f"/proc/{pid}/stat").read_text() for pid in rank_pids(launcher))
+        return sum(int(stat.rpartition(")")[2].split()[7]) for stat in stats)
+
+    with launcher.launch(2) as ranks:
+        loaded, counts = ranks.load(make_job(Settings(schedule="gpipe", microbatches=4))), []
+        for _ in range(8):
+            before, held = faults(), sum(ranks.step(loaded).figures.peak_bytes)
+            counts.append(faults() - before)
+    assert min(counts) < held / 4096 / 20
+
+
 @pytest.mark.parametrize("processes", [2, 3])
 def test_random_valid_orders_match_one_process(launcher, processes):
     rng = random.Random(processes)
     with launcher.launch(processes) as ranks:
-        for _ in range(8):
+        for runtime in ["stock"] * 8 + ["tuned"] * 4:
             schedule = random_schedule(rng, processes, processes + rng.randrange(4), 3)
-            loaded = ranks.load(make_job(tiny(), schedule))
+            loaded = ranks.load(make_job(tiny(runtime=runtime), schedule))
             assert ranks.verify(loaded).passed, schedule.strings()
             assert ranks.step(loaded).timeline.schedule().order == schedule.order
 
@@ -61,6 +96,7 @@ def test_the_loss_falls_and_does_not_depend_on_the_cut(launcher):
         make_plain_job(settings),
         make_job(replace(settings, split=(1, 9))),
         make_job(replace(settings, schedule="zbv", split=(2, 3, 4, 1))),
+        make_job(replace(settings, schedule="zbv", runtime="tuned", recompute="full")),
     ]
     plain, *pipelined = (finish(launcher, job).report()["losses"] for job in jobs)
     assert plain[-1] < plain[0] / 2

@@ -1,6 +1,7 @@
 """`python -m tests.screenshots [NAME...]` makes screenshots/ from the real app on real runs."""
 
 import os
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 from PIL import Image
 
 from tests.screenshots.painting import paint, snapshot
-from tests.terminal.driver import Terminal
+from tests.terminal.driver import PIPETUI, Terminal
 
 FOLDER = Path(__file__).parents[2] / "screenshots"
 SIZE = 140, 40
@@ -76,7 +77,8 @@ def compare():
     with Terminal(size=(160, 50)) as app:
         app.expect("predicted")
         app.press("f3")
-        app.expect("Fastest")
+        press(app, "^f", "tab", "2", "^f")
+        app.expect("wins on narrow")
         save(app, "compare")
 
 
@@ -110,5 +112,6 @@ SCENES = {scene.__name__: scene for scene in (run, live, explain, compare, sweep
 
 with tempfile.TemporaryDirectory() as home:
     os.environ["PIPETUI_HOME"] = home
+    subprocess.run([PIPETUI, "calibrate"], check=True)
     for scene in sys.argv[1:] or SCENES:
         SCENES[scene]()

@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import pytest
 
-from pipetui.costs.workload import Workload
 from pipetui.render.reports.comparison import differing_settings
 from pipetui.settings.model import Settings
 from pipetui.settings.preview import compare_named
@@ -18,15 +17,15 @@ SETTINGS = Settings(processes=4, microbatches=4)
 
 def test_the_crossover_is_where_the_step_times_meet():
     # With latency L, GPipe takes 21 + 6L and interleaved 16.5 + 14L.
-    _, (change,) = against_hand_off(
-        compare_named(THREE, SETTINGS, []).schedules, Workload(), "latency"
-    )
+    comparison = compare_named(THREE, SETTINGS, [])
+    _, (change,) = against_hand_off(comparison.schedules, comparison.costs, "latency")
     assert (change.before, change.after) == ("Interleaved", "GPipe")
     assert change.cost == pytest.approx(4.5 / 8, abs=1e-4)
 
 
 def test_curves_against_m_follow_the_closed_forms():
-    bubbles, peaks = against_microbatches(compare_named(THREE, SETTINGS, []).schedules, Workload())
+    comparison = compare_named(THREE, SETTINGS, [])
+    bubbles, peaks = against_microbatches(comparison.schedules, comparison.costs)
     assert len(bubbles["GPipe"]) > 5
     assert all(bubble == pytest.approx(3 / (m + 3)) for m, bubble in bubbles["GPipe"])
     assert all(peak == min(m, 4) for m, peak in peaks["1F1B"])

@@ -12,6 +12,10 @@ from tests.terminal.driver import PIPETUI, Terminal
 ENDLESS = tiny_flags(steps=100_000)
 
 
+# Otherwise the app would start ranks of its own, to calibrate.
+pytestmark = pytest.mark.usefixtures("calibration")
+
+
 @pytest.fixture
 def temporary(tmp_path, monkeypatch):
     folder = tmp_path / "tmp"

@@ -2,6 +2,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from pipetui.costs.store import Rig, load_calibration
 from pipetui.planner.search import Search
 from pipetui.settings.jobs import make_job
 from pipetui.settings.model import Settings
@@ -99,16 +100,16 @@ async def test_a_runs_costs_are_planned_with_and_the_plan_is_raced(launcher):
         assert app.tab.state.race.verification.passed
 
 
-async def test_the_model_is_measured_once_for_several_searches(launcher, tmp_path):
-    options = PlanOptions(costs_from="model", time_limit=0, schedule="1f1b")
-    async with open_app(Profile(tiny(), plan=options), launcher) as (app, pilot):
+async def test_a_search_calibrates_the_machine_if_need_be(launcher, tmp_path, short_course):
+    options = PlanOptions(time_limit=0, schedule="1f1b")
+    async with open_app(Profile(tiny(costs_from="model"), plan=options), launcher) as (app, pilot):
         await pilot.press("f6")
         await search(app, pilot)
-        await sees(app, "measured on the built-in model", "MiB")
-        measured = app.tab.sources.measured
+        await sees(app, "on this machine", "MiB")
+        first = load_calibration(Rig.here())
         await enter(pilot, "memory", "2MiB")
         await search(app, pilot)
-        assert app.tab.sources.measured is measured
+        assert load_calibration(Rig.here()) == first
         assert make_job(tiny(split=app.tab.state.plan.split))
         app.workspace.save(tmp_path / "mine.toml")
     assert load_profile(tmp_path / "mine.toml").plan.memory == ByteLimit(2, "MiB")

@@ -16,7 +16,7 @@ from pipetui.render.scales import short_number
 from pipetui.render.table import UNKNOWN, Column, Table, figure
 from pipetui.runs.speedup import Verdict
 from pipetui.runs.task import Status
-from pipetui.settings.kinds import to_text
+from pipetui.settings.kinds import with_repeats
 from pipetui.settings.plan_options import ByteLimit
 from pipetui.text import MIB, byte_size, counted, number, printable, seconds
 from pipetui.timeline import metrics
@@ -60,7 +60,7 @@ def verdict(plan: Plan) -> str:
 
 def headline(plan: Plan) -> str:
     """What to run, and what it beats."""
-    words = plan.title + (f", split {to_text(plan.split)}" if plan.split else "")
+    words = plan.title + (f", split {with_repeats(plan.split)}" if plan.split else "")
     if plan.found_by in _FINDERS:
         if built_in := next((c for c in plan.candidates if not c.reason), None):
             saving = 1 - plan.makespan / (built_in.makespan or 1)
@@ -84,7 +84,7 @@ def costs_line(plan: Plan) -> str:
         words += f"; I + W is {halves / (whole or 1):.2f} × B"
     if costs.in_seconds:
         words += f"; sending takes {seconds(costs.overhead)}"
-    split = f" as {to_text(plan.baseline.split)}" if plan.baseline.split else ""
+    split = f" as {with_repeats(plan.baseline.split)}" if plan.baseline.split else ""
     return printable(
         f"{words}. 1F1B with equal stages takes {_time(plan, plan.baseline.makespan)}{split}."
     )
@@ -115,7 +115,7 @@ def ranking_table(plan: Plan) -> Table[Candidate]:
     ]
     if plan.split or any(candidate.reason for candidate in plan.candidates):
         heading = "Split or reason" if plan.split else "Reason against"
-        columns.append(Column(heading, lambda each: each.reason or to_text(each.split)))
+        columns.append(Column(heading, lambda each: each.reason or with_repeats(each.split)))
     return Table([column._replace(colour=colour) for column in columns], plan.candidates)
 
 

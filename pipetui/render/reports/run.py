@@ -13,6 +13,7 @@ from pipetui.settings.prediction import Expectation
 from pipetui.text import byte_size
 
 EARLIER_RUNS = 3
+_FAR_OFF = 1.25
 NO_THROUGHPUT = "Press ^r to train on real ranks: tokens/s appears here, over earlier runs."
 
 
@@ -49,7 +50,18 @@ def _loss_trend(losses: Sequence[float | None]) -> str:
     return " → ".join(shown) or UNKNOWN
 
 
-def run_details(state: RunState) -> list[str]:
+def drift_note(state: RunState, expected: Expectation | None) -> str:
+    rate = state.summary.tokens_per_second
+    predicted = expected.prediction.tokens_per_second if expected and expected.prediction else None
+    if not (rate and predicted) or 1 / _FAR_OFF < rate / predicted < _FAR_OFF:
+        return ""
+    return (
+        f"Tokens/s was {rate / predicted:.2f}× the prediction. If this machine's load has changed "
+        "since its calibration, calibrate it again."
+    )
+
+
+def run_details(state: RunState, expected: Expectation | None = None) -> list[str]:
     """What does not fit among the headline figures."""
     details, summary = [], state.summary
     if summary.peak_bytes and summary.buffer_bytes:
@@ -57,6 +69,7 @@ def run_details(state: RunState) -> list[str]:
             f"torch's receive buffers take up to {byte_size(max(summary.buffer_bytes))} per rank, "
             "apart from activations."
         )
+    details += filter(None, [drift_note(state, expected)])
     if (check := state.verification) and check.passed:
         details.append(
             f"Verified against one process: gradients within {check.gradient_error:.1e}, "

@@ -166,7 +166,8 @@ class CompareTab(BaseTab):
         self.state = comparison
 
     def watch_state(self, comparison: Comparison) -> None:
-        entries, locks = comparison.entries, unused_costs(self._settings.costs_from)
+        entries, is_timed = comparison.entries, any(c.in_seconds for c in comparison.costs.values())
+        locks = unused_costs(self._settings.costs_from) if is_timed else {}
         self.form.overrule(
             dict.fromkeys(COST_FIELDS, "from the run") if comparison.is_borrowed else locks
         )

@@ -99,7 +99,8 @@ class RunTabState:
             return Remark(list(dict.fromkeys([*caveats, *preview.job.warnings])), "warning")
         if self.warning or ended.job.warnings:
             return Remark([self.warning, *ended.job.warnings], "warning")
-        return Remark(reports.run_details(ended)[-1:] if ended.verification else [])
+        verified = reports.run_details(ended)[-1:] if ended.verification else []
+        return Remark([*verified, reports.drift_note(ended, self.expected)])
 
     @property
     def log(self) -> str:

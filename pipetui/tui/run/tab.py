@@ -36,9 +36,9 @@ from pipetui.tui.workspace import Workspace
 
 _FRAME_SECONDS = 1 / 24
 # When the ranks have every core, each frame is paid for out of the throughput on show.
-_SHARED_CORE_FRAME_SECONDS = 1 / 7
-_FIGURE_SECONDS = 0.5
-_CHART_SECONDS = 1.5
+_SHARED_CORE_FRAME_SECONDS = 1 / 3
+_FIGURE_SECONDS = 0.6
+_CHART_SECONDS = 2.0
 
 
 class RunTab(TaskTab):
@@ -53,8 +53,8 @@ class RunTab(TaskTab):
         Binding(
             "p",
             "against_prediction",
-            "vs predicted",
-            tooltip="Stack the last run on its prediction, and see where its time went",
+            "Breakdown",
+            tooltip="Stack the last run on a simulation of its own costs: where did its time go?",
         ),
         Binding("t", "plot", "Throughput", tooltip="Show the plot when the lanes have its room"),
         Binding(

@@ -1,0 +1,65 @@
+"""Real calibrations, on a course that is too short to be accurate."""
+
+import threading
+
+import pytest
+
+from pipetui.costs.store import Rig, load_calibration
+from pipetui.runs import turns
+from pipetui.runs.calibrating import Calibrate
+from pipetui.runs.run import Run
+from pipetui.runs.task import Status
+from pipetui.settings.jobs import make_job
+from pipetui.settings.prediction import predict_model
+from tests.support import rank_pids, tiny, wait_until
+
+pytestmark = pytest.mark.usefixtures("short_course")
+
+
+def test_a_calibration_is_kept_and_not_made_twice(launcher):
+    first = Calibrate(Rig.here()).execute(launcher)
+    assert first.status == Status.FINISHED, first.failure + first.log
+    assert load_calibration(Rig.here()).actions == first.calibration.actions
+    second = Calibrate(Rig.here()).execute(launcher)
+    assert (second.progress, second.calibration.actions) == (0, first.calibration.actions)
+
+
+@pytest.mark.parametrize(("ranks", "cores"), [(1, 1), (2, 8)])
+def test_one_core_has_no_hand_offs_and_spare_cores_have_their_own(launcher, ranks, cores):
+    state = Calibrate(Rig("cpu", ranks, "made up", cores)).execute(launcher)
+    assert state.status == Status.FINISHED, state.failure + state.log
+    assert bool(state.calibration.roomy_drivers) == (cores > ranks)
+    assert any(any(row[1:]) for row in state.calibration.drivers.values()) == (ranks > 1)
+    job = make_job(tiny(schedule="zbv", recompute="full"))
+    assert predict_model(job.settings, job.schedule, state.calibration).step_seconds > 0
+
+
+def test_it_gives_way_to_a_run_elsewhere_and_then_goes_on(launcher):
+    task, begun, elsewhere = Calibrate(Rig.here()), [], turns.running()
+
+    def begin_a_run_once():
+        if task.state.progress > 0.1 and not begun:
+            begun.append(elsewhere.__enter__())
+
+    thread = threading.Thread(target=task.execute, args=[launcher, begin_a_run_once])
+    thread.start()
+    try:
+        wait_until(lambda: task.state.is_waiting)
+        assert (rank_pids(launcher), load_calibration(Rig.here())) == ([], None)
+        assert task.state.progress > 0.1
+    finally:
+        elsewhere.__exit__(None, None, None)
+        thread.join()
+    assert task.state.calibration
+
+
+def test_a_run_shows_itself_to_a_calibration(launcher):
+    seen = []
+    Run(make_job(tiny())).execute(launcher, lambda: seen.append(turns.is_anything_running()))
+    assert (set(seen), turns.is_anything_running()) == ({True}, False)
+
+
+def test_a_stopped_calibration_keeps_the_earlier_one(launcher, calibration):
+    task = Calibrate(Rig.here(), again=True)
+    state = task.execute(launcher, lambda: task.state.progress and task.stop())
+    assert (state.status, load_calibration(Rig.here())) == (Status.STOPPED, calibration)

@@ -1,0 +1,71 @@
+"""Readings are made up from a known machine, which the fit must then find."""
+
+from dataclasses import replace
+
+import pytest
+
+from pipetui.costs.calibration import A_STAGE, model_workload
+from pipetui.costs.transformer import work_in
+from pipetui.runs import readings
+from pipetui.settings.jobs import make_job
+from pipetui.settings.model import Settings
+from pipetui.simulator.engine import simulate
+from pipetui.simulator.fitting import Part, Pipeline, StepReading, fit, solve
+from pipetui.timeline.model import SEND, WAIT, Interval
+
+
+def test_no_rate_is_below_zero():
+    assert solve([((1, x), 2 + 3 * x) for x in (1, 2, 5)]) == pytest.approx([2, 3])
+    assert solve([((1, 1), 2), ((1, 2), 1)])[1] == 0
+
+
+def simulated(job, calibration):
+    cut = model_workload(job.settings.model, calibration).cut(job.split, job.schedule.name)
+    return simulate(job.schedule, cut)
+
+
+def as_recorded(timeline):
+    """A rank that is neither at work nor sending is waiting."""
+    lanes = []
+    for lane in timeline.lanes:
+        sent = {start: end for start, end, kind in lane.intervals if kind == SEND}
+        gaps = zip((sent.get(end, end) for end in lane.ends), lane.starts[1:], strict=False)
+        lanes.append(replace(lane, intervals=[Interval(a, b, WAIT) for a, b in gaps if b > a]))
+    return replace(timeline, lanes=tuple(lanes))
+
+
+def test_a_known_machine_is_found_again_at_its_latest_speed(calibration):
+    parts, pipelines = {}, []
+    for shape in readings.COURSE.timed:
+        for settings, kinds, is_split in (t for visit in readings.visits_to(shape) for t in visit):
+            model = settings.model
+            times = [calibration.times(model, A_STAGE)] + [
+                calibration.times(model, work_in(model, kind), recomputes=model.recomputes(kind))
+                for kind in kinds
+            ]
+            forward, inputs, weights, whole = (
+                sum(each) / 0.004 for each in zip(*times, strict=True)
+            )
+            parts[Part(model, kinds, is_split)] = [
+                forward,
+                *([inputs, weights] if is_split else [whole]),
+            ]
+    for shape in readings.COURSE.trained:
+        for name, runtime in readings.PIPELINES:
+            job = make_job(replace(shape, schedule=name, runtime=runtime))
+            timeline = simulated(job, calibration)
+            step = StepReading(as_recorded(timeline), timeline.extent, 0.004)
+            pipelines.append(Pipeline(job.settings.model, job.split, [step]))
+    # The machine has since slowed to half its speed.
+    found = fit(parts, pipelines, [], yardstick=0.008)
+    for changes in (
+        {},
+        {"schedule": "gpipe", "heads": 8},
+        {"schedule": "zbv", "vocab_size": 4096},
+        {"schedule": "zb-h1", "runtime": "tuned", "sequence_length": 512},
+        {"schedule": "interleaved", "recompute": "full", "heads": 2},
+    ):
+        job = make_job(Settings(**changes))
+        assert simulated(job, found).extent == pytest.approx(
+            2 * simulated(job, calibration).extent, rel=0.04
+        )

@@ -1,0 +1,27 @@
+from pipetui.settings.model import Settings
+from pipetui.settings.profiles import Profile
+from tests.support import tiny
+from tests.tui.piloting import choose_command, enter, open_app, sees, until
+
+
+async def test_a_calibration_waits_for_a_run_and_then_stands_beside_it(launcher, short_course):
+    async with open_app(Profile(tiny(costs_from="model")), launcher) as (app, pilot):
+        await sees(app, "not calibrated yet", "11.1%")
+        await choose_command(pilot, "Calibrate", "Measure it again")
+        await until(lambda: app.workspace.calibration)
+        calibration = app.workspace.calibration
+        app.tab.start()
+        assert calibration.paused.is_set()
+        await sees(app, "finished", "1F1B · measured", "bubble (predicted, ideal)", ", 11%)")
+        assert app.tab.state.preview.prediction.step_seconds
+
+
+async def test_a_typed_width_changes_the_prediction_here_and_in_compare(calibration):
+    async with open_app(Profile(Settings(costs_from="model"))) as (app, pilot):
+        await sees(app, "predicted tokens/s", "8.0 MiB")
+        await enter(pilot, "heads", "8")
+        await sees(app, "16.1 MiB")
+        await pilot.press("f3")
+        await enter(pilot, "processes", "2")
+        app.tab.action_plots()
+        await sees(app, "16.1 MiB", "x: dim", "1F1B wins on narrow models, Interleaved from dim")
