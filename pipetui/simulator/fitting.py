@@ -25,7 +25,6 @@ from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT
 from pipetui.simulator.calibration import costs_of
 from pipetui.simulator.engine import simulate
 from pipetui.timeline import metrics
-from pipetui.timeline.blockers import ready_time
 from pipetui.timeline.model import WAIT, Timeline
 
 _SWEEPS, _BISECTIONS = 1500, 10
@@ -66,6 +65,20 @@ class Pipeline(NamedTuple):
     def sizes(self) -> Workload:
         return model_workload(self.model).cut(self.split)
 
+    @property
+    def busy(self) -> float:
+        """All of a step's actions together."""
+        return median(_busy(step.timeline) / step.yardstick for step in self.steps)
+
+    def expected(self, actions: Rates) -> float:
+        """What these rates give for `busy`."""
+        cut = model_workload(self.model, replace(ORDINARY, actions=actions)).cut(self.split)
+        return _busy(simulate(self.steps[0].timeline.schedule(), cut))
+
+
+def _busy(timeline: Timeline) -> float:
+    return sum(lane.busy for lane in timeline.lanes)
+
 
 def fit(
     parts: Mapping[Part, Sequence[float]],
@@ -77,14 +90,24 @@ def fit(
     actions, recomputed = _fit_parts(parts)
     # In a pipeline, the fixed costs and the rest each take more or less than they do alone, and
     # torch adds a cost of its own to each action.
-    fixed, growing, each = solve(_busy_equation(pipeline, actions) for pipeline in crowded)
-    actions = _scaled(actions, fixed, growing)
+    fixed, growing, each = solve(
+        (
+            (
+                pipeline.expected(_scaled(actions, 1, 0)),
+                pipeline.expected(_scaled(actions, 0, 1)),
+                pipeline.steps[0].timeline.size,
+            ),
+            pipeline.busy,
+        )
+        for pipeline in crowded
+    )
+    actions = {k: [row[0] + each, *row[1:]] for k, row in _scaled(actions, fixed, growing).items()}
 
     def in_seconds(rates: Rates) -> Rates:
         return {key: [yardstick * rate for rate in row] for key, row in rates.items()}
 
     return Calibration(
-        in_seconds({key: [row[0] + each, *row[1:]] for key, row in actions.items()}),
+        in_seconds(actions),
         {key: [yardstick * fixed * row[0], *row[1:]] for key, row in recomputed.items()},
         in_seconds(_fit_drivers(crowded)),
         in_seconds(_fit_drivers(roomy)) if roomy else {},
@@ -161,19 +184,6 @@ def _scaled(actions: Rates, fixed: float, growing: float) -> Rates:
     }
 
 
-def _busy_equation(pipeline: Pipeline, actions: Rates) -> Equation:
-    first = pipeline.steps[0].timeline
-
-    def expected(rates: Rates) -> float:
-        cut = model_workload(pipeline.model, replace(ORDINARY, actions=rates)).cut(pipeline.split)
-        return sum(lane.busy for lane in simulate(first.schedule(), cut).lanes)
-
-    busy = median(
-        sum(lane.busy for lane in step.timeline.lanes) / step.yardstick for step in pipeline.steps
-    )
-    return (expected(_scaled(actions, 1, 0)), expected(_scaled(actions, 0, 1)), first.size), busy
-
-
 def _fit_optimizer(pipelines: Sequence[Pipeline], runtime: str) -> list[float]:
     """All that a step takes beyond its actions. Rank 0 is the last to reach it."""
     equations = []
@@ -227,7 +237,7 @@ def _dispatch(pipelines: Sequence[Pipeline], runtime: str) -> float:
 
 
 def _overhead(pipeline: Pipeline, dispatch: float) -> float:
-    """Time between actions, per hand-off, other than waiting for an input that was not yet made."""
+    """Time between actions, per hand-off, other than waiting for an input that was not yet sent."""
     lost = []
     for timeline, _, yardstick in pipeline.steps:
         total, graph = 0.0, timeline.graph
@@ -235,11 +245,21 @@ def _overhead(pipeline: Pipeline, dispatch: float) -> float:
             for index in range(1, len(lane)):
                 free, start = lane.ends[index - 1], lane.starts[index]
                 total += (start - free) / yardstick - dispatch
-                if graph.links[first + index] and ready_time(timeline, first + index) > free:
+                if graph.links[first + index] and _sent(timeline, first + index) > free:
                     waits = lane.intervals_between(free, start)
                     total -= sum(b - a for a, b, kind in waits if kind == WAIT) / yardstick
         lost.append(total / max(1, metrics.hand_offs(timeline)))
     return max(0.0, median(lost)) if pipeline.steps[0].timeline.processes > 1 else 0.0
+
+
+def _sent(timeline: Timeline, node: int) -> float:
+    """When the rank that made this node's input had posted it, and went on to wait or to work."""
+    rank, index = timeline.graph.locate(timeline.graph.waits[node])
+    lane = timeline.lanes[rank]
+    end = lane.ends[index]
+    resumed = lane.starts[index + 1] if index + 1 < len(lane) else end
+    waits = (start for start, _, kind in lane.intervals_between(end, resumed) if kind == WAIT)
+    return min(waits, default=resumed)
 
 
 def _latency(pipeline: Pipeline, dispatch: float, overhead: float) -> float:

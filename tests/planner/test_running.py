@@ -31,10 +31,10 @@ SMALL = {**TINY, "microbatches": 4, "budget": 20_000, "pairs": 2}
 
 @pytest.mark.parametrize("how", [{}, {"runtime": "tuned", "recompute": "full"}])
 def test_a_plan_for_the_model_runs_as_planned_within_its_memory(launcher, calibration, how):
-    measured = machine_workload(tiny(**how), calibration)
+    measured = machine_workload(tiny(microbatches=4, **how), calibration)
     assert len(measured.units) == 10
     one_microbatch = sum(unit.held for unit in measured.units)
-    limit = round(0.8 * one_microbatch + 16 * tiny().tokens_per_step)
+    limit = round(0.8 * one_microbatch + 16 * tiny(microbatches=4).tokens_per_step)
     plan = plan_for(measured=measured, memory=f"{limit / 1024}KiB", **SMALL, **how)
 
     state = Race(plan).execute(launcher)

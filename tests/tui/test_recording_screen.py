@@ -46,7 +46,7 @@ async def test_the_cursor_explains_a_gap(tmp_path):
 async def test_a_step_stacks_on_its_prediction_and_comes_back(tmp_path):
     async with on_a_recording(tmp_path) as (app, pilot):
         await pilot.press("p")
-        await sees(app, "Predicted from that step's own costs", "stage imbalance")
+        await sees(app, "Simulated with that step's own costs", "stage imbalance")
         await pilot.press("p")
         await sees(app, "loss")
         assert "stage imbalance" not in screen_text(app)

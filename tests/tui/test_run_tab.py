@@ -99,7 +99,7 @@ async def test_a_finished_run_keeps_its_earlier_steps(launcher):
 async def test_a_run_stacks_on_its_prediction_and_comes_back(launcher):
     async with after_a_run(launcher) as (app, pilot):
         await pilot.press("p")
-        await sees(app, "Predicted from that step's own costs", "stage imbalance", "contention")
+        await sees(app, "Simulated with that step's own costs", "stage imbalance", "contention")
         await pilot.press("p")
         await sees(app, "1F1B · measured · step 3", "loss")
         assert "stage imbalance" not in screen_text(app)

@@ -57,8 +57,8 @@ class RecordingScreen(Screen[None]):
         Binding(
             "p",
             "against_prediction",
-            "vs predicted",
-            tooltip="Stack this step on its prediction, and see where its time went",
+            "Breakdown",
+            tooltip="Stack this step on a simulation of its own costs: where did its time go?",
         ),
         Binding("escape", "back", "Back", tooltip="Close this, and go to the tabs"),
     ]

@@ -150,12 +150,10 @@ class TimelinePanel(Widget, can_focus=True):
         playback = self.playback
         title, subtitle = Text("Timeline"), Text()
         if playback.stack:
-            sources = " and ".join(dict.fromkeys(timeline.source for timeline in playback.stack))
+            # In a stack, each timeline says over its own lanes where it comes from.
+            name = (self._titles or [heading(playback.stack[0])])[0]
             is_single = len(playback.stack) == 1
-            name = (self._titles or [heading(playback.stack[0])])[0] if is_single else sources
-            title = Text.assemble(
-                name if is_single else f"Timelines · {name}", playback_status(playback)
-            )
+            title = Text.assemble(name if is_single else "Timelines", playback_status(playback))
             subtitle = legend(
                 playback.steps[-1:] or playback.stack, palette_of(self.app), self.size.width - 4
             )
