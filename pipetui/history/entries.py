@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+from pipetui.costs.transformer import FULL, TUNED
 from pipetui.schedules.catalog import title_of
 from pipetui.settings.jobs import Job
 from pipetui.settings.model import FIELDS, Settings
@@ -53,7 +54,11 @@ def _iso(moment: float) -> str:
 def label_of(job: Job) -> str:
     schedule = job.schedule
     stages = f" v={schedule.virtual_stages}" if schedule.virtual_stages > 1 else ""
-    return f"{title_of(schedule.name)} P={schedule.processes} M={schedule.microbatches}{stages}"
+    shape = f"P={schedule.processes} M={schedule.microbatches}{stages}"
+    how = " tuned" * (job.settings.runtime == TUNED) + " recomputed" * (
+        job.settings.recompute == FULL
+    )
+    return f"{title_of(schedule.name)} {shape}{how}"
 
 
 def differing_settings(settings: Sequence[Settings]) -> list[str]:

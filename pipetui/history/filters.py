@@ -24,12 +24,14 @@ MAX_FILTER_WORDS = 50
 _SHORT_NAMES = {letter.lower(): name for name, letter in SHAPE.items()}
 _WORDS = f"lower(name || ' ' || label || ' ' || kind || ' ' || source || ' ' || {STATUS})"
 # Where a sweep lists values for a setting, the list counts and the setting's own value never ran.
+# An entry from before a setting existed has that setting's default.
 _HAS_VALUE = f"""coalesce(
     CASE kind WHEN '{SWEEP}' THEN (
         SELECT max(listed.value IS json_extract(?, '$'))
         FROM details, json_each(content, '$.axes.{{name}}') AS listed WHERE entry = entries.id
     ) END,
-    json_extract(settings, '$.{{name}}') IS json_extract(?, '$'))"""
+    json_extract(json_insert(settings, '$.{{name}}', json(?)), '$.{{name}}')
+        IS json_extract(?, '$'))"""
 
 
 def where(text: str) -> tuple[str, list[Any]]:
@@ -43,7 +45,8 @@ def where(text: str) -> tuple[str, list[Any]]:
         if key and is_setting:
             field = find_field(_SHORT_NAMES.get(key.lower(), key), FIELDS)
             clauses.append(_HAS_VALUE.format(name=field.name))
-            values += [json.dumps(field.parse(raw))] * 2
+            wanted = json.dumps(field.parse(raw))
+            values += [wanted, json.dumps(field.default), wanted]
         else:
             clauses.append(f"instr({_WORDS}, lower(?))")
             values.append(word)

@@ -14,7 +14,7 @@ from pipetui.history.store import History, open_history
 from pipetui.runs.pairing import Round
 from pipetui.runs.task import Status
 from pipetui.schedules.catalog import SCHEDULE_TYPES
-from pipetui.settings.model import SHAPE
+from pipetui.settings.model import SHAPE, Settings
 from pipetui.settings.profiles import Profile
 from pipetui.settings.sweep_options import SweepOptions
 from pipetui.sweeps.grid import Configuration, Grid, LeftOut
@@ -98,9 +98,12 @@ def load_sweep(history: History, entry_id: int) -> SweepState:
 def find_unfinished(grid: Grid) -> SweepState | None:
     """The latest sweep of exactly this grid, if it was cut short."""
     packed = json.loads(json.dumps(_pack(grid)))
-    with suppress(InputError), open_history() as history:
+    with suppress(InputError), open_history() as history, history.unpacking():
         for entry in history.latest(SWEEP, _SWEEPS_SEARCHED):
             content = history.details(entry.id).content
+            for each in content.get("configurations", ()):
+                # One from before a setting existed has that setting's default.
+                each["job"]["settings"] = Settings().as_dict() | each["job"]["settings"]
             if all(content.get(key) == packed[key] for key in ("options", "configurations")):
                 is_cut_short = entry.status not in (Status.FINISHED, Status.RUNNING)
                 return load_sweep(history, entry.id) if is_cut_short else None

@@ -25,7 +25,8 @@ _TERMS = (
     ("bubble", "The share of the ranks' time, from first start to last end, spent not computing."),
     ("held", "Activations that a rank keeps from a forward until its backward."),
     ("hand-off", "A tensor sent from one rank to another."),
-    ("predicted", "Simulated from the costs in the form. Nothing ran."),
+    ("predicted", "From the form's costs, or from its model on this machine. Nothing ran."),
+    ("ideal", "The textbook's figure, with equal stages and free hand-offs."),
     ("emulated", "Real processes and hand-offs, with stages that sleep their costs."),
     ("measured", "Timed on a real model."),
 )

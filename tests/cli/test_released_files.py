@@ -9,6 +9,7 @@ import pytest
 
 from pipetui.history.database import history_path
 from pipetui.history.store import open_history
+from pipetui.sweeps.stored import find_unfinished, load_sweep
 from pipetui.traces.load import load_paths
 
 FOLDER = Path(__file__).parents[1] / "samples" / "42d6ddd"
@@ -48,6 +49,20 @@ def test_a_stored_step_has_all_that_was_exported_from_it():
     for ours, theirs in zip(stored.lanes, exported.lanes, strict=True):
         assert (ours.spans, ours.intervals) == (theirs.spans, theirs.intervals)
         assert ours.paired and all(ours.held[:-1]) and ours.intervals
+
+
+def test_released_entries_ran_under_the_stock_runtime(cli):
+    listed = cli("history", "--filter=runtime=stock recompute=none", "--json").json["entries"]
+    assert [entry["settings"]["runtime"] for entry in listed] == ["stock"] * 3
+    assert cli("history", "--filter=runtime=tuned", "--json").json["total"] == 0
+
+
+def test_a_released_sweep_that_was_cut_short_is_found_by_its_grid():
+    with closing(sqlite3.connect(history_path())) as connection, connection:
+        connection.execute("UPDATE entries SET status = 'stopped' WHERE id = 3")
+    with open_history() as history:
+        grid = load_sweep(history, 3).grid
+    assert find_unfinished(grid).entry_id == 3
 
 
 def test_a_released_sweep_takes_more_rounds(cli):
