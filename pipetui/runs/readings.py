@@ -13,9 +13,10 @@ from pipetui.costs.store import Rig
 from pipetui.costs.transformer import ATTENTION, EMBEDDING, FULL, HEAD, MLP, RUNTIMES, STOCK, TUNED
 from pipetui.events.commands import Trial
 from pipetui.runs.launcher.ranks import Ranks
-from pipetui.settings.jobs import make_job
+from pipetui.settings.jobs import Job, make_job
 from pipetui.settings.model import Settings
-from pipetui.simulator.fitting import Part, Pipeline, StepReading, fit
+from pipetui.simulator.fitting.fit import fit
+from pipetui.simulator.fitting.readings import Part, Pipeline, StepReading
 
 
 def _shape(
@@ -75,7 +76,7 @@ class Readings:
         visits = [each for shape in course.timed for each in visits_to(self._on_rig(shape))]
         self._visits = self._shuffled(visits, course.timings)
         self._jobs = [
-            make_job(replace(self._on_rig(shape), schedule=name, runtime=runtime), local=False)
+            job_for(self._on_rig(shape), name, runtime)
             for shape in course.trained
             for name, runtime in PIPELINES
         ]
@@ -148,6 +149,13 @@ class Readings:
 
     def _shuffled(self, items: Sequence[Item], times: int = 1) -> list[Item]:
         return [item for _ in range(times) for item in self._random.sample(items, len(items))]
+
+
+def job_for(shape: Settings, schedule: str, runtime: str) -> Job:
+    """Stages of one and three half-blocks, side by side, show what a stage itself costs."""
+    is_uneven = (schedule, shape.layers, shape.processes) == ("interleaved", 4, 2)
+    split = (2, 1, 3, 4) if is_uneven else None
+    return make_job(replace(shape, schedule=schedule, runtime=runtime, split=split), local=False)
 
 
 def visits_to(shape: Settings) -> Iterator[list[Trial]]:

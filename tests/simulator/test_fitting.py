@@ -10,7 +10,9 @@ from pipetui.runs import readings
 from pipetui.settings.jobs import make_job
 from pipetui.settings.model import Settings
 from pipetui.simulator.engine import simulate
-from pipetui.simulator.fitting import Part, Pipeline, StepReading, fit, solve
+from pipetui.simulator.fitting.fit import fit
+from pipetui.simulator.fitting.least_squares import solve
+from pipetui.simulator.fitting.readings import Part, Pipeline, StepReading
 from pipetui.timeline.model import SEND, WAIT, Interval
 
 
@@ -52,7 +54,7 @@ def test_a_known_machine_is_found_again_at_its_latest_speed(calibration):
             ]
     for shape in readings.COURSE.trained:
         for name, runtime in readings.PIPELINES:
-            job = make_job(replace(shape, schedule=name, runtime=runtime))
+            job = readings.job_for(shape, name, runtime)
             timeline = simulated(job, calibration)
             step = StepReading(as_recorded(timeline), timeline.extent, 0.004)
             pipelines.append(Pipeline(job.settings.model, job.split, [step]))

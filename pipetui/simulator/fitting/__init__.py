@@ -1,0 +1,1 @@
+"""From a calibration's readings to its rates."""

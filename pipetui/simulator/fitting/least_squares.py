@@ -1,0 +1,31 @@
+"""Least squares with no rate below zero, which is too small a job to depend on SciPy for."""
+
+from collections.abc import Iterable, Sequence
+
+from pipetui.costs.calibration import (
+    weighted,
+)
+
+_SWEEPS = 1500
+# Amounts of work, and the time that they took.
+Equation = tuple[Sequence[float], float]
+
+
+def solve(equations: Iterable[Equation]) -> list[float]:
+    """The rates, none below 0, with which the amounts give the times with least relative error."""
+    amounts, times = zip(*equations, strict=True)
+    least = max(times) * 1e-4 or 1.0
+    weights = [1 / max(time, least) for time in times]
+    columns = [
+        [amount * weight for amount, weight in zip(column, weights, strict=True)]
+        for column in zip(*amounts, strict=True)
+    ]
+    products = [[weighted(first, second) for second in columns] for first in columns]
+    wanted = [time * weight for time, weight in zip(times, weights, strict=True)]
+    targets, rates = [weighted(column, wanted) for column in columns], [0.0] * len(columns)
+    for _ in range(_SWEEPS):
+        for index, row in enumerate(products):
+            if row[index]:
+                step = (targets[index] - weighted(row, rates)) / row[index]
+                rates[index] = max(0.0, rates[index] + step)
+    return rates
