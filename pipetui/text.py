@@ -34,6 +34,8 @@ def round_off(value: float) -> float:
 
 
 def seconds(value: float) -> str:
+    if value >= 7200:
+        return rough_time(value)
     if abs(value) >= 120:
         return f"{value / 60:.0f} min"
     if abs(value) >= 0.9995:

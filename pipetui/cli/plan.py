@@ -92,7 +92,9 @@ def command(
         settings = profile.settings
         if (workload := sources.known(settings, profile.plan)) is None:
             workload = machine_workload(settings, calibrated(settings, launcher))
-        request = make_request(settings, profile.plan, workload, will_run=run)
+        request = make_request(
+            settings, profile.plan, workload, fits_model=run or bool(flags["layers"])
+        )
         if profile.plan.costs_from == TYPED and not run:
             output.warn(typed_notes(settings, given(flags)))
         if file := request.file:
@@ -159,6 +161,8 @@ def _print_plan(plan: Plan) -> None:
     table = reports.ranking_table(plan).rich(palette)
     table.columns[-1].no_wrap = False
     out.print(table)
+    if hidden := len(plan.candidates) - table.row_count:
+        out.print(f" --json has the other choices of v, {hidden} in all.", style=palette.muted)
     if sum(candidate.makespan is not None for candidate in plan.candidates) > 1:
         out.print("\nPredicted step time against peak memory", style="bold")
         chart = reports.tradeoff_chart(plan)

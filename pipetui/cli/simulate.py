@@ -44,7 +44,7 @@ def command(
     prediction = predict(settings, schedule)
     if settings.costs_from != MODEL:
         notes += typed_notes(settings, given(flags))
-        if settings.split:
+        if settings.split and not settings.workload.stages:
             notes.append(
                 "split does not change a prediction from typed costs. Add --costs-from model."
             )

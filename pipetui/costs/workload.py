@@ -241,6 +241,10 @@ class Workload:
         whole = tuple(self.resolve(processes, stages).times[BACKWARD])
         return replace(self, backward_input=whole, backward_weight=0.0, backward=whole)
 
+    def holding(self, sizes: Sequence[float]) -> "Workload":
+        """With stages that hold this much, relative to each other."""
+        return replace(self, held=tuple(_whole_sizes(sizes)), in_bytes=False)
+
     def with_layers(
         self, layer_costs: Sequence[float], layer_memory: Sequence[float] | None = None
     ) -> "Workload":

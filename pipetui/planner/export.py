@@ -49,12 +49,13 @@ def save_plan(plan: Plan, source: Profile, path: Path) -> Path:
     # [costs] now lists each stage's, which takes the place of layer costs and of a timeline.
     is_measured = options.costs_from == MODEL
     settings = replace(settings_for(plan), schedule=str(csv.absolute()))
-    settings = settings if is_measured else replace(settings, costs_from=TYPED)
+    settings = replace(settings, costs_from=MODEL if is_measured else TYPED)
+    held = tuple(map(float, plan.workload.held))
     options = replace(
         options,
         costs_from=MODEL if is_measured else None,
         layer_costs=None,
-        layer_memory=None,
+        layer_memory=held if len(set(held)) > 1 and not is_measured else None,
         memory=None if plan.request.counts_bytes and not is_measured else options.memory,
         split=options.split if settings.split else plan.split,
     )

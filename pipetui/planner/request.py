@@ -184,9 +184,12 @@ def describe_scope(request: PlanRequest) -> str:
 
 
 def make_request(
-    settings: Settings, options: PlanOptions, workload: Workload, *, will_run: bool = False
+    settings: Settings, options: PlanOptions, workload: Workload, *, fits_model: bool = False
 ) -> PlanRequest:
-    """The settings give P, M and the model. Their schedule and split pin nothing."""
+    """The settings give P, M and the model. Their schedule and split pin nothing.
+
+    With `fits_model`, typed costs get no more stages than the model has half-blocks.
+    """
     file, notes = None, list[str]()
     if options.schedule and is_schedule_file(options.schedule):
         file, notes = load_csv(Path(options.schedule).expanduser())
@@ -194,8 +197,7 @@ def make_request(
     if options.split and not workload.units:
         notes.append("With no costs by layer, the split only pins the number of stages.")
     request = PlanRequest(settings, options, workload, file, (*workload.notes, *notes))
-    # Typed costs can be cut anywhere, but the model that a race trains cannot.
-    if will_run and not (settings.emulate or request.pinned_stages):
+    if fits_model and not (settings.emulate or request.pinned_stages):
         request = replace(request, most_stages=max(settings.processes, 2 * settings.layers))
     _check_stages(request)
     _check_placement(request)

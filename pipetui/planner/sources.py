@@ -57,10 +57,10 @@ class Sources:
             calibration = calibration_for(settings)
             return machine_workload(settings, calibration) if calibration else None
         if not costs:
-            if memory:
-                message = f"layer_memory goes with layer_costs, such as {len(memory)}x1."
-                raise SettingError("layer_memory", message)
-            return settings.workload
+            if memory and len(memory) != settings.workload.stages:
+                message = f"layer_memory goes with layer_costs, such as {len(memory)}x1, or with "
+                raise SettingError("layer_memory", message + "costs for as many stages.")
+            return settings.workload.holding(memory) if memory else settings.workload
         if len(costs) > MAX_UNITS:
             raise SettingError("layer_costs", f"layer_costs may list up to {MAX_UNITS:,} layers.")
         return settings.workload.with_layers(costs, memory)

@@ -19,6 +19,8 @@ from pipetui.text import counted, listed
 from pipetui.timeline import metrics
 from pipetui.timeline.model import Timeline
 
+# A few times the largest that a calibration uses.
+_TRUSTED_WIDTH, _TRUSTED_LENGTH = 2048, 2048
 NOT_CALIBRATED = "This machine is not calibrated yet, so times are the textbook's ticks."
 
 
@@ -76,15 +78,23 @@ def calibration_for(settings: Settings) -> Calibration | None:
     return load_calibration(rig_for(settings))
 
 
+def core_sharing(settings: Settings) -> str:
+    """In words, if there are more ranks than cores."""
+    cores = machine.usable_cores()
+    is_shared = settings.device == "cpu" and settings.processes > cores
+    return f"{settings.processes} ranks would share {counted(cores, 'core')}" * is_shared
+
+
 def machine_workload(settings: Settings, calibration: Calibration) -> Workload:
     """By unit, as if each rank had a core. Raises SettingError for a model that cannot be built."""
     check_model(settings)
     rig, notes = rig_for(settings), recompute_notes(settings)
     if settings.device != "cpu":
         notes.append("Predictions for a GPU are rough: they have not been checked on one.")
-    elif settings.processes > rig.cores:
-        sharing = f"{settings.processes} ranks would share {counted(rig.cores, 'core')}"
-        notes.append(f"{sharing}, so this prediction is rough.")
+    elif settings.width > _TRUSTED_WIDTH or settings.sequence_length > _TRUSTED_LENGTH:
+        notes.append("This model is far larger than those calibrated on, so its times are rough.")
+    if sharing := core_sharing(settings):
+        notes.append(f"{sharing}, and a plan's times assume a core for each.")
     workload = model_workload(settings.model, calibration, is_roomy=settings.processes < rig.cores)
     return replace(workload, notes=tuple(notes))
 
@@ -102,8 +112,9 @@ def predict_model(
         notes = NOT_CALIBRATED, *recompute_notes(settings)
         return Prediction(settings, schedule, replace(settings.workload, notes=notes, **sizes))
     cut = machine_workload(settings, calibration).cut(split, schedule.name)
-    if settings.device == "cpu":
-        cut = sharing_cores(schedule, cut, machine.usable_cores())
+    if sharing := core_sharing(settings):
+        notes = *cut.notes[:-1], f"{sharing}, so this prediction is rough."
+        cut = replace(sharing_cores(schedule, cut, machine.usable_cores()), notes=notes)
     return Prediction(settings, schedule, cut)
 
 
@@ -140,9 +151,12 @@ def expectation(job: Job) -> Expectation:
 
 
 def typed_notes(settings: Settings, given: Collection[str]) -> list[str]:
-    """About the flags of these names that typed costs make no use of."""
+    """About what typed costs make no use of: the flags of these names, or a profile's model."""
     notes, remedy = recompute_notes(settings), "Add --costs-from model"
-    if unused := [FIELDS[name].flag for name in MODEL_FIELDS if name in given]:
+    own = [
+        n for n, f in FIELDS.items() if f.section == "model" and getattr(settings, n) != f.default
+    ]
+    if unused := [FIELDS[name].flag for name in MODEL_FIELDS if name in given or name in own]:
         verb, them = ("has", "it") if len(unused) == 1 else ("have", "them")
         notes.append(
             f"{listed(unused, 'and')} {verb} no effect on typed costs. {remedy} to use {them}."

@@ -120,6 +120,8 @@ def against_width(schedules: Mapping[str, Schedule], settings: Settings) -> Widt
         return predict_model(wider, schedule, calibration).timeline.extent
 
     alike, notes = {}, []
+    if sharing := core_sharing(settings):
+        notes.append(f"{sharing}, so that is rough. Lower P to see the schedules themselves.")
     for title, schedule in schedules.items():
         try:
             if (schedule.processes, schedule.microbatches) != (gpipe.processes, gpipe.microbatches):

@@ -123,6 +123,16 @@ def test_a_saved_plan_runs_predicts_and_plans_the_same_after_a_move(tmp_path):
     assert (saved.plan.memory, saved.plan.layer_costs) == (1.5, None)
 
 
+def test_a_saved_plan_keeps_what_its_stages_hold(tmp_path):
+    asked = {"layer_costs": "10x1", "layer_memory": "5x1,5x3", "memory": 3, "schedule": "1f1b"}
+    plan = plan_for(processes=4, **asked)
+    save_plan(plan, Profile(), tmp_path / "mine.toml")
+    saved = load_profile(tmp_path / "mine.toml")
+    workload = Sources().known(saved.settings, saved.plan)
+    again = find_plan(make_request(saved.settings, saved.plan, workload))
+    assert (again.makespan, again.peak_microbatches) == (plan.makespan, plan.peak_microbatches)
+
+
 def test_costs_in_seconds_are_emulated_at_their_own_pace():
     measured = Workload((0.02, 0.03), in_seconds=True)
     settings = settings_for(plan_for(measured=measured, emulate=40, **SMALL))

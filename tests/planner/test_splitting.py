@@ -129,7 +129,7 @@ def test_every_v_that_the_layers_allow_is_tried_and_no_other():
 def test_a_plan_that_will_be_run_has_no_more_stages_than_the_model_allows():
     asked = request(processes=4, layers=4)
     assert find_plan(asked).schedule.stages == 16
-    to_run = make_request(asked.settings, asked.options, asked.workload, will_run=True)
+    to_run = make_request(asked.settings, asked.options, asked.workload, fits_model=True)
     assert find_plan(to_run).schedule.stages == 8
 
 

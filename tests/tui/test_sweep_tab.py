@@ -14,7 +14,7 @@ from tests.tui.piloting import enter, open_app, sees, until
 BENCHMARK = load_profile(find_profile("cpu-benchmark"))
 
 
-async def test_the_form_says_what_will_run():
+async def test_the_form_says_what_fits_model():
     async with open_app(BENCHMARK) as (app, pilot):
         await pilot.press("f4")
         await sees(app, "12 configurations", "To be measured", "2, 4")

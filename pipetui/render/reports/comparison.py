@@ -138,7 +138,7 @@ def _width_plot(widths: Widths | None) -> tuple[Chart, list[str]]:
         return Chart((), empty="Speedup against width appears once this machine is calibrated."), []
     curves, crossovers, notes = widths
     if not curves:
-        return Chart((), empty=notes[0]), []
+        return Chart((), empty=notes[-1]), []
     # Those that win at no width that a model can have are passed over.
     winners = {change.cost: change.after for change in crossovers}
     first = crossovers[0].before if crossovers else max(curves, key=lambda t: curves[t][0][1])

@@ -1,6 +1,7 @@
 """A plan in words, figures, a table and a chart."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
@@ -23,6 +24,7 @@ from pipetui.timeline import metrics
 
 NO_CHART = "Step time against peak memory appears here, one point per schedule."
 BASELINE_TITLE = "1F1B with equal stages"
+_ROWS_PER_SCHEDULE = 4
 _FINDERS = {Finder.HEURISTIC: "the heuristic", Finder.SOLVER: "CP-SAT"}
 
 
@@ -82,7 +84,7 @@ def costs_line(plan: Plan) -> str:
             for unit in (*workload.units[1:], workload.per_stage)
         )
         words += f"; I + W is {halves / (whole or 1):.2f} × B"
-    if costs.in_seconds:
+    if costs.in_seconds and plan.request.processes > 1:
         words += f"; sending takes {seconds(costs.overhead)}"
     split = f" as {with_repeats(plan.baseline.split)}" if plan.baseline.split else ""
     return printable(
@@ -116,7 +118,13 @@ def ranking_table(plan: Plan) -> Table[Candidate]:
     if plan.split or any(candidate.reason for candidate in plan.candidates):
         heading = "Split or reason" if plan.split else "Reason against"
         columns.append(Column(heading, lambda each: each.reason or with_repeats(each.split)))
-    return Table([column._replace(colour=colour) for column in columns], plan.candidates)
+    places = Counter[str]()
+    rows = []
+    for candidate in plan.candidates:
+        places[candidate.schedule] += 1
+        if places[candidate.schedule] <= _ROWS_PER_SCHEDULE or plan.request.options.schedule:
+            rows.append(candidate)
+    return Table([column._replace(colour=colour) for column in columns], rows)
 
 
 def _peak(candidate: Candidate) -> float | None:

@@ -6,12 +6,12 @@ from pipetui.render.scales import short_number
 from pipetui.settings.jobs import schedule_of
 from pipetui.settings.model import Settings
 from pipetui.settings.prediction import Prediction, machine_workload, predict_model
-from pipetui.text import byte_size, seconds
+from pipetui.text import byte_size, number, seconds
 
 
 def predicted_rate(prediction: Prediction) -> str:
     """Tokens per second, to no more digits than a prediction deserves."""
-    return f"{float(f'{prediction.tokens_per_second or 0:.3g}'):,.0f}"
+    return number(float(f"{prediction.tokens_per_second or 0:.3g}"))
 
 
 def prediction_figures(prediction: Prediction, of_run: Prediction | None = None) -> Figures:
