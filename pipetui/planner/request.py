@@ -16,6 +16,7 @@ from pipetui.schedules.schedule import MAX_ACTIONS, Schedule
 from pipetui.settings.kinds import is_schedule_file
 from pipetui.settings.model import Settings
 from pipetui.settings.plan_options import ByteLimit, PlanOptions
+from pipetui.settings.prediction import core_sharing
 from pipetui.text import MIB, counted, listed, number
 
 # The most that v is searched up to, without layers to cut and with them.
@@ -196,6 +197,8 @@ def make_request(
         settings = replace(settings, processes=file.processes, microbatches=file.microbatches)
     if options.split and not workload.units:
         notes.append("With no costs by layer, the split only pins the number of stages.")
+    if any(workload.optimizer) and (sharing := core_sharing(settings)):
+        notes.append(f"{sharing}, and this plan's times assume a core for each.")
     request = PlanRequest(settings, options, workload, file, (*workload.notes, *notes))
     if fits_model and not (settings.emulate or request.pinned_stages):
         request = replace(request, most_stages=max(settings.processes, 2 * settings.layers))

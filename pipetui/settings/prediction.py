@@ -93,8 +93,6 @@ def machine_workload(settings: Settings, calibration: Calibration) -> Workload:
         notes.append("Predictions for a GPU are rough: they have not been checked on one.")
     elif settings.width > _TRUSTED_WIDTH or settings.sequence_length > _TRUSTED_LENGTH:
         notes.append("This model is far larger than those calibrated on, so its times are rough.")
-    if sharing := core_sharing(settings):
-        notes.append(f"{sharing}, and a plan's times assume a core for each.")
     workload = model_workload(settings.model, calibration, is_roomy=settings.processes < rig.cores)
     return replace(workload, notes=tuple(notes))
 
@@ -113,7 +111,7 @@ def predict_model(
         return Prediction(settings, schedule, replace(settings.workload, notes=notes, **sizes))
     cut = machine_workload(settings, calibration).cut(split, schedule.name)
     if sharing := core_sharing(settings):
-        notes = *cut.notes[:-1], f"{sharing}, so this prediction is rough."
+        notes = *cut.notes, f"{sharing}, so this prediction is rough."
         cut = replace(sharing_cores(schedule, cut, machine.usable_cores()), notes=notes)
     return Prediction(settings, schedule, cut)
 

@@ -14,6 +14,7 @@ from pipetui.settings.model import COST_FIELDS, MODEL, Settings
 from pipetui.settings.prediction import (
     Prediction,
     calibration_for,
+    core_sharing,
     predict,
     predict_model,
     predict_run,
