@@ -77,8 +77,7 @@ def compare():
     with Terminal(size=(160, 50)) as app:
         app.expect("predicted")
         app.press("f3")
-        press(app, "^f", "tab", "2", "^f")
-        app.expect("wins on narrow")
+        app.expect("On this machine")
         save(app, "compare")
 
 

@@ -76,9 +76,9 @@ class CompareTab(BaseTab):
         self._table = Static()
         self._charts = (
             ChartView("Bubble · predicted", "Simulating…"),
-            ChartView("Peak microbatches · predicted", "Simulating…"),
+            ChartView("Peak held · predicted", "Simulating…"),
             ChartView("Step time · predicted", "Simulating…", id="hand-off"),
-            ChartView("Speedup over GPipe · predicted", "Simulating…", id="width"),
+            ChartView("Over GPipe · predicted", "Simulating…", id="width"),
         )
         self._hand_off_cost = "latency"
         self._comparing, self._plotting = Latest(self), Latest(self)
