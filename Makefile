@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+CLEAN := $(shell mktemp -du)
 
-.PHONY: bytecode run test test-fast check-install lint bench screenshots
+.PHONY: bytecode run test test-fast check-install clean-install lint bench screenshots
 
 run: $(VENV)/.app bytecode
 	$(BIN)/pipetui $(ARGS)
@@ -13,8 +14,13 @@ test: $(VENV)/.dev bytecode
 test-fast: $(VENV)/.dev bytecode
 	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow" $(ARGS)
 
-check-install: $(VENV)/.dev
-	$(BIN)/python -m tests.terminal.check_install $(ARGS)
+check-install: $(VENV)/.dev clean-install
+	$(BIN)/python -m tests.terminal.check_install $(CLEAN)
+
+# A target of its own, so that make -j can install both environments at once.
+clean-install:
+	mkdir $(CLEAN)
+	$(PYTHON) -m tests.terminal.install $(CLEAN) $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
