@@ -64,8 +64,10 @@ class Job:
                 output=output,
             )
         # A backward needs about as much again as its stage held, or as a unit makes afresh.
-        afresh = model_workload(settings.model._replace(recompute=NONE)).units
-        working = max([*cut.held, *(2 * u.held for u in afresh if settings.recompute == FULL)])
+        working: float = max(cut.held)
+        if settings.recompute == FULL:
+            afresh = model_workload(settings.model._replace(recompute=NONE)).units
+            working = max(working, *(2 * unit.held for unit in afresh))
         return estimate_bytes(self.schedule, cut, settings.tokens_per_step, round(working))
 
     @cached_property
@@ -226,7 +228,7 @@ def _check_memory(job: Job) -> None:
 
 def _core_warning(settings: Settings) -> list[str]:
     cores = machine.usable_cores()
-    if settings.processes <= cores or settings.emulate:
+    if not settings.outnumbers(cores) or settings.emulate:
         return []
     return [
         f"{settings.processes} ranks will share {counted(cores, 'core')}, so timings show "

@@ -121,6 +121,10 @@ class Settings:
         """What a run's figures are."""
         return EMULATED if self.emulate else MEASURED
 
+    def outnumbers(self, cores: int) -> bool:
+        """Whether ranks that compute on the processor would have to share these."""
+        return self.device == "cpu" and self.processes > cores
+
     @property
     def width(self) -> int:
         return self.dim or DIM_PER_HEAD * self.heads

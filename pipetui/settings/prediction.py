@@ -81,7 +81,7 @@ def calibration_for(settings: Settings) -> Calibration | None:
 def core_sharing(settings: Settings) -> str:
     """In words, if there are more ranks than cores."""
     cores = machine.usable_cores()
-    is_shared = settings.device == "cpu" and settings.processes > cores
+    is_shared = settings.outnumbers(cores)
     return f"{settings.processes} ranks would share {counted(cores, 'core')}" * is_shared
 
 

@@ -76,7 +76,7 @@ class Grid:
 
     def is_oversubscribed(self, index: int) -> bool:
         settings = self.job(index).settings
-        return settings.processes > self.cores and settings.device == "cpu" and not settings.emulate
+        return settings.outnumbers(self.cores) and not settings.emulate
 
 
 def schedule_label(settings: Settings) -> str:
