@@ -18,7 +18,7 @@ from pipetui.planner.race import Race, RaceState
 from pipetui.planner.request import PlanRequest, make_request
 from pipetui.planner.search import Search
 from pipetui.planner.sources import TIMELINE, Sources, find_timeline, source_of, with_source
-from pipetui.render.charts import draw_chart
+from pipetui.render.charts.drawing import draw_chart
 from pipetui.render.reports import plan as reports
 from pipetui.render.reports.figures import figure_row, palette_for
 from pipetui.runs.launcher.launcher import Launcher

@@ -18,7 +18,10 @@ KILLED = "killed"
 
 @dataclass(frozen=True)
 class HistoryEntry:
-    """A run or a sweep. `steps` leaves out warm-up; a sweep has no figures of its own."""
+    """A run or a sweep. `steps` leaves out warm-up; a sweep has no figures of its own.
+
+    `peak_bytes` is the activations on a run's fullest rank.
+    """
 
     id: int
     kind: str
@@ -32,6 +35,7 @@ class HistoryEntry:
     steps: int
     tokens_per_second: float | None
     bubble: float | None
+    peak_bytes: int | None
     settings: Settings
 
     @property

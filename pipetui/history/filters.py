@@ -4,12 +4,15 @@ import json
 from typing import Any
 
 from pipetui.errors import InputError, did_you_mean
-from pipetui.history.entries import SWEEP
+from pipetui.history.entries import RUN, SWEEP
 from pipetui.settings.fields import find_field
 from pipetui.settings.model import FIELDS, SHAPE
 from pipetui.text import listed, printable, quoted
 
 STATUS = "CASE WHEN status = 'running' AND NOT is_alive(owner) THEN 'killed' ELSE status END"
+PEAK_BYTES = f"""CASE kind WHEN '{RUN}' THEN (
+    SELECT max(value) FROM json_each(
+        (SELECT peak_bytes FROM steps WHERE entry = entries.id ORDER BY round DESC LIMIT 1))) END"""
 # Emulated figures are never ranked among measured ones.
 _MEASURED_FIRST = "source != 'measured', "
 SORTS = {
@@ -18,6 +21,7 @@ SORTS = {
     "steps": "steps",
     "throughput": f"tokens_per_second IS NULL, {_MEASURED_FIRST}tokens_per_second",
     "bubble": f"bubble IS NULL, {_MEASURED_FIRST}bubble",
+    "memory": f"{PEAK_BYTES} IS NULL, {PEAK_BYTES}",
     "status": STATUS,
 }
 MAX_FILTER_WORDS = 50

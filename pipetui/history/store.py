@@ -6,7 +6,7 @@ import time
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,8 +18,10 @@ from pipetui.history.environment import describe_environment, is_alive, is_elsew
 from pipetui.runs.launcher.ranks import Verification
 from pipetui.runs.state import RunState
 from pipetui.runs.task import Status
+from pipetui.runs.throughput import Throughput
 from pipetui.settings.jobs import Job
 from pipetui.settings.model import Settings
+from pipetui.settings.stages import stage_contents
 from pipetui.text import printable
 from pipetui.timeline.model import Timeline
 from pipetui.traces.assembly import Step, StepFigures
@@ -28,9 +30,9 @@ from pipetui.traces.limits import steps_to_keep
 # For each run, and each configuration of a sweep.
 STORED_TIMELINES = 10
 STORED_SPANS = 20_000
-PLOTTED_STEPS = 500
 MAX_NAME_LENGTH = 200
-_ENTRY = ", ".join(filters.STATUS if f.name == "status" else f.name for f in fields(HistoryEntry))
+_DERIVED = {"status": filters.STATUS, "peak_bytes": filters.PEAK_BYTES}
+_ENTRY = ", ".join(_DERIVED.get(field.name, field.name) for field in fields(HistoryEntry))
 
 
 class StoredStep(NamedTuple):
@@ -38,13 +40,6 @@ class StoredStep(NamedTuple):
     configuration: int
     launch: int
     figures: StepFigures
-
-
-class Throughput(NamedTuple):
-    """Tokens/s by step, from 1 after the warm-up. A long run is thinned to PLOTTED_STEPS."""
-
-    entry: HistoryEntry
-    points: list[tuple[int, float]]
 
 
 class Details(NamedTuple):
@@ -95,9 +90,10 @@ class History:
     def latest(self, kind: str, limit: int) -> list[HistoryEntry]:
         return self._entries("kind = ? ORDER BY id DESC LIMIT ?", [kind, limit])
 
-    def recent_runs(self, limit: int) -> list[HistoryEntry]:
+    def recent_runs(self, limit: int, source: str = "%") -> list[HistoryEntry]:
         """The latest runs that measured anything, newest first."""
-        return self._entries("kind = ? AND steps > 0 ORDER BY id DESC LIMIT ?", [RUN, limit])
+        clauses = "kind = ? AND source LIKE ? AND steps > 0 ORDER BY id DESC LIMIT ?"
+        return self._entries(clauses, [RUN, source, limit])
 
     def details(self, entry_id: int) -> Details:
         self.entry(entry_id)
@@ -115,13 +111,14 @@ class History:
             return [StoredStep(r[0], r[1], r[2], serialize.unpack_figures(r[3:])) for r in rows]
 
     def throughput(self, entry: HistoryEntry) -> Throughput:
-        rows = self._execute(
-            "SELECT * FROM (SELECT row_number() OVER (ORDER BY round) AS number, tokens_per_second "
-            "FROM steps WHERE entry = ? AND NOT warmup AND tokens_per_second IS NOT NULL) "
-            "WHERE (number - 1) % ? = 0",
-            [entry.id, -(-entry.steps // PLOTTED_STEPS)],
+        query = "SELECT tokens_per_second FROM steps WHERE entry = ? AND NOT warmup ORDER BY round"
+        rates = [rate for (rate,) in self._execute(query, [entry.id]) if rate]
+        content = self.details(entry.id).content
+        with self.unpacking():
+            job = serialize.unpack_job(content["job"])
+        return Throughput(
+            job, rates, entry.peak_bytes, content.get("other_load"), entry.id, entry.name
         )
-        return Throughput(entry, rows.fetchall())
 
     def timelines(self, entry_id: int, configuration: int = 0) -> tuple[Timeline, ...]:
         rows = self._execute(
@@ -142,11 +139,14 @@ class History:
             raise InputError(f"Entry {entry_id} is a {entry.kind}, not a run.")
         is_killed, verification = entry.status == KILLED, content.get("verification")
         with self.unpacking():
+            job = serialize.unpack_job(content["job"])
+            contents = stage_contents(job.settings, job.schedule.stages)
             return RunState(
-                serialize.unpack_job(content["job"]),
+                job,
                 tuple(step.figures for step in self.steps(entry_id)),
-                self.timelines(entry_id),
+                tuple(replace(step, contents=contents) for step in self.timelines(entry_id)),
                 Verification(*verification) if verification else None,
+                content.get("other_load"),
                 status=Status.FAILED if is_killed else Status(entry.status),
                 failure="pipetui was killed during this run." if is_killed else entry.failure,
                 log=content.get("log", ""),
@@ -262,8 +262,8 @@ class History:
         self._execute(query, [*columns.values(), entry_id])
 
 
-def recent_throughput(limit: int = 4) -> list[Throughput]:
-    """The latest runs, oldest first, or none if the history cannot be read."""
+def recent_throughput(source: str, limit: int) -> list[Throughput]:
+    """The latest runs from this source, oldest first, or none if the history cannot be read."""
     with suppress(InputError), open_history() as history:
-        return [history.throughput(entry) for entry in reversed(history.recent_runs(limit))]
+        return [history.throughput(run) for run in reversed(history.recent_runs(limit, source))]
     return []

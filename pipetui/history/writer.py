@@ -92,7 +92,12 @@ class StoredRun(Run, StoredTask[RunState]):
         return history.begin(RUN, label_of(job), job.settings.source, job.settings, content)
 
     def _facts(self) -> dict[str, object]:
-        return {"verification": self.state.verification, "log": self.state.log[-_KEPT_LOG:]}
+        state = self.state
+        return {
+            "verification": state.verification,
+            "log": state.log[-_KEPT_LOG:],
+            "other_load": state.other_load,
+        }
 
     def _add_step(self, step: Step) -> None:
         super()._add_step(step)

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from pipetui.errors import SettingError
+from pipetui.errors import InputError, SettingError
+from pipetui.history.store import History
+from pipetui.history.writer import StoredTask
 from pipetui.planner.export import settings_for
 from pipetui.planner.orders.problem import PLAN_NAME
 from pipetui.planner.plan import BASELINE, Plan
@@ -14,10 +16,12 @@ from pipetui.runs.launcher.ranks import Verification
 from pipetui.runs.pairing import Pairing, Round, compare, rounds_by_launch
 from pipetui.runs.speedup import Speedup
 from pipetui.runs.state import finite, summarise
-from pipetui.runs.task import Status, Task, TaskState
+from pipetui.runs.task import Status, TaskState
 from pipetui.schedules import catalog
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.jobs import Job, make_job
+from pipetui.sweeps.races import race_grid
+from pipetui.sweeps.stored import begin_entry
 from pipetui.traces.assembly import Step
 
 BASELINE_JOB, PLAN_JOB = 0, 1
@@ -38,6 +42,15 @@ def race_jobs(plan: Plan) -> tuple[Job, Job]:
     even = catalog.build(BASELINE, request.processes, request.microbatches)
     planned = settings_for(plan), _runnable(plan.schedule)
     return make_job(baseline, _runnable(even)), make_job(*planned)
+
+
+def why_not_runnable(plan: Plan) -> str:
+    """Empty if the built-in model can run the plan."""
+    try:
+        race_jobs(plan)
+    except InputError as error:
+        return str(error)
+    return ""
 
 
 def _runnable(schedule: Schedule) -> Schedule:
@@ -91,13 +104,19 @@ class RaceState(TaskState):
         }
 
 
-class Race(Task[RaceState]):
+class Race(StoredTask[RaceState]):
     NAME = "race"
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(RaceState(plan))
         self.jobs = race_jobs(plan)
         self.warnings = self.jobs[PLAN_JOB].warnings
+
+    def _begin_entry(self, history: History) -> int:
+        return begin_entry(history, race_grid(self.jobs, self.state.pairs))
+
+    def _facts(self) -> dict[str, object]:
+        return {"verification": self.state.verification}
 
     def _work(self, launcher: Launcher) -> None:
         with self.control.launch(launcher, self.jobs[PLAN_JOB]) as ranks:
@@ -110,6 +129,7 @@ class Race(Task[RaceState]):
             Pairing(self.control).measure(launcher, dict(enumerate(self.jobs)), rounds, keep)
 
     def _keep_round(self, launch: int, steps: dict[int, Step]) -> None:
+        self.writer.write(lambda history, entry: history.add_round(entry, steps, launch=launch))
         new = Round(launch, {job: step.figures for job, step in steps.items()})
         self._update(rounds=(*self.state.rounds, new), last_steps=steps)
         self._on_progress()

@@ -88,6 +88,12 @@ class PlanRequest:
         return tuple(range(1, max(1, most) + 1))
 
     @property
+    def is_held_by_layers(self) -> bool:
+        """Whether typed costs would be searched to a larger v, given a deeper model."""
+        is_capped = self.most_stages is not None and not self.workload.units
+        return is_capped and self.virtual_stages[-1] < USUAL_VIRTUAL_STAGES
+
+    @property
     def _actions_per_lap(self) -> int:
         return 3 * self.processes * self.microbatches
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pipetui.costs.calibration import Calibration
 from pipetui.errors import InputError, RunFailedError
 from pipetui.planner.plan import Plan
+from pipetui.planner.race import why_not_runnable
 from pipetui.planner.request import make_request
 from pipetui.planner.search import Phase
 from pipetui.planner.search_process import SearchProcess
@@ -20,11 +21,15 @@ from pipetui.settings.prediction import machine_workload, rig_for
 
 @dataclass(frozen=True, eq=False)
 class SearchState(TaskState):
-    """A stopped search keeps its best `plan` so far. A `refusal` may name the field at fault."""
+    """A stopped search keeps its best `plan` so far. A `refusal` may name the field at fault.
+
+    `obstacle` says why the built-in model cannot run the plan that was found.
+    """
 
     activity: str = Status.STARTING
     plan: Plan | None = None
     refusal: InputError | None = None
+    obstacle: str = ""
 
 
 class SearchTask(Task[SearchState]):
@@ -60,12 +65,14 @@ class SearchTask(Task[SearchState]):
     def _search(self, launcher: Launcher) -> None:
         if (workload := self._sources.known(self._settings, self._options)) is None:
             workload = machine_workload(self._settings, self._calibrate(launcher))
-        self.process = SearchProcess(make_request(self._settings, self._options, workload))
+        request = make_request(self._settings, self._options, workload, fits_model=True)
+        self.process = SearchProcess(request)
         if self.control.stopping.is_set():
             self.process.stop()
         for phase, plan in self.process.updates():
             if plan:
                 _ = plan.timeline, plan.peak_microbatches, plan.peak_bytes  # on this thread
             self._update(status=Status.RUNNING, activity=phase.value, plan=plan or self.state.plan)
+        self._update(obstacle=why_not_runnable(self.state.plan) if self.state.plan else "")
         if self.state.activity != Phase.DONE:
             raise StoppedError

@@ -1,11 +1,16 @@
-"""Colours. Hue is the kind of action, from Okabe and Ito's colour-blind-safe set."""
+"""Colours. A kind of action has a hue from Okabe and Ito's colour-blind-safe set.
 
+A schedule has one colour everywhere, from a set apart from those.
+"""
+
+import zlib
 from dataclasses import dataclass
 from functools import cache
 
 from rich.style import Style
 
 from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT
+from pipetui.schedules.catalog import SCHEDULE_TYPES, title_of
 
 KIND_COLOURS = {FORWARD: "#56b4e9", BACKWARD: "#e69f00", INPUT: "#cc79a7", WEIGHT: "#1fb589"}
 _BLACK, _WHITE = "#0b0e14", "#ffffff"
@@ -52,14 +57,21 @@ class Palette:
     warning: str
     bad: str
     memory: str
-    series: tuple[str, ...]
+    bubble: str
+    bubble_ink: str
+    schedules: tuple[str, ...]
     has_colour: bool = True
 
     def faded(self, colour: str) -> str:
         return blend(colour, self.background, 0.7)
 
-    def series_colour(self, index: int) -> str:
-        return self.series[index % len(self.series)]
+    def schedule_colour(self, name: str) -> str:
+        """Files and plans share the colours that the built-in schedules leave."""
+        names = list(SCHEDULE_TYPES)
+        if name in names:
+            return self.schedules[names.index(name) % len(self.schedules)]
+        spare = self.schedules[len(names) :] or self.schedules
+        return spare[zlib.crc32(ascii(title_of(name)).encode()) % len(spare)]
 
 
 DARK = Palette(
@@ -71,10 +83,12 @@ DARK = Palette(
     good="#3ccf9f",
     warning="#f0b840",
     bad="#ff7b6b",
-    memory="#6f6bb0",
-    series=(
-        *("#56b4e9", "#e69f00", "#1fb589", "#cc79a7", "#f0e442"),
-        *("#f2703c", "#9d97f0", "#b5c0d0", "#3f7fe0", "#a8d86e"),
+    memory="#93a2c2",
+    bubble="#4d1f2a",
+    bubble_ink="#f08c9a",
+    schedules=(
+        *("#ecdf5e", "#b494ff", "#5ce6dc", "#ff8d75", "#a9e05f", "#f673ee", "#7686ff"),
+        *("#cdb391", "#f2f4f8", "#f0506e", "#c9f0cf", "#ffd0e6", "#9aa8bd"),
     ),
 )
 LIGHT = Palette(
@@ -86,9 +100,11 @@ LIGHT = Palette(
     good="#007a58",
     warning="#9a6400",
     bad="#c23a20",
-    memory="#a9a5dc",
-    series=(
-        *("#0072b2", "#c77d00", "#008a64", "#b5548c", "#857a00"),
-        *("#d5480f", "#6156cf", "#566273", "#1c9bd8", "#5b8f1c"),
+    memory="#6b7a99",
+    bubble="#f9d3d6",
+    bubble_ink="#b0304a",
+    schedules=(
+        *("#8a7d00", "#7344d6", "#00868f", "#cc4a25", "#4f8a00", "#b51cb0", "#2f3fc4"),
+        *("#7d5a2e", "#222a36", "#c2103c", "#2f5d3a", "#8a3a62", "#66758c"),
     ),
 )

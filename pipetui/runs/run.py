@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 from pipetui.runs.launcher.launcher import Launcher
+from pipetui.runs.load import Usage, other_load
 from pipetui.runs.state import RunState
 from pipetui.runs.task import Status, Task
 from pipetui.settings.jobs import Job
+from pipetui.settings.stages import stage_contents
 from pipetui.timeline.model import Timeline
 from pipetui.traces.assembly import Step
 from pipetui.traces.limits import steps_to_keep
@@ -21,10 +23,11 @@ class Run(Task[RunState]):
     def __init__(self, job: Job, *, verify: bool = False) -> None:
         super().__init__(RunState(job))
         self._verify = verify
+        self._contents = stage_contents(job.settings, job.schedule.stages)
 
     def live(self) -> Timeline | None:
         timeline = self.control.live()
-        return timeline and self._counted_from_warmup(timeline)
+        return timeline and self._as_shown(timeline)
 
     def _work(self, launcher: Launcher) -> None:
         job, settings = self.state.job, self.state.job.settings
@@ -35,9 +38,11 @@ class Run(Task[RunState]):
                 self._update(verification=(verification := ranks.verify(loaded)))
                 verification.require_pass()
             self._update(status=Status.RUNNING)
+            before = Usage.now()
             for step in ranks.train(loaded, settings.warmup + settings.steps, settings.warmup):
-                self._add_step(Step(step.figures, self._counted_from_warmup(step.timeline)))
+                self._add_step(Step(step.figures, self._as_shown(step.timeline)))
                 self._on_progress()
+            self._update(other_load=other_load(before, Usage.now(), settings))
 
     def _add_step(self, step: Step) -> None:
         kept = steps_to_keep(step.timeline.size, KEPT_STEPS, KEPT_SPANS)
@@ -46,8 +51,9 @@ class Run(Task[RunState]):
             timelines=(*self.state.timelines, step.timeline)[-kept:],
         )
 
-    def _counted_from_warmup(self, timeline: Timeline) -> Timeline:
-        """So that the last of 20 measured steps is shown as step 20."""
-        if timeline.warmup or timeline.step is None:
-            return timeline
-        return replace(timeline, step=timeline.step - self.state.job.settings.warmup)
+    def _as_shown(self, timeline: Timeline) -> Timeline:
+        """With its model, and counted so that the last of 20 measured steps is step 20."""
+        step = timeline.step
+        if step is not None and not timeline.warmup:
+            step -= self.state.job.settings.warmup
+        return replace(timeline, step=step, contents=self._contents)

@@ -53,12 +53,16 @@ def summarise(figures: Sequence[StepFigures]) -> Summary:
 
 @dataclass(frozen=True, eq=False)
 class RunState(TaskState):
-    """`figures` has every step, warm-up included; `timelines` only the latest."""
+    """`figures` has every step, warm-up included; `timelines` only the latest.
+
+    `other_load` is the cores that other programs took from a run that finished.
+    """
 
     job: Job
     figures: tuple[StepFigures, ...] = ()
     timelines: tuple[Timeline, ...] = ()
     verification: Verification | None = None
+    other_load: float | None = None
 
     @property
     def source(self) -> str:
@@ -89,6 +93,7 @@ class RunState(TaskState):
             "losses": [finite(step.loss) for step in steps if step.loss is not None],
             "peak_activation_bytes": summary.peak_bytes,
             "receive_buffer_bytes": summary.buffer_bytes,
+            "other_load": self.other_load,
             "warnings": list(self.job.warnings),
         }
         if self.verification:

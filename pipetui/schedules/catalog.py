@@ -6,7 +6,10 @@ from pipetui.schedules.registry import SCHEDULE_TYPES, Rule, ScheduleType, Shape
 from pipetui.schedules.schedule import MAX_ACTIONS, Schedule
 from pipetui.text import listed, quoted
 
-__all__ = ["SCHEDULE_TYPES", "build", "check_shape", "find_type", "lookup", "title_of"]
+__all__ = ["CLASSIC", "SCHEDULE_TYPES", "build", "check_shape", "find_type", "lookup", "title_of"]
+
+
+CLASSIC = ("gpipe", "1f1b", "interleaved")
 
 
 def _key(name: str) -> str:

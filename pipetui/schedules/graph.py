@@ -84,6 +84,11 @@ class Graph:
         return compress(zip(self.sources, count()), self.links)
 
     @cached_property
+    def receivers(self) -> dict[int, int]:
+        """For each sender, the node on another rank that takes its result."""
+        return dict(self.hand_offs())
+
+    @cached_property
     def waits(self) -> Sequence[int]:
         """The node at whose end each input is sent. A pair sends both its results at its end."""
         if not (pairs := self.pairs):

@@ -102,6 +102,16 @@ def shaped_like(settings: Settings, schedule: Schedule) -> Settings:
     )
 
 
+def has_fixed_v(settings: Settings) -> bool:
+    built_in = catalog.SCHEDULE_TYPES.get(settings.schedule)
+    return built_in is not None and not built_in.any_virtual_stages
+
+
+def without_fixed_v(settings: Settings) -> Settings:
+    """v means nothing to a schedule that has only one."""
+    return replace(settings, virtual_stages=None) if has_fixed_v(settings) else settings
+
+
 def even_split(layers: int, stages: int) -> tuple[int, ...]:
     """Half-blocks dealt evenly, the spare ones early, plus the embedding and the head."""
     each, spare = divmod(2 * layers, stages)

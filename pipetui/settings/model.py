@@ -63,7 +63,7 @@ class Settings:
         None, "run", "Microbatch size", Integer(1, 65_536),
         "Sequences in each microbatch, so that the batch grows with M.", "4")
     batch_size: int | None = setting(
-        None, "run", "or batch size", Integer(1, 1_048_576),
+        None, "run", "Batch size", Integer(1, 1_048_576),
         "Sequences in each step: a multiple of M. It holds the batch fixed while M varies.", "auto")
     steps: int = setting(
         20, "run", "Steps", Integer(1, 100_000),

@@ -14,10 +14,11 @@ from pipetui.costs.workload import SIZE_NAMES, Workload
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.jobs import Job, check_model, recompute_notes, shaped_like, split_of
 from pipetui.settings.model import FIELDS, MODEL, MODEL_FIELDS, Settings
+from pipetui.settings.stages import stage_contents
 from pipetui.simulator.engine import sharing_cores, simulate
 from pipetui.text import counted, listed
 from pipetui.timeline import metrics
-from pipetui.timeline.model import Timeline
+from pipetui.timeline.model import StageContents, Timeline
 
 # A few times the largest that a calibration uses.
 _TRUSTED_WIDTH, _TRUSTED_LENGTH = 2048, 2048
@@ -31,10 +32,11 @@ class Prediction:
     settings: Settings
     schedule: Schedule
     workload: Workload
+    contents: tuple[StageContents, ...] = ()
 
     @cached_property
     def timeline(self) -> Timeline:
-        return simulate(self.schedule, self.workload)
+        return simulate(self.schedule, self.workload, self.contents)
 
     @property
     def is_of_model(self) -> bool:
@@ -104,16 +106,18 @@ def predict_model(
     settings = shaped_like(settings, schedule)
     check_model(settings)
     split = split_of(replace(settings, emulate=None), schedule.stages)
+    contents = stage_contents(settings, schedule.stages)
     if calibration is None:
         cut = model_workload(settings.model).cut(split)
         sizes = {name: getattr(cut, name) for name in SIZE_NAMES}
         notes = NOT_CALIBRATED, *recompute_notes(settings)
-        return Prediction(settings, schedule, replace(settings.workload, notes=notes, **sizes))
+        typed = replace(settings.workload, notes=notes, **sizes)
+        return Prediction(settings, schedule, typed, contents)
     cut = machine_workload(settings, calibration).cut(split, schedule.name)
     if sharing := core_sharing(settings):
         notes = *cut.notes, f"{sharing}, so this prediction is rough."
         cut = replace(sharing_cores(schedule, cut, machine.usable_cores()), notes=notes)
-    return Prediction(settings, schedule, cut)
+    return Prediction(settings, schedule, cut, contents)
 
 
 def predict(settings: Settings, schedule: Schedule) -> Prediction:

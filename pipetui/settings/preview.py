@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from pipetui.costs.calibration import Calibration
 from pipetui.errors import InputError
 from pipetui.schedules import catalog
 from pipetui.schedules.schedule import Schedule
-from pipetui.settings.jobs import Job, make_job, schedule_of
-from pipetui.settings.kinds import is_schedule_file
+from pipetui.settings.jobs import Job, even_split, make_job, schedule_of, without_fixed_v
+from pipetui.settings.kinds import is_schedule_file, to_text, with_repeats
 from pipetui.settings.model import COST_FIELDS, MODEL, Settings
 from pipetui.settings.prediction import (
     Prediction,
@@ -19,6 +20,7 @@ from pipetui.settings.prediction import (
     predict_model,
     predict_run,
 )
+from pipetui.settings.stages import stage_contents
 from pipetui.simulator.comparison import (
     ComparedTimeline,
     Comparison,
@@ -27,8 +29,9 @@ from pipetui.simulator.comparison import (
     compare,
     race_along,
 )
+from pipetui.text import round_off
 from pipetui.timeline import metrics
-from pipetui.timeline.model import Timeline
+from pipetui.timeline.model import PREDICTED, Timeline
 
 _QUICK_STAGE_MICROBATCHES = 1200
 _MOST_HEADS_PLOTTED = 24
@@ -60,7 +63,24 @@ class Preview:
 
 def unused_costs(costs_from: str) -> dict[str, str]:
     """What a form shows in place of the typed costs while they are not in use."""
-    return dict.fromkeys(COST_FIELDS, "from the model") if costs_from == MODEL else {}
+    return dict.fromkeys(COST_FIELDS, "from model") if costs_from == MODEL else {}
+
+
+def automatic_values(settings: Settings, timeline: Timeline | None = None) -> dict[str, str]:
+    """What the settings that can be left blank come to."""
+    size = settings.sequences_per_microbatch
+    values: dict[str, object] = {
+        "dim": settings.width,
+        "microbatch_size": size,
+        "batch_size": size * settings.microbatches,
+    }
+    halves = settings.backward_input, settings.backward_weight
+    if isinstance(halves[0], float) and isinstance(halves[1], float):
+        values["backward"] = round_off(halves[0] + halves[1])
+    if timeline:
+        values["virtual_stages"] = timeline.virtual_stages
+        values["split"] = with_repeats(even_split(settings.layers, timeline.stages))
+    return {name: to_text(value) for name, value in values.items()}
 
 
 def is_quick(settings: Settings) -> bool:
@@ -70,9 +90,11 @@ def is_quick(settings: Settings) -> bool:
 
 
 def preview(settings: Settings) -> Preview:
+    settings = without_fixed_v(settings)
     try:
         schedule, notes = schedule_of(settings)
-        prediction = predict(settings, schedule)
+        contents = stage_contents(settings, schedule.stages)
+        prediction = replace(predict(settings, schedule), contents=contents)
         metrics.build_indexes(prediction.timeline)
     except InputError as error:
         return Preview(settings, problem=error)
@@ -86,26 +108,41 @@ def preview(settings: Settings) -> Preview:
     return Preview(settings, prediction, job, of_run=of_run)
 
 
+def shape_of_runs(entries: Sequence[ComparedTimeline]) -> dict[str, int]:
+    """The P and M of the last entry that was run, which predictions beside it must share."""
+    runs = [entry.timeline for entry in entries if entry.timeline.source != PREDICTED]
+    return {"processes": runs[-1].processes, "microbatches": runs[-1].microbatches} if runs else {}
+
+
+def schedule_labels(names: Sequence[str]) -> dict[str, str]:
+    """By label: each one's title, or its whole path where two files share a name."""
+    titles = [catalog.title_of(name) for name in names]
+    pairs = zip(names, titles, strict=True)
+    return {name if titles.count(title) > 1 else title: name for name, title in pairs}
+
+
 def compare_named(
     names: Sequence[str], settings: Settings, others: Sequence[ComparedTimeline]
 ) -> Comparison:
     """These schedules or files at the settings' shape. v applies to those that have a choice."""
     named: dict[str, Schedule | InputError] = {}
-    titles = [catalog.title_of(name) for name in names]
-    for name, title in zip(names, titles, strict=True):
-        built_in, label = (
-            catalog.SCHEDULE_TYPES.get(name),
-            name if titles.count(title) > 1 else title,
-        )
-        v = settings.virtual_stages if built_in and built_in.any_virtual_stages else None
+    for label, name in schedule_labels(names).items():
         try:
-            named[label], _ = schedule_of(replace(settings, schedule=name, virtual_stages=v))
+            named[label], _ = schedule_of(without_fixed_v(replace(settings, schedule=name)))
         except InputError as error:
             named[label] = error
     if settings.costs_from != MODEL:
         return compare(named, lambda _: settings.workload, others)
     calibration = calibration_for(settings)
-    return compare(named, lambda each: predict_model(settings, each, calibration).workload, others)
+    return compare(named, lambda each: _predict_any(settings, each, calibration).workload, others)
+
+
+def _predict_any(
+    settings: Settings, schedule: Schedule, calibration: Calibration | None
+) -> Prediction:
+    """A split is for one number of stages, so other schedules get an even one."""
+    split = settings.split if len(settings.split or ()) == schedule.stages else None
+    return predict_model(replace(settings, split=split), schedule, calibration)
 
 
 def against_width(schedules: Mapping[str, Schedule], settings: Settings) -> Widths | None:
@@ -118,7 +155,7 @@ def against_width(schedules: Mapping[str, Schedule], settings: Settings) -> Widt
     def step_time(schedule: Schedule, width: float) -> float:
         heads = max(1, round(width / head))
         wider = replace(settings, heads=heads, dim=heads * head)
-        return predict_model(wider, schedule, calibration).timeline.extent
+        return _predict_any(wider, schedule, calibration).timeline.extent
 
     alike, notes = {}, []
     if sharing := core_sharing(settings):

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import groupby, takewhile
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -49,13 +50,18 @@ def bundled_profiles() -> dict[str, Path]:
     return {path.stem: path for path in sorted(bundled_folder().glob("*.toml"))}
 
 
-def summary_of(path: Path) -> str:
-    """A profile's opening comment line."""
+def opening_comment(path: Path) -> list[str]:
+    """The paragraphs of the comment that a profile begins with."""
     try:
-        first = read_text(path, MAX_PROFILE_BYTES).partition("\n")[0]
+        lines = profile_text(path).lstrip().splitlines()
     except InputError:
-        return ""
-    return first.lstrip("# ") if first.startswith("#") else ""
+        return []
+    comment = (line.lstrip("#").strip() for line in takewhile(lambda x: x[:1] == "#", lines))
+    return [" ".join(paragraph) for has_words, paragraph in groupby(comment, bool) if has_words]
+
+
+def summary_of(path: Path) -> str:
+    return next(iter(opening_comment(path)), "")
 
 
 def find_profile(name: str) -> Path:

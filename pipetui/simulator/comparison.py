@@ -44,7 +44,8 @@ Curves = dict[str, list[tuple[float, float]]]
 class Comparison:
     """`schedules`, by label, were simulated with their `costs`. `notes` say what was left out.
 
-    Costs that are `borrowed` come from a measured entry.
+    Costs that are `borrowed` come from a measured entry. `origins` has, for each entry, the label
+    of its schedule or the timeline that was given.
     """
 
     entries: list[ComparedTimeline]
@@ -52,6 +53,7 @@ class Comparison:
     costs: dict[str, Workload]
     notes: list[str]
     is_borrowed: bool
+    origins: list[str | ComparedTimeline]
 
 
 def compare(
@@ -82,7 +84,9 @@ def compare(
     if timed and is_borrowed:
         notes.insert(0, f"Schedules are simulated with the mean costs of {timed.label}.")
     in_seconds = [workload for workload in costs.values() if workload.in_seconds]
-    for entry in others:
+    origins: list[str | ComparedTimeline] = [*schedules]
+    for given in others:
+        entry = given
         if (borrowed or in_seconds) and not entry.timeline.in_seconds:
             schedule = entry.timeline.schedule()
             try:
@@ -93,9 +97,10 @@ def compare(
                 notes.append(f"{entry.label} is left out. {error}")
                 continue
         entries.append(entry)
+        origins.append(given)
     for entry in entries:
         metrics.build_indexes(entry.timeline)
-    return Comparison(entries, schedules, costs, list(dict.fromkeys(notes)), is_borrowed)
+    return Comparison(entries, schedules, costs, list(dict.fromkeys(notes)), is_borrowed, origins)
 
 
 def against_microbatches(

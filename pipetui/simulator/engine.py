@@ -11,7 +11,15 @@ from pipetui.costs.workload import Workload
 from pipetui.errors import InputError
 from pipetui.schedules.graph import Graph
 from pipetui.schedules.schedule import Schedule
-from pipetui.timeline.model import OPTIMIZER, PREDICTED, SEND, Interval, Lane, Timeline
+from pipetui.timeline.model import (
+    OPTIMIZER,
+    PREDICTED,
+    SEND,
+    Interval,
+    Lane,
+    StageContents,
+    Timeline,
+)
 
 
 class _Timing(NamedTuple):
@@ -69,12 +77,16 @@ def makespan(schedule: Schedule, workload: Workload) -> float:
     return max(starts[node] + durations[node] for node in lasts) / ticks_per_unit
 
 
-def simulate(schedule: Schedule, workload: Workload | None = None) -> Timeline:
+def simulate(
+    schedule: Schedule, workload: Workload | None = None, contents: tuple[StageContents, ...] = ()
+) -> Timeline:
     workload = workload or Workload()
     timing = _time(schedule, workload)
     lanes = tuple(_lane(schedule, workload, timing, rank) for rank in range(schedule.processes))
     shape = schedule.stages, schedule.microbatches
-    timeline = Timeline(schedule.name, PREDICTED, lanes, *shape, workload.in_seconds)
+    timeline = Timeline(
+        schedule.name, PREDICTED, lanes, *shape, workload.in_seconds, contents=contents
+    )
     vars(timeline)["graph"] = schedule.graph  # fills the cache: the two are the same
     return timeline
 

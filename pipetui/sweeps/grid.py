@@ -14,7 +14,14 @@ from pipetui.history.entries import differing_settings
 from pipetui.runs.pairing import fit_together
 from pipetui.schedules.catalog import SCHEDULE_TYPES, title_of
 from pipetui.schedules.schedule import Schedule
-from pipetui.settings.jobs import Job, make_job, make_plain_job, schedule_of, shaped_like
+from pipetui.settings.jobs import (
+    Job,
+    make_job,
+    make_plain_job,
+    schedule_of,
+    shaped_like,
+    without_fixed_v,
+)
 from pipetui.settings.kinds import is_schedule_file
 from pipetui.settings.model import BATCH_KEYS, FIELDS, SHAPE, Settings
 from pipetui.settings.profiles import Profile
@@ -41,7 +48,10 @@ class LeftOut(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Each of the `groups` lists the configurations that take turns in one launch."""
+    """Each of the `groups` lists the configurations that take turns in one launch.
+
+    A race is a sweep of jobs that were given one by one, with the first as its baseline.
+    """
 
     profile: Profile
     configurations: tuple[Configuration, ...]
@@ -49,6 +59,7 @@ class Grid:
     left_out: tuple[LeftOut, ...]
     notes: tuple[str, ...]
     cores: int
+    is_race: bool = False
 
     @cached_property
     def shown(self) -> list[int]:
@@ -250,9 +261,9 @@ class _Builder:
 
 
 def _with_own_stages(settings: Settings) -> Settings:
-    """v means nothing to a schedule that has only one."""
+    """With the v that a built-in schedule will have."""
     if built_in := SCHEDULE_TYPES.get(settings.schedule):
-        stages = settings.virtual_stages if built_in.any_virtual_stages else None
+        stages = without_fixed_v(settings).virtual_stages
         return replace(settings, virtual_stages=stages or built_in.virtual_stages)
     return settings
 

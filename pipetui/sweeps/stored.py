@@ -19,6 +19,7 @@ from pipetui.settings.profiles import Profile
 from pipetui.settings.sweep_options import SweepOptions
 from pipetui.sweeps.grid import Configuration, Grid, LeftOut
 from pipetui.sweeps.results import SweepState
+from pipetui.text import listed
 
 _SWEEPS_SEARCHED = 20
 
@@ -28,6 +29,8 @@ def begin_entry(history: History, grid: Grid) -> int:
     sources = {each.job.settings.source for each in grid.configurations}
     source = sources.pop() if len(sources) == 1 else "mixed"
     label = f"Sweep of {swept or grid.label(grid.shown[-1])}"
+    if grid.is_race:
+        label = f"Race of {listed(map(grid.label, grid.shown), 'and')}"
     return history.begin(SWEEP, label, source, grid.profile.settings, _pack(grid))
 
 
@@ -42,6 +45,7 @@ def _pack(grid: Grid) -> dict[str, Any]:
         "left_out": grid.left_out,
         "notes": grid.notes,
         "cores": grid.cores,
+        "is_race": grid.is_race,
     }
 
 
@@ -81,6 +85,7 @@ def load_sweep(history: History, entry_id: int) -> SweepState:
             tuple(LeftOut(*each) for each in content["left_out"]),
             tuple(content["notes"]),
             content["cores"],
+            content.get("is_race", False),
         )
         return SweepState(
             grid,

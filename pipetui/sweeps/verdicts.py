@@ -1,17 +1,29 @@
 """What a sweep found, and how, in sentences."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from statistics import median
 
 from pipetui.history.environment import environment_text
 from pipetui.runs.speedup import Verdict, percent
 from pipetui.schedules.catalog import title_of
 from pipetui.sweeps.results import Row, SweepState
-from pipetui.text import counted, listed
+from pipetui.text import counted, listed, seconds
+from pipetui.timeline.metrics import hand_offs
+from pipetui.traces.assembly import StepFigures
+
+_WAITING = "in the bubble"
+# A step's time, as the mean rank spends it.
+_PARTS: dict[str, Callable[[StepFigures], float]] = {
+    "in compute": lambda step: step.makespan * (1 - step.bubble),
+    _WAITING: lambda step: step.makespan * step.bubble,
+    "outside the schedule": lambda step: step.seconds - step.makespan,
+}
 
 
 def baseline_title(state: SweepState) -> str:
-    return title_of(state.grid.profile.sweep.baseline)
+    grid = state.grid
+    return grid.label(0) if grid.is_race else title_of(grid.profile.sweep.baseline)
 
 
 def heading(state: SweepState) -> str:
@@ -32,6 +44,41 @@ def row_sentence(state: SweepState, row: Row) -> str:
     if baseline is None or baseline in state.failures:
         return f"{row.label} has no speedup, as its baseline could not run."
     return f"{row.label} has no verdict yet: that takes two rounds."
+
+
+def why_it_lost(state: SweepState, row: Row) -> str:
+    """For a slower row, or a baseline that was beaten: where its measured steps spent more time."""
+    baseline = state.grid.configurations[row.index].baseline
+    rivals = [
+        each for each in state.rows if state.grid.configurations[each.index].baseline == baseline
+    ]
+    if row.verdict is Verdict.SLOWER:
+        winners = [each for each in rivals if each.is_baseline]
+    else:
+        winners = [each for each in rivals if row.is_baseline and each.verdict is Verdict.FASTER]
+    if not winners:
+        return ""
+    winner = max(winners, key=lambda each: each.ratio or 0.0)
+    rounds = [each.figures for each in state.rounds[row.index] if winner.index in each.figures]
+    extra = {
+        name: median(
+            part(each[row.index]) / row.settings.tokens_per_step
+            - part(each[winner.index]) / winner.settings.tokens_per_step
+            for each in rounds
+        )
+        for name, part in _PARTS.items()
+    }
+    name = max(extra, key=extra.__getitem__)
+    if extra[name] <= 0:
+        return ""
+    words = (
+        f"It lost most {name}: {seconds(extra[name] * row.settings.tokens_per_step)} more per "
+        f"step than {winner.label}"
+    )
+    ours, theirs = (state.typical_timeline(each.index) for each in (row, winner))
+    if name == _WAITING and ours and theirs and hand_offs(ours) > hand_offs(theirs):
+        words += f", with {hand_offs(ours)} hand-offs to {hand_offs(theirs)}"
+    return f"{words}."
 
 
 def conclusion(state: SweepState) -> str:

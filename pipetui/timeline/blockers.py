@@ -2,8 +2,11 @@
 
 from typing import NamedTuple
 
+from pipetui.schedules.actions import FORWARD
 from pipetui.schedules.graph import NONE
 from pipetui.timeline.model import PREDICTED, Span, Timeline
+
+_LOOKAHEAD = 256
 
 
 class Gap(NamedTuple):
@@ -47,6 +50,39 @@ def gap_at(timeline: Timeline, rank: int, time: float) -> Gap | None:
         return gap
     blocker = timeline.span_of(graph.sources[node])
     return gap._replace(blocker=blocker, ready=ready_time(timeline, node))
+
+
+def ready_instead(timeline: Timeline, rank: int, gap: Gap, time: float) -> Span | None:
+    """A later action that has its input by then, and that only the rank's order keeps waiting."""
+    graph, lane = timeline.graph, timeline.lanes[rank]
+    if not gap.blocker or gap.blocker.rank == rank:
+        return None
+    upcoming, travel = lane.index_at(time) + 1, gap.end - gap.ready
+    for index in range(upcoming + 1, min(len(lane), upcoming + _LOOKAHEAD)):
+        node, span = graph.firsts[rank] + index, lane.span(index)
+        if span.paired and index == upcoming + 1:
+            continue
+        if graph.sources[node] == NONE:
+            if (span.stage, span.kind) == (0, FORWARD):
+                return span
+        elif ready_time(timeline, node) + travel * bool(graph.links[node]) <= time:
+            return span
+    return None
+
+
+def hand_offs_at(timeline: Timeline, rank: int, time: float) -> list[tuple[Span, Span]]:
+    """Senders with receivers: into and out of the action there, or into the one that is awaited."""
+    graph, lane = timeline.graph, timeline.lanes[rank]
+    if not (span := lane.span_at(time)):
+        gap = gap_at(timeline, rank, time)
+        if gap and gap.blocker and gap.upcoming and gap.blocker.rank != rank:
+            return [(gap.blocker, gap.upcoming)]
+        return []
+    node = graph.firsts[rank] + lane.index_at(time)
+    found = [(timeline.span_of(graph.sources[node]), span)] if graph.links[node] else []
+    if node in graph.receivers:
+        found.append((span, timeline.span_of(graph.receivers[node])))
+    return found
 
 
 def last_to_finish(timeline: Timeline) -> Span | None:

@@ -57,6 +57,14 @@ class Interval(NamedTuple):
     kind: str
 
 
+class StageContents(NamedTuple):
+    """The part of the model that a stage holds, such as "emb L0 L1"."""
+
+    layers: str
+    parameters: int
+    weight_bytes: int
+
+
 @dataclass(frozen=True, eq=False)
 class Lane:
     """One rank's actions and intervals, each in time order, with indexes built on first use.
@@ -138,6 +146,13 @@ class Lane:
         index = self.index_at(time)
         return self.span(index) if index >= 0 and time < self.ends[index] else None
 
+    def level_at(self, levels: Sequence[int], time: float) -> int:
+        """What is held then, given what is after each action. An action frees only as it ends."""
+        if (index := self.index_at(time)) < 0:
+            return 0
+        is_inside = index and time < self.ends[index]
+        return max(levels[index], levels[index - 1]) if is_inside else levels[index]
+
     def interval_at(self, time: float) -> Interval | None:
         index = bisect_right(self.intervals, time, key=lambda interval: interval.start) - 1
         return self.intervals[index] if index >= 0 and time < self.intervals[index].end else None
@@ -162,7 +177,8 @@ class Timeline:
     """One step of a pipeline. Time 0 is the start of its first action.
 
     Times are seconds when `in_seconds`, and cost units otherwise. A step still under way has a
-    `now`. `notes` are caveats that must be shown with it.
+    `now`. `notes` are caveats that must be shown with it. `contents` is by stage, where the model
+    is known.
     """
 
     name: str
@@ -175,10 +191,16 @@ class Timeline:
     warmup: bool = False
     now: float | None = None
     notes: tuple[str, ...] = ()
+    contents: tuple[StageContents, ...] = ()
 
     @property
     def processes(self) -> int:
         return len(self.lanes)
+
+    @property
+    def virtual_stages(self) -> int:
+        """The most stages on one rank. A step under way may not have reached them all yet."""
+        return max(-(-self.stages // self.processes), *(len(lane.stages) for lane in self.lanes))
 
     @cached_property
     def size(self) -> int:

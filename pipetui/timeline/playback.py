@@ -8,10 +8,13 @@ from pipetui.text import number
 from pipetui.timeline.blockers import critical_path, gap_at, last_to_finish
 from pipetui.timeline.model import OPTIMIZER, PREDICTED, Lane, Span, Timeline
 
-_ACTIONS_PER_SECOND = 3.0
+# Slow enough to read each rank's status.
+_ACTIONS_PER_SECOND = 0.4
 _SPEEDS = (1 / 16, 4096.0)
 # At the closest zoom, an average action fills this much of the view.
 _CLOSEST = 0.5
+# A step keeps the time axis of the one before it unless it would fill less of it than this.
+_LEAST_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class Scene:
     """Everything that decides the picture. A `window` of None fits the whole step.
 
     `row` counts ranks down the stack. `earlier` is the step that a live one is drawn over.
+    The time axis is at least `least_extent` long. A scene that `is_stale` is dimmed.
     """
 
     stack: tuple[Timeline, ...] = ()
@@ -29,11 +33,23 @@ class Scene:
     critical: tuple[frozenset[Span], ...] = ()
     earlier: Timeline | None = None
     is_playing: bool = False
+    least_extent: float = 0.0
+    is_stale: bool = False
 
     @property
     def extent(self) -> float:
         timelines = [*self.stack, self.earlier] if self.earlier else self.stack
         return max((timeline.extent for timeline in timelines), default=0.0) or 1.0
+
+    @property
+    def focus(self) -> tuple[Timeline, int]:
+        """The timeline and rank that the cursor is on."""
+        rank = self.row
+        for timeline in self.stack:
+            if rank < timeline.processes:
+                return timeline, rank
+            rank -= timeline.processes
+        raise LookupError("nothing is shown")
 
 
 class Playback:
@@ -52,6 +68,8 @@ class Playback:
         self.cursor: float | None = None
         self.row = 0
         self.microbatch: int | None = None
+        self.is_stale = False
+        self._least_extent = 0.0
         self._speed = 1.0
         self._window: tuple[float, float] | None = None
         self._critical: tuple[frozenset[Span], ...] = ()
@@ -69,25 +87,24 @@ class Playback:
             self._critical,
             earlier,
             self.is_playing,
+            self._least_extent,
+            self.is_stale,
         )
 
     @property
     def focus(self) -> tuple[Timeline, int]:
-        """The timeline and rank that the cursor is on."""
-        rank = self.row
-        for timeline in self.stack:
-            if rank < timeline.processes:
-                return timeline, rank
-            rank -= timeline.processes
-        raise LookupError("nothing is shown")
+        return self.scene.focus
 
     @property
     def speed_label(self) -> str:
-        return f"{self._rate:.2g}×" if self.stack[0].in_seconds else f"{number(self._rate)}/s"
+        return f"speed {number(self._speed)}×"
 
     def show(self, stack: Sequence[Timeline]) -> None:
-        self.steps, self.is_following, self.is_live = (), False, False
+        """Schedules of one shape that follow each other keep one time axis."""
+        before = max(self.scene.extent, self._least_extent) if _are_alike(self.stack, stack) else 0
+        self.steps, self.is_following, self.is_live, self.is_stale = (), False, False, False
         self._replace(tuple(stack))
+        self._least_extent = before if self.scene.extent >= _LEAST_SHARE * before else 0.0
         self.release()
         self.fit()
 
@@ -249,6 +266,11 @@ class Playback:
         extent = self.scene.extent
         start = max(0.0, min(start, extent - length))
         self._window = (start, start + length) if length < extent * 0.999 else None
+
+
+def _are_alike(old: Sequence[Timeline], new: Sequence[Timeline]) -> bool:
+    shapes = {(t.processes, t.microbatches, t.source, t.in_seconds) for t in (*old, *new)}
+    return len(old) == len(new) == len(shapes) == 1
 
 
 def _ticks_near(lane: Lane, time: float, slack: float, with_ends: bool) -> list[float]:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, ClassVar
 
 from rich.text import Text
-from textual import on, widgets
+from textual import on
 from textual.app import ComposeResult, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.containers import Container, Horizontal
@@ -20,7 +20,8 @@ from pipetui.errors import RunFailedError
 from pipetui.text import printable
 from pipetui.tui.background import in_background
 from pipetui.tui.dialogs import Confirm, Page
-from pipetui.tui.help import explained_bindings, help_page
+from pipetui.tui.form.widget import Form
+from pipetui.tui.help import TERMS, explained_bindings, help_page
 from pipetui.tui.messages import (
     CompareRequested,
     PlanRequested,
@@ -32,6 +33,7 @@ from pipetui.tui.profile_actions import ProfileActions
 from pipetui.tui.tab import BaseTab, TaskTab
 from pipetui.tui.tabs import PURPOSES, TabName, tab_class
 from pipetui.tui.themes import DARK_THEME, LIGHT_THEME, THEMES, palette_of
+from pipetui.tui.top_bar import About, TabBar
 from pipetui.tui.widgets.key_bar import KeyBar
 from pipetui.tui.widgets.timeline_panel import TimelinePanel
 from pipetui.tui.workspace import Workspace
@@ -42,7 +44,7 @@ if TYPE_CHECKING:
 _CALIBRATION_POLL_SECONDS = 2.0
 _WIDTHS = [(0, "-narrow"), (100, "-wide")]
 _HEIGHTS = [(0, "-short"), (30, "-medium"), (46, "-tall")]
-_TAB_ACTIONS = ("start", "form", "tab", "save", "save_as", "reload", "open")
+_TAB_ACTIONS = ("start", "form", "leave_form", "tab", "save", "save_as", "reload", "open")
 
 
 def _global(key: str, action: str, name: str, tooltip: str, *, show: bool = True) -> Binding:
@@ -57,7 +59,8 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
     BINDINGS: ClassVar[list[BindingType]] = [
         _global("ctrl+r", "start", "Run", "Start this tab's run, sweep or search"),
         _global("ctrl+c", "stop", "Stop", "End whatever is running"),
-        _global("ctrl+f", "form", "Form", "Go to the form, or leave it"),
+        _global("ctrl+f", "form", "Form", "Go to the form; from there, hide it"),
+        _global("escape", "leave_form", "Leave form", "Go from the form back to the picture"),
         _global("ctrl+o", "open", "Open", "A profile, a schedule CSV, a recording or a trace"),
         _global("ctrl+s", "save", "Save", "Write the profile, keeping its comments"),
         _global("f12", "save_as", "Save as", "Write the profile to another file", show=False),
@@ -91,8 +94,8 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
         self._tabs = {TabName.RUN: self.tab}
         self._first_screen, self._warm = first_screen, warm and first_screen is None
         self._status = Static(id="status")
-        self._tab_bar = widgets.Tabs(*(widgets.Tab(n.capitalize(), id=f"to-{n}") for n in TabName))
-        self._tab_bar.can_focus = False
+        self._tab_bar = TabBar()
+        self._about = About(workspace)
         self._tab_area = Container(self.tab, id="tabs")
         for theme in THEMES:
             self.register_theme(theme)
@@ -110,11 +113,11 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
 
     def compose(self) -> ComposeResult:
         with Horizontal(id="top-bar"):
-            yield Static("pipetui", id="brand")
             yield self._tab_bar
             yield self._status
+        yield self._about
         yield self._tab_area
-        yield KeyBar()
+        yield KeyBar(self._key_names)
 
     def on_mount(self) -> None:
         for name in self.available_themes.keys() - {DARK_THEME, LIGHT_THEME}:
@@ -179,8 +182,7 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
         if is_new := name not in self._tabs:
             self._tabs[name] = tab_class(name)(self.workspace, name)
         self.tab = self._tabs[name]
-        with self._tab_bar.prevent(widgets.Tabs.TabActivated):
-            self._tab_bar.active = f"to-{name}"
+        self._tab_bar.active = self._about.tab = name
         previous.display = False
         self.tab.display = True
         if is_new:
@@ -188,12 +190,11 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
         self.tab.focus_main()
         self.tab.shown()
         self.show_status()
+        self.refresh_bindings()
         return self.tab
 
-    async def on_tabs_tab_activated(self, event: widgets.Tabs.TabActivated) -> None:
-        name = str(event.tab.id).removeprefix("to-")
-        if event.tabs is self._tab_bar and name != self.tab.id:
-            await self.show_tab(TabName(name))
+    async def on_tab_bar_chosen(self, message: TabBar.Chosen) -> None:
+        await self.show_tab(message.name)
 
     async def on_compare_requested(self, message: CompareRequested) -> None:
         from pipetui.tui.compare.tab import CompareTab
@@ -225,6 +226,8 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
             return self.workspace.task is None and isinstance(self.tab, TaskTab)
         if action == "stop":
             return self.workspace.task is not None
+        if action == "leave_form":
+            return self.tab.is_in_form
         return action != "form" or self.tab.HAS_FORM
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
@@ -236,15 +239,25 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
                 if owner is not self or is_main or binding.action in ("help", "quit"):
                     run = partial(self.run_action, binding.action, owner)
                     yield SystemCommand(binding.description, f"{binding.tooltip} ({key})", run)
+        for term, meaning in TERMS:
+            explain = partial(self.notify, meaning, title=term, timeout=15, markup=False)
+            yield SystemCommand(f"What is {term}?", meaning, explain, discover=False)
         if is_main:
             yield from self.tab.commands()
+            yield from self.profile_commands()
             explanation = "Measure it again, for predictions from the model"
             yield SystemCommand(
                 "Calibrate this machine", explanation, partial(self.calibrate, again=True)
             )
 
+    def _key_names(self) -> dict[str, str]:
+        verb = self.tab.VERB if isinstance(self.tab, TaskTab) else ""
+        return {"start": verb, "form": "Hide form" if self.tab.is_in_form else "Form"}
+
     def action_start(self) -> None:
-        if isinstance(self.tab, TaskTab):
+        if isinstance(self.tab, TaskTab) and isinstance(self.focused, Form):
+            self.focused.post_message(Form.Submitted())  # behind any edits that were typed ahead
+        elif isinstance(self.tab, TaskTab):
             self.tab.start()
 
     def action_stop(self) -> None:
@@ -252,6 +265,9 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
 
     def action_form(self) -> None:
         self.tab.toggle_form()
+
+    def action_leave_form(self) -> None:
+        self.tab.focus_main()
 
     async def action_tab(self, name: str) -> None:
         await self.show_tab(TabName(name))

@@ -17,14 +17,26 @@ from pipetui.tui.widgets.timeline_panel import TimelinePanel
 _INTRODUCTION = (
     "A pipeline cuts a model into stages, one or more to a process (a rank), and streams "
     "microbatches through them. Each lane of the timeline is a rank, each block an action, and "
-    "each number a microbatch. The dots are the bubble: time that a rank spends idle."
+    "each number a microbatch. The tinted gaps are the bubble: time that a rank spends idle."
 )
-_TERMS = (
+TERMS = (
+    ("rank", "One process of the pipeline. There are P of them."),
+    ("stage", "A run of the model's layers. Each rank holds v of them: its virtual stages."),
+    ("microbatch", "One of the M pieces that a step's batch is streamed through the stages in."),
     ("F, B", "A forward and a whole backward. 2F0 is stage 2, forward, microbatch 0."),
     ("I, W", "A backward's two halves: the input's gradient, and the weights'."),
     ("bubble", "The share of the ranks' time, from first start to last end, spent not computing."),
+    ("fill", "From the start until every rank has begun a backward."),
+    ("steady", "Between fill and drain, when forwards and backwards take turns."),
+    ("drain", "From the end of the last forward to the end of the step."),
     ("held", "Activations that a rank keeps from a forward until its backward."),
     ("hand-off", "A tensor sent from one rank to another."),
+    (
+        "L2a, L2b",
+        "Layer 2's attention and its MLP. emb is the embedding. MiB beside them is weights.",
+    ),
+    ("critical path", "The chain of actions in which any delay makes the whole step longer."),
+    ("race", "Runs that take steps in turns, so that the machine's noise falls on all alike."),
     ("predicted", "From the form's costs, or from its model on this machine. Nothing ran."),
     ("ideal", "The textbook's figure, with equal stages and free hand-offs."),
     ("emulated", "Real processes and hand-offs, with stages that sleep their costs."),
@@ -65,5 +77,5 @@ def help_page(app: App[object], place: DOMNode, title: str) -> RenderableType:
         _section(title, keys(place), palette),
         _section("On a timeline (a click also moves the cursor)", keys(TimelinePanel), palette),
         _section("Schedules", ((f.title, f.summary) for f in SCHEDULE_TYPES.values()), palette),
-        _section("Terms", _TERMS, palette),
+        _section("Terms", TERMS, palette),
     )

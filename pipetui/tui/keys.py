@@ -1,16 +1,43 @@
-"""Key bindings that explain themselves."""
+"""Key bindings that explain themselves. A key means one thing on every tab."""
 
 from textual.binding import Binding
 
+# By action: its keys and its name. The timeline's own are in its panel.
+_KEYS = {
+    "compare": ("a", "Add to Compare"),
+    "delete": ("d,delete", "Delete"),
+    "edit": ("e", "Edit the schedule"),
+    "add_file": ("f", "Add a CSV"),
+    "follow": ("F", "Follow"),
+    "charts": ("g", "Charts"),
+    "details": ("i", "Details"),
+    "keep_measuring": ("k", "Keep measuring"),
+    "load": ("l", "Load"),
+    "mark": ("m", "Mark"),
+    "name": ("n", "Name"),
+    "start_over": ("o", "Start over"),
+    "breakdown": ("p", "Breakdown"),
+    "race": ("r", "Race"),
+    "next_replica": ("R", "Replica"),
+    "sort": ("s", "Sort"),
+    "reverse": ("S", "Reverse the sort"),
+    "table": ("t", "Table"),
+    "next_x": ("v", "Versus"),
+    "save_plan": ("w", "Write the plan"),
+    "export": ("x", "Export"),
+    "next_y": ("y", "Next figure"),
+    "filter": ("slash", "Filter"),
+    "back": ("escape", "Back"),
+}
+
+
+def key(action: str, tooltip: str, *, show: bool = False, priority: bool = False) -> Binding:
+    """Listed in the help and the palette; with `show`, in the footer too."""
+    keys, name = _KEYS[action]
+    return Binding(keys, action, name, show=show, priority=priority, tooltip=tooltip, id=action)
+
 
 def explained(
-    keys: str,
-    action: str,
-    name: str,
-    tooltip: str,
-    display: str | None = None,
-    *,
-    show: bool = False,
+    keys: str, action: str, name: str, tooltip: str, display: str | None = None
 ) -> Binding:
-    """Listed in the help and the palette; with `show`, in the footer too."""
-    return Binding(keys, action, name, show=show, key_display=display, tooltip=tooltip)
+    return Binding(keys, action, name, show=False, key_display=display, tooltip=tooltip)

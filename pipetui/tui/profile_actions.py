@@ -1,13 +1,17 @@
 """Opening, saving and reloading, with the questions that go with them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from textual.app import App
+from textual.app import App, SystemCommand
 
 from pipetui.errors import InputError
+from pipetui.schedules.catalog import SCHEDULE_TYPES
+from pipetui.settings.jobs import without_fixed_v
 from pipetui.settings.kinds import is_schedule_file
+from pipetui.settings.profiles import bundled_profiles, summary_of
 from pipetui.text import printable
 from pipetui.tui.dialogs import SaveAs, confirm
 from pipetui.tui.messages import SettingsChosen
@@ -24,6 +28,17 @@ class ProfileActions(App[object], inherit_bindings=False):
 
     def show_status(self) -> None:
         raise NotImplementedError
+
+    def profile_commands(self) -> Iterator[SystemCommand]:
+        """For the palette: each built-in schedule, and each bundled profile."""
+        for name, built_in in SCHEDULE_TYPES.items():
+            settings = without_fixed_v(replace(self.workspace.profile.settings, schedule=name))
+            choose = partial(self.post_message, SettingsChosen(settings))
+            yield SystemCommand(f"{built_in.title} schedule", built_in.summary, choose, False)
+        for name, path in bundled_profiles().items():
+            yield SystemCommand(
+                f"Profile {name}", summary_of(path), partial(self._open, path), False
+            )
 
     def action_open(self) -> None:
         picker = Picker("Open a profile, schedule, recording or trace", _OPENABLE)

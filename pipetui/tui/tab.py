@@ -23,7 +23,8 @@ class BaseTab(Horizontal):
 
     By convention a `.sidebar` holds the form, and a `.main` holds `.panel`s.
 
-    On a narrow screen the sidebar is a drawer. The screen has the classes `-narrow` or `-wide`,
+    On a narrow screen the sidebar is a drawer. With its charts enlarged, a tab has the class
+    `-charts`. The screen has the classes `-narrow` or `-wide`,
     and `-short`, `-medium` or `-tall`. A tab's BINDINGS, with their tooltips, are listed in the
     help and the palette without more work.
     """
@@ -71,15 +72,30 @@ class BaseTab(Horizontal):
 
     def focus_main(self) -> None:
         self.remove_class("-drawer-open")
+        self.app.stylesheet.update(self)  # now, as that decides which panels are displayed
         self._focus_first(self.query_one(".main"))
 
+    @property
+    def is_in_form(self) -> bool:
+        focused = self.app.focused
+        return focused is not None and any(each.has_class("sidebar") for each in focused.ancestors)
+
     def toggle_form(self) -> None:
-        sidebar = self.query_one(".sidebar")
-        if self.app.focused and sidebar in self.app.focused.ancestors:
+        """Goes to the form or, from there, hides it."""
+        self.set_class(self.is_in_form, "-form-hidden")
+        if self.is_in_form:
             self.focus_main()
         else:
             self.add_class("-drawer-open")
-            self._focus_first(sidebar)
+            self._focus_first(self.query_one(".sidebar"))
+
+    def action_charts(self) -> None:
+        self.toggle_class("-charts")
+        self.focus_main()
+
+    def action_back(self) -> None:
+        self.remove_class("-charts")
+        self.focus_main()
 
     def _focus_first(self, container: Widget) -> bool:
         """At once, and not after the next frame: keys typed ahead must land there."""
@@ -129,6 +145,9 @@ class TaskTab(BaseTab):
         self._show_busy()
         self.focus_main()
         return True
+
+    def on_form_submitted(self) -> None:
+        self.start()
 
     def on_button_pressed(self) -> None:
         if self.is_busy:

@@ -3,7 +3,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipetui.render.charts import Chart, Series, draw_chart
+from pipetui.render.charts.drawing import draw_chart
+from pipetui.render.charts.model import Chart, Series
 from pipetui.render.palette import DARK
 
 numbers = st.floats() | st.integers(-3, 3)

@@ -1,6 +1,6 @@
 import pytest
 
-from pipetui.render.charts import draw_chart
+from pipetui.render.charts.drawing import draw_chart
 from pipetui.render.palette import DARK
 from pipetui.render.reports.sweep import sweep_table
 from pipetui.render.reports.sweep_charts import (

@@ -1,15 +1,17 @@
 """The Compare tab's table and plots."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from rich.console import Group
 from rich.text import Text
 
-from pipetui.render.charts import Chart, Series
+from pipetui.render.charts.model import Chart, Series
 from pipetui.render.palette import Palette
 from pipetui.render.reports.figures import peak_memory
 from pipetui.render.table import Column, Table
+from pipetui.render.timeline.picture import shape_words
+from pipetui.schedules.schedule import Schedule
 from pipetui.settings.kinds import to_text
 from pipetui.settings.model import Settings
 from pipetui.settings.preview import Widths, against_width
@@ -35,6 +37,15 @@ def entry_title(entry: ComparedTimeline) -> str:
     )
 
 
+def lane_titles(comparison: Comparison) -> list[str]:
+    """A schedule's title also gives its shape, which an added timeline's label has already."""
+    titles = list(map(entry_title, comparison.entries))
+    for place, label in enumerate(comparison.schedules):
+        shape = shape_words(comparison.entries[place].timeline)
+        titles[place] = f"{label} · {shape}{titles[place].removeprefix(label)}"
+    return titles
+
+
 def differing_settings(entries: Sequence[ComparedTimeline]) -> list[str]:
     """For each entry, its values of the settings on which the entries that have any disagree."""
     known = [entry.settings for entry in entries if entry.settings]
@@ -52,10 +63,11 @@ def differing_settings(entries: Sequence[ComparedTimeline]) -> list[str]:
 
 
 def comparison_table(comparison: Comparison, palette: Palette) -> Group:
-    """A star marks the fastest of like predictions. Ranking real runs takes a sweep."""
+    """A star marks the fastest, if all are like predictions. Ranking real runs takes a race."""
     entries = comparison.entries
     predicted = entries[: len(comparison.schedules)]
     is_fair = len({(e.timeline.processes, e.timeline.microbatches) for e in predicted}) == 1
+    is_fair = is_fair and predicted == entries
     rivals = [entry.timeline.makespan for entry in predicted]
     best = min(rivals, default=0.0) * (1 + 1e-9)
     leaders = [e for e in predicted if is_fair and e.timeline.makespan <= best < max(rivals)]
@@ -64,14 +76,14 @@ def comparison_table(comparison: Comparison, palette: Palette) -> Group:
         return "★ " * (entry in leaders) + entry.timeline.format_time(entry.timeline.makespan)
 
     columns: list[Column[ComparedTimeline]] = [
-        Column("", entry_title),
+        Column("", entry_title, colour=lambda e, _: palette.schedule_colour(e.timeline.name)),
         Column("step time", step_time, True, colour=lambda e, _: palette.good * (e in leaders)),
         Column("bubble", lambda entry: f"{metrics.bubble(entry.timeline):.1%}", True),
         Column("peak memory", lambda entry: peak_memory(entry.timeline), True),
         Column("hand-offs", lambda entry: f"{metrics.hand_offs(entry.timeline):,}", True),
     ]
     table = Table(columns, entries).rich(palette)
-    table.expand, table.pad_edge, table.columns[0].ratio = True, True, 3
+    table.pad_edge = True
     lines = [
         Text.assemble((f" {printable(entry.label)} has ", palette.muted), printable(difference))
         for entry, difference in zip(entries, differing_settings(entries), strict=True)
@@ -89,9 +101,9 @@ class Plots:
     lessons: Sequence[str] = ()
 
 
-def _series(curves: Curves, scale: float = 1.0) -> list[Series]:
+def _series(curves: Curves, schedules: Mapping[str, Schedule], scale: float = 1.0) -> list[Series]:
     return [
-        Series(title, [(x * scale, y * scale) for x, y in points])
+        Series(title, [(x * scale, y * scale) for x, y in points], schedule=schedules[title].name)
         for title, points in curves.items()
     ]
 
@@ -107,18 +119,18 @@ def comparison_plots(comparison: Comparison, cost_name: str, settings: Settings)
     bubbles, peaks = against_microbatches(schedules, costs)
     times, crossovers = against_hand_off(schedules, costs, cost_name)
     scale, unit = (1e3, " ms") if next(iter(costs.values())).in_seconds else (1.0, "")
-    width, lessons = _width_plot(against_width(schedules, settings))
+    width, lessons = _width_plot(against_width(schedules, settings), schedules)
     changes = [
         f"{change.after} takes over from {change.before} at {cost_name} "
         f"{number(change.cost * scale)}{unit}"
         for change in crossovers
     ]
     return Plots(
-        Chart(_series(bubbles), "M", y_format="{:.0%}".format),
-        Chart(_series(peaks), "M"),
+        Chart(_series(bubbles, schedules), "M", y_format="{:.0%}".format),
+        Chart(_series(peaks, schedules), "M"),
         Chart(
-            _series(times, scale),
-            f"hand-off {cost_name}{unit}",
+            _series(times, schedules, scale),
+            f"{cost_name}{unit}",
             from_zero=False,
             marks=[(change.cost * scale, number(change.cost * scale)) for change in crossovers],
         ),
@@ -132,7 +144,9 @@ def comparison_plots(comparison: Comparison, cost_name: str, settings: Settings)
     )
 
 
-def _width_plot(widths: Widths | None) -> tuple[Chart, list[str]]:
+def _width_plot(
+    widths: Widths | None, schedules: Mapping[str, Schedule]
+) -> tuple[Chart, list[str]]:
     """The chart, and what it shows in words."""
     if widths is None:
         return Chart((), empty="Speedup against width appears once this machine is calibrated."), []
@@ -144,7 +158,7 @@ def _width_plot(widths: Widths | None) -> tuple[Chart, list[str]]:
     first = crossovers[0].before if crossovers else max(curves, key=lambda t: curves[t][0][1])
     later = "".join(f", {title} from dim {number(width)}" for width, title in winners.items())
     chart = Chart(
-        _series(curves),
+        _series(curves, schedules),
         "dim",
         y_format="{:.2f}×".format,
         from_zero=False,

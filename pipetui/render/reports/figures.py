@@ -10,7 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from pipetui.render.palette import DARK, Palette, block_colour, style
-from pipetui.render.timeline.lanes import IDLE, INTERVAL_MARKS, MIXED
+from pipetui.render.timeline.bands import MIXED
+from pipetui.render.timeline.lanes import IDLE, INTERVAL_MARKS
 from pipetui.render.timeline.picture import draw, heading
 from pipetui.schedules.actions import FORWARD, KINDS
 from pipetui.text import byte_size, counted, printable
@@ -34,11 +35,13 @@ def legend(stack: Sequence[Timeline], palette: Palette, width: int = 1000) -> Te
         for kind, (name, *_) in KINDS.items()
         if any(kind in lane.kinds for lane in lanes)
     ]
+    tint = style(palette.bubble_ink, palette.bubble if palette.has_colour else None)
+    entries.append(Text.assemble((IDLE, tint), " bubble"))
+    entries.append(Text.assemble(("▄", palette.memory), " activations held"))
     if palette.has_colour and any(len(lane.stages) > 1 for lane in lanes):
-        entries.append(Text.assemble(("■", block_colour(FORWARD, 1, 2)), " paler: later stage"))
+        entries.append(Text.assemble(("■", block_colour(FORWARD, 1, 2)), " later stage"))
     others = {interval.kind for lane in lanes for interval in lane.intervals[-1:]}
     entries += [Text(f"{mark} {kind}") for kind, mark in INTERVAL_MARKS.items() if kind in others]
-    entries += [Text(f"{IDLE} idle"), Text.assemble(("▄", palette.memory), " activations held")]
     if not palette.has_colour and any(len(lane) > 100 for lane in lanes):
         entries.append(Text(f"{MIXED} several kinds"))
     while len(entries) > 1 and sum(len(entry) + 2 for entry in entries) - 2 > width:
@@ -97,9 +100,8 @@ def palette_for(console: Console) -> Palette:
 
 def print_picture(console: Console, timeline: Timeline) -> None:
     """With its heading and legend, as wide as the console."""
-    palette, stages = palette_for(console), counted(timeline.stages, "stage")
-    shape = f"P = {timeline.processes}, M = {timeline.microbatches}, {stages}"
-    console.print(Text.assemble((heading(timeline), "bold"), (f"   {shape}", palette.muted)))
+    palette = palette_for(console)
+    console.print(Text(heading(timeline), "bold"))
     console.print(SegmentLines(draw(Scene((timeline,)), palette, console.width).lines, True))
     console.print(legend([timeline], palette))
     for note in timeline.notes:

@@ -1,18 +1,17 @@
-"""The history's tables, one entry's details, and throughput across runs."""
+"""The history's tables, one entry's details, and throughput and memory across runs."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, fields
 from datetime import datetime
 
 import rich.table
 from rich.text import Text
 
-from pipetui.history.entries import KILLED, HistoryEntry
+from pipetui.history.entries import KILLED, RUN, HistoryEntry
 from pipetui.history.environment import environment_text
-from pipetui.render.charts import Chart, Series
+from pipetui.render.charts.model import Chart, Series
 from pipetui.render.palette import Palette
-from pipetui.render.reports.sweep_charts import schedule_colours
 from pipetui.render.table import Column, Table, figure
 from pipetui.runs.state import RunState, finite
 from pipetui.runs.task import Status
@@ -20,11 +19,12 @@ from pipetui.schedules.catalog import title_of
 from pipetui.settings.kinds import to_text
 from pipetui.settings.model import FIELDS
 from pipetui.settings.profiles import Axes
-from pipetui.text import printable, seconds
+from pipetui.text import MIB, byte_size, printable, seconds
 from pipetui.timeline.model import EMULATED, MEASURED
 from pipetui.traces.assembly import StepFigures
 
-NO_RUNS = "Each run in the list becomes a point here."
+NO_RUNS = "Each run in the list shows its tokens/s here."
+NO_MEMORY = "Each run of a real model shows its peak activations here."
 
 
 def _muted(_entry: HistoryEntry, palette: Palette) -> str:
@@ -41,6 +41,10 @@ def _status_colour(entry: HistoryEntry, palette: Palette) -> str:
     return colours.get(entry.status, palette.muted)
 
 
+def _schedule_colour(entry: HistoryEntry, palette: Palette) -> str:
+    return palette.schedule_colour(entry.settings.schedule) if entry.kind == RUN else ""
+
+
 def _date(entry: HistoryEntry) -> str:
     return f"{datetime.fromtimestamp(entry.started):%Y-%m-%d %H:%M}"
 
@@ -49,11 +53,12 @@ def _date(entry: HistoryEntry) -> str:
 _COLUMNS: list[Column[HistoryEntry]] = [
     Column("id", lambda entry: str(entry.id), is_number=True, colour=_muted),
     Column("started", _date, name="date", colour=_muted),
-    Column("name", lambda entry: entry.title, name="name"),
+    Column("name", lambda entry: entry.title, name="name", colour=_schedule_colour),
     Column("source", lambda entry: entry.source, colour=_muted),
     figure("steps", lambda entry: entry.steps, "{:,}".format, "steps", drop_order=1),
     figure("tokens/s", lambda entry: entry.tokens_per_second, "{:,.0f}".format, "throughput"),
     figure("bubble", lambda entry: entry.bubble, "{:.1%}".format, "bubble", drop_order=1),
+    figure("memory", lambda entry: entry.peak_bytes, byte_size, "memory"),
     Column("status", lambda entry: entry.status, name="status", colour=_status_colour),
 ]
 
@@ -117,28 +122,42 @@ def details_table(details: Iterable[tuple[str, str]], palette: Palette) -> rich.
     return table
 
 
-def throughput_across(
-    entries: Sequence[HistoryEntry], selected: HistoryEntry | None
-) -> tuple[str, Chart]:
-    """With its title. Emulated runs are plotted apart, when one of them is selected."""
-    runs = [entry for entry in entries if entry.tokens_per_second]
-    is_selected = selected is not None and selected in runs
-    if selected and is_selected:
+def across_runs(
+    entries: Sequence[HistoryEntry], selected: HistoryEntry | None, most_bars: int
+) -> tuple[str, Chart, Chart]:
+    """Their source, their tokens/s and their memory: as bars, or as points if there are more.
+
+    Emulated runs are plotted apart, when one of them is selected.
+    """
+    runs = sorted((entry for entry in entries if entry.tokens_per_second), key=lambda run: run.id)
+    if selected and selected in runs:
         source = selected.source
     else:
         source = EMULATED if runs and all(run.source == EMULATED for run in runs) else MEASURED
-    points: dict[str, list[tuple[float, float | None]]] = defaultdict(list)
-    for run in sorted(runs, key=lambda run: run.id):
-        if run.source == source:
-            points[title_of(run.settings.schedule)].append((run.id, run.tokens_per_second))
-    colours = schedule_colours(list(points))
-    series = [Series(name, some, "points", colour=colours[name]) for name, some in points.items()]
-    ids = [run.id for run in runs if run.source == source]
-    chart = Chart(
-        series,
-        "run id",
-        x_range=(min(ids) - 0.5, max(ids) + 0.5) if ids else None,
-        marks=[(selected.id, "▼")] if selected and is_selected else [],
-        empty=NO_RUNS,
-    )
-    return f"Throughput across runs · tokens/s, {source}", chart
+    runs = [run for run in runs if run.source == source]
+    as_bars = len(runs) <= most_bars
+    places = {run.id: place if as_bars else run.id for place, run in enumerate(runs)}
+    by_schedule: dict[str, list[HistoryEntry]] = defaultdict(list)
+    for run in runs:
+        by_schedule[run.settings.schedule].append(run)
+
+    def chart(value: Callable[[HistoryEntry], float | None], empty: str) -> Chart:
+        series = [
+            Series(
+                title_of(name),
+                [(places[run.id], value(run)) for run in some],
+                "bars" if as_bars else "points",
+                schedule=name,
+                mark="•",
+            )
+            for name, some in by_schedule.items()
+        ]
+        chosen = selected.id if selected else None
+        if as_bars:
+            names = [f"{'▸' * (run.id == chosen)}{run.id}" for run in runs]
+            return Chart(series, "run", names, empty=empty)
+        marks = [(chosen, "▼")] if chosen in places else []
+        return Chart(series, "run", marks=marks, empty=empty)
+
+    rates = chart(lambda run: run.tokens_per_second, NO_RUNS)
+    return source, rates, chart(lambda run: run.peak_bytes and run.peak_bytes / MIB, NO_MEMORY)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable
 from functools import partial
 
 from rich.text import Text
@@ -10,7 +10,7 @@ from rich.text import Text
 from pipetui.planner.candidates import Candidate
 from pipetui.planner.plan import Finder, Plan
 from pipetui.planner.race import BASELINE_JOB, PLAN_JOB, RaceState
-from pipetui.render.charts import Chart, Series
+from pipetui.render.charts.model import Chart, Series
 from pipetui.render.palette import Palette
 from pipetui.render.reports.figures import Figures
 from pipetui.render.scales import short_number
@@ -108,6 +108,9 @@ def ranking_table(plan: Plan) -> Table[Candidate]:
     def colour(candidate: Candidate, palette: Palette) -> str:
         return palette.muted if candidate.reason else ""
 
+    def own(candidate: Candidate, palette: Palette) -> str:
+        return colour(candidate, palette) or palette.schedule_colour(candidate.schedule)
+
     columns: list[Column[Candidate]] = [
         Column("Schedule", lambda candidate: candidate.title),
         figure("Step", lambda candidate: candidate.makespan, partial(_time, plan)),
@@ -124,7 +127,10 @@ def ranking_table(plan: Plan) -> Table[Candidate]:
         places[candidate.schedule] += 1
         if places[candidate.schedule] <= _ROWS_PER_SCHEDULE or plan.request.options.schedule:
             rows.append(candidate)
-    return Table([column._replace(colour=colour) for column in columns], rows)
+    name, *figures = columns
+    return Table(
+        [name._replace(colour=own), *(each._replace(colour=colour) for each in figures)], rows
+    )
 
 
 def _peak(candidate: Candidate) -> float | None:
@@ -134,19 +140,20 @@ def _peak(candidate: Candidate) -> float | None:
 def tradeoff_chart(plan: Plan, chosen: Candidate | None = None) -> Chart:
     """Step time against peak memory. `chosen` is picked out by name."""
 
-    def points(candidates: Sequence[Candidate]) -> list[tuple[float, float | None]]:
+    def points(candidates: Iterable[Candidate]) -> list[tuple[float, float | None]]:
         return [(_peak(c) or 0, c.makespan) for c in candidates if c.makespan is not None]
 
     peak = max(plan.peak_bytes) / MIB if plan.peak_bytes else plan.peak_microbatches
     fitting = [candidate for candidate in plan.candidates if not candidate.reason]
-    ruled_out = [candidate for candidate in plan.candidates if candidate.reason]
-    series = [
-        Series("ruled out", points(ruled_out), "points", colour=7, is_muted=True),
-        Series("built-in", points(fitting), "points", colour=0),
-        Series("plan", [(peak, plan.makespan)], "points", colour=2),
-    ]
+    ruled_out = (candidate for candidate in plan.candidates if candidate.reason)
+    series = [Series("ruled out", points(ruled_out), "points", ink="muted", mark="×")]
+    # The table beside the chart is their legend.
+    series += [Series("", points([c]), "points", schedule=c.schedule) for c in reversed(fitting)]
     if chosen:
-        series.append(Series(chosen.title, points([chosen]), "points", colour=1))
+        series.append(
+            Series(chosen.title, points([chosen]), "points", schedule=chosen.schedule, mark="◆")
+        )
+    series.append(Series("plan", [(peak, plan.makespan)], "points", ink="good", mark="★"))
     limit = plan.request.options.memory
     if isinstance(limit, ByteLimit):
         limit = limit.bytes / MIB

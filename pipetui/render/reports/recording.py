@@ -3,7 +3,7 @@
 from rich.table import Table
 from rich.text import Text
 
-from pipetui.render.charts import Chart, Series
+from pipetui.render.charts.model import Chart, Series
 from pipetui.render.palette import Palette
 from pipetui.render.reports.figures import Figures, timeline_figures
 from pipetui.timeline.model import EMULATED, Timeline
@@ -41,7 +41,7 @@ def step_chart(pipeline: Pipeline) -> Chart:
     return Chart(
         (
             Series("step time", list(zip(numbers, wholes, strict=True))),
-            Series("a rank's mean compute", list(zip(numbers, computes, strict=True))),
+            Series("mean compute", list(zip(numbers, computes, strict=True)), ink="muted"),
         ),
         x_label="step",
         from_zero=False,

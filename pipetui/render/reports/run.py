@@ -1,20 +1,17 @@
-"""A run's headline figures, and its throughput beside earlier runs'."""
+"""A run's headline figures, and what to know about them."""
 
 from collections.abc import Sequence
 
-from pipetui.history.store import Throughput
-from pipetui.render.charts import Chart, Series
 from pipetui.render.reports.figures import Figures, peak_memory
 from pipetui.render.reports.prediction import predicted_rate
 from pipetui.render.table import UNKNOWN
+from pipetui.runs.load import is_disturbed
 from pipetui.runs.state import RunState
 from pipetui.runs.task import Status
 from pipetui.settings.prediction import Expectation
 from pipetui.text import byte_size
 
-EARLIER_RUNS = 3
 _FAR_OFF = 1.25
-NO_THROUGHPUT = "Press ^r to train on real ranks: tokens/s appears here, over earlier runs."
 
 
 def run_figures(state: RunState, expected: Expectation | None = None) -> Figures:
@@ -50,7 +47,13 @@ def _loss_trend(losses: Sequence[float | None]) -> str:
     return " → ".join(shown) or UNKNOWN
 
 
-def drift_note(state: RunState, expected: Expectation | None) -> str:
+def doubt_note(state: RunState, expected: Expectation | None) -> str:
+    """Why the run's tokens/s may not be typical."""
+    if is_disturbed(state.other_load):
+        return (
+            f"Other programs took {state.other_load:.1f} of the cores that the ranks needed, so "
+            "this run may read slow."
+        )
     rate = state.summary.tokens_per_second
     predicted = expected.prediction.tokens_per_second if expected and expected.prediction else None
     if not (rate and predicted) or 1 / _FAR_OFF < rate / predicted < _FAR_OFF:
@@ -69,7 +72,7 @@ def run_details(state: RunState, expected: Expectation | None = None) -> list[st
             f"torch's receive buffers take up to {byte_size(max(summary.buffer_bytes))} per rank, "
             "apart from activations."
         )
-    details += filter(None, [drift_note(state, expected)])
+    details += filter(None, [doubt_note(state, expected)])
     if (check := state.verification) and check.passed:
         details.append(
             f"Verified against one process: gradients within {check.gradient_error:.1e}, "
@@ -94,22 +97,3 @@ def progress_figure(state: RunState, width: int = 12) -> tuple[str, str]:
     settings = state.job.settings
     filled = width * len(state.figures) // (settings.warmup + settings.steps)
     return progress_words(state), "━" * filled + "┄" * (width - filled)
-
-
-def throughput_chart(state: RunState | None, earlier: Sequence[Throughput], source: str) -> Chart:
-    """Emulated runs are never drawn with measured ones."""
-    alike = [run for run in earlier if run.entry.source == source][-EARLIER_RUNS:]
-    series = [
-        Series(entry.title, points, colour=index + 1, is_muted=state is not None)
-        for index, (entry, points) in enumerate(alike)
-    ]
-    if state is None:
-        return Chart(series, "step", empty=NO_THROUGHPUT)
-    rates = [step.tokens_per_second for step in state.figures if not step.warmup]
-    series.append(Series("this run", list(enumerate(rates, start=1)), colour=0))
-    return Chart(
-        series,
-        "step",
-        x_range=(1, state.job.settings.steps),
-        empty="Tokens/s appears here after the warm-up steps.",
-    )

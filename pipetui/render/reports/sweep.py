@@ -6,7 +6,7 @@ from dataclasses import replace
 from rich.console import Console
 from rich.text import Text
 
-from pipetui.render.charts import draw_chart
+from pipetui.render.charts.drawing import draw_chart
 from pipetui.render.palette import Palette
 from pipetui.render.reports.figures import palette_for
 from pipetui.render.reports.sweep_charts import REAL_ONLY, View, sweep_chart
@@ -38,6 +38,10 @@ def _schedule(row: Row) -> str:
     return schedule_label(row.settings) + " *" * row.is_oversubscribed
 
 
+def _schedule_colour(row: Row, palette: Palette) -> str:
+    return palette.schedule_colour(row.settings.schedule)
+
+
 def _speedup(row: Row) -> str:
     return str(row.speedup or ("1×" if row.ratio else UNKNOWN))
 
@@ -55,10 +59,10 @@ def _colour(row: Row, palette: Palette) -> str:
 
 _FIGURES: list[Column[Row]] = [
     figure(
-        "tokens/s", lambda row: row.summary.tokens_per_second, "{:,.0f}".format, "throughput", 1
+        "tokens/s", lambda row: row.summary.tokens_per_second, "{:,.0f}".format, "throughput", 3
     ),
     Column("speedup [95%]", _speedup, False, "speedup", lambda row: row.ratio, colour=_colour),
-    Column("verdict", _verdict, False, "verdict", _verdict, colour=_colour),
+    Column("verdict", _verdict, False, "verdict", _verdict, 2, colour=_colour),
     figure(
         "resolves",
         lambda row: row.speedup and row.speedup.resolution,
@@ -66,9 +70,9 @@ _FIGURES: list[Column[Row]] = [
         "resolution",
         5,
     ),
-    figure("efficiency", lambda row: row.efficiency, "{:.0%}".format, "efficiency", 2),
-    figure("bubble", lambda row: row.summary.bubble, "{:.1%}".format, "bubble", 4),
-    figure("memory", lambda row: row.peak_bytes, byte_size, "memory", 3),
+    figure("efficiency", lambda row: row.efficiency, "{:.0%}".format, "efficiency", 4),
+    figure("bubble", lambda row: row.summary.bubble, "{:.1%}".format, "bubble", 1),
+    figure("memory", lambda row: row.peak_bytes, byte_size, "memory", 1),
 ]
 
 
@@ -76,7 +80,7 @@ def sweep_table(state: SweepState, sort: str = "", *, descending: bool = False) 
     """Emulated rows are ranked apart, after the measured ones."""
     is_real = any(row.source != EMULATED for row in state.rows)
     columns = [
-        Column("schedule", _schedule, False, "schedule", _schedule),
+        Column("schedule", _schedule, False, "schedule", _schedule, colour=_schedule_colour),
         *map(_setting, state.grid.varying),
         *(column for column in _FIGURES if is_real or column.name not in REAL_ONLY),
     ]

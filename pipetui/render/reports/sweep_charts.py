@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from pipetui.errors import InputError, did_you_mean
-from pipetui.render.charts import Chart, Series
+from pipetui.render.charts.model import Chart, Series, shaded
 from pipetui.render.scales import short_number
-from pipetui.schedules.catalog import SCHEDULE_TYPES, title_of
+from pipetui.schedules.catalog import title_of
 from pipetui.settings.fields import normal_key
 from pipetui.settings.model import FIELDS, SHAPE
 from pipetui.sweeps.axes import value_text
@@ -99,7 +99,7 @@ def sweep_chart(
         x_label = SHAPE.get(view.against, view.against)
         title += f" against {x_label}"
     chart = Chart(
-        series,
+        shaded(series),
         x_label,
         x_names,
         y_format=metric.show,
@@ -114,23 +114,11 @@ def _values(rows: Sequence[Row], name: str) -> list[Any]:
     return list(dict.fromkeys(getattr(row.settings, name) for row in rows))
 
 
-def schedule_colours(labels: Sequence[str]) -> dict[str, int]:
-    """A built-in schedule has the same colour in every chart."""
-    titles = [built_in.title for built_in in SCHEDULE_TYPES.values()]
-    spare = [index for index, title in enumerate(titles) if title not in labels]
-    others = [label for label in dict.fromkeys(labels) if label not in titles]
-    colours = {title: index for index, title in enumerate(titles)}
-    return colours | {
-        label: spare[index] if index < len(spare) else index for index, label in enumerate(others)
-    }
-
-
 def _side_by_side(
     rows: Sequence[Row], metric: Metric, names: Sequence[str], as_bars: bool
 ) -> tuple[list[Series], list[str], str]:
     """One cluster for each combination of the other settings; with none, one for each schedule."""
     by_schedule: dict[str, list[Row]] = defaultdict(list)
-    colours = schedule_colours([schedule_label(row.settings) for row in rows])
     for row in rows:
         by_schedule[schedule_label(row.settings)].append(row)
 
@@ -145,11 +133,11 @@ def _side_by_side(
         shift = 0.7 * ((place + 0.5) / len(by_schedule) - 0.5) if names and not as_bars else 0.0
         series.append(
             Series(
-                label,
+                label if names else "",  # or else the axis names it
                 [(clusters.index(cluster(row)) + shift, metric.value(row)) for row in some],
                 "bars" if as_bars else "points",
                 [metric.interval(row) for row in some],
-                colours[label],
+                some[0].settings.schedule,
             )
         )
     return series, clusters, ", ".join(SHAPE.get(name, name) for name in names)
@@ -175,14 +163,13 @@ def _lines(
         value = getattr(row.settings, against)
         return float(value if is_scaled else values.index(value))
 
-    colours = schedule_colours(list(lines))
     series = [
         Series(
             label,
             [(x_of(row), metric.value(row)) for row in some],
             "line and points",
             [metric.interval(row) for row in some],
-            colours[label],
+            some[0].settings.schedule,
         )
         for label, some in lines.items()
     ]

@@ -4,78 +4,88 @@ from rich.console import Console
 from rich.text import Text
 
 from pipetui.render.palette import Palette
-from pipetui.render.timeline.lanes import Axis, is_crowded
+from pipetui.render.timeline.lanes import blocks_of
+from pipetui.render.timeline.picture import Picture, clock
 from pipetui.text import printable
 from pipetui.timeline.blockers import gap_at
-from pipetui.timeline.narration import describe, narrate, phase_at
+from pipetui.timeline.narration import describe, overview
 from pipetui.timeline.playback import Playback
 
 _CROWDED = "Each cell holds several actions, drawn as a band for each kind: + zooms in."
-_RESTING_KEYS = (
-    ("←→↑↓", "cursor: why idle?"),
-    ("c", "critical path"),
-    ("+ -", "zoom"),
-    ("[ ]", "step"),
-    ("a", "compare"),
-    ("x", "export"),
-)
+_CRITICAL = "Critical path: a delay in any lit action makes the whole step longer."
+# Characters enough for nearly any sentence about the cursor.
+_SENTENCE = 175
 
 
 def playback_status(playback: Playback) -> str:
     """To follow the panel's title."""
+    if playback.is_stale:
+        return " · last settings that worked"
     if playback.is_playing:
         return f"  ▶ {playback.speed_label}"
     if playback.is_live:
         return "  ● live" if playback.is_following else "  ‖ view paused, esc for live"
-    return "" if playback.cursor is None else f"  ‖ {playback.speed_label}"
+    return "" if playback.cursor is None else "  ‖"
 
 
 def caption_height(playback: Playback, width: int, height: int) -> int:
-    """Lanes come first: where they are short of room, a caption with little to say gives way."""
-    spare = height - 2 * sum(timeline.processes for timeline in playback.stack)
+    """The same with the cursor and without, so that the lanes stay put, unless they lack room."""
+    wanted = min(3, -(-_SENTENCE // max(1, width))) + (width > _SENTENCE // 2)
+    spare = height - 2 - 2 * sum(timeline.processes for timeline in playback.stack)
     is_resting = playback.cursor is None and not (
         playback.scene.critical or playback.focus[0].notes
     )
     if height < 6:
         return 0 if is_resting else max(0, height // 2 - 1)
-    if spare < 4 and is_resting:
-        return 1
-    return 2 if 0 < spare < 4 or width > 140 else 3
+    return max(1, min(wanted, spare)) if is_resting else wanted
+
+
+def sentence(playback: Playback, palette: Palette, picture: Picture) -> Text:
+    timeline, rank = playback.focus
+    if (time := playback.cursor) is not None:
+        words = Text(describe(timeline, rank, time))
+        if picture.has_pointer:
+            return words
+        return Text.assemble((f"{clock(timeline, time)}  ", "bold"), words)
+    if playback.scene.critical:
+        return Text(_CRITICAL)
+    if timeline.notes:
+        return Text(printable(" ".join(timeline.notes)), palette.warning)
+    if blocks_of(timeline.lanes[rank], picture.axis, palette) is None:
+        return Text(_CROWDED, palette.muted)
+    if len(playback.stack) > 1 or playback.is_stale:
+        return Text()
+    return Text(overview(playback.scene.earlier or timeline))
 
 
 def caption(
-    playback: Playback, palette: Palette, console: Console, axis: Axis, width: int, rows: int
+    playback: Playback, palette: Palette, console: Console, picture: Picture, width: int, rows: int
 ) -> list[Text]:
-    """Up to `rows` lines. What is under the cursor matters most, so narration goes first."""
-    if rows < 1:
-        return []
+    """The whole sentence, and the keys that apply if it leaves one of the `rows` for them."""
+    words = sentence(playback, palette, picture)
+    lines = list(words.wrap(console, width)) if words else []
+    if len(lines) < rows:
+        lines += [Text()] * (rows - 1 - len(lines))
+        lines.append(_key_hints(_keys(playback), palette, width))
+    return lines
+
+
+def _keys(playback: Playback) -> list[tuple[str, str]]:
     timeline, rank = playback.focus
-    scene, time = playback.scene, playback.cursor
-    if scene.critical:
-        first = Text("Critical path: a delay in any lit action makes the whole step longer.")
-    elif time is None and not timeline.notes and is_crowded(timeline.lanes[rank], axis):
-        first = Text.assemble((_CROWDED, palette.muted))
-    elif time is None:
-        first = Text.assemble((printable(" ".join(timeline.notes)), palette.warning))
-    else:
-        clock = f"{timeline.format_time(time)} · {phase_at(timeline, time)}"
-        first = Text.assemble((clock, f"bold {palette.accent}"), "  ", narrate(timeline, time))
-    if time is None:
-        keys = [pair for pair in _RESTING_KEYS if pair[1] != "step" or len(playback.steps) > 1]
-        second = _key_hints(keys, palette, width)
-    else:
-        second = Text(describe(timeline, rank, time))
-        gap = gap_at(timeline, rank, time)
-        if gap is None or (gap.blocker and gap.blocker.rank != rank):
-            hint = ("b", "jump there") if gap else ("enter", "its path")
-            second += Text("  ") + _key_hints([hint], palette, width * (rows - 1) - len(second) - 4)
-    below = list(second.wrap(console, width))[:rows]
-    room = rows - len(below)
-    above = list(first.wrap(console, width)) if room > 1 else [first]
-    if room and len(above) >= room:
-        above[room - 1 :] = [Text(" ").join(above[room - 1 :])]
-        above[-1].truncate(width, overflow="ellipsis")
-    return [*[Text()] * (room - len(above)), *above[:room], *below]
+    if playback.is_playing:
+        return [("space", "pause"), ("< >", "slower, faster"), ("↑↓", "rank")]
+    if playback.cursor is None:
+        keys = [("←→↑↓", "why idle?"), ("space", "play"), ("c", "critical path"), ("+ -", "zoom")]
+        return keys + [("[ ]", "step")] * (len(playback.steps) > 1) + [("x", "export")]
+    keys = [("←→", "tick"), ("↑↓", "rank")]
+    gap = gap_at(timeline, rank, playback.cursor)
+    if span := timeline.lanes[rank].span_at(playback.cursor):
+        keys.append(
+            ("enter", "hide its path" if span.microbatch == playback.microbatch else "its path")
+        )
+    elif gap and gap.blocker and gap.blocker.rank != rank:
+        keys.append(("b", "jump to what it waits for"))
+    return [*keys, ("esc", "done")]
 
 
 def _key_hints(keys: list[tuple[str, str]], palette: Palette, width: int) -> Text:

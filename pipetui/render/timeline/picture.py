@@ -1,66 +1,37 @@
-"""A scene as rows of segments: lanes, memory strips, gutters and the time axis."""
+"""A scene as rows of segments: lanes, memory strips, gutters, the time axis and the model."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
 from rich.cells import set_cell_size
 from rich.segment import Segment
+from rich.style import Style
 
-from pipetui.render.palette import Palette, style
-from pipetui.render.scales import round_ticks
-from pipetui.render.timeline.lanes import (
-    Axis,
-    Cells,
-    Emphasis,
-    draw_bars,
-    draw_lane,
-    label_row,
-    memory_levels,
-)
+from pipetui.render.cells import Cells
+from pipetui.render.palette import Palette, blend, style
+from pipetui.render.timeline import gutters
+from pipetui.render.timeline.arrows import draw_hand_off
+from pipetui.render.timeline.axis import Axis, axis_for, draw_phases, draw_pointer, draw_ticks
+from pipetui.render.timeline.blocks import Emphasis
+from pipetui.render.timeline.lanes import draw_lane, label_row
+from pipetui.render.timeline.layout import Layout, fit_layout, printed_layout
+from pipetui.render.timeline.memory import draw_memory, full_scale
+from pipetui.render.timeline.model_map import draw_map, has_map
 from pipetui.schedules.catalog import title_of
-from pipetui.text import byte_size, number, printable
-from pipetui.timeline import metrics
-from pipetui.timeline.model import PREDICTED, Timeline
+from pipetui.text import printable
+from pipetui.timeline import narration
+from pipetui.timeline.blockers import hand_offs_at
+from pipetui.timeline.model import Timeline
+from pipetui.timeline.phases import phase_at
 from pipetui.timeline.playback import Scene
 
 Line = list[Segment]
-_RIGHT = 10
+# Below this width the gutters give their room to the lanes.
+_ROOMY = 60
+_MODEL_GUTTER, _STATUS_GUTTER = 15, 15
 _CURSOR = "▎"
-
-
-class Spacing(NamedTuple):
-    """Rows for each rank, and for the one memory strip that stands in when theirs do not fit."""
-
-    block: int
-    memory: int = 0
-    gap: int = 0
-    shared_memory: int = 0
-    stack_gap: int = 0
-
-    def height(self, stack: tuple[Timeline, ...]) -> int:
-        ranks, titles = sum(t.processes for t in stack), len(stack) if len(stack) > 1 else 0
-        lanes = ranks * (self.block + self.memory + self.gap) - self.gap * len(stack)
-        return lanes + titles + len(stack) * self.shared_memory + self.stack_gap * (len(stack) - 1)
-
-
-# From roomiest to tightest.
-_SPACINGS = (
-    Spacing(5, 3, 1, stack_gap=1),
-    Spacing(5, 2, 1, stack_gap=1),
-    Spacing(3, 2, 1, stack_gap=1),
-    Spacing(3, 1, 1, stack_gap=1),
-    Spacing(3, 1, stack_gap=1),
-    Spacing(1, 1, 1, stack_gap=1),
-    Spacing(1, 1, stack_gap=1),
-    Spacing(1, 1),
-    Spacing(1, shared_memory=2, stack_gap=1),
-    Spacing(1, shared_memory=1, stack_gap=1),
-    Spacing(1, shared_memory=1),
-    Spacing(1),
-)
-PRINTED_SPACING = Spacing(1, 1, stack_gap=1)
 
 
 @dataclass(frozen=True)
@@ -72,14 +43,23 @@ class Picture:
     axis: Axis
     left: int
     top: int
+    has_pointer: bool
+
+
+def shape_words(timeline: Timeline) -> str:
+    return f"P {timeline.processes} · M {timeline.microbatches} · v {timeline.virtual_stages}"
 
 
 def heading(timeline: Timeline) -> str:
-    """The schedule, where the timeline comes from, and its step."""
-    words = [printable(title_of(timeline.name)), timeline.source]
+    """The schedule and its shape, where the timeline comes from, and its step."""
+    words = [printable(title_of(timeline.name)), shape_words(timeline), timeline.source]
     if timeline.step is not None:
         words.append(f"step {timeline.step + 1}" + (" (warm-up)" if timeline.warmup else ""))
     return " · ".join([*words, "forwards only"] if timeline.is_forward_only else words)
+
+
+def clock(timeline: Timeline, time: float) -> str:
+    return f"{timeline.format_time(time)} · {phase_at(timeline, time)}"
 
 
 def draw(
@@ -91,30 +71,39 @@ def draw(
     titles: tuple[str, ...] = (),
 ) -> Picture:
     """Lanes that do not fit scroll from line `top`, which moves to keep the cursor's in view."""
-    if height is None:
-        spacing = PRINTED_SPACING if scene.stack[0].processes <= 16 else Spacing(1)
-        height = spacing.height(scene.stack) + 1
-    else:
-        # Tall blocks are a luxury, had only with a margin to spare.
-        fitting = (o for o in _SPACINGS if o.height(scene.stack) + max(0, o.block - 2) < height)
-        spacing = next(fitting, _SPACINGS[-1])
-    painter = _Painter(scene, palette, width, spacing, titles)
-    room = max(1, height - 1)
+    painter = _Painter(scene, palette, width, height, titles)
+    layout, needed = painter.layout, painter.layout.spacing.height(scene.stack)
+    room = needed if height is None else max(1, height - layout.frame)
     plan = list(painter.plan())
     if scene.cursor is not None:
         at = next(index for index, part in enumerate(plan) if part.row == scene.row)
         top = min(max(top, at - room + 1), max(0, at - 1) if room > 1 else at)
-    top = 0 if spacing.height(scene.stack) <= room else max(0, min(top, len(plan) - room))
-    drawn = ((line, part.row) for part in plan[top:] for line in part.draw(part))
-    lines, rows = map(list, zip(*islice(drawn, room), strict=True))
-    hidden = sum(timeline.processes for timeline in scene.stack) - len(set(rows) - {None})
-    return Picture([*lines, painter.ruler(hidden)], [*rows, None], painter.axis, painter.left, top)
+    top = 0 if needed <= room else max(0, min(top, len(plan) - room))
+    rows = list(islice((row for part in plan[top:] for row in part.draw(part)), room))
+    painter.draw_hand_offs(rows)
+    hidden = sum(t.processes for t in scene.stack) - len({row.row for row in rows} - {None})
+    rows = [*painter.above(), *rows, *painter.below(hidden)]
+    lines, owners = painter.lines(rows), [row.row for row in rows]
+    return Picture(lines, owners, painter.axis, painter.left, top, bool(layout.pointer))
+
+
+class _Row(NamedTuple):
+    """One line: cells between two gutters, or a `title` across the whole width."""
+
+    cells: Cells
+    left: str = ""
+    right: str = ""
+    row: int | None = None
+    is_lane: bool = False
+    left_look: Style | None = None
+    right_look: Style | None = None
+    title: Line | None = None
 
 
 class _Part(NamedTuple):
-    """Some lines of the picture. `place` is their timeline's index in the stack."""
+    """Some rows of the picture. `place` is their timeline's index in the stack."""
 
-    draw: Callable[["_Part"], list[Line]]
+    draw: Callable[["_Part"], list[_Row]]
     place: int
     rank: int = 0
     row: int | None = None
@@ -122,67 +111,114 @@ class _Part(NamedTuple):
 
 class _Painter:
     def __init__(
-        self, scene: Scene, palette: Palette, width: int, spacing: Spacing, titles: tuple[str, ...]
+        self,
+        scene: Scene,
+        palette: Palette,
+        width: int,
+        height: int | None,
+        titles: tuple[str, ...],
     ) -> None:
-        self._scene, self._palette, self._spacing = scene, palette, spacing
+        self._scene, self._palette, self._width = scene, palette, width
         self._titles = titles or tuple(map(heading, scene.stack))
-        self._width = width
-        self._is_roomy = width >= 64
+        self._is_roomy = width >= _ROOMY
+        # A step under way may not have reached every stage, so the one before it stands in.
+        self._whole = scene.earlier or scene.stack[0]
         digits = len(str(max(timeline.processes for timeline in scene.stack) - 1))
-        self.left = digits + (7 if self._is_roomy else 2)
-        self._right = _RIGHT if self._is_roomy else 0
-        self.axis = _axis_for(scene, max(1, width - self.left - self._right))
+        self._shows_model = self._is_roomy and len(scene.stack) == 1 and bool(self._whole.contents)
+        self.left = _MODEL_GUTTER + 1 if self._shows_model else digits + 2 + 5 * self._is_roomy
+        self._right = _STATUS_GUTTER * self._is_roomy
+        lanes = max(1, width - self.left - self._right)
+        self.axis = axis_for(scene, lanes, has_colour=palette.has_colour)
         self._cursor = None if scene.cursor is None else self.axis.column(scene.cursor)
-        self._peaks: dict[bool, float] = {}
+        is_mapped = self._is_roomy and len(scene.stack) == 1 and has_map(self._whole, lanes)
+        self.layout: Layout = (
+            printed_layout(scene.stack)
+            if height is None
+            else fit_layout(scene.stack, height, has_map=is_mapped)
+        )
+        self._scales: dict[bool, float] = {}
 
     def plan(self) -> Iterator[_Part]:
-        spacing, row = self._spacing, 0
+        spacing, row = self.layout.spacing, 0
         for place, timeline in enumerate(self._scene.stack):
             if place and spacing.stack_gap:
-                yield _Part(self._blank, place)
+                yield _Part(self._gap, place)
             if len(self._scene.stack) > 1:
                 yield _Part(self._title, place)
             for rank in range(timeline.processes):
                 if rank and spacing.gap:
-                    yield _Part(self._blank, place)
-                yield _Part(self._lane, place, rank, row)
-                if spacing.memory:
-                    yield _Part(self._memory, place, rank, row)
+                    yield _Part(self._gap, place)
+                yield _Part(self._rank, place, rank, row)
                 row += 1
             if spacing.shared_memory:
-                yield _Part(self._memory, place)
+                yield _Part(self._shared_memory, place)
 
-    def _blank(self, _part: _Part) -> list[Line]:
-        return [[]]
+    def above(self) -> list[_Row]:
+        time = self._scene.cursor
+        words = "" if time is None else clock(self._scene.focus[0], time)
+        pointer = draw_pointer(self.axis, self._cursor, words, self._palette)
+        return [_Row(pointer)] * self.layout.pointer
 
-    def _title(self, part: _Part) -> list[Line]:
-        title = set_cell_size(f" {printable(self._titles[part.place])}", self._width)
-        return [[Segment(title, style(self._palette.text, bold=True))]]
+    def below(self, hidden_ranks: int) -> list[_Row]:
+        ticks, unit = draw_ticks(self.axis, self._scene.stack[0], self._palette)
+        rows = [_Row(ticks, right=f"↕ {hidden_ranks} more" if hidden_ranks else unit)]
+        if self.layout.phases:
+            rows.insert(0, _Row(draw_phases(self.axis, self._whole, self._palette)))
+        if self.layout.model_map:
+            model = draw_map(self._whole, self._scene.cursor, self.axis.width, self._palette)
+            before = model.before if len(model.before) < self.left else model.before.split()[-1]
+            rows += [_Row(self._blank())] * self.layout.map_gap
+            rows += [_Row(model.stages, "model"), _Row(model.places, before, model.after)]
+        return rows
 
-    def ruler(self, hidden_ranks: int) -> Line:
-        axis, timeline = self.axis, self._scene.stack[0]
-        cells = Cells(axis.width, style(self._palette.muted))
-        end = axis.time(axis.width)
-        factor, unit = (
-            (1.0, "") if not timeline.in_seconds else (1e3, "ms") if end < 10 else (1.0, "s")
-        )
-        for tick in round_ticks(axis.start * factor, end * factor, max(2, axis.width // 8)):
-            label, at = f"▏{tick:.7g}", axis.column(tick / factor)
-            if at >= 0 and at + len(label) <= axis.width:
-                cells.chars[at : at + len(label)] = label
-        if self._cursor is not None and 0 <= self._cursor < axis.width:
-            cells.fill(self._cursor, self._cursor + 1, "▲", style(self._palette.text))
-        note = f"↕ {hidden_ranks} more" if hidden_ranks else unit or "units"
-        return self._framed("", cells.segments(), note)
+    def lines(self, rows: list[_Row]) -> list[Line]:
+        muted, left, right = style(self._palette.muted), self.left, self._right
+        segments = {cells: cells.segments() for cells in {row.cells for row in rows}}
+        return [
+            row.title
+            or [
+                Segment(row.left[: left - 1].ljust(left), row.left_look or muted),
+                *segments[row.cells],
+                Segment(f" {row.right}"[:right].ljust(right), row.right_look or muted),
+            ]
+            for row in rows
+        ]
 
-    def _framed(self, left: str, middle: Line, right: str, is_chosen: bool = False) -> Line:
-        muted = style(self._palette.muted)
-        look = style(self._palette.accent, bold=True) if is_chosen else muted
-        line = [Segment(left.rjust(self.left - 1) + " ", look), *middle]
-        return [*line, Segment(right.rjust(self._right), muted)] if self._right else line
+    def draw_hand_offs(self, rows: list[_Row]) -> None:
+        scene = self._scene
+        if scene.cursor is None:
+            return
+        timeline, rank = scene.focus
+        for sender, receiver in hand_offs_at(timeline, rank, scene.cursor):
+            source, target = (
+                [y for y, row in enumerate(rows) if row.is_lane and row.row == wanted]
+                for wanted in (scene.row - rank + sender.rank, scene.row - rank + receiver.rank)
+            )
+            if source and target:
+                down, up = (
+                    range(source[-1] + 1, target[0] + 1),
+                    range(source[0] - 1, target[-1] - 1, -1),
+                )
+                for y in down or up:
+                    rows[y] = rows[y]._replace(cells=rows[y].cells.copy())
+                path = [rows[y].cells for y in down or up]
+                draw_hand_off(sender, receiver, path, self.axis, self._palette)
+
+    def _blank(self) -> Cells:
+        return Cells(self.axis.width, style())
+
+    def _gap(self, _part: _Part) -> list[_Row]:
+        return [_Row(self._blank())]
+
+    def _title(self, part: _Part) -> list[_Row]:
+        colour = self._palette.schedule_colour(self._scene.stack[part.place].name)
+        title = set_cell_size(printable(self._titles[part.place]), self._width)
+        return [_Row(self._blank(), title=[Segment(title, style(colour, bold=True))])]
 
     def _emphasis(self, place: int) -> Emphasis:
         scene = self._scene
+        if scene.is_stale:
+            return Emphasis(0)
         if scene.critical:
             return Emphasis(self.axis.width, scene.critical[place].__contains__)
         if scene.microbatch is not None:
@@ -191,26 +227,60 @@ class _Painter:
             return Emphasis(self.axis.width, lambda span: span.start <= time)
         return Emphasis(self.axis.width if self._cursor is None else self._cursor)
 
-    def _lane(self, part: _Part) -> list[Line]:
-        timeline, height = self._scene.stack[part.place], self._spacing.block
-        is_chosen = self._cursor is not None and part.row == self._scene.row
-        name = f"rank {part.rank}" if self._is_roomy else str(part.rank)
-        busy = metrics.busy_share(self._scene.earlier or timeline, part.rank)
-        gutters = f"▸{name}" if is_chosen else name, f"busy {busy:.0%}"
+    def _rank(self, part: _Part) -> list[_Row]:
+        """Its lane and its memory, with its model down one side and its status down the other."""
+        scene, palette, rank, spacing = self._scene, self._palette, part.rank, self.layout.spacing
+        timeline, time = scene.stack[part.place], scene.cursor
+        whole = scene.earlier or timeline
+        memory = self._memory(timeline, range(rank, rank + 1), spacing.memory)
+        rows = [*self._blocks(part), *memory]
+        middle, is_chosen = label_row(spacing.block), time is not None and part.row == scene.row
+        names = [f"rank {rank}" if self._is_roomy else str(rank)]
+        if self._shows_model:
+            names = gutters.model_lines(whole, rank, len(rows), _MODEL_GUTTER)
+        first = max(0, middle - (len(names) - 1) // 2)
+        first = min(first, len(rows) - len(names))
+        lefts = dict(enumerate(names, first))
+        if is_chosen and len(names[0]) + 1 < self.left:
+            lefts[first] = f"▸{names[0]}"
+        if time is None:
+            status, held = (
+                gutters.bubble_words(whole, rank),
+                gutters.peak_words(whole, range(rank, rank + 1)),
+            )
+        else:
+            status, held = (
+                narration.rank_status(timeline, rank, time),
+                narration.holding(timeline, rank, time),
+            )
+        rights = {len(rows) - 1: held, middle: status}
+        is_idle = status.startswith(("bubble", "waits"))
+        name_look = style(palette.accent if is_chosen else palette.text, bold=True)
+        status_look = style(palette.bubble_ink if is_idle else palette.text, bold=is_chosen)
         return [
-            self._framed(gutters[0], blocks, gutters[1], is_chosen)
-            if row == label_row(height)
-            else self._framed("", blocks, "")
-            for row, blocks in enumerate(self._blocks(part))
+            _Row(
+                cells,
+                lefts.get(y, ""),
+                rights.get(y, ""),
+                part.row,
+                y < spacing.block,
+                name_look if y == first and (is_chosen or len(scene.stack) == 1) else None,
+                status_look if y == middle else None,
+            )
+            for y, cells in enumerate(rows)
         ]
 
-    def _blocks(self, part: _Part) -> list[Line]:
+    def _shared_memory(self, part: _Part) -> list[_Row]:
+        timeline = self._scene.stack[part.place]
+        ranks = range(timeline.processes)
+        *upper, lowest = self._memory(timeline, ranks, self.layout.spacing.shared_memory)
+        peak = gutters.peak_words(self._scene.earlier or timeline, ranks)
+        return [*map(_Row, upper), _Row(lowest, "held" * self._is_roomy, peak)]
+
+    def _blocks(self, part: _Part) -> list[Cells]:
         timeline, axis, palette = self._scene.stack[part.place], self.axis, self._palette
-        end, height = (
-            timeline.makespan if timeline.now is None else timeline.now,
-            self._spacing.block,
-        )
-        emphasis = self._emphasis(part.place)
+        end = timeline.makespan if timeline.now is None else timeline.now
+        emphasis, height = self._emphasis(part.place), self.layout.spacing.block
         rows = draw_lane(timeline.lanes[part.rank], axis, end, palette, emphasis, height)
         if (earlier := self._scene.earlier) and palette.has_colour:
             lane = earlier.lanes[part.rank]
@@ -221,72 +291,32 @@ class _Painter:
             for cells in rows:
                 under = cells.styles[column].bgcolor
                 if not cells.chars[column].isalnum():
-                    cells.fill(
-                        column, column + 1, _CURSOR, style(palette.text, under and under.name)
-                    )
-        segments = {cells: cells.segments() for cells in set(rows)}
-        return [segments[cells] for cells in rows]
+                    cells.write(column, _CURSOR, style(palette.text, under and under.name))
+        return rows
 
-    def _memory(self, part: _Part) -> list[Line]:
-        """A part with no row stands for all of its timeline's ranks together."""
-        scene = self._scene
-        timeline, earlier = scene.stack[part.place], scene.earlier
-        ranks = range(timeline.processes) if part.row is None else [part.rank]
-        rows = self._memory_rows(timeline, ranks)
+    def _memory(self, timeline: Timeline, ranks: range, height: int) -> list[Cells]:
+        if not height:
+            return []
+        scene, palette, width = self._scene, self._palette, self.axis.width
+        rows = self._memory_bars(timeline, ranks, height)
         is_whole = self._cursor is None or scene.critical or scene.microbatch is not None
-        cut = self.axis.width if is_whole else max(0, self._cursor or 0)
-        if earlier:
+        cut = 0 if scene.is_stale else width if is_whole else min(width, max(0, self._cursor or 0))
+        if scene.earlier:
             cut = self.axis.clamped(timeline.extent)
-            before = self._memory_rows(earlier, ranks)
+            before = self._memory_bars(scene.earlier, ranks, height)
             rows = [new[:cut] + old[cut:] for new, old in zip(rows, before, strict=True)]
-        bright, faded = (
-            style(self._palette.memory),
-            style(self._palette.faded(self._palette.memory)),
-        )
-        *upper, lowest = ([Segment(row[:cut], bright), Segment(row[cut:], faded)] for row in rows)
-        shown = earlier or timeline
-        lane = shown.lanes[part.rank]
-        if part.row is None:
-            note = "all ranks"
-        elif shown.has_bytes:
-            note = byte_size(max(lane.held_bytes, default=0))
-        else:
-            note = f"peak {number(lane.peak_count * metrics.stage_share(shown))}"
-        last = self._framed("held" if self._is_roomy else "", lowest, note)
-        return [*(self._framed("", line, "") for line in upper), last]
+        track = blend(palette.background, palette.memory, 0.13) if palette.has_colour else None
+        end = self.axis.clamped((scene.earlier or timeline).makespan)
+        strips = [Cells(width, style(palette.memory)) for _ in rows]
+        for cells, bars in zip(strips, rows, strict=True):
+            cells.fill(0, end, " ", style(blend(palette.memory, palette.background, 0.55), track))
+            cells.fill(0, min(cut, end), " ", style(palette.memory, track))
+            cells.chars[:] = bars
+        return strips
 
-    def _memory_rows(self, timeline: Timeline, ranks: Sequence[int]) -> list[str]:
-        in_bytes, end = timeline.has_bytes, timeline.extent
-        levels = [
-            memory_levels(lane, lane.held_bytes if in_bytes else lane.held_counts, self.axis, end)
-            for lane in (timeline.lanes[rank] for rank in ranks)
-        ]
-        unit, peak = 1 if in_bytes else metrics.stage_share(timeline), self._peak(in_bytes)
-        totals = [unit * sum(column) for column in zip(*levels, strict=True)]
-        height = self._spacing.memory or self._spacing.shared_memory
-        return draw_bars(totals, len(ranks) * peak or 1, height)
-
-    def _peak(self, in_bytes: bool) -> float:
-        """Strips in the same unit share one scale, so that they can be compared."""
-        if in_bytes not in self._peaks:
-            shown = [t for t in (*self._scene.stack, self._scene.earlier) if t]
-            self._peaks[in_bytes] = max(
-                max(metrics.peak_bytes(timeline) or metrics.peak_microbatches(timeline))
-                for timeline in shown
-                if timeline.has_bytes == in_bytes
-            )
-        return self._peaks[in_bytes]
-
-
-def _axis_for(scene: Scene, width: int) -> Axis:
-    if scene.window:
-        start, end = scene.window
-        return Axis(start, (end - start) / width, width)
-    cell = scene.extent / width
-    if all(timeline.source == PREDICTED for timeline in scene.stack):
-        # Equal actions look equal only when each is a whole number of cells.
-        firsts = [t.lanes[0].span(0).duration for t in scene.stack if t.lanes[0]]
-        shortest = min(firsts, default=0.0)
-        if (count := int(shortest / cell + 1e-9)) and count * cell > 0.85 * shortest:
-            cell = shortest / count
-    return Axis(0.0, cell, width)
+    def _memory_bars(self, timeline: Timeline, ranks: range, height: int) -> list[str]:
+        if (in_bytes := timeline.has_bytes) not in self._scales:
+            shown = [self._scene.earlier] if self._scene.earlier else self._scene.stack
+            self._scales[in_bytes] = full_scale(shown, in_bytes, height)
+        rows = draw_memory(timeline, ranks, self.axis, self._scales[in_bytes], height)
+        return [row.ljust(self.axis.width) for row in rows]

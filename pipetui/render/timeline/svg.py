@@ -18,7 +18,7 @@ _PLOT = _WIDTH - _LEFT - _RIGHT
 _CHARACTER = 7
 _LINE = 20
 _NOTE_CHARACTERS = 170
-_TRACK = "#eeefee"
+_TRACK = LIGHT.bubble
 _INTERVAL_COLOURS = {OPTIMIZER: LIGHT.faint, SEND: LIGHT.muted}
 _NOT_IN_XML = re.compile("[\ufffe\uffff]")
 
@@ -49,17 +49,15 @@ def write_svg(timeline: Timeline) -> str:
 
 
 def _summary(timeline: Timeline) -> str:
-    return (
-        f"P = {timeline.processes}, M = {timeline.microbatches} · step time "
-        f"{timeline.format_time(timeline.makespan)} · bubble {metrics.bubble(timeline):.1%}"
-    )
+    time = timeline.format_time(timeline.makespan)
+    return f"step time {time} · bubble {metrics.bubble(timeline):.1%}"
 
 
 def _lane(timeline: Timeline, rank: int, scale: float, top: float, height: float) -> Iterator[str]:
     lane, baseline = timeline.lanes[rank], top + height / 2 + 4
     yield _text(_LEFT - 10, baseline, f"rank {rank}", LIGHT.text, 'text-anchor="end"')
     yield _text(_LEFT + _PLOT + 10, baseline, f"busy {metrics.busy_share(timeline, rank):.0%}")
-    yield _box(_LEFT, top, _PLOT, height, _TRACK)
+    yield _box(_LEFT, top, timeline.makespan * scale, height, _TRACK)
     for start, end, kind in lane.intervals:
         if kind in _INTERVAL_COLOURS and (width := (end - start) * scale) >= 0.5:
             yield _box(_LEFT + start * scale, top, width, height, _INTERVAL_COLOURS[kind])
@@ -107,7 +105,7 @@ def _legend(timeline: Timeline, baseline: float) -> Iterator[str]:
         entries.append(("paler: later stage", block_colour(FORWARD, 1, 2)))
     entries += [(kind, colour) for kind, colour in _INTERVAL_COLOURS.items() if kind in others]
     left = _LEFT
-    for name, colour in [*entries, ("idle", _TRACK)]:
+    for name, colour in [*entries, ("bubble", _TRACK)]:
         yield _box(left, baseline - 11, 13, 13, colour)
         yield _text(left + 19, baseline, name)
         left += 38 + _CHARACTER * len(name)

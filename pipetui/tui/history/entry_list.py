@@ -23,21 +23,21 @@ from pipetui.tui.history.state import with_history
 from pipetui.tui.widgets.notice import Notice
 from pipetui.tui.widgets.sorted_table import SortedTable
 
-PAGE = 100
+PAGE = 200
 _RUNNING_SECONDS = 2.0
 _NARROW = 100
 # What the columns other than the name take, with the table's frame.
-_OTHERS_WIDTH, _NARROW_OTHERS_WIDTH = 78, 60
+_OTHERS_WIDTH, _NARROW_OTHERS_WIDTH = 90, 66
 _FILTER_HINT = "/ filters: words of a name or status, and settings such as heads=8"
 _NOTHING = "Nothing has been run yet. Every run and sweep will be kept here."
 
 
 class HistoryList(Vertical):
     DEFAULT_CSS = """
-    HistoryList { height: 1fr; }
+    HistoryList { height: auto; }
     HistoryList Input.-textual-compact { padding: 0 2; background: $background; }
     HistoryList Input.-textual-compact:focus { background: $primary 25%; }
-    HistoryList SortedTable.panel { height: 1fr; }
+    HistoryList SortedTable.panel { height: auto; max-height: 42vh; min-height: 4; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [Binding("down", "app.focus_next", show=False)]
 
@@ -50,7 +50,7 @@ class HistoryList(Vertical):
         self.notice = Notice()
         self.table = SortedTable[HistoryEntry]("date", descending=True)
         self.table.border_title = "History"
-        self.table.border_subtitle = "enter opens · s sorts · i details · e exports"
+        self.table.border_subtitle = "enter opens · s sorts · i details · x exports"
         self.entries: dict[int, HistoryEntry] = {}
         self.marked: set[int] = set()
         self._total, self._limit = 0, PAGE

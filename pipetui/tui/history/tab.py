@@ -7,7 +7,7 @@ from typing import ClassVar, TypeVar
 
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.reactive import var
 from textual.widgets import Static
@@ -25,7 +25,7 @@ from pipetui.tui.background import Latest, in_background
 from pipetui.tui.dialogs import Page, Prompt, SaveAs, confirm
 from pipetui.tui.history.entry_list import HistoryList
 from pipetui.tui.history.state import HistoryTabState, details_of, to_compare, with_history
-from pipetui.tui.keys import explained
+from pipetui.tui.keys import explained, key
 from pipetui.tui.messages import CompareRequested, SettingsChosen, SweepRequested
 from pipetui.tui.tab import BaseTab
 from pipetui.tui.widgets.chart import ChartView
@@ -33,47 +33,37 @@ from pipetui.tui.widgets.timeline_panel import TimelinePanel
 from pipetui.tui.workspace import Workspace
 
 Result = TypeVar("Result")
+_BAR_CELLS = 5
 _NO_DETAILS = Text("An entry's settings and machine appear here.", "dim")
 
 
 class HistoryTab(BaseTab):
     DEFAULT_CSS = """
-    HistoryTab.-replay HistoryList { height: 30%; min-height: 7; }
-    HistoryTab #below { height: 42%; max-height: 20; }
-    HistoryTab ChartView { width: 3fr; height: 1fr; }
-    HistoryTab #details { width: 2fr; padding: 0 1; }
-    Screen.-narrow HistoryTab #details { display: none; }
-    HistoryTab TimelinePanel, HistoryTab.-replay #below { display: none; }
+    HistoryTab #plots { height: 1fr; min-height: 9; }
+    HistoryTab ChartView { width: 1fr; height: 1fr; }
+    HistoryTab #details { height: auto; max-height: 8; padding: 0 1; }
+    HistoryTab TimelinePanel, Screen.-short HistoryTab #details { display: none; }
+    HistoryTab.-replay #plots, HistoryTab.-replay #details { display: none; }
+    HistoryTab.-replay SortedTable.panel { max-height: 7; }
     HistoryTab.-replay TimelinePanel { display: block; }
+    HistoryTab.-charts HistoryList, HistoryTab.-charts #details { display: none; }
+    Screen.-wide HistoryTab.-charts #plots { layout: vertical; }
     """
     HAS_FORM = False
     BINDINGS: ClassVar[list[BindingType]] = [
         explained("enter", "open", "Open", "Replay a run, or show a sweep"),
-        explained(
-            "slash", "filter", "Filter", "By words, and by settings as in heads=8", show=True
-        ),
-        explained("space", "mark", "Mark", "Pick several entries to compare or delete", show=True),
-        explained(
-            "c",
-            "compare",
-            "Compare",
-            "Stack the marked runs, with the settings that differ",
-            show=True,
-        ),
-        explained("l", "load", "Load", "Put the entry's settings in the form", show=True),
-        explained("n", "name", "Name", "Give the entry a name of your own", show=True),
-        explained(
-            "d,delete",
-            "delete",
-            "Delete",
-            "The marked entries, or else the selected one",
-            show=True,
-        ),
-        explained("s", "sort", "Sort", "By the next column; a click on a heading too"),
-        explained("S", "reverse", "Reverse the sort", "Turn the list's order round"),
-        explained("i", "details", "Details", "Settings, versions and machine"),
-        explained("e", "export", "Export the list", "As CSV, JSON or Markdown"),
-        Binding("escape", "back", show=False),
+        key("filter", "By words, and by settings as in heads=8"),
+        key("charts", "Enlarge the charts, or put them back", show=True),
+        key("mark", "Pick several entries to compare or delete", show=True),
+        key("compare", "Stack the marked runs, with the settings that differ", show=True),
+        key("load", "Put the entry's settings in the form", show=True),
+        key("name", "Give the entry a name of your own", show=True),
+        key("delete", "The marked entries, or else the selected one", show=True),
+        key("sort", "By the next column; a click on a heading too"),
+        key("reverse", "Turn the list's order round"),
+        key("details", "Settings, versions and machine"),
+        key("export", "The list, as CSV, JSON or Markdown"),
+        key("back", ""),
     ]
     state = var(HistoryTabState(), init=False)
 
@@ -81,7 +71,9 @@ class HistoryTab(BaseTab):
         super().__init__(workspace, name)
         self.listing = HistoryList()
         self.notice = self.listing.notice
-        self.chart = ChartView("Throughput across runs", reports.NO_RUNS)
+        self.chart = ChartView("Tokens/s", reports.NO_RUNS)
+        self.chart.border_subtitle = "separate runs include noise"
+        self.memory_chart = ChartView("Peak activations, MiB", reports.NO_MEMORY)
         self.panel = TimelinePanel("Enter replays the selected run here.")
         self._details = Static(_NO_DETAILS)
         self._describing = Latest(self)
@@ -89,11 +81,10 @@ class HistoryTab(BaseTab):
     def compose(self) -> ComposeResult:
         with Vertical(classes="main"):
             yield self.listing
-            with Horizontal(id="below"):
-                yield self.chart
-                with VerticalScroll(id="details", classes="panel", can_focus=False) as details:
-                    details.border_title = "Details"
-                    yield self._details
+            yield Horizontal(self.chart, self.memory_chart, id="plots")
+            with VerticalScroll(id="details", classes="panel", can_focus=False) as details:
+                details.border_title = "Details"
+                yield self._details
             yield self.panel
 
     def watch_state(self, old: HistoryTabState, new: HistoryTabState) -> None:
@@ -102,6 +93,8 @@ class HistoryTab(BaseTab):
         if new.replayed is old.replayed:
             return
         self.set_class(bool(new.replayed), "-replay")
+        if new.replayed:
+            self.remove_class("-charts")
         self.panel.clear()
         self.panel.stream(new.replayed)
         keys = "space plays, [ and ] change step, esc goes back."
@@ -114,7 +107,19 @@ class HistoryTab(BaseTab):
         self.listing.reload()
 
     def focus_main(self) -> None:
-        self.listing.table.focus()
+        self.screen.set_focus(self.chart if self.has_class("-charts") else self.listing.table)
+
+    def on_resize(self) -> None:
+        self._plot()
+
+    def _plot(self) -> None:
+        entries = list(self.listing.entries.values())
+        most_bars = self.size.width // 2 // _BAR_CELLS
+        source, *charts = reports.across_runs(entries, self.selected, most_bars)
+        self.chart.border_title = f"Tokens/s · {source}"
+        for view, chart in zip((self.chart, self.memory_chart), charts, strict=True):
+            if chart != view.chart:
+                view.show(chart)
 
     @property
     def selected(self) -> HistoryEntry | None:
@@ -137,10 +142,7 @@ class HistoryTab(BaseTab):
 
     def on_history_list_selection_changed(self) -> None:
         entry = self.selected
-        title, chart = reports.throughput_across(list(self.listing.entries.values()), entry)
-        self.chart.border_title = title
-        if chart != self.chart.chart:
-            self.chart.show(chart)
+        self._plot()
         if entry is None:
             self._describing.cancel()
             self.state = replace(self.state, details=())
@@ -174,9 +176,14 @@ class HistoryTab(BaseTab):
 
     def action_back(self) -> None:
         self.state = replace(self.state, replayed=())
-        self.listing.table.focus()
+        super().action_back()
+
+    def action_charts(self) -> None:
+        self.state = replace(self.state, replayed=())
+        super().action_charts()
 
     def action_filter(self) -> None:
+        self.remove_class("-charts")
         self.listing.filter.focus()
 
     def action_mark(self) -> None:

@@ -9,7 +9,7 @@ from textual.widgets import Static
 
 from pipetui.planner.plan import Plan
 from pipetui.planner.race import RaceState
-from pipetui.render.charts import Chart
+from pipetui.render.charts.model import Chart
 from pipetui.render.reports import plan as reports
 from pipetui.timeline.model import Timeline
 from pipetui.tui.background import Latest
@@ -37,6 +37,10 @@ class PlanAnswer(Vertical):
     Screen.-short PlanAnswer #ranking { display: none; }
     Screen.-short PlanAnswer.-ranking #ranking { display: block; height: 1fr; min-height: 3; }
     Screen.-short PlanAnswer.-ranking TimelinePanel { display: none; }
+    Screen.-short PlanAnswer.-ranking ChartView { display: none; }
+    Screen #plan.-charts PlanAnswer #ranking { display: block; height: 1fr; max-height: 100%; }
+    Screen #plan.-charts PlanAnswer ChartView { display: block; }
+    #plan.-charts TimelinePanel, Screen.-narrow #plan.-charts RankingTable { display: none; }
     """
 
     def __init__(self) -> None:
@@ -46,7 +50,7 @@ class PlanAnswer(Vertical):
         self.panel = TimelinePanel(_INVITATION)
         self.figures = FigureRow()
         self.table = RankingTable()
-        self.chart = ChartView("Step time by peak memory", reports.NO_CHART)
+        self.chart = ChartView("Step time by memory · predicted", reports.NO_CHART)
         self.plan: Plan | None = None
         self.shows_plan = True
         self._stacking = Latest(self)

@@ -5,10 +5,9 @@ from pathlib import Path
 from rich.text import Text
 from textual.app import App
 
-from pipetui.files import write_text
 from pipetui.planner.export import save_plan, usage
 from pipetui.planner.plan import Plan
-from pipetui.schedules.csv_format import write_csv
+from pipetui.render.timeline.export import export_timeline
 from pipetui.settings.profiles import Profile
 from pipetui.text import printable
 from pipetui.tui.dialogs import Page, SaveAs
@@ -27,15 +26,16 @@ def ask_to_save(app: App[object], plan: Plan, profile: Profile) -> None:
 
 def ask_to_export(app: App[object], plan: Plan) -> None:
     def explain(name: str | None) -> None:
-        if name:
+        if name and name.lower().endswith(".csv"):
             lines = Text(printable(usage(plan, Path(name))))
             lines.highlight_regex(r"(?m)^# .*", "dim")
             app.push_screen(Page(f"Using {name}", lines))
 
     dialog = SaveAs(
         "Export the plan's schedule",
-        "A CSV that torch and torchtitan load. The lines that use it come next.",
+        "A CSV that torch and torchtitan load. The lines that use it come next. "
+        "Name it .json for Perfetto, or .svg for a picture.",
         "plan.csv",
-        lambda path: write_text(path, write_csv(plan.schedule)),
+        lambda path: export_timeline(plan.timeline, path),
     )
     app.push_screen(dialog, explain)

@@ -63,4 +63,14 @@ class PlanTabState:
             return self.remark
         if self.plan and self.searched_inputs != self.form_inputs:
             return Remark("The form has changed since this plan: ^r searches again.")
-        return Remark(self.plan.notes if self.plan else (), "warning")
+        if not (self.search and self.plan):
+            return Remark()
+        if self.search.obstacle:
+            return Remark(
+                [f"This plan cannot be raced. {self.search.obstacle}", *self.plan.notes], "warning"
+            )
+        request = self.plan.request
+        if self.plan.notes or not request.is_held_by_layers:
+            return Remark(self.plan.notes, "warning")
+        most = request.virtual_stages[-1]
+        return Remark(f"The model's layers allow v up to {most}: raise Layers to search further.")

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.containers import Vertical
 from textual.reactive import var
 
@@ -17,6 +17,7 @@ from pipetui.settings.model import Settings
 from pipetui.settings.plan_options import PlanOptions
 from pipetui.timeline.model import Timeline
 from pipetui.tui.background import attempt
+from pipetui.tui.keys import key
 from pipetui.tui.plan.answer import PlanAnswer
 from pipetui.tui.plan.dialogs import ask_to_export, ask_to_save
 from pipetui.tui.plan.form import PlanForm
@@ -32,16 +33,21 @@ _RACERS = {PLAN_JOB: "The plan", BASELINE_JOB: BASELINE_TITLE}
 class PlanTab(TaskTab):
     VERB = "Search"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding(
-            "r",
+        key(
             "race",
-            "Race 1F1B",
-            tooltip="Run the plan against 1F1B with equal stages, and check its gradients",
+            "Run the plan against 1F1B with equal stages, and check its gradients",
+            show=True,
         ),
-        Binding("t", "ranking", "Ranking", tooltip="On a short screen, swap timeline and ranking"),
-        Binding("s", "save_plan", "Save plan", tooltip="As a profile, with its schedule beside it"),
-        Binding("e", "export_plan", "Export CSV", tooltip="For torch and torchtitan, with how-to"),
-        Binding("p", "show_plan", "Back to the plan", tooltip="Show the plan's predicted timeline"),
+        key("charts", "Enlarge step time against memory, or put it back", show=True),
+        key("table", "On a short screen, swap the timeline and the ranking", show=True),
+        key("save_plan", "As a profile, with its schedule beside it", show=True),
+        key(
+            "export",
+            "The plan: a CSV for torch with its how-to, or a picture",
+            show=True,
+            priority=True,
+        ),
+        key("back", "Show the plan's predicted timeline again", show=True),
     ]
     state = var(PlanTabState(), init=False)
 
@@ -60,7 +66,7 @@ class PlanTab(TaskTab):
         yield self.answer
 
     def watch_state(self, old: PlanTabState, new: PlanTabState) -> None:
-        self.notice.show(*new.notice)
+        self.notice.show(*new.notice.worded(self.form.state.labelled))
         self.set_status(new.status)
         if new.plan is not old.plan or not new.plan:
             self.answer.show(new.plan)
@@ -76,7 +82,7 @@ class PlanTab(TaskTab):
 
     def on_mount(self) -> None:
         self.app.theme_changed_signal.subscribe(self, lambda _: self.mutate_reactive(PlanTab.state))
-        self.form.lock_unused_costs()
+        self.form.lock_unused_costs(self.workspace.profile)
         self._show_problem(None)
 
     def on_resize(self) -> None:
@@ -89,12 +95,16 @@ class PlanTab(TaskTab):
             self.focus_main()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        if action == "ranking":
-            return self.app.size.height < 30
-        if action in ("race", "save_plan", "export_plan", "show_plan"):
-            is_ready = self.state.plan is not None and not self.is_busy
-            return is_ready and not (action == "show_plan" and self.answer.shows_plan)
-        return True
+        is_ready = self.state.plan is not None and not self.is_busy
+        offered = {
+            "table": self.screen.has_class("-short"),
+            "race": is_ready,
+            "save_plan": is_ready,
+            # Otherwise it is the timeline's, which exports what is under its cursor.
+            "export": is_ready and (self.answer.shows_plan or not self.panel.has_focus),
+            "back": not self.answer.shows_plan or self.has_class("-charts"),
+        }
+        return offered.get(action, True)
 
     def profile_changed(self) -> None:
         uses_timeline = self.form.costs_from == TIMELINE and self.sources.timeline is not None
@@ -114,8 +124,9 @@ class PlanTab(TaskTab):
         self.start()
 
     def on_form_edited(self) -> None:
-        self.form.lock_unused_costs()
+        self.form.lock_unused_costs(self.workspace.profile)
         self._read_form()
+        self.form.lock_unused_costs(self.workspace.profile)
 
     @property
     def _inputs(self) -> tuple[Settings, PlanOptions, Sources]:
@@ -141,6 +152,7 @@ class PlanTab(TaskTab):
     def start(self) -> None:
         def poll() -> None:
             self.state = replace(self.state, search=search.state)
+            self.refresh_bindings()
             if search.state.failure:
                 self._show_problem(search.state.refusal or InputError(search.state.failure))
 
@@ -169,16 +181,18 @@ class PlanTab(TaskTab):
                 self.state, race=race.state, remark=Remark(race.warnings, "warning")
             )
 
-    def action_show_plan(self) -> None:
-        self.answer.show_plan_alone()
+    def action_back(self) -> None:
+        if not self.has_class("-charts"):
+            self.answer.show_plan_alone()
+        super().action_back()
 
-    def action_ranking(self) -> None:
+    def action_table(self) -> None:
         self.answer.swap_ranking()
 
     def action_save_plan(self) -> None:
         if self.state.plan:
             ask_to_save(self.app, self.state.plan, self.workspace.profile)
 
-    def action_export_plan(self) -> None:
+    def action_export(self) -> None:
         if self.state.plan:
             ask_to_export(self.app, self.state.plan)

@@ -8,7 +8,7 @@ from typing import ClassVar
 from rich.console import Group
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.containers import Horizontal, VerticalScroll
 from textual.reactive import var
 from textual.screen import Screen
@@ -23,6 +23,7 @@ from pipetui.timeline.model import PREDICTED, Timeline
 from pipetui.traces.follow import POLL_SECONDS, Follower, PollResult, diagnosis
 from pipetui.tui.background import Latest, attempt
 from pipetui.tui.dialogs import Page
+from pipetui.tui.keys import key
 from pipetui.tui.recording.state import RecordingState
 from pipetui.tui.themes import palette_of
 from pipetui.tui.widgets.chart import ChartView
@@ -51,16 +52,11 @@ class RecordingScreen(Screen[None]):
     """
     AUTO_FOCUS = "TimelinePanel"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("r", "next_pipeline", "Replica", tooltip="Show the next data-parallel pipeline"),
-        Binding("f", "follow", "Follow", tooltip="Keep reading a running job, or stop doing so"),
-        Binding("w", "where", "Ranks", tooltip="Where each rank is, and the notes on these files"),
-        Binding(
-            "p",
-            "against_prediction",
-            "Breakdown",
-            tooltip="Stack this step on a simulation of its own costs: where did its time go?",
-        ),
-        Binding("escape", "back", "Back", tooltip="Close this, and go to the tabs"),
+        key("next_replica", "Show the next data-parallel pipeline", show=True),
+        key("follow", "Keep reading a running job, or stop doing so", show=True),
+        key("details", "Where each rank is, and the notes on these files", show=True),
+        key("breakdown", "Stack this step on a simulation of its own costs", show=True),
+        key("back", "Close this, and go to the tabs", show=True),
     ]
     state = var(RecordingState(), init=False)
 
@@ -184,15 +180,14 @@ class RecordingScreen(Screen[None]):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         state, step = self.state, self._step
         offered = {
-            "next_pipeline": bool(state.pipelines)
-            and (len(state.pipelines) > 1 or state.index > 0),
+            "next_replica": bool(state.pipelines) and (len(state.pipelines) > 1 or state.index > 0),
             "follow": state.can_follow,
-            "where": bool(state.pipeline and state.pipeline.statuses),
-            "against_prediction": step is not None and step.source != PREDICTED,
+            "details": bool(state.pipeline and state.pipeline.statuses),
+            "breakdown": step is not None and step.source != PREDICTED,
         }
         return offered.get(action, True)
 
-    def action_next_pipeline(self) -> None:
+    def action_next_replica(self) -> None:
         self._predicting.cancel()
         index = self.state.index + 1 if self.state.index + 1 < len(self.state.pipelines) else 0
         self.state = replace(self.state, index=index, stacked=None)
@@ -203,7 +198,7 @@ class RecordingScreen(Screen[None]):
             "Following the job." if self.state.is_following else "Not following.", timeout=2
         )
 
-    def action_where(self) -> None:
+    def action_details(self) -> None:
         if pipeline := self.state.pipeline:
             palette = palette_of(self.app)
             opening = Text(diagnosis(pipeline, self.state.silence) + "\n", "bold")
@@ -211,7 +206,7 @@ class RecordingScreen(Screen[None]):
             closing = (Text(f"\n{printable(note)}", palette.warning) for note in self.state.notes)
             self.app.push_screen(Page("Where each rank is", Group(opening, table, *closing)))
 
-    def action_against_prediction(self) -> None:
+    def action_breakdown(self) -> None:
         if self.state.stacked:
             self.action_back()
         elif step := self._step:

@@ -88,6 +88,6 @@ class RecordingState:
             elif self.is_stuck:
                 status.append("  ! silent", palette.warning)
             elif not pipeline.is_finished:
-                words = "  ● following" if self.is_following else "  running: f follows it"
+                words = "  ● following" if self.is_following else "  running: F follows it"
                 status.append(words, palette.good)
         return status

@@ -78,7 +78,7 @@ class ScheduleEditor(Screen[None]):
             "One row per rank. 2F0 is stage 2, forward, microbatch 0; or B, I, W"
         )
         self.notice = Notice()
-        self.panel = TimelinePanel("The timeline returns when the schedule is valid.")
+        self.panel = TimelinePanel("The timeline appears when the schedule is valid.")
         self._figures = FigureRow()
         self._checks = Latest(self)
 
@@ -99,7 +99,10 @@ class ScheduleEditor(Screen[None]):
     def _show(self, outcome: tuple[Timeline | None, list[str]]) -> None:
         timeline, messages = outcome
         self.notice.show(messages[:_SHOWN_FAULTS], "note" if timeline else "error")
-        self.panel.show([timeline] if timeline else [])
+        if timeline:
+            self.panel.show([timeline])
+        else:
+            self.panel.dim()
         self._figures.show(timeline_figures(timeline) if timeline else [])
 
     def action_keep(self) -> None:

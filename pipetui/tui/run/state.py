@@ -2,20 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
-from pipetui.history.store import Throughput
 from pipetui.render.reports import run as reports
 from pipetui.render.reports.figures import Figures, breakdown_figures
 from pipetui.render.reports.prediction import prediction_figures
 from pipetui.runs.state import RunState
+from pipetui.runs.throughput import Throughput
+from pipetui.schedules.catalog import SCHEDULE_TYPES
+from pipetui.settings.jobs import has_fixed_v
 from pipetui.settings.kinds import is_schedule_file
-from pipetui.settings.model import Settings
+from pipetui.settings.model import SHAPE, Settings
 from pipetui.settings.prediction import Expectation
 from pipetui.settings.preview import Preview, unused_costs
 from pipetui.simulator.calibration import Breakdown
 from pipetui.timeline.model import Timeline
 from pipetui.tui.remark import Remark
 
+if TYPE_CHECKING:
+    from pipetui.sweeps.results import SweepState
+
+SHOWN_RUNS = 4
 _MANY_RANKS = 12
 
 
@@ -24,6 +31,7 @@ class RunTabState:
     """While the form `is_simulating`, `preview` is of its earlier settings.
 
     `stacked` is a step of the run with its breakdown. `warning` is about storing the run.
+    `earlier` are the history's latest runs, and `race` is of those.
     """
 
     preview: Preview = Preview(Settings())  # noqa: RUF009 (frozen)
@@ -35,7 +43,9 @@ class RunTabState:
     expected: Expectation | None = None
     stacked: tuple[Timeline, Breakdown] | None = None
     warning: str = ""
+    run_id: int | None = None
     earlier: Sequence[Throughput] = ()
+    race: "SweepState | None" = None
 
     def previewed(self, preview: Preview) -> "RunTabState":
         """A new prediction takes the place of a run, unless that is still going."""
@@ -47,29 +57,34 @@ class RunTabState:
         return bool(self.run and self.run.timelines and not self.is_running)
 
     @property
+    def runs(self) -> list[Throughput]:
+        """Those on show. The latest stands in for its entry while it runs, or if it has none."""
+        runs = list(self.earlier)
+        if self.run and (self.is_running or not self.run_id or self.warning):
+            source = self.run.source
+            runs = [
+                r for r in runs if r.entry_id != self.run_id and r.job.settings.source == source
+            ]
+            runs.append(Throughput.of(self.run, self.run_id))
+        return [run for run in runs if run.rates][-SHOWN_RUNS:]
+
+    @property
     def has_many_ranks(self) -> bool:
         """Their lanes then take the plot's room."""
         return (timeline := self.preview.timeline) is not None and timeline.processes > _MANY_RANKS
 
     @property
-    def fixed_by_file(self) -> dict[str, int] | None:
-        """The fields that a schedule's file overrules. None while the file cannot be read."""
-        if not is_schedule_file(self.preview.settings.schedule):
-            return {}
-        if not (timeline := self.preview.timeline):
-            return None
-        return {
-            "processes": timeline.processes,
-            "microbatches": timeline.microbatches,
-            "virtual_stages": max(len(lane.stages) for lane in timeline.lanes),
-        }
-
-    @property
-    def unused_costs(self) -> dict[str, str]:
-        """Emulated stages sleep the typed costs, and an uncalibrated model's ticks are those."""
-        prediction, settings = self.preview.prediction, self.preview.settings
+    def locked(self) -> dict[str, str]:
+        """The fields that the schedule or the model overrules, with what they show instead."""
+        settings, prediction = self.preview.settings, self.preview.prediction
+        # Emulated stages sleep the typed costs, and an uncalibrated model's ticks are those.
         is_timed = prediction and prediction.step_seconds and not settings.emulate
-        return unused_costs(settings.costs_from) if is_timed else {}
+        locked = unused_costs(settings.costs_from) if is_timed else {}
+        if has_fixed_v(settings):
+            locked["virtual_stages"] = f"{SCHEDULE_TYPES[settings.schedule].virtual_stages}, fixed"
+        elif is_schedule_file(settings.schedule) and prediction:
+            locked |= {name: f"{getattr(prediction.schedule, name)}, from file" for name in SHAPE}
+        return locked
 
     @property
     def figures(self) -> Figures:
@@ -89,7 +104,7 @@ class RunTabState:
         if self.was_refused:
             return Remark.error(f"Cannot run. {preview.problem}")
         if ended and ended.failure:
-            return Remark(f"{ended.failure} Press g for the log.", "error")
+            return Remark(f"{ended.failure} Press i for the log.", "error")
         if not preview.job:
             if preview.timeline:
                 return Remark(f"Can be simulated but not run. {preview.problem}", "warning")
@@ -100,7 +115,7 @@ class RunTabState:
         if self.warning or ended.job.warnings:
             return Remark([self.warning, *ended.job.warnings], "warning")
         verified = reports.run_details(ended)[-1:] if ended.verification else []
-        return Remark([*verified, reports.drift_note(ended, self.expected)])
+        return Remark([*verified, reports.doubt_note(ended, self.expected)])
 
     @property
     def log(self) -> str:

@@ -7,29 +7,30 @@ from functools import partial
 from typing import ClassVar
 
 from textual.app import ComposeResult, SystemCommand
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.containers import Vertical
 from textual.reactive import var
 
 from pipetui.errors import InputError
-from pipetui.history.store import Throughput, recent_throughput
+from pipetui.history.store import recent_throughput
 from pipetui.history.writer import StoredRun
 from pipetui.machine import usable_cores
 from pipetui.render.reports import run as reports
 from pipetui.render.reports.figures import breakdown_titles
-from pipetui.settings.kinds import is_schedule_file
-from pipetui.settings.model import FIELDS
+from pipetui.runs.throughput import Throughput
+from pipetui.settings.jobs import without_fixed_v
 from pipetui.settings.prediction import Expectation, expectation
-from pipetui.settings.preview import Preview, is_quick, preview
+from pipetui.settings.preview import Preview, automatic_values, is_quick, preview
 from pipetui.simulator.calibration import break_down
 from pipetui.tui.background import Latest, in_background
 from pipetui.tui.dialogs import Page
+from pipetui.tui.form.settings_form import SettingsForm
+from pipetui.tui.keys import key
 from pipetui.tui.messages import StatusChanged
-from pipetui.tui.run.state import RunTabState
+from pipetui.tui.run.state import SHOWN_RUNS, RunTabState
+from pipetui.tui.run.throughput_panel import RaceNotes, ThroughputPanel
 from pipetui.tui.tab import TaskTab
-from pipetui.tui.widgets.chart import ChartView
 from pipetui.tui.widgets.figures import FigureRow
-from pipetui.tui.widgets.form import Form
 from pipetui.tui.widgets.notice import Notice
 from pipetui.tui.widgets.timeline_panel import TimelinePanel
 from pipetui.tui.workspace import Workspace
@@ -39,43 +40,47 @@ _FRAME_SECONDS = 1 / 24
 _SHARED_CORE_FRAME_SECONDS = 1 / 3
 _FIGURE_SECONDS = 0.6
 _CHART_SECONDS = 2.0
+_RACE_SECONDS = 1.0
 
 
 class RunTab(TaskTab):
     DEFAULT_CSS = """
-    RunTab ChartView { height: 30%; min-height: 9; max-height: 16; }
-    Screen.-short RunTab ChartView, RunTab.-many-ranks ChartView { display: none; }
-    RunTab.-many-ranks.-plot ChartView { display: block; }
-    Screen.-short RunTab.-plot ChartView { display: block; height: 1fr; max-height: 100%; }
-    Screen.-short RunTab.-plot TimelinePanel { height: 3; }
+    RunTab ThroughputPanel { height: 30%; min-height: 9; max-height: 16; }
+    RunTab ThroughputPanel.-empty { height: 4; min-height: 4; }
+    Screen.-short RunTab ThroughputPanel, RunTab.-many-ranks ThroughputPanel { display: none; }
+    RunTab.-charts TimelinePanel, RunTab.-charts FigureRow { display: none; }
+    Screen RunTab#run.-charts ThroughputPanel {
+        display: block; layout: vertical; height: 1fr; max-height: 100%;
+    }
+    RunTab.-charts ThroughputPanel ChartView { height: 1fr; }
+    RunTab.-charts ThroughputPanel _RunRows { height: auto; max-width: 100%; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding(
-            "p",
-            "against_prediction",
-            "Breakdown",
-            tooltip="Stack the last run on a simulation of its own costs: where did its time go?",
+        key(
+            "race", "Run the runs on show in pairs of steps, for a verdict free of noise", show=True
         ),
-        Binding("t", "plot", "Throughput", tooltip="Show the plot when the lanes have its room"),
-        Binding(
-            "e", "edit", "Edit the schedule", show=False, tooltip="As a CSV, with its timeline"
-        ),
-        Binding("g", "log", "Log", show=False, tooltip="What the last run's ranks printed"),
+        key("charts", "Enlarge the runs' throughput, or put it back", show=True),
+        key("breakdown", "Stack the last run on a simulation of its own costs", show=True),
+        key("edit", "As a CSV, with its timeline"),
+        key("details", "What the last run's ranks printed, if it failed"),
+        key("back", ""),
     ]
 
     state = var(RunTabState(), init=False)
 
     def __init__(self, workspace: Workspace, name: str) -> None:
         super().__init__(workspace, name)
-        self.form = Form(FIELDS.values(), workspace.profile.settings.as_dict())
+        self.form = SettingsForm(workspace.profile.settings)
         self.panel = TimelinePanel("The predicted timeline appears here.")
         self.notice = Notice()
         self.figures = FigureRow()
-        self.chart = ChartView("Throughput", reports.NO_THROUGHPUT)
+        self.throughput = ThroughputPanel()
+        self._race_notes = RaceNotes()
         self.run: StoredRun | None = None
-        self._previews = Latest(self)
+        self._previews, self._loading = Latest(self), Latest(self)
         self._once_previewed: Callable[[], None] | None = None
         self._plotted_at = self._polled_at = 0.0
+        self._drawn_schedule = ""
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="sidebar"):
@@ -85,10 +90,11 @@ class RunTab(TaskTab):
             yield self.notice
             yield self.panel
             yield self.figures
-            yield self.chart
+            yield self.throughput
+            yield self._race_notes
 
     def watch_state(self, old: RunTabState, new: RunTabState) -> None:
-        self.notice.show(*new.notice)
+        self.notice.show(*new.notice.worded(self.form.state.labelled))
         self.figures.show(new.figures)
         if new.preview is not old.preview:
             self._draw_preview(new)
@@ -102,40 +108,50 @@ class RunTab(TaskTab):
             if old.stacked or (new.is_running and not old.is_running):
                 self.panel.clear("Starting the ranks. The first run waits for torch to import.")
             self._stream()
-            self.set_status(reports.progress_words(new.run, self.workspace.launcher.is_warm))
+            if new.run is not old.run:
+                self.set_status(reports.progress_words(new.run, self.workspace.launcher.is_warm))
             if not (new.is_running or new.run.timelines):
                 self.panel.clear(f"The run {new.run.status} before its first step ended.")
         is_due = not new.is_running or time.monotonic() - self._plotted_at > _CHART_SECONDS
-        if new.earlier is not old.earlier or (
-            is_due and (new.run is not old.run or old.is_running)
-        ):
-            self._plot(new)
+        if new.earlier is not old.earlier or (is_due and new.run is not old.run):
+            self._plotted_at = time.monotonic()
+            self.throughput.show(new.runs)
+            self.refresh_bindings()
+        if (new.earlier, new.race) != (old.earlier, old.race):
+            self._race_notes.show(new.runs, new.race)
 
     def _draw_preview(self, state: RunTabState) -> None:
-        self.form.mark(state.preview.problem)
-        if (fixed := state.fixed_by_file) is not None:
-            self.form.overrule({**fixed, **state.unused_costs})
-        if not state.shows_run and state.preview.timeline:
-            self.panel.show([state.preview.timeline])
-        elif not state.shows_run:
-            self.panel.clear("The predicted timeline returns when the settings work.")
+        shown = state.preview
+        self.form.mark(shown.problem)
+        # An unreadable form says nothing new about what is locked.
+        if shown.timeline or shown.settings.schedule != self._drawn_schedule:
+            self.form.annotate(state.locked, automatic_values(shown.settings, shown.timeline))
+        self._drawn_schedule = shown.settings.schedule
+        if state.shows_run:
+            return
+        if not self.is_busy:
+            self.set_status("")
+        if shown.timeline:
+            self.panel.show([shown.timeline])
+        elif self.panel.playback.stack:
+            self.panel.dim()
+        else:
+            self.panel.clear("The predicted timeline appears when the settings work.")
 
-    def _plot(self, state: RunTabState) -> None:
-        self._plotted_at = time.monotonic()
-        source = (state.run.job.settings if state.run else self.workspace.profile.settings).source
-        self.chart.border_title = f"Throughput · tokens/s, {source}"
-        self.chart.show(reports.throughput_chart(state.run, state.earlier, source))
+    @property
+    def _is_training(self) -> bool:
+        return self.run is not None and self.workspace.task is self.run
 
     def _stream(self) -> None:
         if self.run:
-            self.panel.stream(self.run.state.timelines, self.run.live(), live=self.is_busy)
+            self.panel.stream(self.run.state.timelines, self.run.live(), live=self._is_training)
 
     def on_mount(self) -> None:
         self._predict()
         self.call_after_refresh(self.shown)
 
     def shown(self) -> None:
-        if not self.run:
+        if not self.is_busy:
             self._load_earlier_runs()
 
     def commands(self) -> Iterable[SystemCommand]:
@@ -143,7 +159,7 @@ class RunTab(TaskTab):
         yield SystemCommand("Run and verify", explanation, partial(self.start, verify=True))
 
     def profile_changed(self) -> None:
-        self.form.fill(self.workspace.profile.settings.as_dict())
+        self.form.show(self.workspace.profile.settings)
         self._predict()
 
     def calibrated(self) -> None:
@@ -164,9 +180,9 @@ class RunTab(TaskTab):
     def on_form_edited(self) -> None:
         profile = self.workspace.profile
         try:
-            settings = profile.settings.updated(self.form.values())
+            settings = without_fixed_v(self.form.read(profile.settings))
         except InputError as error:
-            self.workspace.mark_invalid(self, error)
+            self.workspace.mark_invalid(self, InputError(self.form.state.labelled(str(error))))
             self.post_message(StatusChanged())
             self._on_preview(Preview(profile.settings, problem=error))
         else:
@@ -188,11 +204,8 @@ class RunTab(TaskTab):
             waiting()
 
     def start(self, *, verify: bool = False) -> None:
-        if self.state.is_simulating or is_schedule_file(self.state.preview.settings.schedule):
-            self._once_previewed = partial(self._launch, verify)
-            self.on_form_edited()  # a schedule's file may have changed since it was read
-        else:
-            self._launch(verify)
+        self._once_previewed = partial(self._launch, verify)
+        self.on_form_edited()  # a schedule's file may have changed since it was read
 
     def _launch(self, verify: bool) -> None:
         if not (job := self.state.preview.job):
@@ -203,7 +216,7 @@ class RunTab(TaskTab):
         if self.launch(run := StoredRun(job, verify=verify), self._poll, seconds):
             self.run = run
             started = replace(self.state, run=run.state, expected=expectation(job), stacked=None)
-            self.state = replace(started, is_running=True, shows_run=True)
+            self.state = replace(started, is_running=True, shows_run=True, run_id=None, race=None)
             self._load_earlier_runs()
 
     def _poll(self) -> None:
@@ -213,32 +226,55 @@ class RunTab(TaskTab):
             self._stream()
             return
         self._polled_at, run = time.monotonic(), self.run
-        self.state = replace(
-            self.state, run=run.state, is_running=self.is_busy, warning=run.writer.warning
-        )
+        state = replace(self.state, run=run.state, is_running=self.is_busy)
+        state = replace(state, run_id=run.writer.entry_id, warning=run.writer.warning)
+        if self.is_busy:
+            self.state = state
+        else:
+            self._loading.cancel()  # it may have read this run half done
+            self.state = replace(state, earlier=replace(state, is_running=True).runs)
 
     def _load_earlier_runs(self) -> None:
         def loaded(earlier: list[Throughput]) -> None:
             self.state = replace(self.state, earlier=earlier)
 
-        in_background(self, partial(recent_throughput, 4 * reports.EARLIER_RUNS), loaded)
+        source = (self.run.state.job if self.run else self.workspace.profile).settings.source
+        self._loading.submit(partial(recent_throughput, source, SHOWN_RUNS), loaded)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        if action == "against_prediction":
+        if action == "breakdown":
             return self.state.has_finished_steps
-        return action != "plot" or self.screen.has_class("-short") or self.state.has_many_ranks
+        return action != "race" or (len(self.state.runs) > 1 and not self.is_busy)
 
-    def action_against_prediction(self) -> None:
+    def action_race(self) -> None:
+        from pipetui.sweeps.races import race_grid, racers
+        from pipetui.sweeps.results import SweepState
+        from pipetui.sweeps.sweep import Sweep
+
+        def poll() -> None:
+            self.state = replace(self.state, race=race.state)
+            over = f"race {race.state.status}"
+            self.set_status("pair {}/{}".format(*race.state.progress) if self.is_busy else over)
+
+        jobs = [run.job for run in self.state.runs]
+        try:
+            grid = race_grid(racers(jobs), self.workspace.profile.plan.pairs)
+        except InputError as error:
+            self.notify(str(error), severity="warning", timeout=10)
+            return
+        if any(job.processes != jobs[-1].processes for job in jobs):
+            self.notify("Runs with another P sit this out: they cannot share the same ranks.")
+        if self.launch(race := Sweep(SweepState(grid)), poll, _RACE_SECONDS):
+            poll()
+
+    def action_breakdown(self) -> None:
         state, playback = self.state, self.panel.playback
         if state.run and state.has_finished_steps:
             step = playback.stack[0] if playback.steps else state.run.typical_timeline
             stacked = (step, break_down(step)) if step and not state.stacked else None
             self.state = replace(state, shows_run=True, stacked=stacked)
 
-    def action_plot(self) -> None:
-        self.toggle_class("-plot")
-
-    def action_log(self) -> None:
+    def action_details(self) -> None:
         self.app.push_screen(Page("Log", self.state.log))
 
     def action_edit(self) -> None:

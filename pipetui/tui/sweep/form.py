@@ -2,23 +2,23 @@
 
 from dataclasses import dataclass, replace
 
-from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Vertical
-from textual.widgets import SelectionList
 
 from pipetui.errors import InputError, SettingError
-from pipetui.schedules.catalog import SCHEDULE_TYPES, title_of
+from pipetui.schedules.catalog import CLASSIC
 from pipetui.settings.fields import Field
 from pipetui.settings.kinds import ListOf
 from pipetui.settings.model import BATCH_KEYS, FIELDS
 from pipetui.settings.profiles import Profile, updated_options
 from pipetui.settings.sweep_options import SWEEP_FIELDS
 from pipetui.sweeps.axes import read_values, values_text, with_lists
-from pipetui.text import printable
-from pipetui.tui.widgets.form import Form
+from pipetui.tui.form.settings_form import FOLDED, arranged
+from pipetui.tui.form.widget import Form
+from pipetui.tui.widgets.tick_list import TickList
 
 _LISTED = [name for name in FIELDS if name not in ("schedule", "costs_from")]
+_PAIRING = "Pairing"
 
 
 @dataclass(frozen=True)
@@ -36,36 +36,39 @@ def _as_list(field: Field) -> Field:
     return replace(field, kind=_Values(), help=f"{how} {field.help}")
 
 
+def as_swept(profile: Profile) -> Profile:
+    """A profile with no lists of its own sweeps the three classic schedules, and its own."""
+    names = tuple(dict.fromkeys([*CLASSIC, profile.settings.schedule]))
+    return profile if profile.axes else replace(profile, axes={"schedule": names})
+
+
 class SweepForm(Vertical):
     """Posts Form.Edited for any change."""
 
-    DEFAULT_CSS = """
-    SweepForm { height: 1fr; }
-    SweepForm SelectionList.panel { height: auto; max-height: 30%; padding: 0 1; }
-    """
+    DEFAULT_CSS = "SweepForm { height: 1fr; }"
 
     def __init__(self, profile: Profile) -> None:
         super().__init__()
-        self.schedules = SelectionList[str](classes="panel", compact=True)
-        self.schedules.border_title, self.schedules.border_subtitle = "Schedules", "f adds a CSV"
-        fields = [_as_list(FIELDS[name]) for name in _LISTED]
-        place = sum(field.section == "pipeline" for field in fields)
-        fields[place:place] = SWEEP_FIELDS.values()
-        self.fields = Form(fields, _texts(profile))
-        self._names: list[str] = []
-        self._tick(profile)
+        self.schedules = TickList[str]("Schedules")
+        fields = arranged(_as_list(FIELDS[name]) for name in _LISTED)
+        fields += [replace(field, section=_PAIRING) for field in SWEEP_FIELDS.values()]
+        self.fields = Form(fields, _texts(profile), (*FOLDED, _PAIRING))
+        self._first_profile = profile
 
     def compose(self) -> ComposeResult:
         yield self.schedules
         yield self.fields
 
+    def on_mount(self) -> None:
+        self.fill(self._first_profile)
+
     def fill(self, profile: Profile) -> None:
         self.fields.fill(_texts(profile))
-        self._tick(profile)
+        self.schedules.list_schedules(_schedules_of(as_swept(profile)))
 
     def applied_to(self, profile: Profile) -> Profile:
         """A SettingError names the field at fault."""
-        texts, values = self.fields.texts(), self.fields.values()
+        texts, values = self.fields.state.texts, self.fields.state.values()
         for name in _LISTED:
             try:
                 if texts[name].strip():
@@ -73,36 +76,16 @@ class SweepForm(Vertical):
             except InputError as error:
                 raise SettingError(name, str(error)) from None
         edited = with_lists(profile, {name: texts[name] for name in _LISTED})
-        ticked = tuple(name for name in self._names if name in self.schedules.selected)
-        if not ticked:
+        if not (ticked := tuple(self.schedules.ticked)):
             raise InputError("Tick at least one schedule.")
-        axes = {**edited.axes, "schedule": ticked}
-        if set(ticked) == set(_schedules_of(profile)):
-            axes = dict(edited.axes)  # as the profile has them, so that it stays unchanged
+        # Where the profile already implies these schedules, it is not made to list them.
+        if set(ticked) != set(_schedules_of(as_swept(edited))):
+            edited = replace(edited, axes={**edited.axes, "schedule": ticked})
         options = updated_options(profile.sweep, {name: values[name] for name in SWEEP_FIELDS})
-        return replace(edited, axes=axes, sweep=options)
-
-    def add_file(self, name: str) -> None:
-        if name not in self._names:
-            self._names.append(name)
-            self.schedules.add_option((_prompt(name), name))
-        self.schedules.select(name)
-        self.schedules.highlighted = self._names.index(name)
+        return replace(edited, sweep=options)
 
     def on_selection_list_selected_changed(self) -> None:
         self.post_message(Form.Edited())
-
-    def _tick(self, profile: Profile) -> None:
-        ticked = _schedules_of(profile)
-        self._names = list(dict.fromkeys([*SCHEDULE_TYPES, *ticked]))
-        with self.schedules.prevent(SelectionList.SelectedChanged):
-            self.schedules.clear_options()
-            self.schedules.add_options([(_prompt(n), n, n in ticked) for n in self._names])
-        self.schedules.highlighted = 0
-
-
-def _prompt(name: str) -> Text:
-    return Text(printable(title_of(name)), no_wrap=True)
 
 
 def _schedules_of(profile: Profile) -> tuple[str, ...]:

@@ -9,11 +9,11 @@ from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.widgets import Static
 
-from pipetui.render.charts import Chart
+from pipetui.render.charts.model import Chart
 from pipetui.render.reports import sweep_charts
 from pipetui.render.reports.sweep import sweep_table
 from pipetui.sweeps.results import Row, SweepState
-from pipetui.sweeps.verdicts import row_sentence
+from pipetui.sweeps.verdicts import row_sentence, why_it_lost
 from pipetui.text import printable
 from pipetui.tui.themes import palette_of
 from pipetui.tui.widgets.chart import ChartView
@@ -40,19 +40,20 @@ class SweepResults(Vertical):
     DEFAULT_CSS = """
     SweepResults { height: 1fr; }
     SweepResults SortedTable.panel { height: auto; max-height: 50%; min-height: 4; }
-    SweepResults #verdict { height: 2; padding: 0 2; }
+    SweepResults #verdict { height: auto; min-height: 2; padding: 0 2; }
     SweepResults ChartView { height: 1fr; }
     SweepResults TimelinePanel, SweepResults.-timeline ChartView { display: none; }
     SweepResults.-timeline TimelinePanel { display: block; }
     Screen.-short SweepResults SortedTable.panel { height: 1fr; max-height: 100%; }
     Screen.-short SweepResults ChartView { display: none; }
     Screen.-short SweepResults.-chart ChartView { display: block; }
-    Screen.-short SweepResults.-chart #verdict { display: none; }
-    Screen.-short SweepResults.-chart SortedTable.panel { height: auto; max-height: 5; }
+    SweepResults.-chart #verdict { display: none; }
     Screen.-short SweepResults.-timeline #verdict { display: none; }
     Screen.-short SweepResults.-timeline SortedTable.panel { height: auto; max-height: 38%; }
     Screen.-tall SweepResults SortedTable.panel { max-height: 36%; }
     Screen.-tall SweepResults TimelinePanel, Screen.-tall SweepResults ChartView { display: block; }
+    Screen #sweep SweepResults.-chart SortedTable.panel { height: auto; max-height: 5; }
+    Screen #sweep SweepResults.-chart TimelinePanel { display: none; }
     """
 
     def __init__(self) -> None:
@@ -143,7 +144,9 @@ class SweepResults(Vertical):
 
     def _explain(self) -> None:
         if self.state and (row := self.selected):
-            self.verdict.update(printable(row_sentence(self.state, row)), layout=False)
+            words = printable(f"{row_sentence(self.state, row)} {why_it_lost(self.state, row)}")
+            if words != self.verdict.content:
+                self.verdict.update(words)
 
     def _plot(self) -> None:
         if not (state := self.state):
@@ -153,5 +156,5 @@ class SweepResults(Vertical):
         title, chart = sweep_charts.sweep_chart(state, self.view, row.source, has_colour=has_colour)
         self._plotted_at, self._plotted_source = time.monotonic(), row.source
         self.chart.border_title = Text(printable(title))
-        self.chart.border_subtitle = "g next chart · v against another setting"
+        self.chart.border_subtitle = "y next figure · v against another setting"
         self.chart.show(chart if state.rounds else Chart((), empty=_NO_CHART))

@@ -37,19 +37,10 @@ class SweepTabState:
         return bool(self.to_run and self.to_run.entry_id)
 
     @property
-    def can_add_rounds(self) -> bool:
-        return bool(self.measured and self.measured.is_complete and not self.is_running)
-
-    @property
-    def can_resume(self) -> bool:
-        sweep = self.measured
-        return bool(sweep and (sweep.failures or not sweep.is_complete) and not self.is_running)
-
-    @property
     def outline(self) -> str:
         if not (self.preview and self.preview.state):
             return "Nothing to run."
-        verb = "^r resumes (n starts over):" if self.would_resume else "^r runs"
+        verb = "^r resumes (o starts over):" if self.would_resume else "^r runs"
         return f"{verb} {self.preview.words}"
 
     @property

@@ -6,7 +6,7 @@ from functools import partial
 from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 from textual.reactive import var
 from textual.widgets import ProgressBar, Static
@@ -21,9 +21,9 @@ from pipetui.sweeps.sweep import Sweep
 from pipetui.text import counted, printable
 from pipetui.tui.background import Latest
 from pipetui.tui.dialogs import Page, Prompt, SaveAs
-from pipetui.tui.keys import explained
+from pipetui.tui.keys import explained, key
 from pipetui.tui.picker import pick_schedule
-from pipetui.tui.sweep.form import SweepForm
+from pipetui.tui.sweep.form import SweepForm, as_swept
 from pipetui.tui.sweep.results import NO_TIMELINE, SweepResults
 from pipetui.tui.sweep.state import SweepTabState
 from pipetui.tui.tab import TaskTab
@@ -35,6 +35,7 @@ _FRAME_SECONDS = 0.5
 
 
 class SweepTab(TaskTab):
+    VERB = "Sweep"
     DEFAULT_CSS = """
     SweepTab #outline { height: auto; max-height: 2; padding: 0 2; }
     SweepTab #progress { height: 1; padding: 0 2; display: none; }
@@ -45,25 +46,19 @@ class SweepTab(TaskTab):
     SweepTab .main > Notice { max-height: 2; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        explained("enter", "timeline", "Timeline", "Open the selected row's typical step"),
-        explained("t", "swap", "Timeline", "Show the timeline, or put it away", show=True),
-        explained(
-            "g", "metric", "Chart", "Speedup, throughput, efficiency, bubble, memory", show=True
-        ),
-        explained("v", "setting", "Chart against", "Plot against the next swept setting"),
-        explained("s", "sort", "Sort", "By the next column; a click on a heading too", show=True),
-        explained("S", "reverse", "Reverse the sort", "Turn the table's order round"),
-        explained(
-            "m", "more", "More rounds", "Narrow the intervals of the sweep on show", show=True
-        ),
-        explained(
-            "r", "resume", "Resume", "Continue the sweep on show; retry what failed", show=True
-        ),
-        explained("n", "afresh", "Start over", "Run the form's sweep from the beginning"),
-        explained("e", "export", "Export the table", "As CSV, JSON or Markdown"),
-        explained("i", "notes", "Notes", "What is left out or failed, and why; the method"),
-        explained("f", "add_file", "Add a CSV", "Sweep a schedule of your own"),
-        Binding("escape", "back", show=False),
+        explained("enter", "timeline", "Open", "The selected row's typical step"),
+        key("charts", "Enlarge the chart, or put it back", show=True),
+        key("next_y", "Speedup, throughput, efficiency, bubble or memory", show=True),
+        key("next_x", "Plot against the next swept setting"),
+        key("table", "Swap the timeline and the whole table", show=True),
+        key("keep_measuring", "Finish the sweep on show, or add rounds to it", show=True),
+        key("start_over", "Run the form's sweep from the beginning"),
+        key("sort", "By the next column; a click on a heading too", show=True),
+        key("reverse", "Turn the table's order round"),
+        key("export", "The table, as CSV, JSON or Markdown"),
+        key("details", "What is left out or failed, and why; the method"),
+        key("add_file", "Sweep a schedule of your own"),
+        key("back", ""),
     ]
     state = var(SweepTabState(), init=False)
 
@@ -91,10 +86,10 @@ class SweepTab(TaskTab):
             yield self.results
 
     def watch_state(self, old: SweepTabState, new: SweepTabState) -> None:
-        self.notice.show(*new.notice)
+        self.notice.show(*new.notice.worded(self.form.fields.state.labelled))
         self.set_class(new.is_running, "-running")
         if new.preview and not new.is_running:
-            self.button.label = "Resume" if new.would_resume else "Run"
+            self.button.label = "Resume" if new.would_resume else self.VERB
             self.outline.update(printable(new.outline))
         if not new.shown or (new.shown, new.is_running) == (old.shown, old.is_running):
             return
@@ -138,7 +133,7 @@ class SweepTab(TaskTab):
         self.state, self._profile = replace(self.state, preview=None), self.workspace.profile
         self.form.fields.mark(None)
         done = partial(self._on_preview, replace_results=replace_results)
-        self._previews.submit(partial(preview_sweep, self.workspace.profile), done)
+        self._previews.submit(partial(preview_sweep, as_swept(self.workspace.profile)), done)
 
     def _on_preview(self, preview: SweepPreview, *, replace_results: bool = False) -> None:
         self.state = self.state.previewed(preview, replace_results=replace_results)
@@ -212,9 +207,9 @@ class SweepTab(TaskTab):
         return False
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        if action in ("more", "resume"):
-            return self.state.can_add_rounds if action == "more" else self.state.can_resume
-        return action != "swap" or not self.screen.has_class("-tall")
+        if action == "keep_measuring":
+            return self.state.measured is not None and not self.state.is_running
+        return action != "table" or not self.screen.has_class("-tall")
 
     def action_timeline(self) -> None:
         if not self._follow_row():
@@ -227,14 +222,18 @@ class SweepTab(TaskTab):
         self.focus_main()
         self.results.bring_forward("timeline" if self.is_busy else "table")
 
-    def action_swap(self) -> None:
+    def action_charts(self) -> None:
+        self.results.table.focus()
+        self.results.bring_forward("table" if self.results.has_class("-chart") else "chart")
+
+    def action_table(self) -> None:
         self.results.table.focus()
         self.results.bring_forward("table" if self.results.panel.display else "timeline")
 
-    def action_metric(self) -> None:
+    def action_next_y(self) -> None:
         self._change_chart(self.results.next_metric)
 
-    def action_setting(self) -> None:
+    def action_next_x(self) -> None:
         self._change_chart(self.results.next_setting)
 
     def _change_chart(self, change: Callable[[], None]) -> None:
@@ -251,27 +250,27 @@ class SweepTab(TaskTab):
     def action_reverse(self) -> None:
         self.results.table.reverse()
 
-    def action_more(self) -> None:
+    def action_keep_measuring(self) -> None:
         if not (sweep := self.state.measured):
+            return
+        if not sweep.is_complete:
+            self._launch(sweep)
             return
         so_far = sweep.wanted(sweep.grid.groups[0])
         explanation = (
             f"There are {counted(so_far, 'round')}; four times as many halve the intervals. "
             "Choose once: adding rounds until a verdict appears finds false ones."
-        )
+        ) + " 0 only tries again what failed." * bool(sweep.failures)
 
         def add(text: str) -> None:
             try:
-                self._launch(sweep, Integer(1, MAX_ROUNDS).parse(text))
+                self._launch(sweep, Integer(0 if sweep.failures else 1, MAX_ROUNDS).parse(text))
             except InputError as error:
                 raise InputError(f"The rounds to add {error}") from None
 
         self.app.push_screen(Prompt("Add rounds", explanation, str(sweep.rounds_to_halve), add))
 
-    def action_resume(self) -> None:
-        self._launch(self.state.measured)
-
-    def action_afresh(self) -> None:
+    def action_start_over(self) -> None:
         if sweep := self.state.to_run:
             self._launch(SweepState(sweep.grid))
 
@@ -285,8 +284,8 @@ class SweepTab(TaskTab):
         else:
             self.notify("There are no results to export yet.")
 
-    def action_notes(self) -> None:
+    def action_details(self) -> None:
         self.app.push_screen(Page("Notes", self.state.notes))
 
     def action_add_file(self) -> None:
-        pick_schedule(self.app, self.form.add_file)
+        pick_schedule(self.app, self.form.schedules.tick)

@@ -5,12 +5,13 @@ from functools import partial
 from rich.text import Text
 from textual.widget import Widget
 
-from pipetui.render.charts import Chart, draw_chart
+from pipetui.render.charts.drawing import draw_chart
+from pipetui.render.charts.model import Chart
 from pipetui.tui.background import Latest
 from pipetui.tui.themes import palette_of
 
 
-class ChartView(Widget):
+class ChartView(Widget, can_focus=True):
     DEFAULT_CLASSES = "panel"
 
     def __init__(self, title: str, empty: str, *, id: str | None = None) -> None:

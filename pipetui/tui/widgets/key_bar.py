@@ -1,5 +1,7 @@
 """The footer. Unlike Textual's, it gives up its least needed keys when the screen is narrow."""
 
+from collections.abc import Callable, Mapping
+
 from rich.text import Text
 from textual import events
 from textual.binding import Binding
@@ -8,8 +10,8 @@ from textual.widget import Widget
 from pipetui.tui.themes import palette_of
 
 _FIRST = ("start", "stop")
-_LAST = ("form", "open", "save", "help", "command_palette", "quit")
-_DROPPED_FIRST = ("save", "open", "tick(1)", "command_palette")
+_LAST = ("leave_form", "form", "open", "save", "help", "command_palette", "quit")
+_DROPPED_FIRST = ("save", "open", "command_palette")
 _DROPPED_LAST = ("quit", "form", "help", "start", "stop")
 
 
@@ -17,19 +19,28 @@ class KeyBar(Widget):
     DEFAULT_CSS = "KeyBar { dock: bottom; height: 1; background: $panel; text-wrap: nowrap; }"
     ALLOW_SELECT = False
 
-    def __init__(self) -> None:
+    def __init__(self, names: Callable[[], Mapping[str, str]] = dict) -> None:
+        """`names` gives the actions whose names depend on the moment."""
         super().__init__()
+        self._names = names
+        self._drawn: object = None
         self._right_edges: list[tuple[int, Binding]] = []
 
     def on_mount(self) -> None:
-        self.screen.bindings_updated_signal.subscribe(self, lambda _: self.refresh())
+        self.screen.bindings_updated_signal.subscribe(self, lambda _: self._redraw())
+
+    def _redraw(self) -> None:
+        if (wanted := (self._wanted(), self._names())) != self._drawn:
+            self._drawn = wanted
+            self.refresh()
 
     def render(self) -> Text:
         accent, line = palette_of(self.app).accent, Text()
+        names = {"command_palette": "Commands", **self._names()}
         labels = {
             binding: Text.assemble(
                 (f" {self.app.get_key_display(binding)}", f"bold {accent}"),
-                f" {'Commands' if binding.action == 'command_palette' else binding.description} ",
+                f" {names.get(binding.action, binding.description)} ",
             )
             for binding in self._wanted()
         }

@@ -20,7 +20,7 @@ from pipetui.simulator.comparison import ComparedTimeline
 from pipetui.timeline.model import PREDICTED, Timeline
 from pipetui.timeline.playback import Playback
 from pipetui.tui.dialogs import ask_to_export
-from pipetui.tui.keys import explained
+from pipetui.tui.keys import explained, key
 from pipetui.tui.messages import CompareRequested, PlanRequested
 from pipetui.tui.themes import palette_of
 
@@ -44,8 +44,8 @@ class TimelinePanel(Widget, can_focus=True):
     DEFAULT_CLASSES = "panel"
     ALLOW_SELECT = False
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("space", "play", "Play", tooltip="Play or pause the view; a run goes on"),
-        Binding("right", "tick(1)", "Tick", key_display="←→", tooltip="One tick on or back"),
+        explained("space", "play", "Play", "Play or pause the view; a run goes on"),
+        explained("right", "tick(1)", "Tick", "One tick on or back", "←→"),
         Binding("left", "tick(-1)", show=False),
         explained("down", "row(1)", "Rank", "Move the cursor between ranks", "↑↓"),
         Binding("up", "row(-1)", show=False),
@@ -61,8 +61,20 @@ class TimelinePanel(Widget, can_focus=True):
         explained("plus,equals_sign", f"zoom({_ZOOM})", "Zoom in", "Or Ctrl with the wheel", "+"),
         explained("minus", f"zoom({1 / _ZOOM})", "Zoom out", "Show more of the step", "-"),
         explained("0", "fit", "Fit", "Show the whole step"),
-        explained("shift+right,l", "pan(0.25)", "Pan right", "Move the view later", "⇧→ l"),
-        explained("shift+left,h", "pan(-0.25)", "Pan left", "Move the view earlier", "⇧← h"),
+        explained(
+            "shift+right,right_curly_bracket",
+            "pan(0.25)",
+            "Pan right",
+            "Move the view later",
+            "⇧→ }",
+        ),
+        explained(
+            "shift+left,left_curly_bracket",
+            "pan(-0.25)",
+            "Pan left",
+            "Move the view earlier",
+            "⇧← {",
+        ),
         explained("greater_than_sign,full_stop", "speed(2)", "Faster", "Double the speed", ">"),
         explained("less_than_sign,comma", "speed(0.5)", "Slower", "Halve the speed", "<"),
         explained(
@@ -70,14 +82,15 @@ class TimelinePanel(Widget, can_focus=True):
         ),
         explained("left_square_bracket", "step(-1)", "Previous step", "Show the one before", "["),
         explained("escape", "release", "Put the cursor away", "And follow a live run again", "esc"),
-        explained("a", "compare", "Add to Compare", "Stack this timeline with others"),
+        key("compare", "Stack this timeline with others"),
         explained("u", "plan", "Use these costs", "Plan a schedule with this timeline's costs"),
-        explained("x", "export", "Export the timeline", "As torch's CSV, a Chrome trace or an SVG"),
+        key("export", "The timeline, as torch's CSV, a Chrome trace or an SVG"),
     ]
 
-    def __init__(self, empty: str) -> None:
-        """`empty` says what would fill the panel."""
+    def __init__(self, empty: str, *, is_compared: bool = False) -> None:
+        """`empty` says what would fill the panel. What `is_compared` cannot be added again."""
         super().__init__()
+        self._is_compared = is_compared
         self.playback = Playback()
         self.border_title = "Timeline"
         self._empty = empty
@@ -103,6 +116,12 @@ class TimelinePanel(Widget, can_focus=True):
         if before != (self.playback.stack, self.playback.is_live):
             self._changed()
 
+    def dim(self) -> None:
+        """What is on show no longer matches the form. The next `show` ends this."""
+        self.playback.release()
+        self.playback.is_stale = True
+        self._changed()
+
     def clear(self, empty: str | None = None) -> None:
         self._empty = empty or self._empty
         self.show(())
@@ -125,23 +144,27 @@ class TimelinePanel(Widget, can_focus=True):
         (width, height), palette = self.size, palette_of(self.app)
         console, self._picture = self.app.console, None
         if not self.playback.stack:
-            words = Text.assemble((self._empty, palette.muted)).wrap(
-                console, max(1, width), justify="center"
-            )
-            blank: list[list[Segment]] = [[]] * ((height - len(words)) // 2)
-            return blank + [list(line.render(console)) for line in words]
-        caption_rows = caption_height(self.playback, width, height)
-        room = height - caption_rows
-        self._picture = draw(self.playback.scene, palette, width, room, self._top, self._titles)
-        self._top = self._picture.top
-        words_below = caption(
-            self.playback, palette, console, self._picture.axis, width, caption_rows
+            empty = Text.assemble((self._empty, palette.muted))
+            wrapped = empty.wrap(console, max(1, width), justify="center")
+            blank: list[list[Segment]] = [[]] * ((height - len(wrapped)) // 2)
+            return blank + [list(line.render(console)) for line in wrapped]
+        rows = caption_height(self.playback, width, height)
+        picture, words = self._draw(rows)
+        if rows and len(words) > rows:  # a sentence is never cut while lanes can give way
+            picture, words = self._draw(rows := min(len(words), max(rows, height // 2)))
+        self._picture, self._top = picture, picture.top
+        spare = height - rows - len(picture.lines)
+        above: list[list[Segment]] = [[]] * (spare // 2)
+        below: list[list[Segment]] = [[]] * (spare - len(above))
+        picture.rows[:0] = [None] * len(above)
+        return [*above, *picture.lines, *below, *(list(line.render(console)) for line in words)]
+
+    def _draw(self, caption_rows: int) -> tuple[Picture, list[Text]]:
+        (width, height), palette, playback = self.size, palette_of(self.app), self.playback
+        picture = draw(
+            playback.scene, palette, width, height - caption_rows, self._top, self._titles
         )
-        above: list[list[Segment]] = [[]] * ((room - len(self._picture.lines)) // 2)
-        self._picture.rows[:0] = [None] * len(above)
-        below: list[list[Segment]] = [[]] * (room - len(self._picture.lines) - len(above))
-        captions = [list(line.render(console)) for line in words_below]
-        return [*above, *self._picture.lines, *below, *captions]
+        return picture, caption(playback, palette, self.app.console, picture, width, caption_rows)
 
     def _changed(self) -> None:
         self._strips = None
@@ -151,7 +174,8 @@ class TimelinePanel(Widget, can_focus=True):
         title, subtitle = Text("Timeline"), Text()
         if playback.stack:
             # In a stack, each timeline says over its own lanes where it comes from.
-            name = (self._titles or [heading(playback.stack[0])])[0]
+            name = Text((self._titles or [heading(playback.stack[0])])[0])
+            name.stylize(palette_of(self.app).schedule_colour(playback.stack[0].name))
             is_single = len(playback.stack) == 1
             title = Text.assemble(name if is_single else "Timelines", playback_status(playback))
             subtitle = legend(
@@ -181,7 +205,7 @@ class TimelinePanel(Widget, can_focus=True):
             playback = self.playback
             is_held = playback.is_live and not playback.is_following
             return playback.cursor is not None or is_held or bool(playback.scene.critical)
-        return True
+        return not (action == "compare" and self._is_compared)
 
     def _act(self, move: Callable[[*_Arguments], None], *arguments: *_Arguments) -> None:
         if self.playback.stack:
@@ -234,9 +258,8 @@ class TimelinePanel(Widget, can_focus=True):
 
     def action_compare(self) -> None:
         if timeline := self._whole_step():
-            shape = f"P={timeline.processes} M={timeline.microbatches}"
             origin = ", at its own costs" if timeline.source == PREDICTED else ""
-            label = f"{heading(timeline)} · {shape}{origin}"
+            label = f"{heading(timeline)}{origin}"
             self.post_message(CompareRequested([ComparedTimeline(label, timeline)]))
 
     def action_plan(self) -> None:

@@ -1,0 +1,1 @@
+"""Charts: what one holds, and drawing it."""

@@ -1,0 +1,55 @@
+"""A chart as data."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from pipetui.render.palette import Palette, blend
+from pipetui.render.scales import short_number
+
+
+@dataclass(frozen=True)
+class Series:
+    """`intervals` has a (low, high) for each point.
+
+    It has its `schedule`'s colour, or else the palette's `ink`. Each `shade` dims that a step, to
+    tell series of one schedule apart.
+    """
+
+    label: str
+    points: Sequence[tuple[float, float | None]]
+    kind: Literal["line", "points", "line and points", "bars"] = "line"
+    intervals: Sequence[tuple[float, float] | None] = ()
+    schedule: str = ""
+    ink: Literal["text", "muted", "good"] = "text"
+    shade: int = 0
+    mark: str = "●"
+
+    def colour(self, palette: Palette) -> str:
+        own = (
+            palette.schedule_colour(self.schedule) if self.schedule else getattr(palette, self.ink)
+        )
+        return blend(own, palette.background, min(0.6, 0.3 * self.shade))
+
+
+@dataclass(frozen=True)
+class Chart:
+    """With `x_names`, x counts them from 0. `levels` are dotted lines; `marks`, upright ones."""
+
+    series: Sequence[Series]
+    x_label: str = ""
+    x_names: Sequence[str] = ()
+    x_range: tuple[float, float] | None = None
+    y_format: Callable[[float], str] = short_number
+    from_zero: bool = True
+    levels: Sequence[float] = ()
+    marks: Sequence[tuple[float, str]] = ()
+    empty: str = "Nothing to plot yet."
+
+
+def shaded(series: Sequence[Series]) -> list[Series]:
+    """Of several series of one schedule, the last is brightest."""
+    return [
+        replace(each, shade=sum(other.schedule == each.schedule for other in series[place + 1 :]))
+        for place, each in enumerate(series)
+    ]

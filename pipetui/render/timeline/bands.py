@@ -1,0 +1,88 @@
+"""A lane with too many actions in view to draw each: every kind among them gets a band."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from itertools import groupby
+from weakref import WeakKeyDictionary
+
+from pipetui.render.cells import Cells
+from pipetui.render.palette import Palette, style
+from pipetui.render.timeline.axis import Axis
+from pipetui.render.timeline.blocks import Emphasis, block_looks
+from pipetui.schedules.actions import KINDS
+from pipetui.timeline.model import Lane
+
+MIXED = "#"
+_TURN_CELLS = 4
+
+Mix = tuple[str, bool] | None
+
+
+# Playing moves the cursor and not the view, so a lane's last columns usually serve again.
+_last_columns: WeakKeyDictionary[Lane, tuple[Axis, list[tuple[str, int, int]]]] = (
+    WeakKeyDictionary()
+)
+
+
+def mixes_of(lane: Lane, axis: Axis, emphasis: Emphasis) -> list[Mix]:
+    """For each busy column, the kinds of action around it, and whether it is faded."""
+    known_axis, columns = _last_columns.get(lane, (None, []))
+    if known_axis != axis:
+        _, columns = _last_columns[lane] = axis, list(_columns(lane, axis))
+    until, lit = emphasis
+    return [
+        (kinds, column >= until or bool(lit and not any(map(lit, lane.spans[first:last]))))
+        if kinds
+        else None
+        for column, (kinds, first, last) in enumerate(columns)
+    ]
+
+
+def _columns(lane: Lane, axis: Axis) -> Iterator[tuple[str, int, int]]:
+    """The kinds around each column, or none where it is mostly idle, and its own spans."""
+    ends, starts, busy = lane.ends, lane.starts, lane.busy_before
+    present = [kind for kind in KINDS if kind in lane.kinds]
+    reach = 3 * lane.busy / len(lane)
+    first, busy_before = 0, 0.0
+    for column in range(axis.width + 1):
+        time = axis.start + column * axis.cell
+        last = bisect_right(starts, time)
+        overhang = max(0.0, ends[last - 1] - time) if last else 0.0
+        if column and busy[last] - overhang - busy_before < 0.4 * axis.cell:
+            yield "", first, last
+        elif column:
+            around = lane.kinds[first:last]
+            if last - first < 6:
+                # Close neighbours count too, or a steady pattern would flicker from cell to cell.
+                earliest = min(first, bisect_left(starts, time - reach))
+                around = lane.kinds[earliest : bisect_right(starts, time + reach)]
+            yield "".join([kind for kind in present if kind in around]), first, last
+        first, busy_before = last - (overhang > 0), busy[last] - overhang
+
+
+def draw_bands(cells: Cells, mixes: list[Mix], palette: Palette, row: int, height: int) -> None:
+    left = 0
+    for mix, run in groupby(mixes):
+        right = left + len(list(run))
+        if mix and palette.has_colour:
+            kinds, faded = mix
+            for start, end, shown in _turns(kinds, left, right, 2 * height):
+                halves = (
+                    shown[half * len(shown) // (2 * height)] for half in (2 * row, 2 * row + 1)
+                )
+                upper, lower = (block_looks(palette, kind, 0, 1)[faded].colour for kind in halves)
+                cells.fill(start, end, " " if upper == lower else "▀", style(upper, lower))
+        elif mix:
+            cells.fill(left, right, mix[0] if len(mix[0]) == 1 else MIXED, style())
+        left = right
+
+
+def _turns(kinds: str, left: int, right: int, bands: int) -> Iterator[tuple[int, int, str]]:
+    """With more kinds than bands, the rest take turns at the lowest band."""
+    if len(kinds) <= bands:
+        yield left, right, kinds
+        return
+    upper, sharing = kinds[: bands - 1], kinds[bands - 1 :]
+    length = max(1, min(_TURN_CELLS, (right - left) // len(sharing)))
+    for turn, start in enumerate(range(left, right, length)):
+        yield start, min(right, start + length), upper + sharing[-1 - turn % len(sharing)]

@@ -1,0 +1,157 @@
+"""A lane's actions as blocks, placed to an eighth of a cell so that equal costs look equal."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from rich.style import Style
+
+from pipetui.render.cells import Cells
+from pipetui.render.palette import Palette, blend, block_colour, ink_on, style
+from pipetui.render.timeline.axis import ROUNDING, Axis
+from pipetui.timeline.model import Lane, Span
+
+EDGE = "▏"
+_LEFT_EIGHTHS = " ▏▎▍▌▋▊▉"
+# The line between two blocks of one colour, by where in its cell it falls.
+_DIVIDERS = "▏▏▏│││▕▕"
+# How far, in eighths, narrow actions may push their neighbours before the lane counts as crowded.
+_MOST_PUSH = 12
+
+
+class Emphasis(NamedTuple):
+    """What is drawn in full colour: the `lit` spans, up to the column `until`."""
+
+    until: int
+    lit: Callable[[Span], bool] | None = None
+
+
+class Block(NamedTuple):
+    """Its sides are in eighths of a cell. `label_at` is the column of its number, if that fits."""
+
+    span: Span
+    left: int
+    right: int
+    label_at: int | None = None
+
+
+class Look(NamedTuple):
+    colour: str
+    style: Style
+
+
+@cache
+def block_looks(palette: Palette, kind: str, shade: int, shades: int) -> tuple[Look, ...]:
+    """Bright and faded, then the same with a darker tint."""
+    looks = []
+    for colour in (plain := block_colour(kind, shade, shades), blend(plain, "#000000", 0.16)):
+        faded = palette.faded(colour)
+        looks.append(Look(colour, style(ink_on(colour), colour)))
+        looks.append(Look(faded, style(blend(palette.muted, faded, 0.2), faded)))
+    return tuple(looks)
+
+
+def place(lane: Lane, axis: Axis, *, has_colour: bool) -> list[Block] | None:
+    """Every action in view that takes any time, or None if there is no room for each.
+
+    A cell shows two colours, so no two sides may fall inside the same one.
+    """
+    first, last = max(0, lane.index_at(axis.start)), lane.index_at(axis.time(axis.width)) + 1
+    if last - first > 3 * axis.width:
+        return None
+    spans = [s for s in map(lane.span, range(first, last)) if s.end > max(s.start, axis.start)]
+    scale, limit = 8 / axis.cell, 8 * axis.width
+    narrowest = min((span.end - span.start for span in spans), default=0.0) * scale
+    grain = 8 if not has_colour else 1 if narrowest > 5.99 else 4
+    blocks, edge, scale = [], 0, scale / grain
+    for span in spans:
+        left = max(edge, grain * math.floor((span.start - axis.start) * scale + ROUNDING))
+        end = grain * math.floor((span.end - axis.start) * scale + ROUNDING)
+        if edge % 8 and left > edge and left // 8 == edge // 8:
+            left = edge if left - edge <= -left % 8 else left + -left % 8
+        edge = max(end, left + grain)
+        if left % 8 and edge // 8 == left // 8:
+            edge += -edge % 8
+        if edge - end > _MOST_PUSH:
+            return None
+        if left < limit:
+            blocks.append(Block(span, left, min(edge, limit)))
+    return _with_labels(blocks) if has_colour else blocks
+
+
+def _with_labels(blocks: list[Block]) -> list[Block]:
+    """Numbers stay inside their blocks and a cell apart. In a tight row, every other one goes."""
+    free = 0
+    for index, (span, left, right, _) in enumerate(blocks):
+        size, first, last = len(str(span.microbatch)), -(-left // 8), right // 8
+        is_tight = right - left < 8 * (size + 1)
+        follows_alike = index and blocks[index - 1].span.kind == span.kind
+        at = max(free, first + (last - first - size + 1) // 2)
+        if at + size <= last and not (is_tight and follows_alike and span.microbatch % 2):
+            blocks[index], free = Block(span, left, right, at), at + size + 1
+    return blocks
+
+
+def draw_blocks(
+    cells: Cells, lane: Lane, blocks: Sequence[Block], palette: Palette, emphasis: Emphasis
+) -> None:
+    """Over whatever the row holds, which shows beside a block that ends inside a cell."""
+    shades = len(lane.stages)
+    looks = {
+        (stage, kind): block_looks(palette, kind, lane.stages.index(stage), shades)
+        for stage, kind in {(block.span.stage, block.span.kind) for block in blocks}
+    }
+    chars, styles, (until, lit) = cells.chars, cells.styles, emphasis
+    edge, before = -1, ""
+    for span, left, right, _ in blocks:
+        # A block with no room for an edge is told from its neighbours by its tint.
+        has_edge = right - left >= (16 if span.microbatch < 10 else 24)
+        tint = 0 if has_edge else 2 * (span.microbatch % 2)
+        first, last, own = -(-left // 8), right // 8, looks[span.stage, span.kind]
+        colour, look = own[tint + (left >= 8 * until or (lit is not None and not lit(span)))]
+        if left % 8:
+            behind = before if left == edge else _ground(styles[first - 1], palette)
+            is_alike = behind == colour
+            chars[first - 1] = (_DIVIDERS if is_alike else _LEFT_EIGHTHS)[left % 8]
+            styles[first - 1] = look if is_alike else style(behind, colour)
+        if last > first:
+            is_edged = has_edge and not (left % 8 or span.paired)
+            chars[first:last] = (EDGE * is_edged).ljust(last - first)
+            styles[first:last] = [look] * (last - first)
+        if first <= until < last:
+            colour, look = own[tint + 1]
+            styles[until:last] = [look] * (last - until)
+        if right % 8:
+            chars[last] = _LEFT_EIGHTHS[right % 8]
+            styles[last] = style(colour, _ground(styles[last], palette))
+        edge, before = right, colour
+
+
+def _ground(look: Style, palette: Palette) -> str:
+    return look.bgcolor.name if look.bgcolor else palette.background
+
+
+def draw_labels(cells: Cells, blocks: Sequence[Block]) -> None:
+    for span, _, _, at in blocks:
+        if at is not None:
+            label = str(span.microbatch)
+            cells.chars[at : at + len(label)] = label
+
+
+def draw_letters(
+    cells: Cells, lane: Lane, blocks: Sequence[Block], emphasis: Emphasis, *, labels: bool
+) -> None:
+    """For a terminal with no colour."""
+    names_stages = len(lane.stages) > 1 and all(
+        (right - left) // 8 > len(str(span.action)) for span, left, right, _ in blocks[1:-1]
+    )
+    for block in blocks:
+        span, left, right = block.span, block.left // 8, block.right // 8
+        is_lit = emphasis.lit is None or emphasis.lit(span)
+        names = [f"{span.action}─"] if names_stages else []
+        names += [f"{span.kind}{span.microbatch}", span.kind]
+        name = next(name for name in names if len(name) <= right - left)
+        cells.fill(left, right, "─", style(bold=is_lit and emphasis.lit is not None))
+        if labels:
+            cells.chars[left : left + len(name)] = name if is_lit else name.lower()

@@ -1,0 +1,47 @@
+"""The words on either side of a lane: the model that the rank holds, and how it is doing."""
+
+from pipetui.render.scales import short_number
+from pipetui.text import byte_size, number
+from pipetui.timeline import metrics
+from pipetui.timeline.model import Timeline
+
+
+def model_lines(timeline: Timeline, rank: int, rows: int, width: int) -> list[str]:
+    """The rank's name and then as much of its model as fits, one stage to a line if possible."""
+    name, stages = f"rank {rank}", timeline.lanes[rank].stages
+    if not (timeline.contents and stages):
+        return [name]
+    held = [timeline.contents[stage] for stage in stages]
+    layers = [each.layers for each in held]
+    count = _parameters(sum(each.parameters for each in held))
+    size = byte_size(sum(each.weight_bytes for each in held))
+    joined = " + ".join(layers)
+    if len(joined) > width:
+        joined = "+".join(each.replace("emb ", "").replace(" head", "") for each in layers)
+    if len(joined) > width and len(layers) > 1:
+        joined = f"{len(layers)} stages"
+    choices = (
+        [name, *layers, f"{count} params", size],
+        [name, *layers, f"{count} {size}"],
+        [name, joined, f"{count} {size}"],
+        [f"{name} {count}", joined],
+        [name, joined],
+        [f"{rank} {joined}"],
+    )
+    fitting = (lines for lines in choices if len(lines) <= rows and max(map(len, lines)) <= width)
+    return next(fitting, [name])
+
+
+def _parameters(count: int) -> str:
+    return f"{count / 1e6:.2f}M" if 1e5 <= count < 1e6 else short_number(float(f"{count:.3g}"))
+
+
+def bubble_words(timeline: Timeline, rank: int) -> str:
+    return f"bubble {max(0.0, 1 - metrics.busy_share(timeline, rank)):.0%}"
+
+
+def peak_words(timeline: Timeline, ranks: range) -> str:
+    if peaks := metrics.peak_bytes(timeline):
+        return f"peak {byte_size(max(peaks[rank] for rank in ranks))}"
+    peak = max(timeline.lanes[rank].peak_count for rank in ranks) * metrics.stage_share(timeline)
+    return f"peak {number(peak)} held"

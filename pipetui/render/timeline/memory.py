@@ -1,0 +1,45 @@
+"""The strip of activations that a rank holds."""
+
+from collections.abc import Iterable, Sequence
+
+from pipetui.render.timeline.axis import Axis
+from pipetui.timeline import metrics
+from pipetui.timeline.model import Timeline
+
+_LEVELS = " ▁▂▃▄▅▆▇█"
+# A tall strip keeps its scale up to this M, so that GPipe's is seen to grow with M.
+_USUAL_MICROBATCHES = 16
+
+
+def full_scale(stack: Iterable[Timeline], in_bytes: bool, height: int) -> float:
+    """What a full strip stands for: all M microbatches at once, which no schedule exceeds.
+
+    So it stays as it is when the schedule changes. Strips in the same unit share it.
+    """
+    scales = [0.0]
+    for timeline in (each for each in stack if each.has_bytes == in_bytes):
+        counts = metrics.peak_microbatches(timeline)
+        peaks = metrics.peak_bytes(timeline) or counts
+        each = max(peak / (count or 1) for peak, count in zip(peaks, counts, strict=True))
+        most = max(timeline.microbatches, min(_USUAL_MICROBATCHES, 8 * height), *counts)
+        scales.append(each * most)
+    return max(scales) or 1.0
+
+
+def draw_memory(
+    timeline: Timeline, ranks: Sequence[int], axis: Axis, scale: float, height: int
+) -> list[str]:
+    """The most that any of these ranks holds in each column."""
+    in_bytes = timeline.has_bytes
+    unit = 1 if in_bytes else metrics.stage_share(timeline)
+    times = [axis.time(column + 0.5) for column in range(axis.clamped(timeline.extent))]
+    by_rank = [
+        [lane.level_at(levels, time) for time in times]
+        for lane in (timeline.lanes[rank] for rank in ranks)
+        for levels in [lane.held_bytes if in_bytes else lane.held_counts]
+    ]
+    steps = 8 * height - 1  # stops short of the blocks above
+    shares = (unit * max(column) / scale for column in zip(*by_rank, strict=True))
+    heights = [min(steps, round(8 * height * share)) or 1 if share > 0 else 0 for share in shares]
+    rows = [(" " * 8 * row + _LEVELS).ljust(steps + 1, _LEVELS[-1]) for row in range(height)]
+    return ["".join([bars[value] for value in heights]) for bars in reversed(rows)]

@@ -1,0 +1,91 @@
+"""The model from end to end, stage by stage, with each stage's rank or its microbatches."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from pipetui.render.cells import Cells
+from pipetui.render.palette import Palette, blend, block_colour, style
+from pipetui.schedules.actions import BACKWARD, FORWARD
+from pipetui.timeline.model import Timeline
+from pipetui.timeline.positions import Position, positions_at
+
+# Finding the microbatches takes a pass over the step, at every frame.
+_MOST_ACTIONS = 4096
+_LEAST_BOX = 4
+
+
+class ModelMap(NamedTuple):
+    """`before` and `after` stand on either side of the `places`."""
+
+    stages: Cells
+    places: Cells
+    before: str = ""
+    after: str = ""
+
+
+def has_map(timeline: Timeline, width: int) -> bool:
+    return timeline.size <= _MOST_ACTIONS and timeline.stages * _LEAST_BOX <= width + 1
+
+
+def draw_map(timeline: Timeline, time: float | None, width: int, palette: Palette) -> ModelMap:
+    stages, places = Cells(width, style()), Cells(width, style())
+    size = (width + 1) // timeline.stages - 1
+    ranks = {stage: rank for rank, lane in enumerate(timeline.lanes) for stage in lane.stages}
+    positions = None if time is None else positions_at(timeline, time)
+    box = style(palette.text, blend(palette.background, palette.text, 0.14))
+    for stage, name in enumerate(_names(timeline, size)):
+        left = stage * (size + 1)
+        stages.write(left, name.center(size, " " if palette.has_colour else "_"), box)
+        if positions:
+            _draw_positions(places, left, size, positions.by_stage[stage], palette)
+        elif stage in ranks:
+            rank = f"rank {ranks[stage]}" if size > 6 else f"r{ranks[stage]}"
+            places.write(left, rank.center(size), style(palette.muted))
+    if not positions:
+        return ModelMap(stages, places)
+    to_come, done = _ranges(positions.to_come), _ranges(positions.done)
+    return ModelMap(stages, places, to_come and f"to come {to_come}", done and f"done {done}")
+
+
+def _names(timeline: Timeline, size: int) -> list[str]:
+    """The fullest naming that fits every stage."""
+    layers, numbers = [each.layers for each in timeline.contents], range(timeline.stages)
+    namings = (
+        layers,
+        [name.replace("emb ", "").replace(" head", "") for name in layers],
+        [f"stage {stage}" for stage in numbers],
+    )
+    fitting = (names for names in namings if names and max(map(len, names)) <= size)
+    return next(fitting, [str(stage) for stage in numbers])
+
+
+def _draw_positions(
+    cells: Cells, left: int, size: int, positions: Sequence[Position], palette: Palette
+) -> None:
+    """Forwards queue on the left and backwards on the right, around the one that is computed."""
+    active = next((each for each in positions if each.is_computing), None)
+    word, look = "", style()
+    if active:
+        word = f"{active.microbatch}→" if active.is_forward else f"←{active.microbatch}"
+        colour = block_colour(FORWARD if active.is_forward else BACKWARD)
+        look = style("#0b0e14", colour, bold=True)
+    at = left + (size - len(word)) // 2
+    cells.write(at, word, look)
+    for is_forward in (True, False):
+        waiting = [
+            p.microbatch for p in positions if p.is_forward == is_forward and p is not active
+        ]
+        room = at - left if is_forward else left + size - at - len(word)
+        names = f"{_ranges(waiting)}›" if is_forward else f"‹{_ranges(waiting)}"
+        if waiting and room > 0:
+            names = names if len(names) <= room else "+"
+            cells.write(
+                left if is_forward else left + size - len(names), names, style(palette.muted)
+            )
+
+
+def _ranges(numbers: Sequence[int]) -> str:
+    """As in 0–3,6."""
+    runs = ([n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0]))
+    return ",".join(f"{run[0]}–{run[-1]}" if run[1:] else str(run[0]) for run in runs)

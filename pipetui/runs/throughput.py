@@ -1,0 +1,36 @@
+"""One run's speed and memory, to be set beside other runs'."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import median
+
+from pipetui.runs.load import is_disturbed
+from pipetui.runs.state import RunState
+from pipetui.settings.jobs import Job
+
+
+@dataclass(frozen=True, eq=False)
+class Throughput:
+    """`rates` is tokens/s by step, after the warm-up. `name` is the user's own, if any."""
+
+    job: Job
+    rates: Sequence[float]
+    peak_bytes: int | None = None
+    other_load: float | None = None
+    entry_id: int | None = None
+    name: str = ""
+
+    @classmethod
+    def of(cls, state: RunState, entry_id: int | None) -> "Throughput":
+        rates = [step.tokens_per_second or 0.0 for step in state.figures if not step.warmup]
+        peak = max(state.summary.peak_bytes or (), default=None)
+        return cls(state.job, rates, peak, state.other_load, entry_id)
+
+    @cached_property
+    def median(self) -> float:
+        return median(self.rates)
+
+    @property
+    def is_disturbed(self) -> bool:
+        return is_disturbed(self.other_load)

@@ -1,0 +1,43 @@
+"""Where in the model each microbatch is at a moment."""
+
+from typing import NamedTuple
+
+from pipetui.schedules.actions import FORWARD, KINDS
+from pipetui.timeline.model import Timeline
+
+
+class Position(NamedTuple):
+    """A microbatch that a stage is computing on, or that waits there for its turn."""
+
+    microbatch: int
+    is_forward: bool
+    is_computing: bool
+
+
+class Positions(NamedTuple):
+    to_come: list[int]
+    by_stage: list[list[Position]]
+    done: list[int]
+
+
+def positions_at(timeline: Timeline, time: float) -> Positions:
+    """A microbatch is done when its gradient has reached the first stage, whatever W is left."""
+    # Its journey has two legs for each stage: out, and back.
+    legs = 2 * timeline.stages
+    reached = [(0, False)] * timeline.microbatches
+    for lane in timeline.lanes:
+        for span in lane.spans[: lane.index_at(time) + 1]:
+            if KINDS[span.kind].direction:
+                leg = span.stage if span.kind == FORWARD else legs - 1 - span.stage
+                now = (leg, True) if time < span.end else (leg + 1, False)
+                reached[span.microbatch] = max(reached[span.microbatch], now)
+    positions = Positions([], [[] for _ in range(timeline.stages)], [])
+    for microbatch, (leg, is_computing) in enumerate(reached):
+        if leg == (timeline.stages if timeline.is_forward_only else legs):
+            positions.done.append(microbatch)
+        elif leg or is_computing:
+            position = Position(microbatch, leg < timeline.stages, is_computing)
+            positions.by_stage[min(leg, legs - 1 - leg)].append(position)
+        else:
+            positions.to_come.append(microbatch)
+    return positions

@@ -1,0 +1,36 @@
+"""The list of what the Compare tab can show: schedules, and timelines that were added."""
+
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from pipetui.simulator.comparison import ComparedTimeline
+from pipetui.text import printable
+from pipetui.timeline.model import PREDICTED, Timeline
+from pipetui.tui.widgets.tick_list import TickList
+
+
+def _shape(timeline: Timeline) -> tuple[int, int]:
+    return timeline.processes, timeline.microbatches
+
+
+class ComparedList(TickList[str | ComparedTimeline]):
+    @property
+    def names(self) -> list[str]:
+        return [choice for choice in self.ticked if isinstance(choice, str)]
+
+    @property
+    def added(self) -> list[ComparedTimeline]:
+        return [choice for choice in self.ticked if isinstance(choice, ComparedTimeline)]
+
+    def add(self, entries: Sequence[ComparedTimeline]) -> None:
+        """Each is listed once. A run unticks added predictions of another P or M."""
+        for entry in entries:
+            twins = (each for each in self.values if isinstance(each, ComparedTimeline))
+            facts = entry.label, entry.timeline.makespan
+            twin = next((t for t in twins if (t.label, t.timeline.makespan) == facts), entry)
+            self.tick(twin, Text(printable(entry.label)))
+        runs = {_shape(each.timeline) for each in entries if each.timeline.source != PREDICTED}
+        for each in self.added if runs else ():
+            if each.timeline.source == PREDICTED and _shape(each.timeline) not in runs:
+                self.deselect(each)

@@ -1,0 +1,48 @@
+"""The settings' form: what a student needs comes first, and the rest folds away."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+from pipetui.settings.fields import Field
+from pipetui.settings.jobs import has_fixed_v, without_fixed_v
+from pipetui.settings.model import BATCH_KEYS, COST_FIELDS, FIELDS, SHAPE, Settings
+from pipetui.tui.form.widget import Form
+
+_SECTIONS = {
+    "Pipeline": ("schedule", *SHAPE),
+    "Model": ("layers", "heads", "dim"),
+    "Training": ("sequence_length", "vocab_size", *BATCH_KEYS, "steps", "warmup"),
+    "Costs": ("costs_from", *COST_FIELDS),
+}
+_REST = "Advanced"
+FOLDED = ("Training", "Costs", _REST)
+
+
+def arranged(fields: Iterable[Field]) -> list[Field]:
+    """In the form's sections, which are not a profile's tables."""
+    left = {field.name: field for field in fields}
+    placed = [
+        replace(left.pop(name), section=title)
+        for title, names in _SECTIONS.items()
+        for name in names
+        if name in left
+    ]
+    return placed + [replace(field, section=_REST) for field in left.values()]
+
+
+class SettingsForm(Form):
+    """A schedule with a fixed v leaves the form's own v alone, for the next that has a choice."""
+
+    def __init__(self, settings: Settings, names: Collection[str] = FIELDS) -> None:
+        fields = arranged(FIELDS[name] for name in names)
+        super().__init__(fields, without_fixed_v(settings).as_dict(), FOLDED)
+
+    def show(self, settings: Settings) -> None:
+        values = settings.as_dict()
+        if has_fixed_v(settings):
+            del values["virtual_stages"]
+        self.fill(values)
+
+    def read(self, settings: Settings) -> Settings:
+        """With the form's values. Raises SettingError."""
+        return settings.updated(self.state.values())

@@ -1,0 +1,152 @@
+"""What a form holds, and what each key does to it."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+from itertools import groupby
+
+from pipetui.errors import InputError, SettingError
+from pipetui.schedules.catalog import SCHEDULE_TYPES
+from pipetui.settings.fields import Field
+from pipetui.settings.kinds import Choice, ScheduleName, to_text
+from pipetui.settings.stepping import can_step, stepped
+
+
+class FormState:
+    """The cursor is on a field's name, or on the title of a section that can be folded.
+
+    With no `caret`, typing replaces the field's text. A `locked` field shows a value that comes
+    from elsewhere, and keeps its own text for later. `automatic` is what blank fields came to.
+    """
+
+    def __init__(
+        self, fields: Iterable[Field], values: Mapping[str, object], folded: Collection[str] = ()
+    ) -> None:
+        self.fields = {field.name: field for field in fields}
+        self.sections = {
+            title: [field.name for field in group]
+            for title, group in groupby(self.fields.values(), lambda field: field.section)
+        }
+        self.texts = {name: to_text(values.get(name)) for name in self.fields}
+        self.foldable, self.folded = set(folded), set(folded)
+        self.locked: Mapping[str, str] = {}
+        self.automatic: Mapping[str, str] = {}
+        self.faulty: str | None = None
+        self.caret: int | None = None
+        self.cursor = self.stops[0]
+
+    @property
+    def stops(self) -> list[str]:
+        return [
+            stop
+            for title, names in self.sections.items()
+            for stop in [title] * (title in self.foldable) + names * (title not in self.folded)
+        ]
+
+    @property
+    def field(self) -> Field | None:
+        """The one under the cursor, if it can be changed."""
+        return None if self.cursor in self.locked else self.fields.get(self.cursor)
+
+    @property
+    def takes_text(self) -> bool:
+        return self.field is not None and not self.choices(self.cursor)
+
+    @property
+    def hint(self) -> str:
+        if not (field := self.fields.get(self.cursor)):
+            return (
+                f"{', '.join(self.fields[name].label for name in self.sections[self.cursor][:5])}…"
+            )
+        built_in = SCHEDULE_TYPES.get(self.texts[field.name])
+        return built_in.summary if built_in and field.kind == ScheduleName() else field.help
+
+    def choices(self, name: str) -> list[str]:
+        """Empty for a field that is typed."""
+        field = self.fields[name]
+        if not isinstance(field.kind, Choice | ScheduleName):
+            return []
+        names = field.kind.choices if isinstance(field.kind, Choice) else SCHEDULE_TYPES
+        return list(dict.fromkeys([*[""] * (field.default is None), *names, self.texts[name]]))
+
+    def steps(self, name: str) -> bool:
+        """Whether left and right change it, and do not move a caret."""
+        is_number = can_step(self.fields[name], self.texts[name] or self.automatic.get(name, ""))
+        return name not in self.locked and (is_number or bool(self.choices(name)))
+
+    def changed_in(self, title: str) -> int:
+        """How many of the section's fields are not at their defaults."""
+        return sum(
+            self.texts[name]
+            not in ("", self.fields[name].blank, to_text(self.fields[name].default))
+            for name in self.sections[title]
+        )
+
+    def values(self) -> dict[str, object]:
+        """Parsed; a SettingError names the first field that does not parse and can be mended."""
+        values = {}
+        for name, field in self.fields.items():
+            try:
+                values[name] = field.parse(self.texts[name])
+            except InputError as error:
+                if name not in self.locked:
+                    raise SettingError(name, str(error)) from None
+        return values
+
+    def labelled(self, message: str) -> str:
+        """With the form's labels for settings' names: any that opens a sentence or is no word."""
+
+        def label(match: re.Match[str]) -> str:
+            field = self.fields.get(match[0])
+            opens = match.start() == 0 or message[match.start() - 2 : match.start()] in (". ", ": ")
+            return field.label if field and (opens or "_" in field.name) else match[0]
+
+        return re.sub(r'"[^"]*"|(?<![\w/.-])[a-z_]+(?![\w/-]|\.\w)', label, message)
+
+    def go_to(self, stop: str) -> None:
+        self.cursor, self.caret = stop, None
+        if stop in self.fields:
+            self.folded.discard(self.fields[stop].section)
+
+    def move(self, count: int) -> bool:
+        """False at either end."""
+        stops = self.stops
+        if is_inside := 0 <= (place := stops.index(self.cursor) + count) < len(stops):
+            self.go_to(stops[place])
+        return is_inside
+
+    def fold(self, *, shut: bool) -> None:
+        (self.folded.add if shut else self.folded.discard)(self.cursor)
+
+    def step(self, direction: int) -> None:
+        name = self.cursor
+        if name in self.sections:
+            self.fold(shut=direction < 0)
+        elif not (field := self.field):
+            return
+        elif choices := self.choices(name):
+            self.texts[name] = choices[(choices.index(self.texts[name]) + direction) % len(choices)]
+        elif self.steps(name):
+            shown = {
+                each: text or self.automatic.get(each, "") for each, text in self.texts.items()
+            }
+            self.texts[name], self.caret = stepped(field, shown, direction), None
+        else:
+            self.place_caret(self._at + direction)
+
+    def place_caret(self, place: int) -> None:
+        self.caret = max(0, min(place, len(self.texts[self.cursor])))
+
+    def insert(self, typed: str) -> None:
+        text = "" if self.caret is None else self.texts[self.cursor]
+        at = self.caret or 0
+        self.texts[self.cursor], self.caret = text[:at] + typed + text[at:], at + len(typed)
+
+    def erase(self, count: int) -> None:
+        """That many characters after the caret, or before it if negative."""
+        text, at = self.texts[self.cursor], self._at
+        start, end = sorted((at, max(0, at + count)))
+        self.texts[self.cursor], self.caret = text[:start] + text[end:], start
+
+    @property
+    def _at(self) -> int:
+        return len(self.texts[self.cursor]) if self.caret is None else self.caret

@@ -1,0 +1,84 @@
+"""What stands above the tabs: their names and keys, and the open profile's own words."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from rich.text import Text
+from textual import events
+from textual.message import Message
+from textual.reactive import reactive, var
+from textual.widget import Widget
+
+from pipetui.settings.profiles import opening_comment
+from pipetui.text import printable
+from pipetui.tui.tabs import TabName
+from pipetui.tui.themes import palette_of
+from pipetui.tui.workspace import Workspace
+
+_BRAND = " pipetui "
+_LABELS = {name: f" {number} {name.capitalize()} " for number, name in enumerate(TabName, start=1)}
+
+
+class TabBar(Widget):
+    ALLOW_SELECT = False
+    active = reactive(TabName.RUN)
+
+    @dataclass
+    class Chosen(Message):
+        name: TabName
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.styles.width = len(_BRAND) + sum(map(len, _LABELS.values()))
+
+    def render(self) -> Text:
+        palette = palette_of(self.app)
+        line = Text.assemble((_BRAND, f"bold {palette.accent}"), no_wrap=True)
+        for name, label in _LABELS.items():
+            if name is self.active:
+                line.append(label, f"bold reverse {palette.accent} on {palette.background}")
+            else:
+                line.append(label[:2], palette.accent).append(label[2:], palette.muted)
+        return line
+
+    def on_click(self, event: events.Click) -> None:
+        left = len(_BRAND)
+        for name, label in _LABELS.items():
+            if left <= event.x < (left := left + len(label)):
+                self.post_message(self.Chosen(name))
+
+
+class About(Widget):
+    """The profile's opening comment, on the Run tab and on the tab where it was opened."""
+
+    DEFAULT_CSS = "About { height: auto; max-height: 4; padding: 0 1; color: $text-muted; }"
+    tab = var(TabName.RUN)
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self._path: Path | None = None
+        self._paragraphs: list[str] = []
+        self._opened_on = TabName.RUN
+        self.display = False
+        self._read(None)
+        workspace.listen(self._read)
+
+    def _read(self, editor: object) -> None:
+        """A tab's edits leave the file as it is."""
+        if editor is None:
+            path = self._workspace.profile.path
+            self._opened_on = self._opened_on if path == self._path else self.tab
+            self._path, self._paragraphs = path, opening_comment(path) if path else []
+            self._draw()
+
+    def watch_tab(self) -> None:
+        self._draw()
+
+    def _draw(self) -> None:
+        self.display = bool(self._paragraphs) and self.tab in (TabName.RUN, self._opened_on)
+        self.refresh(layout=True)
+
+    def render(self) -> Text:
+        first, *rest = map(printable, self._paragraphs or [""])
+        return Text.assemble((first, "bold"), *(f" {more}" for more in rest))

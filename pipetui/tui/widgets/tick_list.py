@@ -1,0 +1,76 @@
+"""A list of schedules to tick."""
+
+from collections.abc import Collection, Iterable
+from typing import Generic, TypeVar, cast
+
+from rich.text import Text
+from textual.widgets import SelectionList
+
+from pipetui.schedules.catalog import SCHEDULE_TYPES, title_of
+from pipetui.text import printable
+from pipetui.tui.themes import palette_of
+
+Value = TypeVar("Value")
+
+
+class TickList(SelectionList[Value], Generic[Value]):
+    """The built-in schedules by name and in their colours, and then whatever is added."""
+
+    DEFAULT_CSS = """
+    TickList.panel { height: auto; max-height: 42%; padding: 0 1; text-wrap: nowrap; }
+    TickList.panel:focus { background-tint: transparent; }
+    TickList > .option-list--option-highlighted { background: transparent; text-style: none; }
+    TickList:focus > .option-list--option-highlighted { background: $primary 25%; }
+    """
+
+    def __init__(self, title: str) -> None:
+        super().__init__(classes="panel", compact=True)
+        self.border_title, self.border_subtitle = title, "space ticks · f adds a CSV"
+
+    @property
+    def values(self) -> list[Value]:
+        return [self.get_option_at_index(index).value for index in range(self.option_count)]
+
+    @property
+    def ticked(self) -> list[Value]:
+        """In the list's order."""
+        return [value for value in self.values if value in self.selected]
+
+    def on_mount(self) -> None:
+        self.app.theme_changed_signal.subscribe(self, lambda _: self._recolour())
+
+    def list_schedules(self, ticked: Collection[str]) -> None:
+        """Quietly, in place of what was listed."""
+        names: Iterable[str] = dict.fromkeys([*SCHEDULE_TYPES, *ticked])
+        with self.prevent(self.SelectedChanged):
+            self.clear_options()
+            self.add_options([(self._prompt(n), cast(Value, n), n in ticked) for n in names])
+        self.highlighted = 0
+
+    def tick(self, value: Value, prompt: Text | None = None) -> None:
+        if value not in self.values:
+            self.add_option((prompt or self._prompt(str(value)), value))
+        self.select(value)
+        self.highlighted = self.values.index(value)
+
+    def remove_choice(self, value: Value) -> None:
+        """A built-in schedule is only unticked."""
+        self.deselect(value)
+        if value not in SCHEDULE_TYPES:
+            self.remove_option_at_index(self.values.index(value))
+
+    def action_cursor_down(self) -> None:
+        """The form is below the last row."""
+        if self.highlighted == self.option_count - 1:
+            self.screen.focus_next()
+        else:
+            super().action_cursor_down()
+
+    def _prompt(self, name: str) -> Text:
+        colour = palette_of(self.app).schedule_colour(name)
+        return Text.assemble((printable(title_of(name)), colour))
+
+    def _recolour(self) -> None:
+        for index, value in enumerate(self.values):
+            if isinstance(value, str):
+                self.replace_option_prompt_at_index(index, self._prompt(value))
