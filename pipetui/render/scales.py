@@ -26,7 +26,7 @@ def row_aligned(low: float, high: float, rows: int) -> tuple[float, float, list[
     power = 10.0 ** math.floor(math.log10((high - low) / rows))
     choices = []
     for step in (factor * power for factor in (1, 2, 5, 10, 20, 50, 100)):
-        for spacing in range(2 if rows > 5 else 1, rows):
+        for spacing in range(2 if rows > 8 else 1, rows):
             row = step / spacing
             first = math.floor(low / row + 1e-9)
             ticks = [index * row for index in range(first, first + rows) if index % spacing == 0]

@@ -60,7 +60,7 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
         _global("ctrl+r", "start", "Run", "Start this tab's run, sweep or search"),
         _global("ctrl+c", "stop", "Stop", "End whatever is running"),
         _global("ctrl+f", "form", "Form", "Go to the form; from there, hide it"),
-        _global("escape", "leave_form", "Leave form", "Go from the form back to the picture"),
+        _global("escape", "leave_form", "Leave", "Go from the form back to the picture"),
         _global("ctrl+o", "open", "Open", "A profile, a schedule CSV, a recording or a trace"),
         _global("ctrl+s", "save", "Save", "Write the profile, keeping its comments"),
         _global("f12", "save_as", "Save as", "Write the profile to another file", show=False),

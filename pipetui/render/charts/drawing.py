@@ -18,7 +18,8 @@ from pipetui.text import printable
 _LARGEST = 1e100
 _PLAIN_MARKS = "●○◆◇▲△■□+×"
 _BAR_TOPS = " ▁▂▃▄▅▆▇█"
-_WIDEST_BAR = 12
+_WIDEST_BAR = 9
+_DASH = 2
 _LEGEND_ROWS = 3
 
 
@@ -151,9 +152,7 @@ class _Plot:
             for cells in self._rows:
                 cells.write(column, "┊", guide)
         self._draw_bars(bars)
-        for each in drawn:
-            if each.series.kind.startswith("line") and len(each.points) > 1:
-                self._draw_line(each)
+        self._draw_lines([e for e in drawn if e.series.kind.startswith("line") and e.points[1:]])
         for each in drawn:
             if each.series.kind.endswith("points") or (
                 each.series.kind == "line" and len(each.points) == 1
@@ -169,14 +168,20 @@ class _Plot:
         if all(char in " ┊┄" or "⠀" <= char <= "⣿" for char in under):
             self._rows[row].write(left, words, style(colour))
 
-    def _draw_line(self, each: _Drawn) -> None:
-        xs, ys = [self._x(p.x) for p in each.points], [self._y(p.y) for p in each.points]
-        look = style(each.colour)
-        picture = braille_line(xs, ys, self._width, self._height)
-        for cells, row in zip(self._rows, picture, strict=False):
-            for column, char in enumerate(row):
-                if char != " ":
-                    cells.write(column, char, look)
+    def _draw_lines(self, lines: list[_Drawn]) -> None:
+        """A cell shows one line's dots. One that later lines would mostly hide shows as dashes."""
+        taken: set[tuple[int, int]] = set()
+        for turn, each in enumerate(reversed(lines)):
+            xs, ys = [self._x(p.x) for p in each.points], [self._y(p.y) for p in each.points]
+            picture = braille_line(xs, ys, self._width, self._height)
+            dots = {
+                (y, x): c for y, row in enumerate(picture) for x, c in enumerate(row) if c != " "
+            }
+            is_hidden = len(taken & dots.keys()) > len(dots) / 2
+            for (y, x), char in dots.items():
+                if (y, x) not in taken or (is_hidden and x // _DASH % len(lines) == turn):
+                    self._rows[y].write(x, char, style(each.colour))
+            taken |= dots.keys()
 
     def _draw_points(self, each: _Drawn) -> None:
         look = style(each.colour)
@@ -229,27 +234,26 @@ class _Plot:
             marks = ((text, look or "") for text, look, _ in cells.segments())
             lines.append(Text.assemble(*side, *marks, end_labels.get(row, "")))
         rule, names = self._x_axis(margin)
-        lines.append(Text(" " * self._left + "└" + rule, faint))
+        title = f" {self._chart.x_label}".rstrip()
+        rule = rule[: max(0, self._width + margin - len(title))]
+        lines.append(Text.assemble((" " * self._left + "└" + rule, faint), (title, muted)))
         return [*lines, Text(" " * (self._left + 1) + names, muted)]
 
     def _x_axis(self, margin: int) -> tuple[str, str]:
-        """The line, which ends in the axis's name, and the ticks' names."""
-        rule, title = ["─"] * self._width, self._chart.x_label
-        room, names = self._width + margin, ""
+        """The line with its ticks, and their names."""
+        rule, room, names = ["─"] * self._width, self._width + margin, ""
         for tick, name in self._x_ticks():
             column = self._column(tick)
             left = max(0, min(column - cell_len(name) // 2, room - cell_len(name)))
             if left > cell_len(names) or not names:
                 rule[column], names = "┬", names + " " * (left - cell_len(names)) + name
-        if title and len(title) + 2 <= margin:
-            return "".join(rule) + f" {title}", names
-        return ("".join(rule)[: max(0, room - len(title) - 1)] + f" {title}").rstrip(), names
+        return "".join(rule), names
 
     def _x_ticks(self) -> list[tuple[float, str]]:
         if names := self._chart.x_names:
             room = max(3, self._width // len(names) - 1)
             return [(x, printable(name).replace("\n", " ")[:room]) for x, name in enumerate(names)]
-        ticks = round_ticks(*self._x, max(3, self._width // 5))
+        ticks = round_ticks(*self._x, max(6, self._width // 5))
         if all(float(value).is_integer() for value in self._xs):
             ticks = [tick for tick in ticks if float(tick).is_integer()]
         return [(tick, short_number(tick)) for tick in ticks or self._xs[:1]]

@@ -50,7 +50,7 @@ def _verdict(row: Row) -> str:
     return "failed" if row.failure else row.verdict or UNKNOWN
 
 
-def _colour(row: Row, palette: Palette) -> str:
+def verdict_colour(row: Row, palette: Palette) -> str:
     colours = {Verdict.FASTER: palette.good, Verdict.SLOWER: palette.warning}
     return (
         palette.bad if row.failure else colours.get(row.verdict or Verdict.BASELINE, palette.muted)
@@ -61,8 +61,10 @@ _FIGURES: list[Column[Row]] = [
     figure(
         "tokens/s", lambda row: row.summary.tokens_per_second, "{:,.0f}".format, "throughput", 3
     ),
-    Column("speedup [95%]", _speedup, False, "speedup", lambda row: row.ratio, colour=_colour),
-    Column("verdict", _verdict, False, "verdict", _verdict, 2, colour=_colour),
+    Column(
+        "speedup [95%]", _speedup, False, "speedup", lambda row: row.ratio, colour=verdict_colour
+    ),
+    Column("verdict", _verdict, False, "verdict", _verdict, 2, colour=verdict_colour),
     figure(
         "resolves",
         lambda row: row.speedup and row.speedup.resolution,

@@ -93,13 +93,12 @@ def run_notes(
     """A race's verdicts come only once every pair is in: peeking earlier would bias them."""
     notes = []
     if race and race.status is Status.FINISHED:
-        from pipetui.runs.speedup import Verdict
+        from pipetui.render.reports.sweep import verdict_colour
         from pipetui.sweeps import verdicts
 
         for row in (row for row in race.rows if not row.is_baseline):
-            is_clear = row.verdict in (Verdict.FASTER, Verdict.SLOWER)
             words = printable(verdicts.row_sentence(race, row))
-            notes.append(Text.assemble(("Raced: ", "bold"), (words, palette.good * is_clear)))
+            notes.append(Text.assemble(("Raced: ", "bold"), (words, verdict_colour(row, palette))))
     elif race and race.status.is_over:
         notes.append(Text(printable(f"The race {race.status}. {race.failure}"), palette.warning))
     elif race:

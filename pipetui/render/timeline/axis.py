@@ -57,9 +57,11 @@ def _snapped(cell: float, timeline: Timeline, has_colour: bool) -> float:
         return forward / int(cells) if cells >= 1 else cell
     if cells < 0.5:
         return cell
+    if cells < 1:
+        return forward / (0.75 if cells >= 0.75 else 0.5)
     whole = int(cells * stages) / stages
-    cells = whole if whole >= (1 - _MOST_WASTE) * cells else int(2 * cells * stages) / (2 * stages)
-    return forward / (cells if cells >= 0.75 else 0.5)
+    is_close = whole >= (1 - _MOST_WASTE) * cells
+    return forward / (whole if is_close else int(2 * cells * stages) / (2 * stages))
 
 
 def draw_ticks(axis: Axis, timeline: Timeline, palette: Palette) -> tuple[Cells, str]:

@@ -45,7 +45,7 @@ class Look(NamedTuple):
 def block_looks(palette: Palette, kind: str, shade: int, shades: int) -> tuple[Look, ...]:
     """Bright and faded, then the same with a darker tint."""
     looks = []
-    for colour in (plain := block_colour(kind, shade, shades), blend(plain, "#000000", 0.16)):
+    for colour in (plain := block_colour(kind, shade, shades), blend(plain, "#000000", 0.13)):
         faded = palette.faded(colour)
         looks.append(Look(colour, style(ink_on(colour), colour)))
         looks.append(Look(faded, style(blend(palette.muted, faded, 0.2), faded)))
@@ -81,14 +81,21 @@ def place(lane: Lane, axis: Axis, *, has_colour: bool) -> list[Block] | None:
 
 
 def _with_labels(blocks: list[Block]) -> list[Block]:
-    """Numbers stay inside their blocks and a cell apart. In a tight row, every other one goes."""
+    """Numbers stay inside their blocks and a cell apart.
+
+    A block that its number would fill has it only in a row of its like, at every other one.
+    """
     free = 0
     for index, (span, left, right, _) in enumerate(blocks):
         size, first, last = len(str(span.microbatch)), -(-left // 8), right // 8
-        is_tight = right - left < 8 * (size + 1)
-        follows_alike = index and blocks[index - 1].span.kind == span.kind
         at = max(free, first + (last - first - size + 1) // 2)
-        if at + size <= last and not (is_tight and follows_alike and span.microbatch % 2):
+        if right - left < 8 * size + 4:
+            run = [other.span for other in blocks[index : index + 3]]
+            if span.microbatch % 2 or any(
+                (s.stage, s.kind) != (span.stage, span.kind) for s in run
+            ):
+                continue
+        if at + size <= last:
             blocks[index], free = Block(span, left, right, at), at + size + 1
     return blocks
 
@@ -105,10 +112,10 @@ def draw_blocks(
     chars, styles, (until, lit) = cells.chars, cells.styles, emphasis
     edge, before = -1, ""
     for span, left, right, _ in blocks:
-        # A block with no room for an edge is told from its neighbours by its tint.
-        has_edge = right - left >= (16 if span.microbatch < 10 else 24)
-        tint = 0 if has_edge else 2 * (span.microbatch % 2)
         first, last, own = -(-left // 8), right // 8, looks[span.stage, span.kind]
+        # A block with no room for an edge is told from a like neighbour by its tint.
+        has_edge = right - left >= (16 if span.microbatch < 10 else 24)
+        tint = 2 * (not has_edge and left == edge and before in (own[0].colour, own[1].colour))
         colour, look = own[tint + (left >= 8 * until or (lit is not None and not lit(span)))]
         if left % 8:
             behind = before if left == edge else _ground(styles[first - 1], palette)

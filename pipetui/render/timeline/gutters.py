@@ -23,13 +23,24 @@ def model_lines(timeline: Timeline, rank: int, rows: int, width: int) -> list[st
     choices = (
         [name, *layers, f"{count} params", size],
         [name, *layers, f"{count} {size}"],
+        [name, *layers, count, size],
         [name, joined, f"{count} {size}"],
+        [name, joined, count, size],
+        [name, joined, size],
         [f"{name} {count}", joined],
         [name, joined],
         [f"{rank} {joined}"],
     )
     fitting = (lines for lines in choices if len(lines) <= rows and max(map(len, lines)) <= width)
     return next(fitting, [name])
+
+
+def shortened(words: str, width: int) -> str:
+    """Without its least needed words, if it is too long."""
+    for filler in (" for", " held", "holds ", "peak ", "next ", "done "):
+        if len(words) > width:
+            words = words.replace(filler, "")
+    return words
 
 
 def _parameters(count: int) -> str:

@@ -45,7 +45,7 @@ def draw_map(timeline: Timeline, time: float | None, width: int, palette: Palett
     if not positions:
         return ModelMap(stages, places)
     to_come, done = _ranges(positions.to_come), _ranges(positions.done)
-    return ModelMap(stages, places, to_come and f"to come {to_come}", done and f"done {done}")
+    return ModelMap(stages, places, to_come and f"next {to_come}", done and f"done {done}")
 
 
 def _names(timeline: Timeline, size: int) -> list[str]:

@@ -30,7 +30,8 @@ from pipetui.timeline.playback import Scene
 Line = list[Segment]
 # Below this width the gutters give their room to the lanes.
 _ROOMY = 60
-_MODEL_GUTTER, _STATUS_GUTTER = 15, 15
+# The model's gutter and the status's: below the width of _WIDE, and from there on.
+_WIDE, _GUTTERS = 85, ((10, 13), (15, 15))
 _CURSOR = "▎"
 
 
@@ -125,8 +126,9 @@ class _Painter:
         self._whole = scene.earlier or scene.stack[0]
         digits = len(str(max(timeline.processes for timeline in scene.stack) - 1))
         self._shows_model = self._is_roomy and len(scene.stack) == 1 and bool(self._whole.contents)
-        self.left = _MODEL_GUTTER + 1 if self._shows_model else digits + 2 + 5 * self._is_roomy
-        self._right = _STATUS_GUTTER * self._is_roomy
+        model, status = _GUTTERS[width >= _WIDE]
+        self.left = model + 1 if self._shows_model else digits + 2 + 5 * self._is_roomy
+        self._right = status * self._is_roomy
         lanes = max(1, width - self.left - self._right)
         self.axis = axis_for(scene, lanes, has_colour=palette.has_colour)
         self._cursor = None if scene.cursor is None else self.axis.column(scene.cursor)
@@ -166,7 +168,7 @@ class _Painter:
             rows.insert(0, _Row(draw_phases(self.axis, self._whole, self._palette)))
         if self.layout.model_map:
             model = draw_map(self._whole, self._scene.cursor, self.axis.width, self._palette)
-            before = model.before if len(model.before) < self.left else model.before.split()[-1]
+            before = gutters.shortened(model.before, self.left - 1)
             rows += [_Row(self._blank())] * self.layout.map_gap
             rows += [_Row(model.stages, "model"), _Row(model.places, before, model.after)]
         return rows
@@ -179,7 +181,10 @@ class _Painter:
             or [
                 Segment(row.left[: left - 1].ljust(left), row.left_look or muted),
                 *segments[row.cells],
-                Segment(f" {row.right}"[:right].ljust(right), row.right_look or muted),
+                Segment(
+                    f" {gutters.shortened(row.right, right - 1)}"[:right].ljust(right),
+                    row.right_look or muted,
+                ),
             ]
             for row in rows
         ]
@@ -237,7 +242,7 @@ class _Painter:
         middle, is_chosen = label_row(spacing.block), time is not None and part.row == scene.row
         names = [f"rank {rank}" if self._is_roomy else str(rank)]
         if self._shows_model:
-            names = gutters.model_lines(whole, rank, len(rows), _MODEL_GUTTER)
+            names = gutters.model_lines(whole, rank, len(rows), self.left - 1)
         first = max(0, middle - (len(names) - 1) // 2)
         first = min(first, len(rows) - len(names))
         lefts = dict(enumerate(names, first))

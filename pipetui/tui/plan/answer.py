@@ -50,7 +50,8 @@ class PlanAnswer(Vertical):
         self.panel = TimelinePanel(_INVITATION)
         self.figures = FigureRow()
         self.table = RankingTable()
-        self.chart = ChartView("Step time by memory · predicted", reports.NO_CHART)
+        self.chart = ChartView("Step time by memory", reports.NO_CHART)
+        self.chart.border_subtitle = "predicted"
         self.plan: Plan | None = None
         self.shows_plan = True
         self._stacking = Latest(self)

@@ -67,5 +67,5 @@ class ThroughputPanel(Container):
         self.chart.show(reports.throughput_chart(runs))
         self._rows.runs = runs
         self.set_class(not runs, "-empty")
-        self._rows.border_subtitle = "runs include noise: r races them" if runs[1:] else ""
+        self._rows.border_subtitle = "separate runs are noisy: r races them" if runs[1:] else ""
         self._rows.refresh()

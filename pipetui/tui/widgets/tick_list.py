@@ -25,7 +25,7 @@ class TickList(SelectionList[Value], Generic[Value]):
 
     def __init__(self, title: str) -> None:
         super().__init__(classes="panel", compact=True)
-        self.border_title, self.border_subtitle = title, "space ticks · f adds a CSV"
+        self.border_title, self.border_subtitle = title, "space ticks · f adds CSV"
 
     @property
     def values(self) -> list[Value]:
