@@ -122,4 +122,4 @@ def look_at(timeline):
     for row in range(timeline.processes):
         playback.point_at(row, timeline.makespan * 0.4)
         playback.jump_to_blocker()
-        caption(playback, DARK, console, draw(playback.scene, DARK, 80).axis, 80, 3)
+        caption(playback, DARK, console, draw(playback.scene, DARK, 80), 80, 3)

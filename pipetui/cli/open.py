@@ -120,7 +120,9 @@ class _Printer:
             self.print_json(loaded, timeline, silence)
         else:
             figures = step_figures(loaded.pipelines[self.index], timeline)
-            click.echo(f"{heading(timeline)}: {', '.join(map(' '.join, figures))}")
+            click.echo(
+                f"{heading(timeline, with_shape=False)}: {', '.join(map(' '.join, figures))}"
+            )
 
     def print_rank_statuses(self, pipeline: Pipeline, silence: float) -> None:
         console = output.console(stderr=self.as_json)

@@ -94,13 +94,13 @@ def typing():
     with TimedTerminal("--schedule=interleaved", "--processes=4") as app:
         app.wait_for("rank 1")
         app.drain(8)  # torch is importing
-        app.seconds_from("^f", "Flip")
-        flips = [("right", "Looped BFS · predicted"), ("left", "Interleaved · predicted")] * 10
+        app.seconds_from("^f", "Change")
+        flips = [("right", "Looped BFS · P 4"), ("left", "Interleaved · P 4")] * 10
         seconds = median(app.seconds_from(*flip) for flip in flips)
         report("A form change to its timeline", f"{seconds * 1e3:.0f} ms", "50 ms", seconds < 0.05)
         app.press("down", "64", "down", "1024")
         app.wait_for("Simulating")
-        app.press(*["down"] * 3)
+        app.press(*["down"] * 2)
         typed = "1", "2", "3"
         echoes = [app.seconds_from(key, "".join(typed[: i + 1])) for i, key in enumerate(typed)][1:]
         report("A key's echo while 262,144 actions simulate", f"{max(echoes) * 1e3:.0f} ms")

@@ -47,7 +47,7 @@ def against_a_plain_loop(launcher, rng):
         def in_the_app():
             app.seconds_from("^r", "finished")
             app.drain(0.2)
-            return median(rate for _, rate in recent_throughput(1)[0].points)
+            return recent_throughput("measured", 1)[0].median
 
         rates = {plain: [], headless: [], in_the_app: []}
         for measure in rates:

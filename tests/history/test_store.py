@@ -87,15 +87,15 @@ def test_a_filter_matches_what_a_sweep_ran():
             assert history.count(words) == 0, words
 
 
-def test_a_long_run_keeps_every_figure_and_few_timelines(monkeypatch):
-    monkeypatch.setattr(store, "PLOTTED_STEPS", 10)
+def test_a_long_run_keeps_every_figure_and_few_timelines():
     with open_history(write=True) as history:
         state = history.run_state(store_run(history, steps=40))
         large = history.run_state(store_run(history, steps=4, microbatches=2000))
     assert len(state.figures) == 40
     assert [timeline.step for timeline in state.timelines] == [*range(40 - STORED_TIMELINES, 40)]
     assert len(large.timelines) == 2
-    assert [step for step, _ in store.recent_throughput()[0].points] == [*range(1, 41, 4)]
+    assert store.recent_throughput("measured", 4)[0].rates == [1000] * 40
+    assert store.recent_throughput("emulated", 4) == []
 
 
 def test_a_loss_of_nan_is_not_a_missing_loss():
@@ -136,7 +136,7 @@ def test_a_file_that_cannot_be_used_is_explained_and_left_alone(spoil, message):
     for write in (False, True):
         with pytest.raises(HistoryError, match=message), open_history(write=write) as history:
             history.entries()
-    assert store.recent_throughput() == []
+    assert store.recent_throughput("measured", 4) == []
     assert history_path().read_bytes() == before
 
 

@@ -29,9 +29,10 @@ def test_a_run_comes_back_as_it_was(launcher):
         assert (ours.spans, ours.intervals) == (theirs.spans, theirs.intervals)
     assert entry.tokens_per_second == pytest.approx(state.summary.tokens_per_second)
     assert environment["versions"]["torch"] and environment["machine"]["cores"] >= 1
-    (plotted,) = recent_throughput()
-    assert (plotted.entry.title, plotted.entry.source) == ("gone.csv P=2 M=2", "measured")
-    assert plotted.points == list(enumerate((s.tokens_per_second for s in state.figures[1:]), 1))
+    (plotted,) = recent_throughput("measured", 4)
+    assert (entry.title, entry.source) == ("gone.csv P=2 M=2", "measured")
+    assert plotted.peak_bytes == max(state.summary.peak_bytes)
+    assert plotted.rates == [step.tokens_per_second for step in state.figures[1:]]
 
 
 def test_a_failed_run_is_kept_with_its_cause(launcher):

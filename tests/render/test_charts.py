@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 
 from pipetui.render.charts.drawing import draw_chart
 from pipetui.render.charts.model import Chart, Series
-from pipetui.render.palette import DARK
+from pipetui.render.palette import DARK, KIND_COLOURS, LIGHT, style
+from pipetui.schedules.catalog import SCHEDULE_TYPES
 
 numbers = st.floats() | st.integers(-3, 3)
 series = st.builds(
@@ -45,3 +46,36 @@ def test_points_land_on_their_ticks():
 def test_a_hidden_series_is_named_with_the_one_that_covers_it():
     chart = Chart([Series(name, [(0, 1), (1, 2)]) for name in ("[red]x", "b\x1b")])
     assert "[red]x = b\\x1b" in draw_chart(chart, 40, 9, DARK).plain
+
+
+def dots(picture, schedule):
+    """The braille cells in this schedule's colour, each with its row and column."""
+    look, text = style(DARK.schedule_colour(schedule)), picture.plain
+    places = (at for span in picture.spans if span.style == look for at in range(*span[:2]))
+    return {(text.count("\n", 0, at), at - text.rfind("\n", 0, at), text[at]) for at in places}
+
+
+def test_crossing_lines_never_take_each_others_colour_and_are_named_at_their_ends():
+    rising = Series("aa", [(0, 0), (9, 9)], schedule="gpipe")
+    falling = Series("bb", [(0, 9), (9, 0)], schedule="1f1b")
+    both = draw_chart(Chart([rising, falling]), 40, 12, DARK)
+    for series in (rising, falling):
+        alone = draw_chart(Chart([series]), 40, 12, DARK)
+
+        assert set() < dots(both, series.schedule) <= dots(alone, series.schedule)
+    rows = both.plain.splitlines()
+    assert rows[0].endswith(" aa") and rows[-3].endswith(" bb")
+
+
+def test_a_line_that_another_would_hide_still_shows():
+    lines = [("1f1b", 2.0), ("zbv", 2.1), ("gpipe", 16)]
+    chart = Chart([Series(name, [(0, y), (9, y)], schedule=name) for name, y in lines])
+    picture = draw_chart(chart, 40, 9, DARK)
+    assert all(len(dots(picture, name)) > 5 for name, _ in lines)
+
+
+def test_no_schedule_has_anothers_colour_or_a_kinds():
+    for palette in (DARK, LIGHT):
+        colours = [palette.schedule_colour(name) for name in (*SCHEDULE_TYPES, "mine.csv")]
+        assert len({*colours, *KIND_COLOURS.values()}) == len(colours) + len(KIND_COLOURS)
+    assert DARK.schedule_colour("/a/mine.csv") == DARK.schedule_colour("mine.csv")

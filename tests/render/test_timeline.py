@@ -5,14 +5,22 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
+from rich.console import Console
+from rich.segment import Segment
 
 from pipetui.costs.workload import Workload
 from pipetui.render.palette import DARK, block_colour
+from pipetui.render.timeline.blocks import block_looks
+from pipetui.render.timeline.captions import caption
+from pipetui.render.timeline.lanes import blocks_of
 from pipetui.render.timeline.picture import draw, heading
 from pipetui.schedules.catalog import SCHEDULE_TYPES, build
+from pipetui.settings.model import Settings
+from pipetui.settings.preview import preview
 from pipetui.simulator.engine import simulate
 from pipetui.timeline.metrics import build_indexes
 from pipetui.timeline.model import Lane
+from pipetui.timeline.narration import describe
 from pipetui.timeline.playback import Playback, Scene
 
 PLAIN = replace(DARK, has_colour=False)
@@ -29,13 +37,13 @@ def backgrounds(line):
 
 def test_without_colour_letters_carry_the_facts():
     lines = texts(draw(Scene((SMALL,)), PLAIN, 30))
-    assert lines[0] == " 0 F0─F1─······B0────···B1────"
-    assert lines[2] == " 1 ···F0─B0────F1─B1────······"
+    assert lines[0] == "0  F0─F1─······B0────···B1────"
+    assert lines[2] == "1  ···F0─B0────F1─B1────······"
 
 
 def test_hue_is_the_kind_and_blocks_are_labelled():
     picture = draw(Scene((SMALL,)), DARK, 30)
-    assert texts(picture)[0] == " 0 ▏0 ▏1 ······▏  0  ···▏  1  "
+    assert texts(picture)[0] == "0  ▏0 ▏1 bubble▏  0  ···▏  1  "
     assert backgrounds(picture.lines[0])[3:9] == [block_colour("F")] * 6
     assert backgrounds(picture.lines[0])[15:21] == [block_colour("B")] * 6
 
@@ -107,7 +115,7 @@ def test_any_view_fits_its_space(names, costs, size, palette, moves):
 
 def test_a_crowded_lane_shows_no_kind_from_across_a_gap():
     timeline = simulate(build("gpipe", 64, 128))
-    forwards, backwards = re.split("·+", texts(draw(Scene((timeline,)), PLAIN, 60, 9))[0][4:])
+    forwards, backwards = re.split("·+", texts(draw(Scene((timeline,)), PLAIN, 59, 9))[0][4:])
     assert (set(forwards), set(backwards)) == ({"F"}, {"B"})
 
 
@@ -117,4 +125,107 @@ def test_a_step_of_forwards_only_holds_nothing():
     )
     timeline = replace(SMALL, lanes=lanes)
     assert heading(timeline).endswith("forwards only")
-    assert texts(draw(Scene((timeline,)), PLAIN, 80))[1].split() == ["held", "peak", "0"]
+    assert texts(draw(Scene((timeline,)), PLAIN, 80))[1].split() == ["peak", "0", "held"]
+
+
+def eighths(line):
+    """The colour of each eighth of each cell."""
+    colours = []
+    for text, look, _ in line:
+        ink, paper = look.color and look.color.name, look.bgcolor and look.bgcolor.name
+        for char in text:
+            # The thinnest is also the line at a block's edge.
+            share = " ▏▎▍▌▋▊▉".find(char) if char in "▎▍▌▋▊▉" else 0
+            colours += [ink] * share + [paper] * (8 - share)
+    return colours
+
+
+SHAPES = st.tuples(st.sampled_from(list(SCHEDULE_TYPES)), st.integers(2, 4), st.integers(2, 4))
+
+
+@given(SHAPES, st.integers(60, 200))
+def test_equal_costs_are_equally_wide_and_no_action_vanishes(shape, width):
+    name, processes, laps = shape
+    timeline = simulate(build(name, processes, laps * processes))
+    axis = draw(Scene((timeline,)), DARK, width).axis
+    widths = set()
+    for lane in timeline.lanes:
+        if blocks := blocks_of(lane, axis, DARK):
+            assert [block.span for block in blocks] == lane.spans
+            widths |= {(block.span.duration, block.right - block.left) for block in blocks}
+    if timeline.lanes[0].span(0).duration >= axis.cell / 2:
+        assert len(widths) == len({duration for duration, _ in widths}) > 0
+
+
+@given(SHAPES, st.integers(30, 200), st.sampled_from([0.7, 1.0, 1.3]))
+def test_numbers_never_touch_or_leave_their_blocks(shape, width, forward):
+    name, processes, laps = shape
+    timeline = simulate(build(name, processes, laps * processes), Workload(forward))
+    picture = draw(Scene((timeline,)), DARK, width)
+    for lane, text in zip(timeline.lanes, texts(picture)[::2], strict=False):
+        blocks = blocks_of(lane, picture.axis, DARK) or []
+        for number in re.finditer(r"\d+", text[picture.left :][: picture.axis.width]):
+            (block,) = (b for b in blocks if b.left <= 8 * number.start() < b.right)
+            assert (int(number[0]), 8 * number.end() <= block.right) == (
+                block.span.microbatch,
+                True,
+            )
+
+
+def test_at_80_columns_the_last_rank_of_interleaved_shows_every_forward():
+    timeline = preview(Settings("interleaved", 4, 8)).timeline
+    picture = draw(Scene((timeline,)), DARK, 78, 15)
+    painted = eighths(picture.lines[picture.rows.index(3)])[8 * picture.left :]
+    for span in timeline.lanes[3].spans:
+        looks = block_looks(DARK, span.kind, span.stage // 4, 2)
+        middle = int(8 * (span.start + span.end) / 2 / picture.axis.cell)
+        assert painted[middle] in {look.colour for look in looks}, span
+
+
+def test_a_band_shows_all_three_kinds_in_one_row():
+    picture = draw(Scene((simulate(build("zb-h1", 4, 256)),)), DARK, 80)
+    middle = list(Segment.divide(picture.lines[2], [30, 45]))[1]
+    inks = {colour.name for each in middle for colour in (each.style.color, each.style.bgcolor)}
+    assert inks == {block_colour(kind) for kind in "FIW"}
+
+
+@pytest.mark.parametrize("costs_from", ["typed", "model"])
+def test_memory_keeps_one_scale_as_the_schedule_changes(costs_from):
+    def tallest(schedule, microbatches):
+        settings = Settings(schedule, 2, microbatches, costs_from=costs_from)
+        picture = draw(Scene((preview(settings).timeline,)), DARK, 120, 17)
+        rows = [text for text, row in zip(texts(picture), picture.rows, strict=True) if row == 0]
+        columns = zip(*rows, strict=True)
+        return max(sum(max(0, " ▁▂▃▄▅▆▇█".find(char)) for char in column) for column in columns)
+
+    assert tallest("gpipe", 16) >= 7 * tallest("1f1b", 16) > 0
+    assert tallest("gpipe", 16) >= 1.8 * tallest("gpipe", 8)
+    assert tallest("1f1b", 16) == tallest("1f1b", 8)
+
+
+def test_each_lane_names_its_stages_and_the_cursor_leaves_the_axis_whole():
+    timeline = preview(Settings("interleaved")).timeline
+    resting = texts(draw(Scene((timeline,)), DARK, 120, 17))
+    gutter = [text[:15].strip() for text in resting]
+    assert gutter[1:6] == ["rank 0", "emb L0", "L2", "0.44M params", "1.7 MiB"]
+    (ticks,) = (text for text in resting if text.rstrip().endswith("units"))
+    for time in (0, 5, 10.2, timeline.makespan):
+        assert ticks in texts(draw(Scene((timeline,), cursor=time), DARK, 120, 17))
+
+
+def test_the_hand_offs_of_the_action_under_the_cursor_are_drawn():
+    timeline = simulate(build("1f1b", 3, 4))
+    for time, head in ((1, "▼"), (5, "▲")):
+        lines = texts(draw(Scene((timeline,), cursor=time, row=1), DARK, 120, 20))[1:]
+        assert "".join(lines).count(head) == 2
+
+
+@given(SHAPES, st.integers(40, 200), st.floats(0, 1))
+def test_the_sentence_is_never_cut(shape, width, share):
+    name, processes, laps = shape
+    playback = Playback()
+    playback.show([timeline := simulate(build(name, processes, laps * processes))])
+    playback.go_to(share)
+    picture = draw(playback.scene, DARK, width, 20)
+    words = " ".join(line.plain for line in caption(playback, DARK, Console(), picture, width, 3))
+    assert describe(timeline, 0, playback.cursor) in " ".join(words.split())

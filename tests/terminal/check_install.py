@@ -13,9 +13,9 @@ from tests.terminal.driver import Terminal
 def main(folder):
     program, home = folder / "venv/bin/pipetui", str(folder / "home")
     with Terminal("quickstart", program=program, cwd=folder, PIPETUI_HOME=home) as app:
-        app.expect(r"(?s)quickstart\.toml.*1F1B · predicted")
+        app.expect(r"(?s)quickstart\.toml.*1F1B · P 2 · M 8 · v 1 · predicted")
         app.press("^r")
-        app.expect(r"(?s)finished.*1F1B · measured", seconds=240)
+        app.expect(r"(?s)finished.*1F1B · [^\n]*measured", seconds=240)
         for key, sign in ("f3", "Timelines"), ("f4", "Sweep"), ("f5", "finished"), ("f6", "Plan"):
             app.press(key)
             app.read(0.5)

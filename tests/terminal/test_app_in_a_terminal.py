@@ -41,14 +41,14 @@ def start_running(terminal):
 
 def test_from_start_to_a_finished_run_to_quit_beside_a_second_app(temporary, cli):
     with Terminal(*tiny_flags()) as app, Terminal(*tiny_flags(), NO_COLOR="1") as plain:
-        app.expect("1F1B · predicted")
-        app.press("^f", "left", "down", "down", "4", "^f")  # in one burst, as over SSH
-        app.expect(r"(?s)GPipe · predicted.*Microbatches M +4")
+        app.expect("1F1B · .* · predicted")
+        app.press("^f", "left", "down", "down", "4", "escape")  # in one burst, as over SSH
+        app.expect(r"(?s)GPipe · P 2 · M 4.*Microbatches M +‹ 4")
         plain.expect("F0.*F1.*B0")
         for terminal in (app, plain):
             terminal.press("^r")
         for terminal, name in ((app, "GPipe"), (plain, "1F1B")):
-            terminal.expect(rf"(?s)finished.*{name} · measured.*tokens/s.*this run")
+            terminal.expect(rf"(?s)finished.*{name} · [^\n]*measured.*tokens/s.*median")
             terminal.descendants()
             terminal.press("^q")
             assert terminal.finish() == 0
@@ -80,7 +80,7 @@ def test_a_run_survives_resizing_and_ends_cleanly_on_sigterm(temporary, cli):
         for size in ((80, 24), (40, 10), (200, 50), (41, 11), (120, 36)):
             app.resize(*size)
             app.read(0.3)
-        app.expect(r"(?s)● step.*Throughput")
+        app.expect(r"(?s)● step.*Tokens/s")
         app.child.kill(signal.SIGTERM)
         assert app.finish() == 128 + signal.SIGTERM
         assert app.is_restored

@@ -82,3 +82,11 @@ def test_pausing_holds_the_view_while_steps_arrive():
     playback.release()
     playback.stream(steps, live=True)
     assert playback.stack == (steps[3],)
+
+
+def test_flipping_to_a_shorter_schedule_keeps_the_time_axis():
+    playback = showing(STEP)
+    playback.show([simulate(build("zbv", 2, 4))])
+    assert playback.scene.extent < playback.scene.least_extent == 15
+    playback.show([simulate(build("1f1b", 2, 3))])
+    assert playback.scene.least_extent == 0

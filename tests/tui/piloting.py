@@ -1,12 +1,14 @@
 """Driving the app with Textual's Pilot."""
 
 import asyncio
+import re
 import time
 from contextlib import asynccontextmanager
 
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.settings.profiles import Profile
 from pipetui.tui.app import PipetuiApp
+from pipetui.tui.form.widget import Form
 from pipetui.tui.workspace import Workspace
 
 
@@ -31,16 +33,19 @@ def screen_text(app):
 
 
 async def sees(app, *phrases):
+    """In a phrase, … stands for anything on the same line."""
+    patterns = [".*".join(map(re.escape, phrase.split("…"))) for phrase in phrases]
     try:
-        await until(lambda: all(phrase in screen_text(app) for phrase in phrases), 90)
+        await until(lambda: all(re.search(each, screen_text(app)) for each in patterns), 90)
     except AssertionError:
         raise AssertionError(f"no {phrases} in:\n{screen_text(app)}") from None
 
 
 async def enter(pilot, name, text):
     """Replaces what a form's field holds."""
-    field = next(w for w in pilot.app.tab.query("Input") if w.name == name)
-    field.focus()
+    form = pilot.app.tab.query_one(Form)
+    form.focus()
+    form.state.go_to(name)
     await pilot.pause()
     await pilot.press("end", "ctrl+u", *text)
 

@@ -12,7 +12,7 @@ async def test_a_calibration_waits_for_a_run_and_then_stands_beside_it(launcher,
         calibration = app.workspace.calibration
         app.tab.start()
         assert calibration.paused.is_set()
-        await sees(app, "finished", "1F1B · measured", "bubble (predicted, ideal)", ", 11%)")
+        await sees(app, "finished", "1F1B · … · measured", "bubble (predicted, ideal)", ", 11%)")
         assert app.tab.state.preview.prediction.step_seconds
 
 
@@ -22,6 +22,6 @@ async def test_a_typed_width_changes_the_prediction_here_and_in_compare(calibrat
         await enter(pilot, "heads", "8")
         await sees(app, "16.1 MiB")
         await pilot.press("f3")
-        await enter(pilot, "processes", "2")
-        app.tab.action_plots()
-        await sees(app, "16.1 MiB", "x: dim", "1F1B wins on narrow models, Interleaved from dim")
+        await sees(app, "16.1 MiB")
+        await pilot.press("g")
+        await sees(app, "Speedup over GPipe", "1F1B wins on", "Interleaved from dim")

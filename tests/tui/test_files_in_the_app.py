@@ -15,7 +15,7 @@ async def test_a_bundled_profile_is_saved_under_a_new_name(folder):
     bundled = find_profile("zero-bubble").read_text()
     async with open_app() as (app, pilot):
         await pilot.press("ctrl+o", *"zero", "enter")
-        await sees(app, "ZBV · predicted", "zero-bubble.toml")
+        await sees(app, "ZBV · … · predicted", "zero-bubble.toml", "Split backwards fill the gaps")
         await enter(pilot, "microbatches", "6")
         await sees(app, "zero-bubble.toml*")
         await pilot.press("ctrl+s", *"[red]x", "enter")
@@ -31,7 +31,7 @@ async def test_reloading_shows_an_outside_edit(folder):
     async with open_app(load_profile(path)) as (app, pilot):
         path.write_text('[pipeline]\nschedule = "gpipe"')
         await pilot.press("ctrl+l")
-        await sees(app, "GPipe · predicted")
+        await sees(app, "GPipe · … · predicted")
 
 
 async def test_quitting_asks_about_unsaved_changes(folder):
@@ -57,7 +57,7 @@ async def test_a_schedule_file_opens_and_fixes_the_shape(folder):
     (folder / "mine.csv").write_text("0F0,0B0\n1F0,1B0\n2F0,2B0\n")
     async with open_app() as (app, pilot):
         await pilot.press("ctrl+o", *"mine", "enter")
-        await sees(app, "mine.csv · predicted", "rank 2", "Processes P     3")
+        await sees(app, "mine.csv · … · predicted", "rank 2", "Processes P…3, from file")
 
 
 async def test_a_schedule_is_edited_and_used(folder):
@@ -72,7 +72,7 @@ async def test_a_schedule_is_edited_and_used(folder):
         await pilot.press("ctrl+s", "enter")
         await sees(app, "exists")
         await pilot.press("enter")
-        await sees(app, "Throughput", "weight")
+        await sees(app, "Tokens/s by step", "weight")
     assert (folder / "mine.csv").read_text().startswith("0F0,0I0,0W0\n")
 
 
@@ -91,11 +91,11 @@ async def test_saving_keeps_outside_edits_and_refuses_an_unreadable_form(folder)
         await enter(pilot, "heads", "x")
         await sees(app, "mine.toml*")
         await pilot.press("ctrl+s")
-        await is_told(app, "Not saved: heads")
+        await is_told(app, "Not saved: Heads")
         await enter(pilot, "heads", "8")
         await until(lambda: app.workspace.profile.settings.heads == 8)
         await pilot.press("ctrl+s")
-        await sees(app, "Layers          2")
+        await sees(app, "Layers…‹ 2 ›")
     assert path.read_text() == "version = 1\n\n[run]\nsteps = 5\n[model]\nlayers = 2\nheads = 8\n"
 
 
@@ -103,7 +103,7 @@ async def test_a_run_reads_its_schedule_file_again(folder, launcher):
     path = folder / "mine.csv"
     path.write_text("0F0,0B0")
     async with open_app(Profile(tiny(schedule=str(path))), launcher) as (app, pilot):
-        await sees(app, "mine.csv · predicted")
+        await sees(app, "mine.csv · … · predicted")
         path.write_text("0F0,0F1,0B0,0B1")
         await pilot.press("ctrl+r")
         await sees(app, "finished")

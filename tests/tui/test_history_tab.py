@@ -16,7 +16,7 @@ async def with_two_runs():
         store_run(history, 1500)
     async with open_app() as (app, pilot):
         await pilot.press("f5")
-        await sees(app, "2 entries", "Throughput across runs", "■ GPipe", "python")
+        await sees(app, "2 entries", "Peak activations", "1.0 MiB", "2.5k", "■ GPipe", "python")
         yield app, pilot
 
 
@@ -47,15 +47,15 @@ async def test_a_filtered_entry_is_deleted_only_on_yes():
 async def test_a_run_replays():
     async with with_two_runs() as (app, pilot):
         await pilot.press("enter")
-        await sees(app, "1F1B · measured · step 2")
+        await sees(app, "1F1B · … · measured · step 2")
         await until(lambda: app.tab.panel.has_focus)
         await pilot.press("left_square_bracket")
-        await sees(app, "1F1B · measured · step 1")
+        await sees(app, "1F1B · … · measured · step 1")
 
 
 async def test_marked_runs_are_compared_with_the_settings_that_differ():
     async with with_two_runs() as (app, pilot):
-        await pilot.press("space", "space", "c")
+        await pilot.press("m", "m", "a")
         await sees(
             app, "#1 GPipe P=2 M=8 has schedule gpipe, heads 4 ", "has schedule 1f1b, heads 2 "
         )
@@ -73,7 +73,7 @@ async def test_a_sweep_opens_and_loads_on_its_own_tab():
     async with open_app() as (app, pilot):
         await pilot.press("f5")
         await sees(app, "Sweep of schedule × heads", "heads=2|4")
-        await pilot.press("c")
+        await pilot.press("a")
         await sees(app, "is a sweep")
         await pilot.press("enter")
         await sees(app, "Sweep 1 · Speedup over GPipe", "1.20×")
@@ -101,7 +101,7 @@ async def test_an_empty_or_damaged_history_says_so(home):
     async with open_app() as (app, pilot):
         await pilot.press("f5")
         await sees(app, "Nothing has been run yet")
-        await pilot.press("enter", "space", "c", "l", "n", "d", "i", "s")
+        await pilot.press("enter", "m", "a", "g", "g", "l", "n", "d", "i", "s")
         home.mkdir(exist_ok=True)
         history_path().write_text("notes " * 200)
         await pilot.press("f2", "f5")

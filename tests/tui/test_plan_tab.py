@@ -3,6 +3,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from pipetui.costs.store import Rig, load_calibration
+from pipetui.planner.race import race_jobs
 from pipetui.planner.search import Search
 from pipetui.settings.jobs import make_job
 from pipetui.settings.model import Settings
@@ -21,7 +22,7 @@ async def search(app, pilot):
 
 @asynccontextmanager
 async def with_a_plan():
-    profile = Profile(Settings("gpipe", 8, 32), plan=PlanOptions(memory=12.0))
+    profile = Profile(Settings("gpipe", 8, 32, layers=16), plan=PlanOptions(memory=12.0))
     async with open_app(profile, size=(160, 48)) as (app, pilot):
         await pilot.press("f6")
         await search(app, pilot)
@@ -45,25 +46,30 @@ async def test_a_ranked_schedule_stacks_under_the_plan():
         app.tab.answer.table.focus()
         await pilot.press("down", "down", "down", "enter")
         await until(lambda: [each.makespan for each in playback.stack] == [97.75, 99.5])
-        await pilot.press("p")
+        await pilot.press("escape")
         assert playback.stack == (app.tab.state.plan.timeline,)
 
 
 async def test_a_plan_is_saved_and_exported(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     async with with_a_plan() as (app, pilot):
-        await pilot.press("s", "enter")
+        await pilot.press("w", "enter")
         await until((tmp_path / "plan.toml").exists)
-        await pilot.press("e", "enter")
+        await pilot.press("x", "enter")
         await sees(app, "_load_csv('plan.csv')", "torchtitan")
     assert load_profile(tmp_path / "plan.toml").plan.memory == 12
     assert (tmp_path / "plan.csv").read_text() == (tmp_path / "plan.order.csv").read_text()
 
 
-async def test_a_plan_that_the_model_cannot_run_is_not_raced():
-    async with with_a_plan() as (app, pilot):
-        await pilot.press("r")
-        await sees(app, "The plan cannot be run", "use 16 layers")
+async def test_a_plan_has_no_more_stages_than_the_model_allows_and_says_so():
+    async with open_app(Profile(Settings(processes=4, layers=2))) as (app, pilot):
+        await pilot.press("f6")
+        await search(app, pilot)
+        await sees(app, "layers allow v up to 1: raise Layers", "Layers…‹ 2 ›")
+        assert race_jobs(app.tab.state.plan)
+        await enter(pilot, "layers", "1")
+        await search(app, pilot)
+        await sees(app, "This plan cannot be raced", "use 2 layers")
 
 
 async def test_a_plan_says_when_the_form_has_moved_on():
@@ -82,7 +88,7 @@ async def test_a_search_shows_its_best_so_far_and_ends_on_stop_or_quit(key):
         pid = app.tab.search.process.pid
         await pilot.press(key)
         if key == "ctrl+c":
-            await sees(app, "search stopped", "Best so far", "Save plan")
+            await sees(app, "search stopped", "Best so far", "Write the plan")
     await until(lambda: not is_running(pid))
 
 
@@ -98,6 +104,10 @@ async def test_a_runs_costs_are_planned_with_and_the_plan_is_raced(launcher):
             app, "race finished", "predicted gain", "measured gain", "1F1B with equal stages"
         )
         assert app.tab.state.race.verification.passed
+        await pilot.press("f5")
+        await sees(app, "Race of 1F1B")
+        await pilot.press("enter")
+        await sees(app, "Speedup over 1F1B", "× [")
 
 
 async def test_a_search_calibrates_the_machine_if_need_be(launcher, tmp_path, short_course):
@@ -124,7 +134,9 @@ async def test_a_short_screen_swaps_panels_and_keeps_the_keys():
         await until(lambda: app.focused is app.tab.panel)
         await pilot.resize_terminal(80, 24)
         await pilot.press("t")
-        await sees(app, "Built-in schedules", "Step time by peak memory", "ZBV")
+        await sees(app, "Built-in schedules", "ZBV")
+        await pilot.press("g")
+        await sees(app, "Step time by memory", "★ plan")
 
 
 async def test_a_new_order_is_drawn_though_its_step_time_is_the_same():

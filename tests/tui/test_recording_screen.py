@@ -19,14 +19,14 @@ async def test_the_picker_opens_a_folder_as_one_recording(tmp_path):
         app.screen.query_one("Input").value = f"{folder}/"
         await sees(app, "this folder")
         await pilot.press("enter")
-        await sees(app, "[red]run", "recording · 3 steps", "1F1B · measured · step 3")
+        await sees(app, "[red]run", "recording · 3 steps", "1F1B · … · measured · step 3")
 
 
 @asynccontextmanager
 async def on_a_recording(folder):
     async with open_app() as (app, pilot):
         await app.push_screen(RecordingScreen([recordings.write(folder)]))
-        await sees(app, "recording · 3 steps", "1F1B · measured · step 3")
+        await sees(app, "recording · 3 steps", "1F1B · … · measured · step 3")
         yield app, pilot
 
 
@@ -40,7 +40,7 @@ async def test_the_figures_follow_the_step_in_view(tmp_path):
 async def test_the_cursor_explains_a_gap(tmp_path):
     async with on_a_recording(tmp_path) as (app, pilot):
         await pilot.press("down")
-        await sees(app, "Rank 1 idle", "whose 0F0 ends")
+        await sees(app, "Rank 1 is idle", "whose 0F0 ends")
 
 
 async def test_a_step_stacks_on_its_prediction_and_comes_back(tmp_path):
@@ -55,7 +55,7 @@ async def test_a_step_stacks_on_its_prediction_and_comes_back(tmp_path):
 async def test_a_step_goes_to_compare(tmp_path):
     async with on_a_recording(tmp_path) as (app, pilot):
         await pilot.press("a")
-        await sees(app, "Schedules and runs", "1F1B · measured · step 3")
+        await sees(app, "Schedules and runs", "1F1B · … · measured · step 3")
 
 
 async def test_a_steps_costs_are_planned_with(tmp_path):
@@ -72,12 +72,12 @@ async def test_a_stuck_replica_says_who_waits_for_whom(tmp_path, size):
     async with open_app(size=size) as (app, pilot):
         await app.push_screen(RecordingScreen([tmp_path]))
         await sees(app, "Rank 1 holds up the pipeline", "is in 1B1 of step 3", "waits for rank 1")
-        await pilot.press("r")
-        await sees(app, "pipeline 2 of 2", "GPipe · measured")
+        await pilot.press("R")
+        await sees(app, "pipeline 2 of 2", "GPipe · … · measured")
         assert "holds up" not in screen_text(app)
-        await pilot.press("w")
+        await pilot.press("i")
         await sees(app, "The job finished", "job's rank 3")
-        await pilot.press("escape", "r")
+        await pilot.press("escape", "R")
         await pilot.resize_terminal(40, 10)
         await sees(app, "is in 1B1")
         await pilot.press("escape")
@@ -110,7 +110,7 @@ async def test_a_trace_shows_progress_and_then_its_caveat(tmp_path, monkeypatch)
         await app.push_screen(RecordingScreen([traces.write(tmp_path, truth("zbv"), evidence=())]))
         await sees(app, "25%", "1.0 MiB of 4.0 MiB")
         go.set()
-        await sees(app, "ZBV · measured", "cannot separate waiting from compute")
+        await sees(app, "ZBV · … · measured", "cannot separate waiting from compute")
 
 
 async def test_a_file_that_cannot_be_opened_says_why(tmp_path):
@@ -118,5 +118,5 @@ async def test_a_file_that_cannot_be_opened_says_why(tmp_path):
     async with open_app() as (app, pilot):
         await app.push_screen(RecordingScreen([tmp_path]))
         await sees(app, "line 1")
-        await pilot.press(*"rwp", "space", "a", "escape")
+        await pilot.press(*"Rip", "space", "a", "escape")
         await until(lambda: len(app.screen_stack) == 1)

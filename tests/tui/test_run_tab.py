@@ -2,21 +2,23 @@ import os
 import signal
 from contextlib import asynccontextmanager
 
+from pipetui.history.store import open_history
 from pipetui.runs.task import Status
 from pipetui.settings.model import Settings
+from pipetui.settings.plan_options import PlanOptions
 from pipetui.settings.profiles import Profile
+from tests.history.made_up import store_run
 from tests.support import rank_pids, tiny
 from tests.tui.piloting import enter, open_app, screen_text, sees, until
 
 
 async def test_the_form_predicts_as_it_changes():
     async with open_app() as (app, pilot):
-        await sees(app, "1F1B · predicted", "11.1%", "One forward, one backward")
+        await sees(app, "1F1B · … · predicted", "11.1%", "One forward, one backward")
         await pilot.press("ctrl+f")
-        await until(lambda: app.focused.name == "schedule")
         await pilot.press("right", "down", "4", "down")
         await sees(
-            app, "Interleaved · predicted", "5.5 microbatches", "untitled*", "How many pieces"
+            app, "Interleaved · … · predicted", "5.5 microbatches", "untitled*", "How many pieces"
         )
 
 
@@ -31,12 +33,12 @@ async def test_a_shape_that_does_not_work_is_explained_and_not_run():
 async def test_a_field_that_does_not_parse_is_named():
     async with open_app() as (app, pilot):
         await enter(pilot, "heads", "x")
-        await sees(app, 'heads must be a number, not "x"')
+        await sees(app, 'Heads must be a number, not "x"')
 
 
 async def test_what_torch_refuses_still_simulates():
     async with open_app(Profile(Settings(processes=4, microbatches=2))) as (app, _):
-        await sees(app, "torch refuses", "1F1B · predicted")
+        await sees(app, "torch refuses", "1F1B · … · predicted")
 
 
 async def test_a_large_prediction_arrives_later_and_a_newer_one_wins():
@@ -49,9 +51,9 @@ async def test_a_large_prediction_arrives_later_and_a_newer_one_wins():
 async def test_the_cursor_explains_a_gap_and_jumps_to_its_blocker():
     async with open_app() as (app, pilot):
         await pilot.press("right", "right", "right")
-        await sees(app, "2 · steady", "Rank 0 idle for 2: needs microbatch 0's gradient")
+        await sees(app, "2 · fill", "waits for B0", "holds 2", "it needs microbatch 0's gradient")
         await pilot.press("b")
-        await sees(app, "1B0: backward of microbatch 0")
+        await sees(app, "Rank 1 runs microbatch 0's backward", "enter hide its path")
 
 
 async def test_zooming_narrows_the_view_and_0_fits_it():
@@ -68,9 +70,9 @@ async def test_a_click_pauses_playing_and_selects_the_block():
         await pilot.press("space")
         await until(lambda: playback.cursor > 0)
         rows = screen_text(app).splitlines()
-        y = next(y for y, row in enumerate(rows) if "rank 1" in row)
-        await pilot.click(offset=(rows[y].rindex(" 7", 0, rows[y].index("busy")) + 1, y))
-        await sees(app, "1B7: backward of microbatch 7")
+        y = [y for y, row in enumerate(rows) if " 7 " in row][1]
+        await pilot.click(offset=(rows[y].rindex(" 7 ") + 1, y))
+        await sees(app, "backward (1B7)")
         assert (playback.microbatch, playback.is_playing) == (7, False)
 
 
@@ -78,7 +80,7 @@ async def test_a_click_pauses_playing_and_selects_the_block():
 async def after_a_run(launcher):
     async with open_app(Profile(tiny(steps=3)), launcher) as (app, pilot):
         await pilot.click("Button")
-        await sees(app, "finished", "1F1B · measured · step 3", "this run", "^r Run")
+        await sees(app, "finished", "1F1B · … · measured · step 3", "median", "^r Run")
         yield app, pilot
 
 
@@ -101,14 +103,14 @@ async def test_a_run_stacks_on_its_prediction_and_comes_back(launcher):
         await pilot.press("p")
         await sees(app, "Simulated with that step's own costs", "stage imbalance", "contention")
         await pilot.press("p")
-        await sees(app, "1F1B · measured · step 3", "loss")
+        await sees(app, "1F1B · … · measured · step 3", "loss")
         assert "stage imbalance" not in screen_text(app)
 
 
 async def test_a_run_goes_to_compare(launcher):
     async with after_a_run(launcher) as (app, pilot):
         await pilot.press("a")
-        await sees(app, "Schedules and runs", "1F1B · measured")
+        await sees(app, "Schedules and runs", "1F1B · … · measured")
         await until(
             lambda: [each.timeline.source for each in app.tab.state.entries] == ["measured"]
         )
@@ -129,7 +131,7 @@ async def test_a_dead_rank_is_named_and_the_next_run_starts(launcher):
         tab = app.tab
         os.kill(rank_pids(launcher)[1], signal.SIGKILL)
         await sees(app, "Rank 1 was killed by SIGKILL", "^r Run")
-        await pilot.press("g")
+        await pilot.press("i")
         await sees(app, "Log", "esc close")
         await pilot.press("escape", "ctrl+r")
         await until(lambda: tab.run.state.status == Status.RUNNING and tab.run.state.figures)
@@ -146,7 +148,7 @@ async def test_a_nan_loss_and_a_single_step_are_drawn(launcher):
     settings = tiny(steps=1, warmup=3, learning_rate=1e30)
     async with open_app(Profile(settings), launcher) as (app, pilot):
         await pilot.press("ctrl+r")
-        await sees(app, "finished", "nan", "this run")
+        await sees(app, "finished", "nan", "median")
 
 
 async def test_at_80_by_24_the_form_is_a_drawer():
@@ -155,3 +157,16 @@ async def test_at_80_by_24_the_form_is_a_drawer():
         assert "Processes" not in screen_text(app)
         await pilot.press("ctrl+f")
         await sees(app, "Processes")
+
+
+async def test_the_runs_on_show_are_raced_and_the_race_is_kept(launcher):
+    with open_history(write=True) as history:
+        store_run(history, 2500, schedule="gpipe")
+        history.amend(store_run(history, 1500), {"other_load": 0.9})
+    async with open_app(Profile(plan=PlanOptions(pairs=2)), launcher) as (app, pilot):
+        await sees(app, "GPipe…2,500…1.0 MiB", "1F1B !…1,500", "other programs", "r races them")
+        await pilot.press("r")
+        await sees(app, "race finished", "Raced: 1F1B is", "over 2 pairs")
+        assert app.tab.id == "run"
+        await pilot.press("4")
+        await sees(app, "Race of GPipe and 1F1B")

@@ -1,14 +1,19 @@
+from collections import defaultdict
+
 import pytest
 
 from pipetui.settings.profiles import Profile
 from pipetui.settings.sweep_options import SweepOptions
-from pipetui.tui.tabs import TabName
+from pipetui.tui.app import PipetuiApp
+from pipetui.tui.recording.screen import RecordingScreen
+from pipetui.tui.tabs import TabName, tab_class
+from pipetui.tui.widgets.timeline_panel import TimelinePanel
 from tests.support import tiny
 from tests.tui.piloting import choose_command, is_told, open_app, sees, until
 
 SIGNS = {
-    TabName.RUN: "1F1B · predicted",
-    TabName.COMPARE: "GPipe · predicted",
+    TabName.RUN: "1F1B · P 2",
+    TabName.COMPARE: "GPipe · P 2",
     TabName.SWEEP: "To be measured",
     TabName.HISTORY: "Nothing has been run",
     TabName.PLAN: "Press ^r to find",
@@ -52,3 +57,23 @@ async def test_nothing_else_starts_in_the_middle_of_a_sweep(launcher):
         await pilot.press("ctrl+c")
         await until(lambda: app.workspace.task is None)
         assert sweep.state.status == "stopped"
+
+
+def test_a_key_means_one_thing_everywhere():
+    meanings = defaultdict(set)
+    for owner in (PipetuiApp, TimelinePanel, RecordingScreen, *map(tab_class, TabName)):
+        for binding in owner.BINDINGS:
+            for key in binding.key.split(","):
+                meanings[key].add((binding.action, binding.description))
+    # These two always open what is under the cursor, and go back.
+    assert {key for key, each in meanings.items() if len(each) > 1} == {"enter", "escape"}
+
+
+async def test_the_palette_finds_schedules_profiles_and_terms():
+    async with open_app() as (app, pilot):
+        await choose_command(pilot, "gpipe sch", "All forwards, then all backwards")
+        await sees(app, "GPipe · P 2 · M 8")
+        await choose_command(pilot, "gpipe-mem", "GPipe holds every microbatch")
+        await sees(app, "GPipe · P 2 · M 16", "The two have the same bubble")
+        await choose_command(pilot, "is bubble", "The share of the ranks' time")
+        await is_told(app, "spent not computing")

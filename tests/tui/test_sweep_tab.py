@@ -44,12 +44,14 @@ async def test_a_list_that_does_not_parse_is_not_run():
         await pilot.press("f4")
         await enter(pilot, "heads", "4,x")
         await pilot.press("ctrl+r")
-        await sees(app, 'heads must be a number, not "x"')
+        await sees(app, 'Heads must be a number, not "x"')
         assert app.tab.sweep is None
 
 
 def emulated(rounds):
-    return Profile(tiny(microbatches=2, emulate=4.0), sweep=SweepOptions(rounds=rounds))
+    return Profile(
+        tiny(microbatches=2, emulate=4.0), {"schedule": ("1f1b",)}, SweepOptions(rounds=rounds)
+    )
 
 
 async def test_a_stopped_sweep_resumes_in_its_own_entry(launcher):
@@ -68,8 +70,8 @@ async def test_a_stopped_sweep_resumes_in_its_own_entry(launcher):
 async def test_a_finished_sweep_takes_more_rounds(launcher):
     async with open_app(emulated(2), launcher) as (app, pilot):
         await pilot.press("f4", "ctrl+r")
-        await sees(app, "sweep finished", "More rounds")
-        await pilot.press("m", "x", "enter")
+        await sees(app, "sweep finished", "Keep measuring")
+        await pilot.press("k", "x", "enter")
         await sees(app, "must be a number")
         await pilot.press("ctrl+u", "2", "enter", "down")
         await sees(app, "over 4 pairs", "after a look")
@@ -110,7 +112,7 @@ async def test_results_sort_and_the_selected_row_is_explained():
 
 async def test_the_chart_changes_its_metric_and_its_setting():
     async with with_results() as (app, pilot):
-        await pilot.press("g", "v")
+        await pilot.press("y", "v")
         await sees(app, "Tokens/s against M")
 
 
@@ -122,7 +124,7 @@ async def test_a_row_opens_its_timeline():
 
 async def test_results_are_exported(tmp_path):
     async with with_results() as (app, pilot):
-        await pilot.press("e")
+        await pilot.press("x")
         app.screen.query_one("Input").value = str(tmp_path / "out.md")
         await pilot.press("enter")
         await until((tmp_path / "out.md").exists)
@@ -134,3 +136,11 @@ async def test_the_keys_work_on_a_tiny_screen():
         await pilot.resize_terminal(40, 10)
         await pilot.press("g", "t", "S", "i")
         await sees(app, "Notes", "Against GPipe")
+
+
+async def test_at_120_columns_a_row_keeps_its_bubble_and_memory_and_says_why_it_lost():
+    async with open_app() as (app, pilot):
+        app.post_message(SweepRequested(stored_sweep(heads=(2, 4), processes=(2, 4))))
+        await sees(app, "bubble…memory", "indistinguishable")
+        await pilot.press("down", "down")
+        await sees(app, "is slower than GPipe", "It lost")

@@ -100,8 +100,10 @@ def palette_for(console: Console) -> Palette:
 
 def print_picture(console: Console, timeline: Timeline) -> None:
     """With its heading and legend, as wide as the console."""
-    palette = palette_for(console)
-    console.print(Text(heading(timeline), "bold"))
+    palette, stages = palette_for(console), counted(timeline.stages, "stage")
+    shape = f"P = {timeline.processes}, M = {timeline.microbatches}, {stages}"
+    name = heading(timeline, with_shape=False)
+    console.print(Text.assemble((name, "bold"), (f"   {shape}", palette.muted)))
     console.print(SegmentLines(draw(Scene((timeline,)), palette, console.width).lines, True))
     console.print(legend([timeline], palette))
     for note in timeline.notes:

@@ -52,7 +52,7 @@ def _date(entry: HistoryEntry) -> str:
 # Each name is a key of `filters.SORTS`: the database does the sorting.
 _COLUMNS: list[Column[HistoryEntry]] = [
     Column("id", lambda entry: str(entry.id), is_number=True, colour=_muted),
-    Column("started", _date, name="date", colour=_muted),
+    Column("started", _date, name="date", drop_order=1, colour=_muted),
     Column("name", lambda entry: entry.title, name="name", colour=_schedule_colour),
     Column("source", lambda entry: entry.source, colour=_muted),
     figure("steps", lambda entry: entry.steps, "{:,}".format, "steps", drop_order=1),

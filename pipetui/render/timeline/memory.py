@@ -12,7 +12,7 @@ _USUAL_MICROBATCHES = 16
 
 
 def full_scale(stack: Iterable[Timeline], in_bytes: bool, height: int) -> float:
-    """What a full strip stands for: all M microbatches at once, which no schedule exceeds.
+    """What a full strip stands for: all M microbatches on the largest rank, which no schedule exceeds.
 
     So it stays as it is when the schedule changes. Strips in the same unit share it.
     """
@@ -21,8 +21,12 @@ def full_scale(stack: Iterable[Timeline], in_bytes: bool, height: int) -> float:
         counts = metrics.peak_microbatches(timeline)
         peaks = metrics.peak_bytes(timeline) or counts
         each = max(peak / (count or 1) for peak, count in zip(peaks, counts, strict=True))
-        most = max(timeline.microbatches, min(_USUAL_MICROBATCHES, 8 * height), *counts)
-        scales.append(each * most)
+        largest = metrics.stage_share(timeline) * max(
+            sum(lane.sizes[stage] if lane.sizes else 1 for stage in lane.stages)
+            for lane in timeline.lanes
+        )
+        most = max(timeline.microbatches, min(_USUAL_MICROBATCHES, 8 * height))
+        scales.append(each * largest * most)
     return max(scales) or 1.0
 
 

@@ -51,9 +51,13 @@ def shape_words(timeline: Timeline) -> str:
     return f"P {timeline.processes} · M {timeline.microbatches} · v {timeline.virtual_stages}"
 
 
-def heading(timeline: Timeline) -> str:
+def heading(timeline: Timeline, *, with_shape: bool = True) -> str:
     """The schedule and its shape, where the timeline comes from, and its step."""
-    words = [printable(title_of(timeline.name)), shape_words(timeline), timeline.source]
+    words = [
+        printable(title_of(timeline.name)),
+        *[shape_words(timeline)] * with_shape,
+        timeline.source,
+    ]
     if timeline.step is not None:
         words.append(f"step {timeline.step + 1}" + (" (warm-up)" if timeline.warmup else ""))
     return " · ".join([*words, "forwards only"] if timeline.is_forward_only else words)

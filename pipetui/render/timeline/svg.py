@@ -31,7 +31,13 @@ def write_svg(timeline: Timeline) -> str:
     scale = _PLOT / timeline.extent if timeline.extent > 1e-12 else 0.0
     shapes = [
         _box(0, 0, _WIDTH, height, LIGHT.background),
-        _text(_MARGIN, 28, heading(timeline), LIGHT.text, 'font-size="17" font-weight="bold"'),
+        _text(
+            _MARGIN,
+            28,
+            heading(timeline, with_shape=False),
+            LIGHT.text,
+            'font-size="17" font-weight="bold"',
+        ),
         _text(_MARGIN, 48, _summary(timeline)),
     ]
     for rank in range(timeline.processes):
@@ -49,8 +55,10 @@ def write_svg(timeline: Timeline) -> str:
 
 
 def _summary(timeline: Timeline) -> str:
-    time = timeline.format_time(timeline.makespan)
-    return f"step time {time} · bubble {metrics.bubble(timeline):.1%}"
+    return (
+        f"P = {timeline.processes}, M = {timeline.microbatches} · step time "
+        f"{timeline.format_time(timeline.makespan)} · bubble {metrics.bubble(timeline):.1%}"
+    )
 
 
 def _lane(timeline: Timeline, rank: int, scale: float, top: float, height: float) -> Iterator[str]:

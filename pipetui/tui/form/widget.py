@@ -101,6 +101,7 @@ class Form(Widget, can_focus=True):
         return edits.get(key)
 
     def on_paste(self, event: events.Paste) -> None:
+        event.stop()
         if self.state.takes_text:
             self._apply(partial(self.state.insert, " ".join(event.text.split())))
 

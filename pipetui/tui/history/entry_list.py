@@ -27,7 +27,7 @@ PAGE = 200
 _RUNNING_SECONDS = 2.0
 _NARROW = 100
 # What the columns other than the name take, with the table's frame.
-_OTHERS_WIDTH, _NARROW_OTHERS_WIDTH = 90, 66
+_OTHERS_WIDTH, _NARROW_OTHERS_WIDTH = 90, 52
 _FILTER_HINT = "/ filters: words of a name or status, and settings such as heads=8"
 _NOTHING = "Nothing has been run yet. Every run and sweep will be kept here."
 
@@ -141,7 +141,9 @@ class HistoryList(Vertical):
 
         table, width = entry_table(list(self.entries.values())), self.app.size.width
         is_narrow = width < _NARROW
-        first, *rest = (column for column in table.columns if not (is_narrow and column.drop_order))
+        shown = self.table.sorted_by if self.table.sorted_by != "date" else None  # as the ids are
+        spare = [each for each in table.columns if each.drop_order and is_narrow]
+        first, *rest = (each for each in table.columns if each not in spare or each.name == shown)
         table = replace(table, columns=[first._replace(text=marked_id, colour=colour), *rest])
         widest = max(16, width - (_NARROW_OTHERS_WIDTH if is_narrow else _OTHERS_WIDTH))
         self.table.show(table, lambda entry: entry.id, widest)

@@ -25,6 +25,8 @@ _NO_CHART = "Press ^r to run the sweep. Speedups appear here with their 95% inte
 _RUNNING_CHART_SECONDS = 4.0
 # The table's border, scroll bar and outer padding.
 _TABLE_FRAME = 5
+# So many leave room for the chart on a short screen.
+_FEW_ROWS = 4
 
 Item = TypeVar("Item")
 
@@ -44,12 +46,12 @@ class SweepResults(Vertical):
     SweepResults ChartView { height: 1fr; }
     SweepResults TimelinePanel, SweepResults.-timeline ChartView { display: none; }
     SweepResults.-timeline TimelinePanel { display: block; }
-    Screen.-short SweepResults SortedTable.panel { height: 1fr; max-height: 100%; }
-    Screen.-short SweepResults ChartView { display: none; }
-    Screen.-short SweepResults.-chart ChartView { display: block; }
+    Screen.-short SweepResults.-many-rows SortedTable.panel { height: 1fr; max-height: 100%; }
+    Screen.-short SweepResults.-many-rows ChartView { display: none; }
+    Screen #sweep SweepResults.-chart ChartView { display: block; }
     SweepResults.-chart #verdict { display: none; }
     Screen.-short SweepResults.-timeline #verdict { display: none; }
-    Screen.-short SweepResults.-timeline SortedTable.panel { height: auto; max-height: 38%; }
+    Screen.-short #sweep SweepResults.-timeline SortedTable.panel { height: auto; max-height: 38%; }
     Screen.-tall SweepResults SortedTable.panel { max-height: 36%; }
     Screen.-tall SweepResults TimelinePanel, Screen.-tall SweepResults ChartView { display: block; }
     Screen #sweep SweepResults.-chart SortedTable.panel { height: auto; max-height: 5; }
@@ -96,6 +98,7 @@ class SweepResults(Vertical):
     def show(self, state: SweepState, *, is_running: bool = False) -> None:
         """While it runs the chart is redrawn seldom, as the ranks need the cores."""
         self.state = state
+        self.set_class(len(state.rows) > _FEW_ROWS, "-many-rows")
         if self.view.metric not in sweep_charts.metrics_for(state):
             self.view = sweep_charts.View()
         elif self.view.against not in sweep_charts.settings_for(state):
@@ -144,7 +147,9 @@ class SweepResults(Vertical):
 
     def _explain(self) -> None:
         if self.state and (row := self.selected):
-            words = printable(f"{row_sentence(self.state, row)} {why_it_lost(self.state, row)}")
+            words = printable(
+                f"{row_sentence(self.state, row)}\n{why_it_lost(self.state, row)}".strip()
+            )
             if words != self.verdict.content:
                 self.verdict.update(words)
 

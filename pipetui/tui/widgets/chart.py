@@ -32,6 +32,10 @@ class ChartView(Widget, can_focus=True):
         self.chart = chart
         self._redraw()
 
+    @property
+    def is_drawing(self) -> bool:
+        return self._drawing.is_busy
+
     def render(self) -> Text:
         return self._picture
 

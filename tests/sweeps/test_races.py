@@ -1,0 +1,48 @@
+from dataclasses import replace
+
+import pytest
+
+from pipetui.errors import InputError
+from pipetui.runs.pairing import Round
+from pipetui.settings.jobs import make_job
+from pipetui.sweeps.races import job_labels, race_grid, racers
+from pipetui.sweeps.results import SweepState
+from pipetui.sweeps.verdicts import row_sentence, why_it_lost
+from pipetui.traces.assembly import StepFigures
+from tests.support import tiny
+
+
+def jobs(*changes):
+    return [make_job(tiny(**each)) for each in changes]
+
+
+def test_runs_are_named_by_what_sets_them_apart():
+    runs = jobs({}, {"schedule": "gpipe", "steps": 9}, {"heads": 4, "latency": 1.0})
+    assert job_labels(runs) == ["1F1B heads=2", "GPipe heads=2", "1F1B heads=4"]
+
+
+def test_repeats_and_runs_of_another_p_sit_a_race_out():
+    runs = jobs({"processes": 1}, {}, {"steps": 9}, {"schedule": "gpipe"})
+    assert job_labels(racers(runs)) == ["1F1B", "GPipe"]
+    with pytest.raises(InputError, match="another P"):
+        racers(runs[:3])
+
+
+@pytest.mark.parametrize(
+    ("slower", "cause"),
+    [
+        ({"makespan": 0.120, "bubble": 0.25}, "in the bubble: 20 ms"),
+        ({"makespan": 0.120, "bubble": 0.01 / 0.12}, "in compute: 20 ms"),
+        ({}, "outside the schedule: 20 ms"),
+    ],
+)
+def test_the_loser_is_told_where_its_time_went(slower, cause):
+    state = SweepState(race_grid(jobs({"microbatches": 8}, {"schedule": "gpipe"}), 2))
+    fast = StepFigures(0, False, 0.1, 0.1, 0.1, 1200, 2.0, None, None)
+    slow = replace(fast, seconds=0.12, tokens_per_second=1000, **slower)
+    for launch in range(2):
+        state = state.with_round(Round(launch, {0: fast, 1: slow}))
+    winner, loser = state.rows
+    assert row_sentence(state, loser).startswith("GPipe is slower than 1F1B")
+    assert why_it_lost(state, loser) == f"It lost most {cause} more per step than 1F1B."
+    assert why_it_lost(state, winner) == ""

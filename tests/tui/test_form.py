@@ -1,0 +1,59 @@
+from textual.events import Paste
+
+from pipetui.settings.model import Settings
+from pipetui.settings.profiles import Profile
+from tests.tui.piloting import enter, open_app, screen_text, sees, until
+
+
+async def click_on(pilot, label, mark):
+    rows = screen_text(pilot.app).splitlines()
+    y = next(y for y, row in enumerate(rows) if label in row[:31])
+    await pilot.click(offset=(rows[y].index(mark), y))
+
+
+async def test_arrows_and_clicks_step_and_auto_shows_what_it_came_to():
+    async with open_app() as (app, pilot):
+        await pilot.press("ctrl+f", "down", "right", "down", "left")
+        await sees(app, "1F1B · P 3 · M 7")
+        await click_on(pilot, "Heads", "›")
+        await sees(app, "160 auto")
+        await click_on(pilot, "Dim", "‹")
+        await until(lambda: app.workspace.profile.settings.dim == 120)
+        assert "Latency" not in screen_text(app)
+        await click_on(pilot, "Costs", "Costs")
+        await sees(app, "Latency")
+        await click_on(pilot, "Schedule", "1F1B")
+        await sees(app, "CSV file")
+        await pilot.press("up", "enter")
+        await sees(app, "GPipe · P 3")
+
+
+async def test_a_fixed_v_is_greyed_out_and_the_typed_one_comes_back():
+    async with open_app(Profile(Settings("interleaved", virtual_stages=4))) as (app, pilot):
+        await pilot.press("ctrl+f", "left")
+        await sees(app, "1F1B · P 2 · M 8 · v 1", "1, fixed")
+        assert (app.tab.notice.text, app.workspace.profile.settings.virtual_stages) == ("", None)
+        await pilot.press("right")
+        await sees(app, "Interleaved · P 2 · M 8 · v 4")
+
+
+async def test_bad_input_dims_the_timeline_and_is_named_as_the_form_names_it():
+    async with open_app() as (app, pilot):
+        await enter(pilot, "sequence_length", "vocab_size")
+        await sees(app, 'Sequence must be a number, not "vocab_size"', "rank 1", "last settings")
+        await pilot.press("ctrl+u", "1", "2", "backspace", "6")
+        app.post_message(Paste("0\n"))
+        await until(lambda: app.workspace.profile.settings.sequence_length == 160)
+        await until(lambda: not app.tab.panel.playback.is_stale)
+
+
+async def test_escape_leaves_the_form_and_its_key_hides_it():
+    async with open_app() as (app, pilot):
+        await pilot.press("ctrl+f")
+        await sees(app, "Hide form")
+        await pilot.press("escape")
+        assert app.tab.panel.has_focus
+        await pilot.press("ctrl+f", "ctrl+f")
+        await until(lambda: "Processes" not in screen_text(app))
+        await pilot.press("ctrl+f")
+        await sees(app, "Processes")
