@@ -12,9 +12,9 @@ _USUAL_MICROBATCHES = 16
 
 
 def full_scale(stack: Iterable[Timeline], in_bytes: bool, height: int) -> float:
-    """What a full strip stands for: all M microbatches on the largest rank, which no schedule exceeds.
+    """What a full strip stands for: the largest rank with all M microbatches at once.
 
-    So it stays as it is when the schedule changes. Strips in the same unit share it.
+    No schedule holds more, so it stays as it is when the schedule changes.
     """
     scales = [0.0]
     for timeline in (each for each in stack if each.has_bytes == in_bytes):

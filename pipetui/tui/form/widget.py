@@ -22,6 +22,7 @@ from pipetui.tui.form.state import FormState
 from pipetui.tui.themes import palette_of
 
 _ROWS_WORTH_A_HINT = 12
+_ECHO_SECONDS = 0.015
 
 
 class Form(Widget, can_focus=True):
@@ -149,11 +150,14 @@ class Form(Widget, can_focus=True):
     def _apply(self, change: Callable[[], object]) -> None:
         before = dict(self.state.texts)
         change()
-        if self.state.texts != before:
-            self.post_message(self.Edited())
-        else:
+        if self.state.texts == before:
             self.refresh_bindings()
-        self._redraw()
+            self._redraw()
+            return
+        self.post_message(self.Edited())
+        # Drawing now would take a frame, and the timeline would have to wait for the next.
+        self._lines = None
+        self.set_timer(_ECHO_SECONDS, self._redraw)
 
     def _redraw(self) -> None:
         self._lines = None
