@@ -12,7 +12,7 @@ from tests.screenshots.painting import paint, snapshot
 from tests.terminal.driver import PIPETUI, Terminal
 
 FOLDER = Path(__file__).parents[2] / "screenshots"
-SIZE = 140, 40
+SIZE = 150, 42
 FRAME_SECONDS = 0.125
 
 
@@ -28,12 +28,12 @@ def press(app, *keys):
         app.read(0.3)
 
 
-def work(app):
+def work(app, key="^r"):
     """Starts the tab's work, and waits for its end."""
-    app.press("^r")
+    app.press(key)
     app.expect(r"\^c Stop")
     while "^c Stop" in app.screen.display[-1]:
-        app.read_until_quiet(1.5)
+        app.read_until_quiet(2.5)
 
 
 def run():
@@ -42,6 +42,7 @@ def run():
         work(app)
         press(app, "^f", "right")
         work(app)
+        work(app, "r")
         save(app, "run")
         press(app, "p")
         save(app, "against-prediction")
@@ -67,14 +68,14 @@ def live():
 
 
 def explain():
-    with Terminal("--schedule=zb-h1", "--processes=4", size=(80, 24)) as app:
+    with Terminal("--processes=4", "--microbatches=6", size=(100, 28)) as app:
         app.expect("predicted")
-        press(app, "^t", *["right"] * 6, "c")
+        press(app, "^t", "^f", "^f", *["right"] * 7)
         save(app, "why-idle")
 
 
 def compare():
-    with Terminal(size=(160, 50)) as app:
+    with Terminal("--processes=4", size=(190, 50)) as app:
         app.expect("predicted")
         app.press("f3")
         app.expect("On this machine")
@@ -84,8 +85,9 @@ def compare():
 def sweep():
     with Terminal("--steps=40", size=SIZE) as app:
         app.expect("predicted")
-        press(app, "f4", "^f", "down", "down", "space", "down", "down", "down", "space", "^f")
+        press(app, "f4", "^f", *["down"] * 5, "space", "escape")
         work(app)
+        press(app, "down", "down")
         save(app, "sweep")
 
 
@@ -93,7 +95,7 @@ def plan():
     flags = "--processes=4", "--microbatches=5", "--latency=0.2"
     with Terminal(*flags, size=SIZE) as app:
         app.expect("predicted")
-        press(app, "f6", "^f", "down", "down", "3", "^f")
+        press(app, "f6", "^f", "down", "down", "3", "escape")
         work(app)
         save(app, "plan")
 

@@ -88,7 +88,7 @@ async def test_entries_are_read_a_page_at_a_time():
             store_run(history, steps=0)
     async with open_app(size=(80, 24)) as (app, pilot):
         await pilot.press("f5")
-        await sees(app, f"{PAGE + 20} entries")
+        await sees(app, f"{PAGE + 20} entries", "Peak activations")
         assert app.tab.listing.table.row_count == PAGE
         await pilot.press("end")
         await until(lambda: app.tab.listing.table.row_count == PAGE + 20)

@@ -20,6 +20,7 @@ _PLAIN_MARKS = "●○◆◇▲△■□+×"
 _BAR_TOPS = " ▁▂▃▄▅▆▇█"
 _WIDEST_BAR = 9
 _DASH = 2
+_STANDING_OUT = "◆★"
 _LEGEND_ROWS = 3
 
 
@@ -153,11 +154,18 @@ class _Plot:
                 cells.write(column, "┊", guide)
         self._draw_bars(bars)
         self._draw_lines([e for e in drawn if e.series.kind.startswith("line") and e.points[1:]])
-        for each in drawn:
-            if each.series.kind.endswith("points") or (
-                each.series.kind == "line" and len(each.points) == 1
-            ):
-                self._draw_points(each)
+        dotted = [
+            (point, each)
+            for each in drawn
+            if each.series.kind.endswith("points")
+            or (each.series.kind == "line" and not each.points[1:])
+            for point in each.points
+        ]
+        # From left to right, so that in a crowd no one series covers the rest.
+        for point, each in sorted(
+            dotted, key=lambda pair: (pair[1].mark in _STANDING_OUT, pair[0].x)
+        ):
+            self._draw_point(point, each)
         for column, label in marks:
             self._write_clear(0, column, label, self._palette.text)
 
@@ -183,14 +191,13 @@ class _Plot:
                     self._rows[y].write(x, char, style(each.colour))
             taken |= dots.keys()
 
-    def _draw_points(self, each: _Drawn) -> None:
-        look = style(each.colour)
-        for x, y, low, high in each.points:
-            column, top, bottom = self._column(x), self._row(high), self._row(low)
-            for row in range(top, bottom + 1):
-                whisker = "┬" if row == top else "┴" if row == bottom else "│"
-                self._rows[row].write(column, whisker, look)
-            self._rows[self._row(y)].write(column, each.mark, look)
+    def _draw_point(self, point: _Point, each: _Drawn) -> None:
+        look, column = style(each.colour), self._column(point.x)
+        top, bottom = self._row(point.high), self._row(point.low)
+        for row in range(top, bottom + 1):
+            whisker = "┬" if row == top else "┴" if row == bottom else "│"
+            self._rows[row].write(column, whisker, look)
+        self._rows[self._row(point.y)].write(column, each.mark, look)
 
     def _draw_bars(self, bars: list[_Drawn]) -> None:
         """Those that share an x stand side by side."""

@@ -157,7 +157,7 @@ def across_runs(
             names = [f"{'▸' * (run.id == chosen)}{run.id}" for run in runs]
             return Chart(series, "run", names, empty=empty)
         marks = [(chosen, "▼")] if chosen in places else []
-        return Chart(series, "run", marks=marks, empty=empty)
+        return Chart(series, "run", from_zero=False, marks=marks, empty=empty)
 
     rates = chart(lambda run: run.tokens_per_second, NO_RUNS)
     return source, rates, chart(lambda run: run.peak_bytes and run.peak_bytes / MIB, NO_MEMORY)

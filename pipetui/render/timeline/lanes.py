@@ -84,7 +84,8 @@ def _ground(
 
 def _name_the_bubble(cells: Cells, palette: Palette, emphasis: Emphasis) -> None:
     """In the lane's widest gap, if that has room."""
-    gaps = _WIDE_GAP.finditer("".join(cells.chars), 0, emphasis.until)
+    # Not in the last two cells, where it would run into the gutter's own word.
+    gaps = _WIDE_GAP.finditer("".join(cells.chars[:-2]), 0, emphasis.until)
     if gap := max(gaps, key=lambda gap: len(gap[0]), default=None):
         word = f" {_BUBBLE} " if len(gap[0]) >= len(_BUBBLE) + 2 else _BUBBLE
         left = (gap.start() + gap.end() - len(word)) // 2

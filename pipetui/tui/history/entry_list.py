@@ -26,6 +26,7 @@ from pipetui.tui.widgets.sorted_table import SortedTable
 PAGE = 200
 _RUNNING_SECONDS = 2.0
 _NARROW = 100
+_FRAME_ROWS, _MOST_HEIGHT = 3, 0.34
 # What the columns other than the name take, with the table's frame.
 _OTHERS_WIDTH, _NARROW_OTHERS_WIDTH = 90, 52
 _FILTER_HINT = "/ filters: words of a name or status, and settings such as heads=8"
@@ -37,7 +38,7 @@ class HistoryList(Vertical):
     HistoryList { height: auto; }
     HistoryList Input.-textual-compact { padding: 0 2; background: $background; }
     HistoryList Input.-textual-compact:focus { background: $primary 25%; }
-    HistoryList SortedTable.panel { height: auto; max-height: 42vh; min-height: 4; }
+    HistoryList SortedTable.panel { max-height: 100; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [Binding("down", "app.focus_next", show=False)]
 
@@ -147,6 +148,9 @@ class HistoryList(Vertical):
         table = replace(table, columns=[first._replace(text=marked_id, colour=colour), *rest])
         widest = max(16, width - (_NARROW_OTHERS_WIDTH if is_narrow else _OTHERS_WIDTH))
         self.table.show(table, lambda entry: entry.id, widest)
+        # The charts get the room that a short list leaves.
+        most = max(_FRAME_ROWS + 1, int(_MOST_HEIGHT * self.app.size.height))
+        self.table.styles.height = min(most, _FRAME_ROWS + max(1, len(self.entries)))
         marks = f" · {len(self.marked)} marked" if self.marked else ""
         self.table.border_title = f"History · {counted(self._total, 'entry', 'entries')}{marks}"
         self.post_message(self.SelectionChanged())
