@@ -1,6 +1,6 @@
 """A search's answer: the best schedule so far, what it beats, and how much better one could be."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from pipetui.schedules.schedule import Schedule
 from pipetui.settings.jobs import even_split
 from pipetui.settings.plan_options import ByteLimit
 from pipetui.settings.prediction import Prediction
+from pipetui.settings.stages import stage_contents
 from pipetui.simulator.engine import makespan, simulate
 from pipetui.text import round_off
 from pipetui.timeline import metrics
@@ -88,7 +89,11 @@ class Plan:
 
     @cached_property
     def prediction(self) -> Prediction:
-        return Prediction(self.request.settings, self.schedule, self.workload)
+        request = self.request
+        is_of_model = self.workload.parameters or (request.most_stages and not self.split)
+        settings = replace(request.settings, split=self.split)
+        contents = stage_contents(settings, self.schedule.stages) if is_of_model else ()
+        return Prediction(request.settings, self.schedule, self.workload, contents)
 
     @property
     def timeline(self) -> Timeline:

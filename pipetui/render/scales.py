@@ -21,6 +21,11 @@ def short_number(value: float) -> str:
     return f"{value:.4g}"
 
 
+def rough_number(value: float) -> str:
+    """To three figures."""
+    return short_number(float(f"{value:.3g}"))
+
+
 def row_aligned(low: float, high: float, rows: int) -> tuple[float, float, list[float]]:
     """Limits that cover low to high, and round ticks that fall a whole number of rows apart."""
     power = 10.0 ** math.floor(math.log10((high - low) / rows))

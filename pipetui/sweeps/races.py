@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pipetui import machine
-from pipetui.errors import InputError
 from pipetui.history.entries import differing_settings
 from pipetui.schedules.catalog import title_of
 from pipetui.settings.jobs import Job
-from pipetui.settings.model import COST_FIELDS, Settings
+from pipetui.settings.model import COST_FIELDS, FIELDS, Settings
 from pipetui.settings.profiles import Profile
 from pipetui.settings.sweep_options import SweepOptions
 from pipetui.sweeps.grid import Configuration, Grid, schedule_label, settings_label
+
+_NO_COST: tuple[str, ...] = ("steps", "warmup", "timeout", "seed", "learning_rate")
+_NO_COST += "costs_from", "latency", "overhead"
 
 
 def race_grid(jobs: Sequence[Job], rounds: int) -> Grid:
@@ -35,11 +37,16 @@ def race_grid(jobs: Sequence[Job], rounds: int) -> Grid:
     return Grid(profile, configurations, groups, (), (), machine.usable_cores(), is_race=True)
 
 
+def _step_settings(settings: Settings) -> dict[str, object]:
+    """Those that change what a step of a run costs."""
+    passed_over = _NO_COST + (() if settings.emulate else COST_FIELDS)
+    return {name: getattr(settings, name) for name in FIELDS if name not in passed_over}
+
+
 def telling_settings(settings: Sequence[Settings]) -> list[str]:
-    """Those that differ, and that change what a step of a run does."""
-    idle = ["steps", "warmup", "timeout", "costs_from", "latency", "overhead", "virtual_stages"]
-    idle += [] if settings[0].emulate else COST_FIELDS
-    return [name for name in differing_settings(settings) if name not in idle]
+    """Those that differ and that change a step's cost, but for v, which goes with the schedule."""
+    names = [name for name in differing_settings(settings) if name != "virtual_stages"]
+    return [name for name in names if name in _step_settings(settings[0])]
 
 
 def job_labels(jobs: Sequence[Job]) -> list[str]:
@@ -51,12 +58,20 @@ def job_labels(jobs: Sequence[Job]) -> list[str]:
     ]
 
 
+def can_pair(job: Job, other: Job) -> bool:
+    return (job.processes, job.settings.device) == (other.processes, other.settings.device)
+
+
+def are_alike(job: Job, other: Job) -> bool:
+    """Whether they would differ only by noise."""
+    is_same_order = job.schedule.order == other.schedule.order
+    return is_same_order and _step_settings(job.settings) == _step_settings(other.settings)
+
+
 def racers(jobs: Sequence[Job]) -> list[Job]:
-    """Those that can be paired with the last: of its P and device, and each only once."""
-    ranks = [(job.processes, job.settings.device) for job in jobs]
-    alike = [job for job, each in zip(jobs, ranks, strict=True) if each == ranks[-1]]
-    distinct = dict(zip(job_labels(alike), alike, strict=True)) if alike else {}
-    if len(distinct) < 2:
-        why = " Runs with another P cannot take turns on the same ranks." * (len(alike) < len(jobs))
-        raise InputError(f"A race needs two different runs: change a setting and run again.{why}")
-    return list(distinct.values())
+    """Those that can be paired with the last, each only once."""
+    chosen: list[Job] = []
+    for job in jobs:
+        if can_pair(job, jobs[-1]) and not any(are_alike(job, other) for other in chosen):
+            chosen.append(job)
+    return chosen

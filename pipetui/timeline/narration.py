@@ -2,7 +2,7 @@
 
 from pipetui.schedules.actions import FORWARD, KINDS
 from pipetui.schedules.catalog import SCHEDULE_TYPES
-from pipetui.text import byte_size, counted, number
+from pipetui.text import byte_size, counted, number, round_off, seconds
 from pipetui.timeline import metrics
 from pipetui.timeline.blockers import Gap, gap_at, hand_offs_at, last_to_finish, ready_instead
 from pipetui.timeline.model import OPTIMIZER, SEND, Lane, Span, Timeline
@@ -52,10 +52,14 @@ def describe(timeline: Timeline, rank: int, time: float) -> str:
     if interval and interval.kind in (OPTIMIZER, SEND):
         sending = "is busy with hand-offs and torch" if timeline.in_seconds else "sends a hand-off"
         doing = sending if interval.kind == SEND else "runs the optimizer"
-        return f"Rank {rank} {doing} for {timeline.format_time(interval.end - interval.start)}."
+        return f"Rank {rank} {doing} for {_length(timeline, interval.end - interval.start)}."
     gap = gap_at(timeline, rank, time)
     assert gap is not None
     return f"{_explain_gap(timeline, rank, gap)}{_held_back(timeline, rank, gap, time)}."
+
+
+def _length(timeline: Timeline, duration: float) -> str:
+    return seconds(duration) if timeline.in_seconds else counted(round_off(duration), "unit")
 
 
 def _tensor(sender: Span) -> str:
@@ -89,7 +93,10 @@ def _explain_gap(timeline: Timeline, rank: int, gap: Gap) -> str:
             f"Rank {rank} has no work left: the step ends at {show(last.end)}, "
             f"with {last.action} on rank {last.rank}"
         )
-    opening, blocker = f"Rank {rank} is idle for {show(gap.end - gap.start)}", gap.blocker
+    opening, blocker = (
+        f"Rank {rank} is idle for {_length(timeline, gap.end - gap.start)}",
+        gap.blocker,
+    )
     if blocker is None or blocker.rank == rank:
         return f"{opening}: {gap.upcoming.action} has its input; this is time between actions"
     needs = (

@@ -69,6 +69,7 @@ class Playback:
         self.row = 0
         self.microbatch: int | None = None
         self.is_stale = False
+        self.typical: Timeline | None = None
         self._least_extent = 0.0
         self._speed = 1.0
         self._window: tuple[float, float] | None = None
@@ -117,6 +118,13 @@ class Playback:
         self.steps, self.is_live = steps, live
         if self.is_following or not self.stack:
             self._replace((under_way,) if under_way else tuple(steps[-1:]))
+
+    def settle(self, typical: Timeline) -> None:
+        """A stream that has ended rests on this step, unless the user has chosen another."""
+        self.typical = typical
+        if self.is_following:
+            self.is_following = False
+            self._replace((typical,))
 
     def release(self) -> None:
         """Put the cursor away, and go back to following a live stream."""

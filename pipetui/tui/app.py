@@ -44,6 +44,7 @@ if TYPE_CHECKING:
 _CALIBRATION_POLL_SECONDS = 2.0
 _WIDTHS = [(0, "-narrow"), (100, "-wide")]
 _HEIGHTS = [(0, "-short"), (30, "-medium"), (46, "-tall")]
+_STATUS_GAP = 3
 _TAB_ACTIONS = ("start", "form", "leave_form", "tab", "save", "save_as", "reload", "open")
 
 
@@ -173,6 +174,8 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
             )
         if not busy and (calibration := self.workspace.calibration):
             status.append(f"   calibrating {calibration.state.progress:.0%}")
+        if self._status.size.width and len(status) > self._status.size.width:
+            status = status[len(self.workspace.title) + _STATUS_GAP :] or status
         self._status.update(status, layout=False)
 
     async def show_tab(self, name: TabName) -> BaseTab:

@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import pytest
 
-from pipetui.errors import InputError
 from pipetui.runs.pairing import Round
 from pipetui.settings.jobs import make_job
 from pipetui.sweeps.races import job_labels, race_grid, racers
@@ -22,10 +21,9 @@ def test_runs_are_named_by_what_sets_them_apart():
 
 
 def test_repeats_and_runs_of_another_p_sit_a_race_out():
-    runs = jobs({"processes": 1}, {}, {"steps": 9}, {"schedule": "gpipe"})
+    runs = jobs({"processes": 1}, {}, {"steps": 9, "seed": 1}, {"schedule": "gpipe"})
     assert job_labels(racers(runs)) == ["1F1B", "GPipe"]
-    with pytest.raises(InputError, match="another P"):
-        racers(runs[:3])
+    assert racers(runs[:3]) == [runs[1]]
 
 
 @pytest.mark.parametrize(

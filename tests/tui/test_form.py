@@ -57,3 +57,9 @@ async def test_escape_leaves_the_form_and_its_key_hides_it():
         await until(lambda: "Processes" not in screen_text(app))
         await pilot.press("ctrl+f")
         await sees(app, "Processes")
+
+
+async def test_typing_replaces_a_value_after_coming_back_to_it():
+    async with open_app() as (app, pilot):
+        await pilot.press("ctrl+f", "down", "3", "escape", "ctrl+f", "4")
+        await sees(app, "1F1B · P 4 ")

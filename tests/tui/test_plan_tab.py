@@ -27,7 +27,11 @@ async def with_a_plan():
         await pilot.press("f6")
         await search(app, pilot)
         await sees(
-            app, "Interleaved ZB v=4 · predicted", "97.75", "Optimal among", "over the limit"
+            app,
+            "Interleaved ZB v=4 · P 8 · M 32 · predicted",
+            "97.75",
+            "Optimal among",
+            "over the limit",
         )
         yield app, pilot
 

@@ -80,7 +80,13 @@ async def test_a_click_pauses_playing_and_selects_the_block():
 async def after_a_run(launcher):
     async with open_app(Profile(tiny(steps=3)), launcher) as (app, pilot):
         await pilot.click("Button")
-        await sees(app, "finished", "1F1B · … · measured · step 3", "median", "^r Run")
+        await sees(
+            app,
+            "finished",
+            "1F1B · … · measured · step …, the median",
+            "Which was faster",
+            "^r Run",
+        )
         yield app, pilot
 
 
@@ -94,7 +100,8 @@ async def during_a_run(launcher):
 
 async def test_a_finished_run_keeps_its_earlier_steps(launcher):
     async with after_a_run(launcher) as (app, pilot):
-        await pilot.press("left_square_bracket")
+        assert app.tab.panel.playback.stack == (app.tab.run.state.typical_timeline,)
+        await pilot.press(*["right_square_bracket"] * 2, "left_square_bracket")
         await sees(app, "measured · step 2")
 
 
@@ -103,7 +110,7 @@ async def test_a_run_stacks_on_its_prediction_and_comes_back(launcher):
         await pilot.press("p")
         await sees(app, "Simulated with that step's own costs", "stage imbalance", "contention")
         await pilot.press("p")
-        await sees(app, "1F1B · … · measured · step 3", "loss")
+        await sees(app, "1F1B · … · measured · step …, the median", "loss")
         assert "stage imbalance" not in screen_text(app)
 
 
@@ -166,7 +173,15 @@ async def test_the_runs_on_show_are_raced_and_the_race_is_kept(launcher):
     async with open_app(Profile(plan=PlanOptions(pairs=2)), launcher) as (app, pilot):
         await sees(app, "GPipe…2,500…1.0 MiB", "1F1B !…1,500", "other programs", "r races them")
         await pilot.press("r")
-        await sees(app, "race finished", "Raced: 1F1B is", "over 2 pairs")
+        await sees(
+            app,
+            "race finished",
+            "Raced: 1F1B is",
+            "over 2 pairs",
+            "in the race's order",
+            "1F1B !",
+            "other programs",
+        )
         assert app.tab.id == "run"
         await pilot.press("4")
         await sees(app, "Race of GPipe and 1F1B")

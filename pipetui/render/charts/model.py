@@ -12,13 +12,13 @@ from pipetui.render.scales import short_number
 class Series:
     """`intervals` has a (low, high) for each point.
 
-    It has its `schedule`'s colour, or else the palette's `ink`. Each `shade` dims that a step, to
+    It has its `schedule`'s colour, or else the palette's `ink`. A `shade` makes that greyer or paler, to
     tell series of one schedule apart.
     """
 
     label: str
     points: Sequence[tuple[float, float | None]]
-    kind: Literal["line", "points", "line and points", "bars"] = "line"
+    kind: Literal["line", "points", "named points", "line and points", "bars"] = "line"
     intervals: Sequence[tuple[float, float] | None] = ()
     schedule: str = ""
     ink: Literal["text", "muted", "good"] = "text"
@@ -29,7 +29,8 @@ class Series:
         own = (
             palette.schedule_colour(self.schedule) if self.schedule else getattr(palette, self.ink)
         )
-        return blend(own, palette.background, min(0.6, 0.3 * self.shade))
+        toward = palette.muted if self.shade % 2 else palette.text
+        return blend(own, toward, min(0.9, 0.35 + 0.15 * self.shade)) if self.shade else str(own)
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Chart:
 
 
 def shaded(series: Sequence[Series]) -> list[Series]:
-    """Of several series of one schedule, the last is brightest."""
+    """Of several series of one schedule, the last has its pure colour."""
     return [
         replace(each, shade=sum(other.schedule == each.schedule for other in series[place + 1 :]))
         for place, each in enumerate(series)

@@ -27,6 +27,8 @@ from pipetui.simulator.comparison import (
 from pipetui.text import number, printable
 from pipetui.timeline import metrics
 
+_LEAST_NAME = 11
+
 
 def entry_title(entry: ComparedTimeline) -> str:
     source = entry.timeline.source
@@ -62,7 +64,7 @@ def differing_settings(entries: Sequence[ComparedTimeline]) -> list[str]:
     ]
 
 
-def comparison_table(comparison: Comparison, palette: Palette) -> Group:
+def comparison_table(comparison: Comparison, width: int, palette: Palette) -> Group:
     """A star marks the fastest, if all are like predictions. Ranking real runs takes a race."""
     entries = comparison.entries
     predicted = entries[: len(comparison.schedules)]
@@ -75,17 +77,28 @@ def comparison_table(comparison: Comparison, palette: Palette) -> Group:
     def step_time(entry: ComparedTimeline) -> str:
         return "★ " * (entry in leaders) + entry.timeline.format_time(entry.timeline.makespan)
 
-    columns: list[Column[ComparedTimeline]] = [
-        Column("", entry_title, colour=lambda e, _: palette.schedule_colour(e.timeline.name)),
+    sources = {entry_title(entry).removeprefix(entry.label) for entry in entries}
+    shared = sources.pop().removeprefix(" · ") if len(sources) == 1 else ""
+    figures: list[Column[ComparedTimeline]] = [
         Column("step time", step_time, True, colour=lambda e, _: palette.good * (e in leaders)),
         Column("bubble", lambda entry: f"{metrics.bubble(entry.timeline):.1%}", True),
-        Column("peak memory", lambda entry: peak_memory(entry.timeline), True),
-        Column("hand-offs", lambda entry: f"{metrics.hand_offs(entry.timeline):,}", True),
+        Column("peak memory", lambda entry: peak_memory(entry.timeline), True, drop_order=1),
+        Column(
+            "hand-offs", lambda entry: f"{metrics.hand_offs(entry.timeline):,}", True, drop_order=2
+        ),
     ]
-    table = Table(columns, entries).rich(palette)
-    table.pad_edge = True
+    # A figure is left out or whole. Only names are cut.
+    fitted = Table(figures, entries).fitted(width - _LEAST_NAME - 2)
+    room = max(1, width - sum(map(fitted.width_of, fitted.columns)))
+
+    def name(entry: ComparedTimeline) -> str:
+        words = entry.label if shared else entry_title(entry)
+        return words if len(words) <= room else f"{words[: room - 1]}…"
+
+    names = Column(shared, name, colour=lambda e, _: palette.schedule_colour(e.timeline.name))
+    table = Table([names, *fitted.columns], entries).rich(palette)
     lines = [
-        Text.assemble((f" {printable(entry.label)} has ", palette.muted), printable(difference))
+        Text.assemble((f"{printable(entry.label)} has ", palette.muted), printable(difference))
         for entry, difference in zip(entries, differing_settings(entries), strict=True)
         if difference
     ]

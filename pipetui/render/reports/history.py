@@ -12,6 +12,7 @@ from pipetui.history.entries import KILLED, RUN, HistoryEntry
 from pipetui.history.environment import environment_text
 from pipetui.render.charts.model import Chart, Series
 from pipetui.render.palette import Palette
+from pipetui.render.scales import rough_number
 from pipetui.render.table import Column, Table, figure
 from pipetui.runs.state import RunState, finite
 from pipetui.runs.task import Status
@@ -19,7 +20,9 @@ from pipetui.schedules.catalog import title_of
 from pipetui.settings.kinds import to_text
 from pipetui.settings.model import FIELDS
 from pipetui.settings.profiles import Axes
-from pipetui.text import MIB, byte_size, printable, seconds
+from pipetui.sweeps.grid import settings_label
+from pipetui.sweeps.races import telling_settings
+from pipetui.text import MIB, byte_size, number, printable, seconds
 from pipetui.timeline.model import EMULATED, MEASURED
 from pipetui.traces.assembly import StepFigures
 
@@ -122,6 +125,10 @@ def details_table(details: Iterable[tuple[str, str]], palette: Palette) -> rich.
     return table
 
 
+def _mebibytes(value: float) -> str:
+    return number(round(value, 1 if value >= 2 else 2))
+
+
 def across_runs(
     entries: Sequence[HistoryEntry], selected: HistoryEntry | None, most_bars: int
 ) -> tuple[str, Chart, Chart]:
@@ -135,13 +142,18 @@ def across_runs(
     else:
         source = EMULATED if runs and all(run.source == EMULATED for run in runs) else MEASURED
     runs = [run for run in runs if run.source == source]
+    telling = [
+        name for name in telling_settings([run.settings for run in runs]) if name != "schedule"
+    ]
     as_bars = len(runs) <= most_bars
     places = {run.id: place if as_bars else run.id for place, run in enumerate(runs)}
     by_schedule: dict[str, list[HistoryEntry]] = defaultdict(list)
     for run in runs:
         by_schedule[run.settings.schedule].append(run)
 
-    def chart(value: Callable[[HistoryEntry], float | None], empty: str) -> Chart:
+    def chart(
+        value: Callable[[HistoryEntry], float | None], show: Callable[[float], str], empty: str
+    ) -> Chart:
         series = [
             Series(
                 title_of(name),
@@ -154,10 +166,15 @@ def across_runs(
         ]
         chosen = selected.id if selected else None
         if as_bars:
-            names = [f"{'▸' * (run.id == chosen)}{run.id}" for run in runs]
-            return Chart(series, "run", names, empty=empty)
+            labels = (f"{run.id} {settings_label(run.settings, telling)}".strip() for run in runs)
+            names = ["▸" * (run.id == chosen) + x for run, x in zip(runs, labels, strict=True)]
+            return Chart(series, "run", names, y_format=show, empty=empty)
         marks = [(chosen, "▼")] if chosen in places else []
-        return Chart(series, "run", from_zero=False, marks=marks, empty=empty)
+        return Chart(series, "run", y_format=show, from_zero=False, marks=marks, empty=empty)
 
-    rates = chart(lambda run: run.tokens_per_second, NO_RUNS)
-    return source, rates, chart(lambda run: run.peak_bytes and run.peak_bytes / MIB, NO_MEMORY)
+    rates = chart(lambda run: run.tokens_per_second, rough_number, NO_RUNS)
+    return (
+        source,
+        rates,
+        chart(lambda run: run.peak_bytes and run.peak_bytes / MIB, _mebibytes, NO_MEMORY),
+    )

@@ -17,6 +17,7 @@ from pipetui.render.scales import short_number
 from pipetui.render.table import UNKNOWN, Column, Table, figure
 from pipetui.runs.speedup import Verdict
 from pipetui.runs.task import Status
+from pipetui.schedules.catalog import title_of
 from pipetui.settings.kinds import with_repeats
 from pipetui.settings.plan_options import ByteLimit
 from pipetui.text import MIB, byte_size, counted, number, printable, seconds
@@ -147,8 +148,17 @@ def tradeoff_chart(plan: Plan, chosen: Candidate | None = None) -> Chart:
     fitting = [candidate for candidate in plan.candidates if not candidate.reason]
     ruled_out = (candidate for candidate in plan.candidates if candidate.reason)
     series = [Series("ruled out", points(ruled_out), "points", ink="muted", mark="×")]
-    # The table beside the chart is their legend.
-    series += [Series("", points([c]), "points", schedule=c.schedule) for c in reversed(fitting)]
+    # The best of each schedule is named.
+    best = {candidate.schedule: candidate for candidate in reversed(fitting)}
+    series += [
+        Series(
+            title_of(c.schedule) * (best[c.schedule] is c),
+            points([c]),
+            "named points",
+            schedule=c.schedule,
+        )
+        for c in reversed(fitting)
+    ]
     if chosen:
         series.append(
             Series(chosen.title, points([chosen]), "points", schedule=chosen.schedule, mark="◆")
@@ -162,7 +172,7 @@ def tradeoff_chart(plan: Plan, chosen: Candidate | None = None) -> Chart:
     most = max(x for each in series for x, _ in each.points)
     return Chart(
         series,
-        x_label="MiB" if plan.peak_bytes else "microbatches",
+        x_label="peak MiB" if plan.peak_bytes else "peak held",
         x_range=(0, most * 1.04),
         y_format=seconds if plan.workload.in_seconds else short_number,
         from_zero=False,

@@ -2,7 +2,7 @@
 
 from pipetui.costs.calibration import Calibration
 from pipetui.render.reports.figures import Figures, timeline_figures
-from pipetui.render.scales import short_number
+from pipetui.render.scales import rough_number
 from pipetui.settings.jobs import schedule_of
 from pipetui.settings.model import Settings
 from pipetui.settings.prediction import Prediction, machine_workload, predict_model
@@ -29,7 +29,7 @@ def prediction_figures(prediction: Prediction, of_run: Prediction | None = None)
         bubble,
         ("peak activations", memory[1]),
         ("fullest rank", byte_size(max(prediction.memory_bytes))),
-        ("parameters", short_number(float(f"{sum(prediction.workload.parameters):.3g}"))),
+        ("parameters", rough_number(sum(prediction.workload.parameters))),
         others[0],
     ]
 

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from pipetui.render.charts.model import Chart, Series, shaded
 from pipetui.render.palette import Palette
-from pipetui.render.scales import short_number
+from pipetui.render.scales import rough_number
 from pipetui.runs.task import Status
 from pipetui.runs.throughput import Throughput
 from pipetui.text import byte_size, printable
@@ -48,8 +48,24 @@ def throughput_chart(runs: Sequence[Throughput]) -> Chart:
     return Chart(run_series(runs), "step", x_range=(1, steps), from_zero=False)
 
 
-def run_rows(runs: Sequence[Throughput], width: int, palette: Palette) -> list[Text]:
-    """A heading, and then the fastest first. Every range is on one scale."""
+def ranking(runs: Sequence[Throughput], race: "SweepState | None") -> tuple[list[int], str]:
+    """The runs' indexes, fastest first, and what that order is worth."""
+    order = sorted(range(len(runs)), key=lambda index: -runs[index].median)
+    if not (race and race.status is Status.FINISHED):
+        return order, "separate runs are noisy: r races them" * (len(runs) > 1)
+    from pipetui.sweeps.races import are_alike
+
+    def speedup(index: int) -> float:
+        rows = (row for row in race.rows if are_alike(race.grid.job(row.index), runs[index].job))
+        return next((row.ratio or 0.0 for row in rows), 0.0)
+
+    return sorted(order, key=speedup, reverse=True), "noisy figures, in the race's order"
+
+
+def run_rows(
+    runs: Sequence[Throughput], order: Sequence[int], width: int, palette: Palette
+) -> list[Text]:
+    """A heading, and then a row for each run. Every range is on one scale."""
     series, muted = run_series(runs), palette.muted
     rates = [f"{run.median:,.0f}" for run in runs]
     peaks = [byte_size(run.peak_bytes) if run.peak_bytes else "" for run in runs]
@@ -63,11 +79,11 @@ def run_rows(runs: Sequence[Throughput], width: int, palette: Palette) -> list[T
     name_size = max(1, min(max(name.cell_len for name in names) + 1, room - _LEAST_BAR))
     bar = max(1, room - name_size)
     low, high = min(min(run.rates) for run in runs), max(max(run.rates) for run in runs)
-    ends = [short_number(float(f"{rate:.3g}")) for rate in (low, high)]
+    ends = [rough_number(rate) for rate in (low, high)]
     scale = ends[0] + ends[1].rjust(bar - len(ends[0])) if sum(map(len, ends)) < bar else "range"
     heading = " " * name_size + scale.ljust(bar) + "median".rjust(rate_size)
     rows = [Text(heading + "peak".rjust(peak_size) * bool(peak_size), muted)]
-    for index in sorted(range(len(runs)), key=lambda index: -runs[index].median):
+    for index in order:
         run, name, colour = runs[index], names[index], series[index].colour(palette)
         first, middle, last = (
             round((bar - 1) * (rate - low) / (high - low or 1))
@@ -103,7 +119,7 @@ def run_notes(
         notes.append(Text(printable(f"The race {race.status}. {race.failure}"), palette.warning))
     elif race:
         notes.append(Text("Racing in pairs: {} of {}.".format(*race.progress), palette.accent))
-    elif any(run.is_disturbed for run in runs):
-        words = "! marks a run that other programs took processor time from: it may read slow."
+    if any(run.is_disturbed for run in runs):
+        words = "! marks a run that other programs took processor time from."
         notes.append(Text(words, palette.warning))
     return notes

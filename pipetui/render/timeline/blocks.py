@@ -18,6 +18,7 @@ _LEFT_EIGHTHS = " ▏▎▍▌▋▊▉"
 _DIVIDERS = "▏▏▏│││▕▕"
 # How far, in eighths, narrow actions may push their neighbours before the lane counts as crowded.
 _MOST_PUSH = 12
+_LABEL_ROWS = 3
 
 
 class Emphasis(NamedTuple):
@@ -28,12 +29,16 @@ class Emphasis(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Its sides are in eighths of a cell. `label_at` is the column of its number, if that fits."""
+    """Its sides are in eighths of a cell.
+
+    Its number, if that fits, is at the column `label_at`, on the first or a later choice of row.
+    """
 
     span: Span
     left: int
     right: int
     label_at: int | None = None
+    label_row: int = 0
 
 
 class Look(NamedTuple):
@@ -83,20 +88,21 @@ def place(lane: Lane, axis: Axis, *, has_colour: bool) -> list[Block] | None:
 def _with_labels(blocks: list[Block]) -> list[Block]:
     """Numbers stay inside their blocks and a cell apart.
 
-    A block that its number would fill has it only in a row of its like, at every other one.
+    One that would fill its block goes on another row, so as not to crowd out its neighbours',
+    unless it is every other one in a row of its like.
     """
-    free = 0
-    for index, (span, left, right, _) in enumerate(blocks):
+    free = [0] * _LABEL_ROWS
+    for index, (span, left, right, *_) in enumerate(blocks):
         size, first, last = len(str(span.microbatch)), -(-left // 8), right // 8
-        at = max(free, first + (last - first - size + 1) // 2)
-        if right - left < 8 * size + 4:
-            run = [other.span for other in blocks[index : index + 3]]
-            if span.microbatch % 2 or any(
-                (s.stage, s.kind) != (span.stage, span.kind) for s in run
-            ):
-                continue
-        if at + size <= last:
-            blocks[index], free = Block(span, left, right, at), at + size + 1
+        is_aside = right - left < 8 * size + 4
+        if is_aside and not span.microbatch % 2:
+            following = [(b.span.stage, b.span.kind) for b in blocks[index + 1 : index + 3]]
+            is_aside = following != [(span.stage, span.kind)] * 2
+        for row in range(is_aside, _LABEL_ROWS):
+            at = max(free[row], first + (last - first - size + 1) // 2)
+            if at + size <= last:
+                blocks[index], free[row] = Block(span, left, right, at, row), at + size + 1
+                break
     return blocks
 
 
@@ -111,7 +117,7 @@ def draw_blocks(
     }
     chars, styles, (until, lit) = cells.chars, cells.styles, emphasis
     edge, before = -1, ""
-    for span, left, right, _ in blocks:
+    for span, left, right, _, _ in blocks:
         first, last, own = -(-left // 8), right // 8, looks[span.stage, span.kind]
         # A block with no room for an edge is told from a like neighbour by its tint.
         has_edge = right - left >= (16 if span.microbatch < 10 else 24)
@@ -139,11 +145,16 @@ def _ground(look: Style, palette: Palette) -> str:
     return look.bgcolor.name if look.bgcolor else palette.background
 
 
-def draw_labels(cells: Cells, blocks: Sequence[Block]) -> None:
-    for span, _, _, at in blocks:
-        if at is not None:
+def draw_labels(ground: Cells, blocks: Sequence[Block], rows: int) -> list[Cells]:
+    """For each choice of row, up to so many: the ground itself, or a copy with numbers on it."""
+    labelled = [ground.copy(), *[ground] * (min(rows, _LABEL_ROWS) - 1)]
+    for span, _, _, at, row in blocks:
+        if at is not None and row < rows:
+            if labelled[row] is ground:
+                labelled[row] = ground.copy()
             label = str(span.microbatch)
-            cells.chars[at : at + len(label)] = label
+            labelled[row].chars[at : at + len(label)] = label
+    return labelled
 
 
 def draw_letters(
@@ -151,7 +162,7 @@ def draw_letters(
 ) -> None:
     """For a terminal with no colour."""
     names_stages = len(lane.stages) > 1 and all(
-        (right - left) // 8 > len(str(span.action)) for span, left, right, _ in blocks[1:-1]
+        (right - left) // 8 > len(str(span.action)) for span, left, right, *_ in blocks[1:-1]
     )
     for block in blocks:
         span, left, right = block.span, block.left // 8, block.right // 8

@@ -25,7 +25,9 @@ def playback_status(playback: Playback) -> str:
         return f"  ▶ {playback.speed_label}"
     if playback.is_live:
         return "  ● live" if playback.is_following else "  ‖ view paused, esc for live"
-    return "" if playback.cursor is None else "  ‖"
+    return ", the median" * (playback.stack[0] is playback.typical) + "  ‖" * (
+        playback.cursor is not None
+    )
 
 
 def caption_height(playback: Playback, width: int, height: int) -> int:

@@ -1,6 +1,6 @@
 """The words on either side of a lane: the model that the rank holds, and how it is doing."""
 
-from pipetui.render.scales import short_number
+from pipetui.render.scales import rough_number
 from pipetui.text import byte_size, number
 from pipetui.timeline import metrics
 from pipetui.timeline.model import Timeline
@@ -16,6 +16,8 @@ def model_lines(timeline: Timeline, rank: int, rows: int, width: int) -> list[st
     count = _parameters(sum(each.parameters for each in held))
     size = byte_size(sum(each.weight_bytes for each in held))
     joined = " + ".join(layers)
+    if len(joined) > width:
+        joined = "+".join(layers)
     if len(joined) > width:
         joined = "+".join(each.replace("emb ", "").replace(" head", "") for each in layers)
     if len(joined) > width and len(layers) > 1:
@@ -37,14 +39,14 @@ def model_lines(timeline: Timeline, rank: int, rows: int, width: int) -> list[st
 
 def shortened(words: str, width: int) -> str:
     """Without its least needed words, if it is too long."""
-    for filler in (" for", " held", "holds ", "peak ", "next ", "done "):
+    for filler in (" for", " held", "holds ", "peak ", "scale ", "next ", "done "):
         if len(words) > width:
             words = words.replace(filler, "")
     return words
 
 
 def _parameters(count: int) -> str:
-    return f"{count / 1e6:.2f}M" if 1e5 <= count < 1e6 else short_number(float(f"{count:.3g}"))
+    return f"{count / 1e6:.2f}M" if 1e5 <= count < 1e6 else rough_number(count)
 
 
 def bubble_words(timeline: Timeline, rank: int) -> str:
@@ -56,3 +58,8 @@ def peak_words(timeline: Timeline, ranks: range) -> str:
         return f"peak {byte_size(max(peaks[rank] for rank in ranks))}"
     peak = max(timeline.lanes[rank].peak_count for rank in ranks) * metrics.stage_share(timeline)
     return f"peak {number(peak)} held"
+
+
+def scale_words(timeline: Timeline, scale: float) -> str:
+    """What the top of a memory strip stands for."""
+    return f"scale {byte_size(scale) if timeline.has_bytes else number(scale)}"

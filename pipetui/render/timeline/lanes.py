@@ -53,14 +53,15 @@ def draw_lane(
         return rows
     if palette.has_colour:
         draw_blocks(ground, lane, blocks, palette, emphasis)
-        labelled = ground.copy()
-        draw_labels(labelled, blocks)
-        _name_the_bubble(labelled, palette, emphasis)
+        labelled = draw_labels(ground, blocks, height)
+        _name_the_bubble(labelled[0], palette, emphasis)
     else:
-        labelled = ground.copy()
+        labelled = [ground.copy()]
         draw_letters(ground, lane, blocks, emphasis, labels=False)
-        draw_letters(labelled, lane, blocks, emphasis, labels=True)
-    return [labelled if row == label_row(height) else ground for row in range(height)]
+        draw_letters(labelled[0], lane, blocks, emphasis, labels=True)
+    middle = label_row(height)
+    by_row = dict(zip((middle, middle + 1, middle - 1), labelled, strict=False))
+    return [by_row.get(row, ground) for row in range(height)]
 
 
 def _ground(

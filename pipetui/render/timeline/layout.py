@@ -22,9 +22,7 @@ class Spacing(NamedTuple):
 
 # From roomiest to tightest.
 _SPACINGS = (
-    Spacing(7, 4, 1, stack_gap=1),
-    Spacing(5, 4, 1, stack_gap=1),
-    Spacing(5, 3, 1, stack_gap=1),
+    Spacing(7, 3, 1, stack_gap=1),
     Spacing(5, 2, 1, stack_gap=1),
     Spacing(3, 2, 1, stack_gap=1),
     Spacing(3, 2, stack_gap=1),

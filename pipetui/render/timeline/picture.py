@@ -30,8 +30,8 @@ from pipetui.timeline.playback import Scene
 Line = list[Segment]
 # Below this width the gutters give their room to the lanes.
 _ROOMY = 60
-# The model's gutter and the status's: below the width of _WIDE, and from there on.
-_WIDE, _GUTTERS = 85, ((10, 13), (15, 15))
+# From each width on, the model's gutter and the status's.
+_GUTTERS = {110: (15, 15), 85: (12, 14), 0: (10, 13)}
 _CURSOR = "▎"
 
 
@@ -130,7 +130,7 @@ class _Painter:
         self._whole = scene.earlier or scene.stack[0]
         digits = len(str(max(timeline.processes for timeline in scene.stack) - 1))
         self._shows_model = self._is_roomy and len(scene.stack) == 1 and bool(self._whole.contents)
-        model, status = _GUTTERS[width >= _WIDE]
+        model, status = next(sizes for least, sizes in _GUTTERS.items() if width >= least)
         self.left = model + 1 if self._shows_model else digits + 2 + 5 * self._is_roomy
         self._right = status * self._is_roomy
         lanes = max(1, width - self.left - self._right)
@@ -263,6 +263,8 @@ class _Painter:
                 narration.holding(timeline, rank, time),
             )
         rights = {len(rows) - 1: held, middle: status}
+        if spacing.memory > 1 and not rank:
+            rights[spacing.block] = gutters.scale_words(timeline, self._scales[timeline.has_bytes])
         is_idle = status.startswith(("bubble", "waits"))
         name_look = style(palette.accent if is_chosen else palette.text, bold=True)
         status_look = style(palette.bubble_ink if is_idle else palette.text, bold=is_chosen)

@@ -5,10 +5,12 @@ from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
+from rich.console import RenderableType
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Grid, Vertical, VerticalScroll
 from textual.reactive import var
+from textual.widget import Widget
 from textual.widgets import Static
 
 from pipetui.errors import InputError
@@ -31,12 +33,25 @@ from pipetui.tui.form.settings_form import SettingsForm
 from pipetui.tui.keys import key
 from pipetui.tui.picker import pick_schedule
 from pipetui.tui.tab import BaseTab
+from pipetui.tui.themes import palette_of
 from pipetui.tui.widgets.chart import ChartView
 from pipetui.tui.widgets.notice import Notice
 from pipetui.tui.widgets.timeline_panel import TimelinePanel
 from pipetui.tui.workspace import Workspace
 
 _FIELDS = (*SHAPE, *MODEL_FIELDS, "costs_from", *COST_FIELDS, "recompute")
+# On a short screen, lanes that need more rows than this take the table's room.
+_ROWS_BESIDE_A_TABLE = 14
+
+
+class _Figures(Widget):
+    DEFAULT_CSS = "_Figures { height: auto; }"
+    comparison: Comparison | None = None
+
+    def render(self) -> RenderableType:
+        if not (self.comparison and self.comparison.entries):
+            return ""
+        return comparison_table(self.comparison, self.size.width, palette_of(self.app))
 
 
 class CompareTab(BaseTab):
@@ -69,7 +84,7 @@ class CompareTab(BaseTab):
             "Tick a schedule in the form (^f), or press a on any timeline.", is_compared=True
         )
         self.lesson = Static(id="lesson", markup=False)
-        self._table = Static()
+        self._table = _Figures()
         self._charts = (
             ChartView("Bubble · predicted", "Simulating…"),
             ChartView("Microbatches held · predicted", "Simulating…"),
@@ -79,7 +94,7 @@ class CompareTab(BaseTab):
         self._settings = workspace.profile.settings
         self._hand_off_cost = "latency"
         self._comparing, self._plotting = Latest(self), Latest(self)
-        self._is_untouched, self._is_stale = True, False
+        self._is_untouched, self._is_stale, self._was_crowded = True, False, False
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="sidebar"):
@@ -162,7 +177,12 @@ class CompareTab(BaseTab):
         self.form.annotate(locked, automatic_values(self._settings, deepest))
         self.notice.show(map(self.form.state.labelled, comparison.notes), "warning")
         self.panel.show([entry.timeline for entry in entries], lane_titles(comparison))
-        self._table.update(comparison_table(comparison, self.palette) if entries else "")
+        self._table.comparison = comparison
+        self._table.refresh(layout=True)
+        rows = sum(entry.timeline.processes + 2 for entry in entries)
+        if (is_crowded := rows > _ROWS_BESIDE_A_TABLE) != self._was_crowded:
+            self._was_crowded = is_crowded
+            self.set_class(is_crowded, "-no-table")
         self._plot()
 
     def _plot(self) -> None:

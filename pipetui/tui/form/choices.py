@@ -17,18 +17,13 @@ from pipetui.tui.themes import palette_of
 
 
 class _Choices(Dialog[int]):
-    DEFAULT_CSS = """
-    _Choices .dialog { width: 104; padding: 0 1; }
-    _Choices .dialog OptionList { height: auto; max-height: 100%; margin: 0; text-wrap: wrap; }
-    """
-
     def __init__(self, title: str, rows: Sequence[Table], current: int) -> None:
         super().__init__()
         self._title, self._list = title, OptionList(*rows, compact=True)
         self._list.highlighted = current
 
     def compose(self) -> ComposeResult:
-        with self.frame(self._title, "↑↓ choose · enter use · esc cancel"):
+        with self.frame(self._title, "↑↓ choose · enter use · esc cancel", "-choices"):
             yield self._list
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:

@@ -172,6 +172,9 @@ class Form(Widget, can_focus=True):
     def watch_has_focus(self, _has_focus: bool) -> None:
         self._redraw()
 
+    def on_blur(self) -> None:
+        self.state.caret = None  # so that typing replaces the text again
+
     def render_line(self, y: int) -> Strip:
         lines, base = self._shown_lines(), self.rich_style
         segments = lines[y].segments if y < len(lines) else []

@@ -114,7 +114,7 @@ class HistoryTab(BaseTab):
 
     def _plot(self) -> None:
         entries = list(self.listing.entries.values())
-        most_bars = self.size.width // 2 // _BAR_CELLS
+        most_bars = self.size.width // 2 // _BAR_CELLS if self.palette.has_colour else 0
         source, *charts = reports.across_runs(entries, self.selected, most_bars)
         self.chart.border_title = f"Tokens/s · {source}"
         for view, chart in zip((self.chart, self.memory_chart), charts, strict=True):

@@ -78,7 +78,9 @@ class PlanAnswer(Vertical):
     def show_plan_alone(self) -> None:
         if self.plan:
             self._stacking.cancel()
-            self.show_timelines([(f"{self.plan.title} · predicted", self.plan.timeline)])
+            timeline = self.plan.timeline
+            shape = f"P {timeline.processes} · M {timeline.microbatches}"
+            self.show_timelines([(f"{self.plan.title} · {shape} · predicted", timeline)])
 
     def show_timelines(self, stack: list[tuple[str, Timeline]]) -> None:
         self.shows_plan = len(stack) == 1

@@ -108,14 +108,17 @@ class RunTab(TaskTab):
             if old.stacked or (new.is_running and not old.is_running):
                 self.panel.clear("Starting the ranks. The first run waits for torch to import.")
             self._stream()
+            if not new.is_running and (typical := new.run.typical_timeline):
+                self.panel.settle(typical)
             if new.run is not old.run:
                 self.set_status(reports.progress_words(new.run, self.workspace.launcher.is_warm))
             if not (new.is_running or new.run.timelines):
                 self.panel.clear(f"The run {new.run.status} before its first step ended.")
         is_due = not new.is_running or time.monotonic() - self._plotted_at > _CHART_SECONDS
-        if new.earlier is not old.earlier or (is_due and new.run is not old.run):
+        has_verdict = new.race is not old.race and not (new.race and self.is_busy)
+        if new.earlier is not old.earlier or has_verdict or (is_due and new.run is not old.run):
             self._plotted_at = time.monotonic()
-            self.throughput.show(new.runs)
+            self.throughput.show(new.runs, new.race)
             self.refresh_bindings()
         if (new.earlier, new.race) != (old.earlier, old.race):
             self._race_notes.show(new.runs, new.race)
@@ -184,7 +187,8 @@ class RunTab(TaskTab):
         except InputError as error:
             self.workspace.mark_invalid(self, InputError(self.form.state.labelled(str(error))))
             self.post_message(StatusChanged())
-            self._on_preview(Preview(profile.settings, problem=error))
+            settings = replace(profile.settings, schedule=self.form.state.texts["schedule"])
+            self._on_preview(Preview(settings, problem=error))
         else:
             self.workspace.edit(self, replace(profile, settings=settings))
             self._predict()
@@ -247,7 +251,7 @@ class RunTab(TaskTab):
         return action != "race" or (len(self.state.runs) > 1 and not self.is_busy)
 
     def action_race(self) -> None:
-        from pipetui.sweeps.races import race_grid, racers
+        from pipetui.sweeps.races import can_pair, race_grid, racers
         from pipetui.sweeps.results import SweepState
         from pipetui.sweeps.sweep import Sweep
 
@@ -257,13 +261,14 @@ class RunTab(TaskTab):
             self.set_status("pair {}/{}".format(*race.state.progress) if self.is_busy else over)
 
         jobs = [run.job for run in self.state.runs]
-        try:
-            grid = race_grid(racers(jobs), self.workspace.profile.plan.pairs)
-        except InputError as error:
-            self.notify(str(error), severity="warning", timeout=10)
+        if not all(can_pair(job, jobs[-1]) for job in jobs):
+            self.notify(
+                "Runs with another P or device sit out: a race takes turns on one set of ranks."
+            )
+        if len(rivals := racers(jobs)) < 2:
+            self.notify("A race needs two different runs: change a setting, and run again.")
             return
-        if any(job.processes != jobs[-1].processes for job in jobs):
-            self.notify("Runs with another P sit this out: they cannot share the same ranks.")
+        grid = race_grid(rivals, self.workspace.profile.plan.pairs)
         if self.launch(race := Sweep(SweepState(grid)), poll, _RACE_SECONDS):
             poll()
 

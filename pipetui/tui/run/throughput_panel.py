@@ -20,12 +20,13 @@ if TYPE_CHECKING:
 class _RunRows(Widget):
     DEFAULT_CLASSES = "panel"
     runs: Sequence[Throughput] = ()
+    order: Sequence[int] = ()
 
     def render(self) -> Text:
         palette = palette_of(self.app)
         if not self.runs:
             return Text(reports.NO_RUNS, palette.muted)
-        return Text("\n").join(reports.run_rows(self.runs, self.size.width, palette))
+        return Text("\n").join(reports.run_rows(self.runs, self.order, self.size.width, palette))
 
 
 class RaceNotes(Widget):
@@ -61,11 +62,11 @@ class ThroughputPanel(Container):
         yield self.chart
         yield self._rows
 
-    def show(self, runs: Sequence[Throughput]) -> None:
+    def show(self, runs: Sequence[Throughput], race: "SweepState | None") -> None:
         source = f" · {runs[-1].job.settings.source}" if runs else ""
         self.chart.border_title = f"Tokens/s by step{source}"
         self.chart.show(reports.throughput_chart(runs))
         self._rows.runs = runs
         self.set_class(not runs, "-empty")
-        self._rows.border_subtitle = "separate runs are noisy: r races them" if runs[1:] else ""
+        self._rows.order, self._rows.border_subtitle = reports.ranking(runs, race)
         self._rows.refresh()

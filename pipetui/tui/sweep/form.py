@@ -10,6 +10,7 @@ from pipetui.schedules.catalog import CLASSIC
 from pipetui.settings.fields import Field
 from pipetui.settings.kinds import ListOf
 from pipetui.settings.model import BATCH_KEYS, FIELDS
+from pipetui.settings.preview import automatic_values
 from pipetui.settings.profiles import Profile, updated_options
 from pipetui.settings.sweep_options import SWEEP_FIELDS
 from pipetui.sweeps.axes import read_values, values_text, with_lists
@@ -32,8 +33,9 @@ class _Values:
 
 
 def _as_list(field: Field) -> Field:
-    how = "Sweep as a; b." if isinstance(field.kind, ListOf) else "Sweep as a, b."
-    return replace(field, kind=_Values(), help=f"{how} {field.help}")
+    marks = "semicolons" if isinstance(field.kind, ListOf) else "commas"
+    how = f"To sweep it, list values with {marks}."
+    return replace(field, kind=_Values(), help=f"{field.help} {how}")
 
 
 def as_swept(profile: Profile) -> Profile:
@@ -64,7 +66,13 @@ class SweepForm(Vertical):
 
     def fill(self, profile: Profile) -> None:
         self.fields.fill(_texts(profile))
+        self.show_automatic(profile)
         self.schedules.list_schedules(_schedules_of(as_swept(profile)))
+
+    def show_automatic(self, profile: Profile) -> None:
+        """What blank fields come to, while no other list makes that differ from row to row."""
+        is_one = set(profile.axes) <= {"schedule"}
+        self.fields.annotate({}, automatic_values(profile.settings) if is_one else {})
 
     def applied_to(self, profile: Profile) -> Profile:
         """A SettingError names the field at fault."""

@@ -127,6 +127,7 @@ class SweepTab(TaskTab):
             self._on_preview(SweepPreview(None, str(error)))
         else:
             self.workspace.edit(self, edited)
+            self.form.show_automatic(edited)
             self._preview(replace_results=True)
 
     def _preview(self, *, replace_results: bool = False) -> None:

@@ -116,6 +116,10 @@ class TimelinePanel(Widget, can_focus=True):
         if before != (self.playback.stack, self.playback.is_live):
             self._changed()
 
+    def settle(self, typical: Timeline) -> None:
+        self.playback.settle(typical)
+        self._changed()
+
     def dim(self) -> None:
         """What is on show no longer matches the form. The next `show` ends this."""
         self.playback.release()
