@@ -119,7 +119,7 @@ async def test_the_chart_changes_its_metric_and_its_setting():
 async def test_a_row_opens_its_timeline():
     async with with_results() as (app, pilot):
         await pilot.press("down", "enter")
-        await sees(app, "1F1B M=4 · measured · a typical step", "rank 1")
+        await sees(app, "1F1B M=4 · P 2 · M 4 · v 1 · measured · a typical step", "L2 L3 head")
 
 
 async def test_results_are_exported(tmp_path):

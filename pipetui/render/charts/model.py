@@ -12,8 +12,8 @@ from pipetui.render.scales import short_number
 class Series:
     """`intervals` has a (low, high) for each point.
 
-    It has its `schedule`'s colour, or else the palette's `ink`. A `shade` makes that greyer or paler, to
-    tell series of one schedule apart.
+    It has its `schedule`'s colour, or else the palette's `ink`. A `shade` makes that greyer or
+    paler, to tell series of one schedule apart.
     """
 
     label: str

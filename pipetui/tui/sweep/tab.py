@@ -13,7 +13,9 @@ from textual.widgets import ProgressBar, Static
 
 from pipetui.errors import InputError
 from pipetui.render.reports.sweep import sweep_table
+from pipetui.render.timeline.picture import shape_words
 from pipetui.settings.kinds import Integer
+from pipetui.settings.stages import stage_contents
 from pipetui.settings.sweep_options import MAX_ROUNDS
 from pipetui.sweeps.preview import SweepPreview, preview_sweep, progress_text
 from pipetui.sweeps.results import SweepState
@@ -201,8 +203,9 @@ class SweepTab(TaskTab):
         """Put the selected row's timeline in the panel, if it has one."""
         state, row = self.results.state, self.results.selected
         if state and row and (timeline := state.typical_timeline(row.index)):
-            title = f"{printable(row.label)} · {timeline.source} · a typical step"
-            self.results.panel.show([timeline], [title])
+            contents = stage_contents(row.settings, timeline.stages)
+            words = printable(row.label), shape_words(timeline), timeline.source, "a typical step"
+            self.results.panel.show([replace(timeline, contents=contents)], [" · ".join(words)])
             return True
         self.results.panel.clear(NO_TIMELINE)
         return False
