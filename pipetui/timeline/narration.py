@@ -35,11 +35,10 @@ def _microbatches_held(timeline: Timeline, lane: Lane, time: float) -> float:
     return lane.level_at(lane.held_counts, time) * metrics.stage_share(timeline)
 
 
-def overview(timeline: Timeline) -> str:
-    """For when there is no cursor."""
+def overview(timeline: Timeline, step: str) -> str:
+    """For when there is no cursor. `step` is what to call the timeline."""
     return (
-        f"Ranks spend {metrics.bubble(timeline):.0%} of this step not computing: "
-        "that is the bubble."
+        f"Ranks spend {metrics.bubble(timeline):.0%} of {step} not computing: that is the bubble."
     )
 
 

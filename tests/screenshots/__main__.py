@@ -50,7 +50,7 @@ def run():
 
 def live():
     flags = "--processes=4", "--emulate=150", "--steps=3", "--warmup=0"
-    with Terminal(*flags, size=(120, 34)) as app:
+    with Terminal(*flags, size=(120, 41)) as app:
         app.expect("predicted")
         app.press("^r")
         app.expect("● live")
@@ -87,7 +87,7 @@ def sweep():
         app.expect("predicted")
         press(app, "f4", "^f", *["down"] * 5, "space", "escape")
         work(app)
-        press(app, "down", "down")
+        press(app, "end")
         save(app, "sweep")
 
 

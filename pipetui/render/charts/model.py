@@ -35,7 +35,11 @@ class Series:
 
 @dataclass(frozen=True)
 class Chart:
-    """With `x_names`, x counts them from 0. `levels` are dotted lines; `marks`, upright ones."""
+    """With `x_names`, x counts them from 0. `levels` are dotted lines; `marks`, upright ones.
+
+    Lines that run together take turns, as dashes. Jagged ones would then read as one line that
+    changes colour, so there the later covers the earlier.
+    """
 
     series: Sequence[Series]
     x_label: str = ""
@@ -43,6 +47,7 @@ class Chart:
     x_range: tuple[float, float] | None = None
     y_format: Callable[[float], str] = short_number
     from_zero: bool = True
+    is_jagged: bool = False
     levels: Sequence[float] = ()
     marks: Sequence[tuple[float, str]] = ()
     empty: str = "Nothing to plot yet."

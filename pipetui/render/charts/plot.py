@@ -127,7 +127,7 @@ class Plot:
         return is_clear
 
     def _draw_lines(self, lines: list[Drawn]) -> None:
-        """A cell shows one line's dots. Lines that run together for a stretch take turns at it."""
+        """A cell shows one line's dots, and so keeps that line's colour."""
         taken: set[tuple[int, int]] = set()
         for turn, each in enumerate(reversed(lines)):
             xs, ys = [self._x(p.x) for p in each.points], [self._y(p.y) for p in each.points]
@@ -135,7 +135,7 @@ class Plot:
             dots = {
                 (y, x): c for y, row in enumerate(picture) for x, c in enumerate(row) if c != " "
             }
-            shared = {x for _, x in taken & dots.keys()}
+            shared = set() if self._chart.is_jagged else {x for _, x in taken & dots.keys()}
             for (y, x), char in dots.items():
                 is_stretch = len(shared & {*range(x - _DASH, x + _DASH + 1)}) > _DASH
                 if (y, x) not in taken or (is_stretch and x // _DASH % len(lines) == turn):

@@ -45,6 +45,7 @@ def step_chart(pipeline: Pipeline) -> Chart:
         ),
         x_label="step",
         from_zero=False,
+        is_jagged=True,
     )
 
 

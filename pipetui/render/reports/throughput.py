@@ -45,7 +45,7 @@ def throughput_chart(runs: Sequence[Throughput]) -> Chart:
         len(runs[-1].rates),
         min(runs[-1].job.settings.steps, 2 * max(len(run.rates) for run in runs)),
     )
-    return Chart(run_series(runs), "step", x_range=(1, steps), from_zero=False)
+    return Chart(run_series(runs), "step", x_range=(1, steps), from_zero=False, is_jagged=True)
 
 
 def ranking(runs: Sequence[Throughput], race: "SweepState | None") -> tuple[list[int], str]:

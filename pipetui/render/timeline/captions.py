@@ -25,7 +25,7 @@ def playback_status(playback: Playback) -> str:
         return f"  ▶ {playback.speed_label}"
     if playback.is_live:
         return "  ● live" if playback.is_following else "  ‖ view paused, esc for live"
-    return ", the median" * (playback.stack[0] is playback.typical) + "  ‖" * (
+    return ", the median" * (playback.stack == (playback.typical,)) + "  ‖" * (
         playback.cursor is not None
     )
 
@@ -57,7 +57,9 @@ def sentence(playback: Playback, palette: Palette, picture: Picture) -> Text:
         return Text(_CROWDED, palette.muted)
     if len(playback.stack) > 1 or playback.is_stale:
         return Text()
-    return Text(overview(playback.scene.earlier or timeline))
+    if earlier := playback.scene.earlier:
+        return Text(overview(earlier, "the step before"))
+    return Text(overview(timeline, "this step" if timeline.now is None else "this step so far"))
 
 
 def caption(
