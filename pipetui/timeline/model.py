@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, repeat
 from operator import attrgetter, sub
 from typing import NamedTuple
 
@@ -103,11 +103,24 @@ class Lane:
         start, end, action = self.starts[index], self.ends[index], self.actions[index]
         held = self.held[index] if self.held else None
         fields = self.rank, start, end, *action, held, index % len(self.starts) in self.paired
-        return tuple.__new__(Span, fields)  # a frame makes thousands, and Span(...) is slower
+        return tuple.__new__(Span, fields)
+
+    def spans_in(self, first: int, end: int) -> list[Span]:
+        """A column at a time: a frame makes thousands, and `span` takes three times as long."""
+        part, indexes = slice(first, end), range(first, end)
+        fields = zip(
+            repeat(self.rank),
+            self.starts[part],
+            self.ends[part],
+            *zip(*self.actions[part], strict=True),
+            self.held[part] or repeat(None),
+            map(self.paired.__contains__, indexes),
+        )
+        return list(map(tuple.__new__, repeat(Span), fields))
 
     @cached_property
     def spans(self) -> list[Span]:
-        return list(map(self.span, range(len(self))))
+        return self.spans_in(0, len(self))
 
     @property
     def busy(self) -> float:

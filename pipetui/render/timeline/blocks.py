@@ -65,23 +65,27 @@ def place(lane: Lane, axis: Axis, *, has_colour: bool) -> list[Block] | None:
     first, last = max(0, lane.index_at(axis.start)), lane.index_at(axis.time(axis.width)) + 1
     if last - first > 3 * axis.width:
         return None
-    spans = [s for s in map(lane.span, range(first, last)) if s.end > max(s.start, axis.start)]
+    spans = [s for s in lane.spans_in(first, last) if s.start < s.end > axis.start]
     scale, limit = 8 / axis.cell, 8 * axis.width
     narrowest = min((span.end - span.start for span in spans), default=0.0) * scale
     grain = 8 if not has_colour else 1 if narrowest > 5.99 else 4
-    blocks, edge, scale = [], 0, scale / grain
+    blocks, edge, scale, origin = [], 0, scale / grain, axis.start
     for span in spans:
-        left = max(edge, grain * math.floor((span.start - axis.start) * scale + ROUNDING))
-        end = grain * math.floor((span.end - axis.start) * scale + ROUNDING)
+        # Comparisons stand in for max and min, whose calls would take a third of this loop's time.
+        left = grain * math.floor((span.start - origin) * scale + ROUNDING)
+        left = left if left > edge else edge
+        end = grain * math.floor((span.end - origin) * scale + ROUNDING)
         if edge % 8 and left > edge and left // 8 == edge // 8:
             left = edge if left - edge <= -left % 8 else left + -left % 8
-        edge = max(end, left + grain)
+        edge = end if end > left else left + grain
         if left % 8 and edge // 8 == left // 8:
             edge += -edge % 8
         if edge - end > _MOST_PUSH:
             return None
         if left < limit:
-            blocks.append(Block(span, left, min(edge, limit)))
+            blocks.append(
+                tuple.__new__(Block, (span, left, edge if edge < limit else limit, None, 0))
+            )
     return _with_labels(blocks) if has_colour else blocks
 
 
@@ -92,8 +96,10 @@ def _with_labels(blocks: list[Block]) -> list[Block]:
     unless it is every other one in a row of its like.
     """
     free = [0] * _LABEL_ROWS
-    for index, (span, left, right, *_) in enumerate(blocks):
+    for index, (span, left, right, _, _) in enumerate(blocks):
         size, first, last = len(str(span.microbatch)), -(-left // 8), right // 8
+        if last - first < size:
+            continue
         is_aside = right - left < 8 * size + 4
         if is_aside and not span.microbatch % 2:
             following = [(b.span.stage, b.span.kind) for b in blocks[index + 1 : index + 3]]
