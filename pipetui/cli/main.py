@@ -13,6 +13,7 @@ from pipetui.exits import run_and_exit
 # Each is a module of this package with a `command`.
 COMMANDS = {
     "app": "Open the app. This is what pipetui does with no command.",
+    "learn": "Take the lessons, from nothing to zero-bubble in twenty minutes.",
     "run": "Train on real ranks, and print the timeline and figures.",
     "simulate": "Print the predicted timeline of a schedule.",
     "check": "Say what is wrong with a schedule file, and where.",
@@ -56,6 +57,7 @@ def cli() -> None:
     \b
     Examples:
       pipetui                        open the app
+      pipetui learn                  open it on the lessons
       pipetui zero-bubble            open it on a bundled profile, or on a .toml file
       pipetui run --schedule gpipe   train on real ranks, without the app
       pipetui simulate --schedule zbv --processes 4

@@ -39,11 +39,13 @@ class Rig(NamedTuple):
 
 
 def load_calibration(rig: Rig) -> Calibration | None:
+    return _unsaved.get(rig.path) or read_calibration(rig.path)
+
+
+def read_calibration(path: Path) -> Calibration | None:
     """A file that is damaged, or of another version, counts as none: it can be measured again."""
-    if unsaved := _unsaved.get(rig.path):
-        return unsaved
     try:
-        stored = json.loads(rig.path.read_bytes())
+        stored = json.loads(path.read_bytes())
         if stored["version"] != CALIBRATION_VERSION:
             return None
         tables = {name: stored[name] for name in _TABLES}

@@ -1,7 +1,6 @@
 """Reading TOML profiles, and finding the ones that ship with pipetui."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import groupby, takewhile
@@ -9,16 +8,15 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pipetui.errors import InputError, did_you_mean
-from pipetui.files import read_text
 from pipetui.settings.fields import Field, fields_of, find_field, normal_key
 from pipetui.settings.kinds import ScheduleName, is_schedule_file, to_items
 from pipetui.settings.model import BATCH_KEYS, FIELDS, SECTIONS, Settings
 from pipetui.settings.plan_options import PlanOptions
 from pipetui.settings.sweep_options import SweepOptions
-from pipetui.text import MIB, listed, quoted
+from pipetui.settings.toml_files import read_toml, toml_text
+from pipetui.text import listed, quoted
 
 PROFILE_VERSION = 1
-MAX_PROFILE_BYTES = MIB
 TABLES = (*SECTIONS, "sweep", "plan")
 
 Axes = Mapping[str, tuple[Any, ...]]
@@ -53,7 +51,7 @@ def bundled_profiles() -> dict[str, Path]:
 def opening_comment(path: Path) -> list[str]:
     """The paragraphs of the comment that a profile begins with."""
     try:
-        lines = profile_text(path).lstrip().splitlines()
+        lines = toml_text(path).lstrip().splitlines()
     except InputError:
         return []
     comment = (line.lstrip("#").strip() for line in takewhile(lambda x: x[:1] == "#", lines))
@@ -82,23 +80,14 @@ def find_profile(name: str) -> Path:
     raise InputError(f"There is no profile called {quoted(name, 200)}.{hint}")
 
 
-def profile_text(path: Path) -> str:
-    """Text pasted from a web page has no-break spaces, which TOML refuses outside strings."""
-    text = read_text(path, MAX_PROFILE_BYTES)
-    return re.sub(r"""("[^"\n]*"|'[^'\n]*')|\xa0""", lambda match: match[1] or " ", text)
-
-
 def load_profile(path: Path) -> Profile:
-    import tomli
-
-    text = profile_text(path)
-    try:
-        document = tomli.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
-    _check_version(path, document)
+    file = read_toml(path, PROFILE_VERSION)
+    if isinstance(file.document.get("step"), list):
+        raise InputError(
+            f"{path} is a lesson, not a profile: open it with pipetui learn, or on the Learn tab."
+        )
     found: dict[str, dict[str, Any]] = {"settings": {}, "axes": {}, "sweep": {}, "plan": {}}
-    for table, key, raw in _entries(document):
+    for table, key, raw in _entries(file.document):
         try:
             group, name, value = _read_entry(table, key, raw, path.parent)
             if name in found[group]:
@@ -107,7 +96,7 @@ def load_profile(path: Path) -> Profile:
             if all(found[group].get(size) for size in BATCH_KEYS):
                 raise InputError("give batch_size or microbatch_size, not both.")
         except InputError as error:
-            raise InputError(f"{path}{_line_of(text, table, key)}: {error}") from None
+            raise file.mistake(error, *filter(None, (table, key))) from None
     return Profile(
         Settings(**found["settings"]),
         found["axes"],
@@ -133,16 +122,6 @@ def parse_axis(field: Field, raw: object) -> tuple[Any, ...]:
     return tuple(dict.fromkeys(values))
 
 
-def _check_version(path: Path, document: dict[str, Any]) -> None:
-    for key in [key for key in document if normal_key(key) == "version"]:
-        version = document.pop(key)
-        if str(version).strip() not in (str(PROFILE_VERSION), f"{PROFILE_VERSION}.0"):
-            raise InputError(
-                f"{path} has version {quoted(version)}, and this pipetui reads version "
-                f"{PROFILE_VERSION}. If a newer pipetui wrote it, upgrade."
-            )
-
-
 def _entries(document: dict[str, Any]) -> Iterator[tuple[str, str, object]]:
     for name, content in document.items():
         if isinstance(content, dict) and normal_key(name) in TABLES:
@@ -166,20 +145,12 @@ def _read_entry(table: str, key: str, raw: object, folder: Path) -> tuple[str, s
         if field.section != table:
             raise InputError(f"{field.name} belongs under [{field.section}].")
     if group == "axes":
-        return group, field.name, tuple(_located(field, v, folder) for v in parse_axis(field, raw))
-    return group, field.name, _located(field, field.parse(raw), folder)
+        return group, field.name, tuple(located(field, v, folder) for v in parse_axis(field, raw))
+    return group, field.name, located(field, field.parse(raw), folder)
 
 
-def _located(field: Field, value: Any, folder: Path) -> Any:
-    """A schedule file is named relative to the profile."""
+def located(field: Field, value: Any, folder: Path) -> Any:
+    """A schedule file is named relative to the file that names it."""
     if isinstance(field.kind, ScheduleName) and value and is_schedule_file(value):
         return str((folder / os.path.expanduser(value)).absolute())
     return value
-
-
-def _line_of(text: str, table: str, key: str) -> str:
-    heading = re.search(rf"(?mi)^[ \t]*\[\s*{table}\s*\]", text) if table else None
-    pattern = re.compile(rf"(?m)^[ \t]*\[?[\"']?{re.escape(key)}(?![\w-])")
-    match = pattern.search(text, heading.end() if heading else 0)
-    line = text.count("\n", 0, match.start()) + 1 if match else None
-    return f", line {line}" if line else ""

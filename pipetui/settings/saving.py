@@ -13,7 +13,8 @@ from pipetui.files import write_text
 from pipetui.settings.fields import fields_of, normal_key
 from pipetui.settings.kinds import is_schedule_file
 from pipetui.settings.model import BATCH_KEYS, FIELDS
-from pipetui.settings.profiles import PROFILE_VERSION, Profile, load_profile, profile_text
+from pipetui.settings.profiles import PROFILE_VERSION, Profile, load_profile
+from pipetui.settings.toml_files import toml_text
 
 _ALWAYS_WRITTEN = ("schedule", "processes", "microbatches")
 
@@ -34,7 +35,7 @@ def save_profile(profile: Profile, path: Path, opened: Profile | None = None) ->
                 ) from None
             return save_profile(replace(profile, path=None), path)
         before = _entries(opened or on_disk)
-        document = tomlkit.parse(profile_text(profile.path))
+        document = tomlkit.parse(toml_text(profile.path))
     else:
         before = {
             key: value

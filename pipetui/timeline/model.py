@@ -122,6 +122,13 @@ class Lane:
     def spans(self) -> list[Span]:
         return self.spans_in(0, len(self))
 
+    def first(self, count: int) -> "Lane":
+        """As it stood when that many actions had run."""
+        ends = self.ends[:count]
+        intervals = [each for each in self.intervals if ends and each.start <= ends[-1]]
+        kept = self.actions[:count], self.starts[:count], ends, intervals, self.held[:count]
+        return Lane(self.rank, *kept, self.paired, self.sizes)
+
     @property
     def busy(self) -> float:
         return self.busy_before[-1]

@@ -100,12 +100,13 @@ class Playback:
     def speed_label(self) -> str:
         return f"speed {number(self._speed)}×"
 
-    def show(self, stack: Sequence[Timeline]) -> None:
+    def show(self, stack: Sequence[Timeline], least_extent: float = 0.0) -> None:
         """Schedules of one shape that follow each other keep one time axis."""
         before = max(self.scene.extent, self._least_extent) if _are_alike(self.stack, stack) else 0
         self.steps, self.is_following, self.is_live, self.is_stale = (), False, False, False
         self._replace(tuple(stack))
-        self._least_extent = before if self.scene.extent >= _LEAST_SHARE * before else 0.0
+        kept = before if self.scene.extent >= _LEAST_SHARE * before else 0.0
+        self._least_extent = max(kept, least_extent)
         self.release()
         self.fit()
 
@@ -188,10 +189,13 @@ class Playback:
             self.tick(0)
         self.row = max(0, min(self.row + count, sum(t.processes for t in self.stack) - 1))
 
-    def point_at(self, row: int, time: float) -> None:
+    def place_cursor(self, row: int, time: float) -> None:
         self._pause()
         self.row, self.microbatch = row, None
         self._move_to(time)
+
+    def point_at(self, row: int, time: float) -> None:
+        self.place_cursor(row, time)
         self.select()
 
     def select(self) -> None:

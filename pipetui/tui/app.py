@@ -24,6 +24,7 @@ from pipetui.tui.form.widget import Form
 from pipetui.tui.help import TERMS, explained_bindings, help_page
 from pipetui.tui.messages import (
     CompareRequested,
+    LessonRequested,
     PlanRequested,
     SettingsChosen,
     StatusChanged,
@@ -33,7 +34,7 @@ from pipetui.tui.profile_actions import ProfileActions
 from pipetui.tui.tab import BaseTab, TaskTab
 from pipetui.tui.tabs import PURPOSES, TabName, tab_class
 from pipetui.tui.themes import DARK_THEME, LIGHT_THEME, THEMES, palette_of
-from pipetui.tui.top_bar import About, TabBar
+from pipetui.tui.top_bar import About, Offer, TabBar
 from pipetui.tui.widgets.key_bar import KeyBar
 from pipetui.tui.widgets.timeline_panel import TimelinePanel
 from pipetui.tui.workspace import Workspace
@@ -45,7 +46,8 @@ _CALIBRATION_POLL_SECONDS = 2.0
 _WIDTHS = [(0, "-narrow"), (100, "-wide")]
 _HEIGHTS = [(0, "-short"), (30, "-medium"), (46, "-tall")]
 _STATUS_GAP = 3
-_TAB_ACTIONS = ("start", "form", "leave_form", "tab", "save", "save_as", "reload", "open")
+_PROFILE_ACTIONS = ("save", "save_as", "reload", "open")
+_TAB_ACTIONS = ("start", "form", "leave_form", "tab", *_PROFILE_ACTIONS)
 
 
 def _global(key: str, action: str, name: str, tooltip: str, *, show: bool = True) -> Binding:
@@ -86,14 +88,21 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
     ]
 
     def __init__(
-        self, workspace: Workspace, first_screen: Screen[None] | None = None, *, warm: bool = True
+        self,
+        workspace: Workspace,
+        first: Screen[None] | LessonRequested | None = None,
+        *,
+        warm: bool = True,
+        offers_lessons: bool = False,
     ) -> None:
-        """With `warm`, torch starts importing as soon as the first frame is up."""
+        """It opens on `first`. With `warm`, torch starts importing once the first frame is up."""
         super().__init__()
         self.workspace = workspace
         self.tab = tab_class(TabName.RUN)(workspace, TabName.RUN)
         self._tabs = {TabName.RUN: self.tab}
-        self._first_screen, self._warm = first_screen, warm and first_screen is None
+        self._first, self._warm = first, warm and not isinstance(first, Screen)
+        self._offer = Offer()
+        self._offer.display = offers_lessons
         self._status = Static(id="status")
         self._tab_bar = TabBar()
         self._about = About(workspace)
@@ -118,15 +127,18 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
             yield self._status
         yield self._about
         yield self._tab_area
-        yield KeyBar(self._key_names)
+        yield self._offer
+        yield KeyBar(lambda: self.tab.key_names())
 
     def on_mount(self) -> None:
         for name in self.available_themes.keys() - {DARK_THEME, LIGHT_THEME}:
             self.unregister_theme(name)
         self.show_status()
         self.tab.focus_main()
-        if self._first_screen:
-            self.push_screen(self._first_screen)
+        if isinstance(self._first, Screen):
+            self.push_screen(self._first)
+        elif self._first:
+            self.post_message(self._first)
         if not self.is_headless:
             for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
                 leave = partial(self.exit, return_code=128 + number)
@@ -186,7 +198,7 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
             self._tabs[name] = tab_class(name)(self.workspace, name)
         self.tab = self._tabs[name]
         self._tab_bar.active = self._about.tab = name
-        previous.display = False
+        previous.display = self._offer.display = False
         self.tab.display = True
         if is_new:
             await self._tab_area.mount(self.tab)
@@ -218,6 +230,13 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
         if message.state:
             self.query_one(SweepTab).open_sweep(message.state)
 
+    async def on_lesson_requested(self, message: LessonRequested) -> None:
+        from pipetui.tui.learn.tab import LearnTab
+
+        await self.show_tab(TabName.LEARN)
+        if message.lesson:
+            self.query_one(LearnTab).open_lesson(message.lesson)
+
     async def on_settings_chosen(self, message: SettingsChosen) -> None:
         self.workspace.choose(message.settings)
         await self.show_tab(TabName.RUN)
@@ -225,8 +244,10 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action in _TAB_ACTIONS and len(self.screen_stack) > 1:
             return False
+        if action in _PROFILE_ACTIONS:
+            return self.tab.HAS_PROFILE
         if action == "start":
-            return self.workspace.task is None and isinstance(self.tab, TaskTab)
+            return not self.workspace.task and isinstance(self.tab, TaskTab) and self.tab.can_start
         if action == "stop":
             return self.workspace.task is not None
         if action == "leave_form":
@@ -252,10 +273,6 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
             yield SystemCommand(
                 "Calibrate this machine", explanation, partial(self.calibrate, again=True)
             )
-
-    def _key_names(self) -> dict[str, str]:
-        verb = self.tab.VERB if isinstance(self.tab, TaskTab) else ""
-        return {"start": verb, "form": "Hide form" if self.tab.is_in_form else "Form"}
 
     def action_start(self) -> None:
         if isinstance(self.tab, TaskTab) and isinstance(self.focused, Form):

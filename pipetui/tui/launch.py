@@ -5,10 +5,12 @@ import sys
 
 from textual.screen import Screen
 
+from pipetui.lessons.progress import note_first_launch
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.settings.model import Settings
 from pipetui.settings.profiles import Profile
 from pipetui.tui.app import PipetuiApp
+from pipetui.tui.messages import LessonRequested
 from pipetui.tui.workspace import Workspace
 
 
@@ -21,13 +23,16 @@ def tune_interpreter() -> None:
 
 
 def launch(
-    profile: Profile, first_screen: Screen[None] | None = None, *, settings: Settings | None = None
+    profile: Profile,
+    first: Screen[None] | LessonRequested | None = None,
+    *,
+    settings: Settings | None = None,
 ) -> int:
     """`settings` are unsaved changes to the profile's. Returns the exit code."""
     tune_interpreter()
     with Launcher() as launcher:
         workspace = Workspace(profile, launcher)
         workspace.choose(settings or profile.settings)
-        app = PipetuiApp(workspace, first_screen)
+        app = PipetuiApp(workspace, first, offers_lessons=first is None and note_first_launch())
         app.run()
     return app.return_code or 0

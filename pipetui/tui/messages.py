@@ -11,6 +11,7 @@ from pipetui.simulator.comparison import ComparedTimeline
 from pipetui.timeline.model import Timeline
 
 if TYPE_CHECKING:
+    from pipetui.lessons.model import Lesson
     from pipetui.sweeps.results import SweepState
 
 
@@ -33,6 +34,13 @@ class SweepRequested(Message):
     """Go to the Sweep tab, and show this sweep there if one is given."""
 
     state: "SweepState | None" = None
+
+
+@dataclass
+class LessonRequested(Message):
+    """Go to the Learn tab, and open this lesson there if one is given."""
+
+    lesson: "Lesson | None" = None
 
 
 @dataclass

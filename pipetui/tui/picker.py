@@ -26,7 +26,7 @@ class _Row(NamedTuple):
     is_choice: bool = True
 
 
-def _rows(typed: str, endings: tuple[str, ...]) -> Iterator[_Row]:
+def _rows(typed: str, endings: tuple[str, ...], profiles: bool) -> Iterator[_Row]:
     """What the typed text names: a folder, then part of a name in it."""
     head, part = os.path.split(os.path.expanduser(typed))
     folder, part = Path(head or "."), part.lower()
@@ -42,7 +42,7 @@ def _rows(typed: str, endings: tuple[str, ...]) -> Iterator[_Row]:
         if name.lower().endswith(endings) and os.path.isfile(folder / name):
             note = summary_of(folder / name) if name.endswith(".toml") else ""
             yield _Row(name, note, folder / name)
-    if ".toml" in endings and not head:
+    if profiles and not head:
         for name, path in bundled_profiles().items():
             if part in name:
                 yield _Row(name, summary_of(path), path)
@@ -52,16 +52,16 @@ def _rows(typed: str, endings: tuple[str, ...]) -> Iterator[_Row]:
 
 
 class Picker(Dialog[Path]):
-    """Lists files with these endings, and the bundled profiles if it takes .toml."""
+    """Lists files with these endings, and with `profiles` the bundled ones too."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("down", "move(1)", show=False),
         Binding("up", "move(-1)", show=False),
     ]
 
-    def __init__(self, title: str, endings: tuple[str, ...]) -> None:
+    def __init__(self, title: str, endings: tuple[str, ...], *, profiles: bool = False) -> None:
         super().__init__()
-        self._title, self._endings = title, endings
+        self._title, self._endings, self._profiles = title, endings, profiles
         self._rows: list[_Row] = []
         self._list = OptionList(compact=True)
         self._list.can_focus = False
@@ -95,7 +95,7 @@ class Picker(Dialog[Path]):
 
     def _fill(self, typed: str) -> None:
         muted = palette_of(self.app).muted
-        self._rows = list(_rows(typed.strip(), self._endings))[:_MOST_ROWS]
+        self._rows = list(_rows(typed.strip(), self._endings, self._profiles))[:_MOST_ROWS]
         width = min(24, max((len(row.name) for row in self._rows), default=0)) + 2
         labels = [
             Text.assemble(printable(f"{row.name}  ".ljust(width)), (printable(row.note), muted))

@@ -41,7 +41,7 @@ class ProfileActions(App[object], inherit_bindings=False):
             )
 
     def action_open(self) -> None:
-        picker = Picker("Open a profile, schedule, recording or trace", _OPENABLE)
+        picker = Picker("Open a profile, schedule, recording or trace", _OPENABLE, profiles=True)
         self.push_screen(picker, self._open)
 
     def action_save(self) -> None:

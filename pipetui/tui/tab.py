@@ -10,12 +10,24 @@ from textual.widget import Widget
 from textual.widgets import Button
 
 from pipetui.errors import InputError
+from pipetui.machine import usable_cores
 from pipetui.render.palette import Palette
 from pipetui.runs.task import Task, TaskState
+from pipetui.settings.jobs import Job
 from pipetui.tui.background import in_background
 from pipetui.tui.messages import StatusChanged
 from pipetui.tui.themes import palette_of
 from pipetui.tui.workspace import Workspace
+
+_FRAME_SECONDS = 1 / 24
+# When the ranks have every core, each frame is paid for out of the throughput on show.
+_SHARED_CORE_FRAME_SECONDS = 1 / 3
+
+
+def frame_seconds(job: Job) -> float:
+    """How often to draw this job while it runs."""
+    has_spare_core = job.settings.emulate or job.processes < usable_cores()
+    return _FRAME_SECONDS if has_spare_core else _SHARED_CORE_FRAME_SECONDS
 
 
 class BaseTab(Horizontal):
@@ -30,6 +42,8 @@ class BaseTab(Horizontal):
     """
 
     HAS_FORM: ClassVar[bool] = True
+    # If not, the keys for the profile's file are the tab's own.
+    HAS_PROFILE: ClassVar[bool] = True
 
     def __init_subclass__(cls) -> None:
         cls.SCOPED_CSS = False  # so that a tab's rules can begin with the screen's classes
@@ -63,6 +77,10 @@ class BaseTab(Horizontal):
     def commands(self) -> Iterable[SystemCommand]:
         """Palette entries beyond the bindings."""
         return ()
+
+    def key_names(self) -> dict[str, str]:
+        """For the footer: the actions whose names depend on the moment."""
+        return {"form": "Hide form" if self.is_in_form else "Form"}
 
     def set_status(self, status: str) -> None:
         """A few words for the top bar, such as "step 3/20"."""
@@ -120,6 +138,13 @@ class TaskTab(BaseTab):
     def __init__(self, workspace: Workspace, name: str) -> None:
         super().__init__(workspace, name)
         self.button = Button(self.VERB, "primary", compact=True)
+
+    @property
+    def can_start(self) -> bool:
+        return True
+
+    def key_names(self) -> dict[str, str]:
+        return {**super().key_names(), "start": self.VERB}
 
     def start(self) -> None:
         """Ctrl+R."""

@@ -12,6 +12,7 @@ class TabName(StrEnum):
     SWEEP = "sweep"
     HISTORY = "history"
     PLAN = "plan"
+    LEARN = "learn"
 
 
 PURPOSES = {
@@ -20,6 +21,7 @@ PURPOSES = {
     TabName.SWEEP: "Which is faster, and is that real or noise",
     TabName.HISTORY: "Every earlier run and sweep",
     TabName.PLAN: "The best schedule and split for your memory",
+    TabName.LEARN: "Lessons and puzzles, from nothing to zero-bubble",
 }
 
 
@@ -43,3 +45,7 @@ def tab_class(name: TabName) -> type[BaseTab]:
             from pipetui.tui.plan.tab import PlanTab
 
             return PlanTab
+        case TabName.LEARN:
+            from pipetui.tui.learn.tab import LearnTab
+
+            return LearnTab

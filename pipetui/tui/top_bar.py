@@ -1,4 +1,4 @@
-"""What stands above the tabs: their names and keys, and the open profile's own words."""
+"""What stands around the tabs: their names, the profile's own words, and the lessons' offer."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,6 +46,20 @@ class TabBar(Widget):
         for name, label in _LABELS.items():
             if left <= event.x < (left := left + len(label)):
                 self.post_message(self.Chosen(name))
+
+
+class Offer(Widget):
+    """For the first launch."""
+
+    DEFAULT_CSS = "Offer { height: 1; padding: 0 1; color: $text-muted; }"
+    ALLOW_SELECT = False
+
+    def render(self) -> Text:
+        key = str(list(TabName).index(TabName.LEARN) + 1), f"bold {palette_of(self.app).accent}"
+        return Text.assemble("New to pipelines? Press ", key, " for twenty minutes of lessons.")
+
+    def on_click(self) -> None:
+        self.post_message(TabBar.Chosen(TabName.LEARN))
 
 
 class About(Widget):

@@ -63,14 +63,20 @@ def sentence(playback: Playback, palette: Palette, picture: Picture) -> Text:
 
 
 def caption(
-    playback: Playback, palette: Palette, console: Console, picture: Picture, width: int, rows: int
+    playback: Playback,
+    palette: Palette,
+    console: Console,
+    picture: Picture,
+    width: int,
+    rows: int,
+    keys: list[tuple[str, str]] | None = None,
 ) -> list[Text]:
     """The whole sentence, and the keys that apply if it leaves one of the `rows` for them."""
     words = sentence(playback, palette, picture)
     lines = list(words.wrap(console, width)) if words else []
     if len(lines) < rows:
         lines += [Text()] * (rows - 1 - len(lines))
-        lines.append(_key_hints(_keys(playback), palette, width))
+        lines.append(_key_hints(keys or _keys(playback), palette, width))
     return lines
 
 

@@ -46,7 +46,7 @@ def shortened(words: str, width: int) -> str:
 
 
 def _parameters(count: int) -> str:
-    return f"{count / 1e6:.2f}M" if 1e5 <= count < 1e6 else rough_number(count)
+    return f"{count / 1e6:.2f}M" if 1e5 <= count < 1e6 else rough_number(count).replace("G", "B")
 
 
 def bubble_words(timeline: Timeline, rank: int) -> str:

@@ -14,7 +14,6 @@ from textual.reactive import var
 from pipetui.errors import InputError
 from pipetui.history.store import recent_throughput
 from pipetui.history.writer import StoredRun
-from pipetui.machine import usable_cores
 from pipetui.render.reports import run as reports
 from pipetui.render.reports.figures import breakdown_titles
 from pipetui.runs.throughput import Throughput
@@ -29,15 +28,12 @@ from pipetui.tui.keys import key
 from pipetui.tui.messages import StatusChanged
 from pipetui.tui.run.state import SHOWN_RUNS, RunTabState
 from pipetui.tui.run.throughput_panel import RaceNotes, ThroughputPanel
-from pipetui.tui.tab import TaskTab
+from pipetui.tui.tab import TaskTab, frame_seconds
 from pipetui.tui.widgets.figures import FigureRow
 from pipetui.tui.widgets.notice import Notice
 from pipetui.tui.widgets.timeline_panel import TimelinePanel
 from pipetui.tui.workspace import Workspace
 
-_FRAME_SECONDS = 1 / 24
-# When the ranks have every core, each frame is paid for out of the throughput on show.
-_SHARED_CORE_FRAME_SECONDS = 1 / 3
 _FIGURE_SECONDS = 0.6
 _CHART_SECONDS = 2.0
 _RACE_SECONDS = 1.0
@@ -215,9 +211,7 @@ class RunTab(TaskTab):
         if not (job := self.state.preview.job):
             self.state = replace(self.state, was_refused=True)
             return
-        has_spare_core = job.settings.emulate or job.processes < usable_cores()
-        seconds = _FRAME_SECONDS if has_spare_core else _SHARED_CORE_FRAME_SECONDS
-        if self.launch(run := StoredRun(job, verify=verify), self._poll, seconds):
+        if self.launch(run := StoredRun(job, verify=verify), self._poll, frame_seconds(job)):
             self.run = run
             started = replace(self.state, run=run.state, expected=expectation(job), stacked=None)
             self.state = replace(started, is_running=True, shows_run=True, run_id=None, race=None)

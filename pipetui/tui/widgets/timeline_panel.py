@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import ClassVar, TypeVarTuple
 
 from rich.segment import Segment
@@ -9,6 +10,7 @@ from rich.style import Style
 from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
+from textual.message import Message
 from textual.strip import Strip
 from textual.timer import Timer
 from textual.widget import Widget
@@ -18,7 +20,7 @@ from pipetui.render.timeline.captions import caption, caption_height, playback_s
 from pipetui.render.timeline.picture import Picture, draw, heading
 from pipetui.simulator.comparison import ComparedTimeline
 from pipetui.timeline.model import PREDICTED, Timeline
-from pipetui.timeline.playback import Playback
+from pipetui.timeline.playback import Playback, Scene
 from pipetui.tui.dialogs import ask_to_export
 from pipetui.tui.keys import explained, key
 from pipetui.tui.messages import CompareRequested, PlanRequested
@@ -43,6 +45,8 @@ class TimelinePanel(Widget, can_focus=True):
 
     DEFAULT_CLASSES = "panel"
     ALLOW_SELECT = False
+    # Hints to give in place of its own, where the arrows belong to something else.
+    keys_without_focus: list[tuple[str, str]] | None = None
     BINDINGS: ClassVar[list[BindingType]] = [
         explained("space", "play", "Play", "Play or pause the view; a run goes on"),
         explained("right", "tick(1)", "Tick", "One tick on or back", "←→"),
@@ -87,6 +91,12 @@ class TimelinePanel(Widget, can_focus=True):
         key("export", "The timeline, as torch's CSV, a Chrome trace or an SVG"),
     ]
 
+    @dataclass
+    class Moved(Message):
+        """The user moved the cursor, or lit something up."""
+
+        scene: Scene
+
     def __init__(self, empty: str, *, is_compared: bool = False) -> None:
         """`empty` says what would fill the panel. What `is_compared` cannot be added again."""
         super().__init__()
@@ -102,9 +112,15 @@ class TimelinePanel(Widget, can_focus=True):
         self._player: Timer | None = None
         self._last_frame = 0.0
 
-    def show(self, stack: Sequence[Timeline], titles: Sequence[str] = ()) -> None:
+    def show(
+        self, stack: Sequence[Timeline], titles: Sequence[str] = (), least_extent: float = 0.0
+    ) -> None:
         self._titles = tuple(titles)
-        self.playback.show(stack)
+        self.playback.show(stack, least_extent)
+        self._changed()
+
+    def place_cursor(self, row: int, time: float) -> None:
+        self.playback.place_cursor(row, time)
         self._changed()
 
     def stream(
@@ -168,7 +184,14 @@ class TimelinePanel(Widget, can_focus=True):
         picture = draw(
             playback.scene, palette, width, height - caption_rows, self._top, self._titles
         )
-        return picture, caption(playback, palette, self.app.console, picture, width, caption_rows)
+        keys = None if self.has_focus else self.keys_without_focus
+        console = self.app.console
+        return picture, caption(playback, palette, console, picture, width, caption_rows, keys)
+
+    def watch_has_focus(self, has_focus: bool) -> None:
+        super().watch_has_focus(has_focus)
+        if self.keys_without_focus:
+            self._changed()
 
     def _changed(self) -> None:
         self._strips = None
@@ -201,8 +224,7 @@ class TimelinePanel(Widget, can_focus=True):
 
     def _advance(self) -> None:
         before, self._last_frame = self._last_frame, time.monotonic()
-        self.playback.advance(self._last_frame - before)
-        self._changed()
+        self._act(self.playback.advance, self._last_frame - before)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "release":  # otherwise Escape belongs to whatever holds the panel
@@ -215,6 +237,7 @@ class TimelinePanel(Widget, can_focus=True):
         if self.playback.stack:
             move(*arguments)
             self._changed()
+            self.post_message(self.Moved(self.playback.scene))
 
     def action_play(self) -> None:
         self._act(self.playback.toggle_play)

@@ -1,0 +1,41 @@
+"""The lessons that ship with pipetui, and finding one by its number, its name or its file."""
+
+import os
+from functools import cache
+from pathlib import Path
+
+from pipetui.errors import InputError, did_you_mean
+from pipetui.lessons.model import Lesson
+from pipetui.lessons.reading import load_lesson
+from pipetui.text import quoted
+
+_FOLDER = Path(__file__).with_name("course")
+# In order. Progress is kept by name, so that a new lesson can go anywhere.
+NAMES = (
+    "why-pipeline",
+    "bubble",
+    "memory",
+    "interleaving",
+    "communication",
+    "noise",
+    "uneven-stages",
+    "split-backwards",
+    "puzzles",
+)
+
+
+@cache
+def bundled_lessons() -> tuple[Lesson, ...]:
+    numbered = enumerate(NAMES, start=1)
+    return tuple(load_lesson(_FOLDER / f"{name}.toml", number) for number, name in numbered)
+
+
+def find_lesson(name: str) -> Lesson:
+    for lesson in bundled_lessons():
+        if name.strip().lower() in (str(lesson.number), lesson.name):
+            return lesson
+    path = Path(os.path.expanduser(name))
+    if os.path.exists(path) or path.suffix or os.sep in name:
+        return load_lesson(path)
+    hint = did_you_mean(name, NAMES) or f" Give a number from 1 to {len(NAMES)}, or a .toml file."
+    raise InputError(f"There is no lesson called {quoted(name)}.{hint}")

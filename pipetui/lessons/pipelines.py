@@ -1,0 +1,56 @@
+"""The predictions that a lesson shows."""
+
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from pipetui.costs.calibration import Calibration, model_workload
+from pipetui.costs.store import read_calibration
+from pipetui.errors import SettingError
+from pipetui.lessons.model import Changes
+from pipetui.schedules.catalog import SCHEDULE_TYPES
+from pipetui.settings.jobs import check_model, schedule_of, shaped_like, split_of, without_fixed_v
+from pipetui.settings.model import MODEL, Settings
+from pipetui.settings.prediction import Prediction
+from pipetui.settings.stages import stage_contents
+
+# P × M × v. Up to this, a prediction takes less than a frame.
+MAX_SIZE = 1024
+
+
+@cache
+def reference_cpu() -> Calibration:
+    """Not this machine, on which a task could be done already, or impossible."""
+    calibration = read_calibration(Path(__file__).with_name("reference-cpu.json"))
+    assert calibration is not None
+    return calibration
+
+
+def predict_pipeline(settings: Settings) -> Prediction:
+    """Raises InputError for settings that do not work together."""
+    settings = without_fixed_v(settings)
+    if settings.schedule in SCHEDULE_TYPES:
+        _check_size(settings)  # before the time goes into building it
+    schedule, _ = schedule_of(settings)
+    _check_size(settings := shaped_like(settings, schedule))
+    check_model(settings)
+    workload = settings.workload
+    if settings.costs_from == MODEL or settings.split:
+        split = split_of(replace(settings, emulate=None), schedule.stages)
+        if settings.costs_from == MODEL:
+            workload = model_workload(settings.model, reference_cpu()).cut(split, schedule.name)
+    workload.resolve(schedule.processes, schedule.stages)
+    return Prediction(settings, schedule, workload, stage_contents(settings, schedule.stages))
+
+
+def predict_pipelines(settings: Settings, versus: Changes | None) -> tuple[Prediction, ...]:
+    others = [] if versus is None else [settings.updated(versus)]
+    return tuple(map(predict_pipeline, [settings, *others]))
+
+
+def _check_size(settings: Settings) -> None:
+    size = settings.processes * settings.microbatches * (settings.virtual_stages or 1)
+    if size > MAX_SIZE:
+        raise SettingError(
+            "microbatches", f"P × M × v is {size:,}, and a lesson takes up to {MAX_SIZE:,}."
+        )

@@ -1,0 +1,170 @@
+"""Working through a lesson: the step that is open, and what can be chosen in it."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from pipetui.errors import InputError
+from pipetui.lessons.attempt import Attempt
+from pipetui.lessons.model import Event, Lesson
+from pipetui.lessons.progress import Place, save_progress
+from pipetui.lessons.puzzle import Board
+from pipetui.schedules.actions import FORWARD, KINDS, Action
+from pipetui.settings.model import FIELDS
+from pipetui.sweeps.axes import value_text
+from pipetui.text import counted, number
+
+
+class Choices(NamedTuple):
+    """A row to choose from: a control, a guess, or a rank's legal actions."""
+
+    label: str
+    options: tuple[str, ...]
+    current: int = 0
+    note: str = ""
+
+
+def _action_words(action: Action) -> str:
+    return f"{KINDS[action.kind].name.split()[0]} {action.microbatch}"
+
+
+class Player:
+    """Each step keeps its attempt while the lesson is open. `note` answers the last key."""
+
+    def __init__(self, lesson: Lesson, place: Place) -> None:
+        self.lesson = lesson
+        self.done = {index for index in place.done if index < len(lesson.steps)}
+        self.index = self.row = self._column = 0
+        self.note = self.warning = ""
+        self._attempts = list(map(Attempt.of, lesson.steps))
+        self.go_to(place.step if 0 <= place.step < len(lesson.steps) else 0)
+
+    @property
+    def attempt(self) -> Attempt:
+        return self._attempts[self.index]
+
+    @property
+    def place(self) -> Place:
+        """A finished lesson opens at its start again."""
+        is_over = self.index == len(self.lesson.steps) - 1 and self.index in self.done
+        return Place(0 if is_over else self.index, frozenset(self.done))
+
+    @property
+    def rows(self) -> list[Choices]:
+        attempt = self.attempt
+        if board := attempt.board:
+            return [] if board.is_full else [self._moves(board, r) for r in range(len(board.rows))]
+        if question := attempt.question:
+            options = tuple(map(attempt.fill, question.options))
+            return [Choices("", options, self._column)] * (attempt.guess is None)
+        return [
+            Choices(
+                FIELDS[name].label,
+                tuple(value_text(FIELDS[name], value) for value in values),
+                values.index(attempt.chosen.get(name, getattr(attempt.step.settings, name))),
+            )
+            for name, values in attempt.step.controls.items()
+        ]
+
+    def _moves(self, board: Board, rank: int) -> Choices:
+        legal, held = board.legal(rank), board.held(rank)
+        options = tuple(f"{_action_words(x)} at {number(board.start_of(x))}" for x in legal)
+        if any(action.kind == FORWARD and action not in legal for action in board.supplied(rank)):
+            note = "memory is full"
+        elif len(board.rows[rank]) * len(board.rows) == len(board.puzzle.needs):
+            note = "finished"
+        else:
+            note = "" if legal else "needs another rank's result"
+        label = f"rank {rank} holds {held} of {board.puzzle.rules.memory}"
+        return Choices(label, options, self._column * (rank == self.row), note)
+
+    def go_to(self, index: int) -> None:
+        self.index, self.row, self._column = index, 0, 0
+        self._point_at_a_move()
+        self.update(self.attempt)
+        self._keep()
+
+    def update(self, attempt: Attempt) -> None:
+        self._attempts[self.index], self.note = attempt, ""
+        if self.index not in self.done and attempt.is_done:
+            self.done.add(self.index)
+            self._keep()
+
+    def see(self, events: Iterable[Event]) -> None:
+        if new := set(events).intersection(self.attempt.step.until) - self.attempt.seen:
+            self.update(self.attempt.changed(seen=self.attempt.seen | new))
+
+    def move_row(self, direction: int) -> None:
+        """To the next row that has something to choose."""
+        rows = self.rows
+        others = range(self.row + direction, len(rows) if direction > 0 else -1, direction)
+        self.row = next((row for row in others if rows[row].options), self.row)
+        self._column = 0 if self.attempt.board else self._column
+
+    def move(self, direction: int) -> None:
+        if rows := self.rows:
+            row = rows[self.row]
+            self.point_at(self.row, max(0, min(row.current + direction, len(row.options) - 1)))
+
+    def point_at(self, row: int, column: int) -> None:
+        """A control takes the value at once. Anything else waits for `pick`."""
+        attempt, is_new = self.attempt, column != self.rows[row].current
+        self.row, self._column = row, column
+        if attempt.step.controls and is_new:
+            name, values = list(attempt.step.controls.items())[row]
+            changed = Attempt(attempt.step, {**attempt.chosen, name: values[column]})
+            try:
+                self.update(changed.changed(seen=attempt.seen))
+            except InputError as error:
+                self.note = str(error)
+
+    def pick(self) -> None:
+        attempt = self.attempt
+        if attempt.board and self.rows:
+            self._set(attempt.board.play(attempt.board.legal(self.row)[self._column]))
+        elif attempt.question and self.rows:
+            self.update(Attempt(attempt.step, guess=self._column))
+
+    def undo(self) -> None:
+        if (board := self.attempt.board) and board.moves:
+            self._set(board.undo())
+            self._point_at(board.moves[-1])
+
+    def start_over(self) -> None:
+        if board := self.attempt.board:
+            self._set(Board(board.puzzle))
+        else:
+            self._attempts[self.index] = Attempt.of(self.attempt.step)
+            self.go_to(self.index)
+
+    def hint(self) -> None:
+        if not ((board := self.attempt.board) and (hint := board.hint())):
+            return
+        move = f"{_action_words(hint.action)} on rank {hint.action.stage}"
+        if hint.undo:
+            self.note = (
+                f"Hint: no way to par is known from here. Undo {counted(hint.undo, 'move')} "
+                f"with `z`, and then try {move}."
+            )
+        else:
+            self._point_at(hint.action)
+            self.note = f"Hint: {move} can still make par. `enter` plays it."
+
+    def _set(self, board: Board) -> None:
+        self.update(Attempt(self.attempt.step, board=board))
+        self._point_at_a_move()
+
+    def _point_at(self, action: Action) -> None:
+        assert self.attempt.board is not None
+        self.row, self._column = action.stage, self.attempt.board.legal(action.stage).index(action)
+
+    def _point_at_a_move(self) -> None:
+        """At the rank that can start soonest, so that the board fills from left to right."""
+        if (board := self.attempt.board) and not board.is_full:
+            legal = (action for rank in range(len(board.rows)) for action in board.legal(rank))
+            self.row, self._column = min(legal, key=board.start_of).stage, 0
+
+    def _keep(self) -> None:
+        try:
+            save_progress({self.lesson.name: self.place})
+        except InputError as error:
+            self.warning = str(error)

@@ -1,0 +1,60 @@
+"""How far a learner has come in each lesson, kept in the data folder."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from pipetui.errors import InputError
+from pipetui.files import data_folder, reason, write_text
+
+PROGRESS_VERSION = 1
+
+
+class Place(NamedTuple):
+    """The step that was open last, and those that are done. Both count from 0."""
+
+    step: int = 0
+    done: frozenset[int] = frozenset()
+
+
+def _path() -> Path:
+    return data_folder() / "lessons.json"
+
+
+def load_progress() -> dict[str, Place]:
+    """By lesson. Raises InputError for a file that must not be written over."""
+    path = _path()
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["version"] == PROGRESS_VERSION:
+            return {
+                name: Place(int(place["step"]), frozenset(map(int, place["done"])))
+                for name, place in stored["lessons"].items()
+            }
+        problem = "is from another version of pipetui"
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except OSError as error:
+        problem = f"cannot be read: {reason(error)}"
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError):
+        problem = "is damaged: delete it to start afresh"
+    raise InputError(f"Progress is not being kept, as {path} {problem}.")
+
+
+def save_progress(changed: dict[str, Place]) -> None:
+    """The other lessons stay as the file has them, since another app may be open."""
+    places, path = load_progress() | changed, _path()
+    lessons = {name: {"step": step, "done": sorted(done)} for name, (step, done) in places.items()}
+    with suppress(OSError):  # writing then says why
+        path.parent.mkdir(parents=True, exist_ok=True)
+    write_text(path, json.dumps({"version": PROGRESS_VERSION, "lessons": lessons}) + "\n")
+
+
+def note_first_launch() -> bool:
+    """True once: the file that it leaves shows that the lessons have been offered."""
+    with suppress(InputError, OSError):
+        if not _path().exists():
+            save_progress({})
+            return True
+    return False

@@ -1,0 +1,323 @@
+"""The Learn tab. A lesson has settings of its own, and never touches the profile."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+from typing import ClassVar
+
+from textual import on
+from textual.app import ComposeResult, SystemCommand
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+from textual.widgets import OptionList
+
+from pipetui.errors import InputError
+from pipetui.lessons.attempt import Attempt
+from pipetui.lessons.catalog import bundled_lessons
+from pipetui.lessons.checks import events_in
+from pipetui.lessons.model import Event, Lesson
+from pipetui.lessons.player import Player
+from pipetui.lessons.progress import Place, load_progress
+from pipetui.lessons.reading import load_lesson
+from pipetui.lessons.trial import SeparateRuns
+from pipetui.render.reports import lesson as reports
+from pipetui.render.reports.run import progress_words
+from pipetui.runs.throughput import Throughput
+from pipetui.sweeps.races import race_grid
+from pipetui.sweeps.results import SweepState
+from pipetui.sweeps.sweep import Sweep
+from pipetui.text import printable
+from pipetui.timeline.model import Timeline
+from pipetui.tui.keys import key
+from pipetui.tui.learn.card import Card
+from pipetui.tui.learn.menu import Menu
+from pipetui.tui.picker import Picker
+from pipetui.tui.run.throughput_panel import ThroughputPanel
+from pipetui.tui.tab import TaskTab, frame_seconds
+from pipetui.tui.widgets.timeline_panel import TimelinePanel
+from pipetui.tui.workspace import Workspace
+
+_RACE_SECONDS = 0.5
+_PUZZLE_ACTIONS = ("hint", "undo", "export")
+
+
+class LearnTab(TaskTab):
+    DEFAULT_CSS = """
+    LearnTab Menu.panel { height: 1fr; max-height: 100%; padding: 1 1; }
+    Screen.-short LearnTab Menu.panel { padding: 0 1; }
+    LearnTab Menu.panel:focus { background-tint: transparent; }
+    LearnTab Menu.panel > .option-list--option-highlighted,
+    LearnTab Menu.panel:focus > .option-list--option-highlighted {
+        background: $primary 20%; color: $foreground; text-style: none;
+    }
+    LearnTab Card { height: auto; padding: 0 1; }
+    LearnTab ThroughputPanel { height: 1fr; }
+    LearnTab Card, LearnTab TimelinePanel, LearnTab ThroughputPanel { display: none; }
+    LearnTab.-lesson Card, LearnTab.-lesson TimelinePanel { display: block; }
+    LearnTab.-lesson Menu, LearnTab.-lesson.-charts TimelinePanel { display: none; }
+    LearnTab.-lesson.-charts ThroughputPanel { display: block; }
+    """
+    HAS_FORM = False
+    HAS_PROFILE = False
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("next", "Go to the next step, whether or not this one is done", show=True),
+        key("previous", "Go to the step before", show=True),
+        key("hint", "Point at a puzzle's next move", show=True),
+        key("undo", "Take back a puzzle's last move", show=True),
+        key("race", "Run the step's two pipelines in pairs of steps"),
+        key("skip_lesson", "Go to the next lesson", show=True),
+        key("back", "", show=True),
+        key("start_over", "Put the step back as it opened"),
+        key("charts", "Show the runs' throughput, or the timelines again"),
+        key("export", "A finished puzzle, as torch's CSV"),
+        Binding("ctrl+o", "open", "Open", show=False, tooltip="A lesson file of your own"),
+        Binding("ctrl+l", "reload", "Reload", show=False, tooltip="Read the lesson's file again"),
+    ]
+
+    def __init__(self, workspace: Workspace, name: str) -> None:
+        super().__init__(workspace, name)
+        self.player: Player | None = None
+        self.menu, self.card, self.throughput = Menu(), Card(), ThroughputPanel()
+        self.panel = TimelinePanel("Starting the ranks. The first run waits for torch to import.")
+        self.panel.keys_without_focus = [("tab", "explore the timeline")]
+        self._lessons = list(bundled_lessons())
+        # The attempt that the active task belongs to. It is dropped when that is left.
+        self._measured: Attempt | None = None
+        self._drawn: list[Timeline] = []
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="main"):
+            yield self.menu
+            yield self.card
+            yield self.panel
+            yield self.throughput
+
+    def on_mount(self) -> None:
+        self._show_menu()
+        self.app.theme_changed_signal.subscribe(self, lambda _: self._draw())
+
+    def commands(self) -> Iterable[SystemCommand]:
+        for lesson in self._lessons:
+            title, summary = printable(f"Lesson: {lesson.title}"), printable(lesson.summary)
+            yield SystemCommand(title, summary, partial(self.open_lesson, lesson))
+
+    def _progress(self) -> dict[str, Place]:
+        try:
+            return load_progress()
+        except InputError:  # the lesson's card says why
+            return {}
+
+    def _show_menu(self, highlighted: int | None = None) -> None:
+        """On the first lesson that is not finished, unless one is named."""
+        self._leave_step()
+        rows, self.player = reports.listing(self._lessons, self._progress()), None
+        unfinished = (n for n, row in enumerate(rows) if row.done < len(row.lesson.steps))
+        self.menu.show(rows, next(unfinished, 0) if highlighted is None else highlighted)
+        self.remove_class("-lesson")
+        self.focus_main()
+        self.refresh_bindings()
+
+    def open_lesson(self, lesson: Lesson, step: int | None = None) -> None:
+        """At the step where it was left, unless one is named."""
+        known = {each.name: each for each in self._lessons}
+        self._lessons = list((known | {lesson.name: lesson}).values())
+        place = self._progress().get(lesson.name, Place())
+        self.player = Player(lesson, place if step is None else place._replace(step=step))
+        self.add_class("-lesson")
+        self._open_step()
+
+    def _leave_step(self) -> None:
+        if self.is_busy:
+            self.workspace.stop()
+        self._measured, self._drawn = None, []
+        self.set_status("")
+
+    def _open_step(self) -> None:
+        assert self.player is not None
+        self._leave_step()
+        attempt = self.player.attempt
+        self.panel.clear()  # so that the last step's time axis is not kept
+        self._draw()
+        if (cursor := attempt.step.cursor) and not (attempt.runs or attempt.race):
+            scale = 1e-3 if self._drawn[0].in_seconds else 1.0
+            self.panel.place_cursor(cursor.rank, cursor.time * scale)
+        self.focus_main()
+
+    def focus_main(self) -> None:
+        """On whatever the step asks the learner to work."""
+        self.app.stylesheet.update(self)
+        if not self.player:
+            self.screen.set_focus(self.menu)
+        elif self.display:
+            uses_card = self.player.rows or self.has_class("-charts")
+            self.screen.set_focus(self.card if uses_card else self.panel)
+
+    @on(Card.Changed)
+    def _draw(self) -> None:
+        if not (player := self.player):
+            return
+        attempt = player.attempt
+        if self._measured and self._measured is not attempt:
+            self._leave_step()
+        self.card.show(player, self.status and f"Running for real: {self.status}.")
+        self.refresh_bindings()
+        if not self._measured and (timelines := attempt.timelines) != self._drawn:
+            self._drawn = timelines
+            least = attempt.board.puzzle.par if attempt.board and not attempt.runs else 0.0
+            self.panel.show(timelines, reports.timeline_titles(attempt), least_extent=least)
+            self.throughput.show(
+                [Throughput.of(x, None) for x in attempt.runs * attempt.has_run], None
+            )
+            self.set_class(attempt.step.charts and attempt.has_run and not attempt.race, "-charts")
+            if self.has_class("-charts"):
+                self.focus_main()
+
+    def on_timeline_panel_moved(self, message: TimelinePanel.Moved) -> None:
+        # A key that was typed ahead may have turned the step since.
+        if (player := self.player) and list(message.scene.stack) == self._drawn:
+            before = player.attempt
+            player.see(events_in(message.scene))
+            if player.attempt is not before:
+                self._draw()
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        self.open_lesson(self._lessons[event.option_index])
+
+    @property
+    def can_start(self) -> bool:
+        if not self.player:
+            return False
+        board, until = self.player.attempt.board, self.player.attempt.step.until
+        return board.is_full if board else Event.RUN in until or Event.RACE in until
+
+    def start(self) -> None:
+        if self.player and self.can_start:
+            attempt = self.player.attempt
+            needs_runs = Event.RUN in attempt.step.until and not attempt.has_run
+            self._measure(is_race=Event.RACE in attempt.step.until and not needs_runs)
+
+    def action_race(self) -> None:
+        self._measure(is_race=True)
+
+    def _measure(self, *, is_race: bool) -> None:
+        if not (player := self.player):
+            return
+        try:
+            jobs = player.attempt.jobs
+        except InputError as error:
+            player.note = f"Cannot run. {error}"
+            self._draw()
+            return
+        task = (
+            Sweep(SweepState(race_grid(jobs[::-1], player.lesson.pairs)))
+            if is_race
+            else SeparateRuns(jobs)
+        )
+        poll = partial(self._poll, task)
+        if self.launch(task, poll, _RACE_SECONDS if is_race else frame_seconds(jobs[0])):
+            self._measured, self._drawn = player.attempt, []
+            self.remove_class("-charts")
+            self.panel.clear()
+            poll()
+
+    def _poll(self, task: Sweep | SeparateRuns) -> None:
+        if not (self.player and self._measured is self.player.attempt):
+            return
+        attempt, status = self.player.attempt, self.status
+        if not self.is_busy:
+            self.player.update(
+                attempt.changed(race=task.state)
+                if isinstance(task, Sweep)
+                else attempt.changed(runs=task.states, race=None)
+            )
+            self._leave_step()
+        elif isinstance(task, Sweep):
+            self.set_status("pair {} of {}".format(*task.state.progress))
+            if live := task.live():
+                self.panel.show([live[1]])
+        else:
+            run = task.current
+            which = f"run {len(task.states)} of {len(task.runs)}, " * (len(task.runs) > 1)
+            self.set_status(which + progress_words(run.state, self.workspace.launcher.is_warm))
+            self.panel.stream(run.state.timelines, run.live(), live=True)
+        if self.status != status or not self.is_busy:
+            self._draw()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if not self.player:
+            return action == "open"
+        attempt = self.player.attempt
+        if action in _PUZZLE_ACTIONS:
+            return attempt.board is not None
+        if action == "race":
+            return Event.RACE in attempt.step.until and self.workspace.task is None
+        return action != "charts" or attempt.has_run
+
+    def key_names(self) -> dict[str, str]:
+        names = {**super().key_names(), "back": "Lessons"}
+        if self.player and Event.RACE in self.player.attempt.step.until:
+            names["start"] = "Race"
+        if self.player and not self.player.attempt.is_done:
+            names["next"] = "Skip step"
+        return names
+
+    def _turn(self, steps: int, lessons: int) -> None:
+        """That many steps on or, past either end of the lesson, that many lessons."""
+        if not (player := self.player):
+            return
+        at, last = self._lessons.index(player.lesson), len(player.lesson.steps) - 1
+        if steps and 0 <= player.index + steps <= last:
+            player.go_to(player.index + steps)
+            self._open_step()
+        elif player.lesson.number and 0 <= at + lessons < len(bundled_lessons()):
+            other = self._lessons[at + lessons]
+            self.open_lesson(other, 0 if lessons > 0 else len(other.steps) - 1)
+        else:
+            self._show_menu(at)
+
+    def action_next(self) -> None:
+        self._turn(1, 1)
+
+    def action_previous(self) -> None:
+        self._turn(-1, -1)
+
+    def action_skip_lesson(self) -> None:
+        self._turn(0, 1)
+
+    def action_back(self) -> None:
+        if self.player:
+            self._show_menu(self._lessons.index(self.player.lesson))
+
+    def _play(self, act: Callable[[Player], None]) -> None:
+        assert self.player is not None
+        act(self.player)
+        self._draw()
+        self.focus_main()
+
+    def action_hint(self) -> None:
+        self._play(Player.hint)
+
+    def action_undo(self) -> None:
+        self._play(Player.undo)
+
+    def action_start_over(self) -> None:
+        self._play(Player.start_over)
+        self._open_step()
+
+    def action_export(self) -> None:
+        self.panel.action_export()
+
+    def action_open(self) -> None:
+        self.app.push_screen(Picker("Open a lesson", (".toml",)), self._read)
+
+    def action_reload(self) -> None:
+        if self.player:
+            lesson = self.player.lesson
+            self._read(lesson.path, lesson.number, self.player.index)
+
+    def _read(self, path: Path | None, number: int | None = None, step: int | None = None) -> None:
+        try:
+            if path:
+                self.open_lesson(load_lesson(path, number), step)
+        except InputError as error:
+            self.notify(printable(str(error)), severity="error", timeout=20, markup=False)
