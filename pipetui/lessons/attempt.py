@@ -7,7 +7,7 @@ from functools import cached_property
 from pipetui.lessons import checks, figures, templates
 from pipetui.lessons.figures import Figure
 from pipetui.lessons.model import Comparison, Event, Forecast, Question, Step
-from pipetui.lessons.pipelines import predict_pipelines
+from pipetui.lessons.pipelines import can_race, predict_pipelines
 from pipetui.lessons.puzzle import Board, Puzzle
 from pipetui.runs.state import RunState
 from pipetui.runs.task import Status
@@ -72,8 +72,24 @@ class Attempt:
     def jobs(self) -> list[Job]:
         """Raises InputError if they cannot run."""
         if board := self.board:
-            return [make_job(replace(self.step.settings, schedule="gpipe"), board.schedule)]
+            return [
+                make_job(replace(self.step.settings, schedule=board.schedule.name), board.schedule)
+            ]
         return [make_job(each.settings, each.schedule) for each in self.predictions]
+
+    @property
+    def trial(self) -> Event | None:
+        """What starting this step does: RUN, RACE or nothing."""
+        if self.board:
+            return Event.RUN if self.board.is_full else None
+        until = self.step.until
+        if Event.RACE in until and (self.has_run or Event.RUN not in until):
+            return Event.RACE
+        return Event.RUN if Event.RUN in until else None
+
+    @property
+    def can_race(self) -> bool:
+        return bool(self.trial) and can_race(self.predictions)
 
     @property
     def has_run(self) -> bool:

@@ -26,8 +26,11 @@ NAMES = (
 
 @cache
 def bundled_lessons() -> tuple[Lesson, ...]:
-    numbered = enumerate(NAMES, start=1)
-    return tuple(load_lesson(_FOLDER / f"{name}.toml", number) for number, name in numbered)
+    return tuple(load_lesson(_FOLDER / f"{name}.toml", n) for n, name in enumerate(NAMES, start=1))
+
+
+def numbered(number: int) -> Lesson | None:
+    return bundled_lessons()[number - 1] if 1 <= number <= len(NAMES) else None
 
 
 def find_lesson(name: str) -> Lesson:

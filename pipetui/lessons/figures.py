@@ -6,8 +6,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from pipetui.runs.speedup import percent
 from pipetui.runs.state import Summary
 from pipetui.schedules.catalog import title_of
-from pipetui.settings.prediction import Prediction
-from pipetui.settings.stages import stage_contents
+from pipetui.settings.prediction import Prediction, predict_model
 from pipetui.text import byte_size, counted, number, round_off
 from pipetui.timeline import metrics
 from pipetui.timeline.model import Timeline
@@ -49,15 +48,16 @@ def _held(timeline: Timeline) -> Figure:
     return Figure(peak, lambda count: counted(count, "microbatch", "microbatches"))
 
 
-def _peak_memory(timeline: Timeline) -> Figure:
-    peaks = metrics.peak_bytes(timeline)
-    return Figure(max(peaks), byte_size) if peaks else _held(timeline)
+def _peak_memory(prediction: Prediction) -> Figure:
+    """The model's bytes, whatever gives the times."""
+    schedule = prediction.schedule
+    workload = predict_model(prediction.settings, schedule, None).workload
+    return Figure(max(workload.peak_bytes(schedule)), byte_size)
 
 
 def _weights(prediction: Prediction) -> list[int]:
     """By rank."""
-    contents = prediction.contents or stage_contents(prediction.settings, 1)
-    ranks = prediction.schedule.stages_on if prediction.contents else [range(len(contents))]
+    contents, ranks = prediction.contents, prediction.schedule.stages_on
     return [sum(contents[stage].weight_bytes for stage in stages) for stages in ranks]
 
 
@@ -84,9 +84,9 @@ PREDICTED = Table[Prediction](
     rank_weights=lambda each: Figure(max(_weights(each)), byte_size),
     step_time=lambda each: Figure(round_off(each.timeline.makespan), each.timeline.format_time),
     bubble=lambda each: _share(each.bubble),
-    idle_over_busy=lambda each: _share(each.bubble / (1 - each.bubble)),
+    idle_over_busy=lambda each: _share(each.bubble / (1 - each.bubble or 1)),
     held=lambda each: _held(each.timeline),
-    peak_memory=lambda each: _peak_memory(each.timeline),
+    peak_memory=_peak_memory,
     hand_offs=lambda each: Figure(metrics.hand_offs(each.timeline)),
 )
 PREDICTED_PAIR = Table[Sequence[Prediction]](speedup=lambda pair: _ratio(_speedup(pair)))

@@ -1,5 +1,6 @@
 """The predictions that a lesson shows."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -13,6 +14,7 @@ from pipetui.settings.jobs import check_model, schedule_of, shaped_like, split_o
 from pipetui.settings.model import MODEL, Settings
 from pipetui.settings.prediction import Prediction
 from pipetui.settings.stages import stage_contents
+from pipetui.sweeps.races import can_pair
 
 # P × M × v. Up to this, a prediction takes less than a frame.
 MAX_SIZE = 1024
@@ -34,18 +36,22 @@ def predict_pipeline(settings: Settings) -> Prediction:
     schedule, _ = schedule_of(settings)
     _check_size(settings := shaped_like(settings, schedule))
     check_model(settings)
-    workload = settings.workload
-    if settings.costs_from == MODEL or settings.split:
-        split = split_of(replace(settings, emulate=None), schedule.stages)
-        if settings.costs_from == MODEL:
-            workload = model_workload(settings.model, reference_cpu()).cut(split, schedule.name)
+    # Emulated stages only sleep, but the figures of the model hold all the same.
+    real = replace(settings, emulate=None)
+    split, workload = split_of(real, schedule.stages), settings.workload
+    if settings.costs_from == MODEL:
+        workload = model_workload(settings.model, reference_cpu()).cut(split, schedule.name)
     workload.resolve(schedule.processes, schedule.stages)
-    return Prediction(settings, schedule, workload, stage_contents(settings, schedule.stages))
+    return Prediction(settings, schedule, workload, stage_contents(real, schedule.stages))
 
 
 def predict_pipelines(settings: Settings, versus: Changes | None) -> tuple[Prediction, ...]:
     others = [] if versus is None else [settings.updated(versus)]
     return tuple(map(predict_pipeline, [settings, *others]))
+
+
+def can_race(pipelines: Sequence[Prediction]) -> bool:
+    return len(pipelines) == 2 and can_pair(pipelines[0].settings, pipelines[1].settings)
 
 
 def _check_size(settings: Settings) -> None:

@@ -9,6 +9,7 @@ from pipetui.lessons.model import Event, Lesson
 from pipetui.lessons.progress import Place, save_progress
 from pipetui.lessons.puzzle import Board
 from pipetui.schedules.actions import FORWARD, KINDS, Action
+from pipetui.schedules.catalog import title_of
 from pipetui.settings.model import FIELDS
 from pipetui.sweeps.axes import value_text
 from pipetui.text import counted, number
@@ -21,6 +22,10 @@ class Choices(NamedTuple):
     options: tuple[str, ...]
     current: int = 0
     note: str = ""
+
+
+def _value_words(name: str, value: object) -> str:
+    return title_of(str(value)) if name == "schedule" else value_text(FIELDS[name], value)
 
 
 def _action_words(action: Action) -> str:
@@ -59,7 +64,7 @@ class Player:
         return [
             Choices(
                 FIELDS[name].label,
-                tuple(value_text(FIELDS[name], value) for value in values),
+                tuple(_value_words(name, value) for value in values),
                 values.index(attempt.chosen.get(name, getattr(attempt.step.settings, name))),
             )
             for name, values in attempt.step.controls.items()
@@ -137,17 +142,20 @@ class Player:
             self.go_to(self.index)
 
     def hint(self) -> None:
+        """One that takes moves back does so only when it is asked for again."""
         if not ((board := self.attempt.board) and (hint := board.hint())):
             return
+        warning = (
+            f"Hint: no way to par is known from here. `h` again takes back "
+            f"{counted(hint.undo, 'move')}, to where there is one."
+        )
+        if hint.undo and self.note != warning:
+            self.note = warning
+            return
+        self._set(board.undo(hint.undo))
+        self._point_at(hint.action)
         move = f"{_action_words(hint.action)} on rank {hint.action.stage}"
-        if hint.undo:
-            self.note = (
-                f"Hint: no way to par is known from here. Undo {counted(hint.undo, 'move')} "
-                f"with `z`, and then try {move}."
-            )
-        else:
-            self._point_at(hint.action)
-            self.note = f"Hint: {move} can still make par. `enter` plays it."
+        self.note = f"Hint: {move} can still make par. `enter` plays it."
 
     def _set(self, board: Board) -> None:
         self.update(Attempt(self.attempt.step, board=board))

@@ -156,7 +156,7 @@ class Board:
         lanes = tuple(
             lane.first(len(row)) for lane, row in zip(whole.lanes, self.rows, strict=True)
         )
-        return replace(whole, lanes=lanes, now=max(x.ends[-1] if x else 0.0 for x in lanes))
+        return replace(whole, lanes=lanes, now=max(lane.end for lane in lanes))
 
     @property
     def step_time(self) -> float:

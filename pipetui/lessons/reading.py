@@ -8,8 +8,18 @@ from typing import Any, TypeVar
 
 from pipetui.errors import InputError, did_you_mean
 from pipetui.lessons import checks, templates
-from pipetui.lessons.attempt import figure_names
-from pipetui.lessons.model import Changes, Cursor, Event, Forecast, Lesson, Question, Rules, Step
+from pipetui.lessons.attempt import Attempt, figure_names
+from pipetui.lessons.model import (
+    Changes,
+    Comparison,
+    Cursor,
+    Event,
+    Forecast,
+    Lesson,
+    Question,
+    Rules,
+    Step,
+)
 from pipetui.lessons.pipelines import predict_pipelines
 from pipetui.lessons.puzzle import Puzzle
 from pipetui.settings.fields import find_field, normal_key
@@ -138,6 +148,8 @@ def _read_step(table: _Table, settings: Settings) -> Step:
             raise table.mistake(f"a step with a {given[0]} has no controls.", "controls")
         step = replace(step, controls=_read_controls(table.table("controls"), step))
     if "cursor" in table.values:
+        if given == ["puzzle"]:
+            raise table.mistake("a puzzle has no cursor.", "cursor")
         step = replace(step, cursor=_read_cursor(table.table("cursor", Cursor._fields), step))
     if given:
         step = _READERS[given[0]](table, step)
@@ -174,11 +186,14 @@ def _read_until(table: _Table, step: Step) -> Step:
     texts, names = table.texts("until"), figure_names(step, is_done=False)
     with table.at("until"):
         until = tuple(checks.parse_check(text, names) for text in texts)
-        if Event.RACE in until:
-            pair = predict_pipelines(step.settings, step.versus)
-            if len(pair) < 2 or len({(x.settings.processes, x.settings.device) for x in pair}) > 1:
-                raise InputError("a race needs a versus, with the same P and device.")
-    return replace(step, until=until)
+        attempt = Attempt.of(replace(step, until=until))
+        if Event.RACE in until and not attempt.can_race:
+            raise InputError("a race needs a versus, with the same P and device.")
+        if any(isinstance(check, Comparison) for check in until) and not step.controls:
+            raise InputError("a comparison needs controls, or its figure can never change.")
+        if attempt.is_done:
+            raise InputError("this check is met already when the step opens.")
+    return attempt.step
 
 
 def _read_guess(step_table: _Table, step: Step) -> Step:
@@ -213,7 +228,9 @@ def _read_puzzle(step_table: _Table, step: Step) -> Step:
         if step.versus is not None:
             raise InputError("a puzzle has no versus.")
         Puzzle(step.settings, rules).check()
-    return replace(step, puzzle=rules)
+        # Any schedule with one stage per rank shows whether the other settings suit a puzzle.
+        settings = predict_pipelines(replace(step.settings, schedule="gpipe"), None)[0].settings
+    return replace(step, settings=settings, puzzle=rules)
 
 
 _READERS = {"until": _read_until, "guess": _read_guess, "puzzle": _read_puzzle}

@@ -1,13 +1,16 @@
-"""A step's pipelines, run for real one after the other."""
+"""A step's pipelines, run for real: one after the other, or in a race."""
 
 from collections.abc import Sequence
 
 from pipetui.history.writer import StoredRun
+from pipetui.lessons.attempt import Attempt
 from pipetui.runs.failures import StoppedError
 from pipetui.runs.launcher.launcher import Launcher
-from pipetui.runs.state import RunState
 from pipetui.runs.task import Status, Task, TaskState
 from pipetui.settings.jobs import Job
+from pipetui.sweeps.races import race_grid
+from pipetui.sweeps.results import SweepState
+from pipetui.sweeps.sweep import Sweep
 
 
 class SeparateRuns(Task[TaskState]):
@@ -18,16 +21,25 @@ class SeparateRuns(Task[TaskState]):
     def __init__(self, jobs: Sequence[Job]) -> None:
         super().__init__(TaskState())
         self.runs = [StoredRun(job) for job in jobs]
-        self.current = self.runs[0]
+        self.begun = self.runs[:1]
 
-    @property
-    def states(self) -> tuple[RunState, ...]:
-        """Of those that have begun."""
-        return tuple(run.state for run in self.runs[: self.runs.index(self.current) + 1])
+    def added_to(self, attempt: Attempt) -> Attempt:
+        return attempt.changed(runs=tuple(run.state for run in self.begun), race=None)
 
     def _work(self, launcher: Launcher) -> None:
-        for run in self.runs:
-            self.current, run.control = run, self.control
+        for count, run in enumerate(self.runs, start=1):
+            self.begun, run.control = self.runs[:count], self.control
             run.execute(launcher).raise_failure()
             if run.state.status is not Status.FINISHED:
                 raise StoppedError
+
+
+class Race(Sweep):
+    NAME = "race"
+
+    def __init__(self, jobs: Sequence[Job], pairs: int) -> None:
+        own, versus = jobs
+        super().__init__(SweepState(race_grid([versus, own], pairs)))
+
+    def added_to(self, attempt: Attempt) -> Attempt:
+        return attempt.changed(race=self.state)

@@ -58,8 +58,8 @@ def job_labels(jobs: Sequence[Job]) -> list[str]:
     ]
 
 
-def can_pair(job: Job, other: Job) -> bool:
-    return (job.processes, job.settings.device) == (other.processes, other.settings.device)
+def can_pair(settings: Settings, other: Settings) -> bool:
+    return (settings.processes, settings.device) == (other.processes, other.device)
 
 
 def are_alike(job: Job, other: Job) -> bool:
@@ -72,6 +72,8 @@ def racers(jobs: Sequence[Job]) -> list[Job]:
     """Those that can be paired with the last, each only once."""
     chosen: list[Job] = []
     for job in jobs:
-        if can_pair(job, jobs[-1]) and not any(are_alike(job, other) for other in chosen):
+        if can_pair(job.settings, jobs[-1].settings) and not any(
+            are_alike(job, other) for other in chosen
+        ):
             chosen.append(job)
     return chosen

@@ -130,6 +130,10 @@ class Lane:
         return Lane(self.rank, *kept, self.paired, self.sizes)
 
     @property
+    def end(self) -> float:
+        return self.ends[-1] if self else 0.0
+
+    @property
     def busy(self) -> float:
         return self.busy_before[-1]
 
@@ -228,7 +232,7 @@ class Timeline:
 
     @cached_property
     def makespan(self) -> float:
-        return max((lane.ends[-1] for lane in self.lanes if lane), default=0.0)
+        return max((lane.end for lane in self.lanes), default=0.0)
 
     @cached_property
     def extent(self) -> float:
@@ -240,6 +244,11 @@ class Timeline:
     def has_bytes(self) -> bool:
         """Whether memory is known in bytes, and not only counted in microbatches."""
         return any(lane.held[0] is not None for lane in self.lanes if lane.held)
+
+    @property
+    def is_draft(self) -> bool:
+        """Whether the schedule is still being written, so that its lanes end unevenly."""
+        return self.source == PREDICTED and self.now is not None
 
     @cached_property
     def is_forward_only(self) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from PIL import Image
 
+from pipetui.lessons.progress import note_first_launch
 from tests.screenshots.painting import paint, snapshot
 from tests.terminal.driver import PIPETUI, Terminal
 
@@ -100,6 +101,13 @@ def plan():
         save(app, "plan")
 
 
+def learn():
+    with Terminal("learn", "2", size=(110, 34)) as app:
+        app.expect("Lesson 2")
+        press(app, *["right"] * 3, "n", "enter", "n", "right")
+        save(app, "learn")
+
+
 def history():
     """Shows what the scenes before it ran."""
     with Terminal(size=SIZE) as app:
@@ -109,10 +117,13 @@ def history():
         save(app, "history")
 
 
-SCENES = {scene.__name__: scene for scene in (run, live, explain, compare, sweep, plan, history)}
+SCENES = {
+    scene.__name__: scene for scene in (run, live, explain, compare, sweep, plan, learn, history)
+}
 
 with tempfile.TemporaryDirectory() as home:
     os.environ["PIPETUI_HOME"] = home
+    note_first_launch()
     subprocess.run([PIPETUI, "calibrate"], check=True)
     for scene in sys.argv[1:] or SCENES:
         SCENES[scene]()

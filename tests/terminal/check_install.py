@@ -20,10 +20,14 @@ def main(folder):
             app.press(key)
             app.read(0.5)
             app.expect(sign)
+        app.press("f7")
+        app.expect("Split backwards")
+        app.press("enter")
+        app.expect("Lesson 1")
         app.press("^q")
         assert app.finish() == 0, app.text
     shutil.rmtree(folder)
-    print("The clean install opened the app and finished a run.")
+    print("The clean install opened the app, finished a run and opened a lesson.")
 
 
 if __name__ == "__main__":

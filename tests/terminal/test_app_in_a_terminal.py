@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from tests.support import tiny_flags, wait_until
-from tests.terminal.driver import PIPETUI, Terminal
+from tests.terminal.driver import KEYS, PIPETUI, Terminal
 
 ENDLESS = tiny_flags(steps=100_000)
 
@@ -127,3 +127,19 @@ def test_ctrl_c_in_a_command_that_is_waiting_to_read(tmp_path):
                 command.send_signal(signal.SIGINT)
                 wait_until(lambda: command.poll() is not None)
             assert (command.returncode, command.stderr.read().strip()) == (130, "Interrupted.")
+
+
+def test_the_first_launch_offers_the_lessons_and_learn_opens_one(calibration):
+    for is_first in (True, False):
+        with Terminal(size=(80, 24)) as app:
+            app.expect(r"(?s)predicted.*\^q Quit")
+            assert ("New to pipelines? Press 6" in app.text) == is_first
+            app.press("^q")
+            assert app.finish() == 0
+    with Terminal("learn", "2", size=(80, 24)) as app:
+        app.expect("Lesson 2")
+        # In one write, as over SSH.
+        app.press(KEYS["right"] * 3 + "n\rn" + KEYS["right"])
+        app.expect(r"(?s)3 of 5  ●●○○○.*= 3/11 =")
+        app.press("^q")
+        assert app.finish() == 0

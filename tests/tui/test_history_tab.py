@@ -29,7 +29,7 @@ async def test_sorting_by_throughput_puts_the_fastest_first():
 
 async def test_a_name_stays_text():
     async with with_two_runs() as (app, pilot):
-        await pilot.press("n", *"[red]x", "enter")
+        await pilot.press("N", *"[red]x", "enter")
         await until(lambda: app.tab.listing.entries[2].name == "[red]x")
         await sees(app, "[red]x")
 
@@ -101,7 +101,7 @@ async def test_an_empty_or_damaged_history_says_so(home):
     async with open_app() as (app, pilot):
         await pilot.press("f5")
         await sees(app, "Nothing has been run yet")
-        await pilot.press("enter", "m", "a", "g", "g", "l", "n", "d", "i", "s")
+        await pilot.press("enter", "m", "a", "g", "g", "l", "N", "d", "i", "s")
         home.mkdir(exist_ok=True)
         history_path().write_text("notes " * 200)
         await pilot.press("f2", "f5")

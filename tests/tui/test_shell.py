@@ -17,6 +17,7 @@ SIGNS = {
     TabName.SWEEP: "To be measured",
     TabName.HISTORY: "Nothing has been run",
     TabName.PLAN: "Press ^r to find",
+    TabName.LEARN: "Why pipeline",
 }
 
 

@@ -26,6 +26,8 @@ SCREENS = {
     "compare": (MEDIUM, {}, ["2"], "★"),
     "compare_charts_light": (MEDIUM, {}, ["ctrl+t", "2", "g"], "takes over"),
     "plan_before_a_search": (MEDIUM, {}, ["5"], "Press ^r to find"),
+    "lesson_small": (SMALL, {}, ["6", "down", "enter", "n", "n", "right"], "3/11"),
+    "puzzle": (MEDIUM, {}, ["6", "end", "enter", *["enter"] * 3], "backward 0 at 2"),
 }
 
 

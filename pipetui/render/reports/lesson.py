@@ -1,22 +1,28 @@
 """A lesson's words on screen, and the list of lessons."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from rich.cells import cell_len
 from rich.text import Text
 
+from pipetui.lessons import figures
 from pipetui.lessons.attempt import Attempt
-from pipetui.lessons.model import Lesson
+from pipetui.lessons.model import Event, Lesson
 from pipetui.lessons.player import Choices, Player
 from pipetui.lessons.progress import Place
 from pipetui.render.palette import KIND_COLOURS, Palette, ink_on
 from pipetui.render.reports.run import doubt_note
 from pipetui.render.table import Column, Table
 from pipetui.render.timeline.picture import heading
+from pipetui.runs.task import Status, TaskState
+from pipetui.runs.throughput import Throughput
 from pipetui.schedules.actions import KINDS
+from pipetui.schedules.catalog import title_of
 from pipetui.settings.model import SHAPE
+from pipetui.settings.prediction import core_sharing
 from pipetui.sweeps.grid import settings_label
 from pipetui.sweeps.races import telling_settings
 from pipetui.text import number, printable
@@ -47,7 +53,7 @@ class Listed(NamedTuple):
         }
 
 
-def listing(lessons: Sequence[Lesson], progress: Mapping[str, Place]) -> list[Listed]:
+def listing(lessons: Iterable[Lesson], progress: Mapping[str, Place]) -> list[Listed]:
     return [
         Listed(each, sum(0 <= x < len(each.steps) for x in progress.get(each.name, Place()).done))
         for each in lessons
@@ -80,7 +86,7 @@ def marked(words: str, palette: Palette, look: str = "") -> Text:
 
 def step_title(player: Player) -> str:
     lesson = player.lesson
-    name = f"Lesson {lesson.number}: " * bool(lesson.number) + printable(lesson.title)
+    name = f"Lesson {lesson.number} · " * bool(lesson.number) + printable(lesson.title)
     return f"{name} · {player.index + 1} of {len(lesson.steps)}"
 
 
@@ -101,7 +107,7 @@ def prompt(attempt: Attempt, palette: Palette) -> Text:
             f"Your step takes {number(board.step_time)}, and par is {number(board.puzzle.par)}. "
             "`z` undoes a move, `o` starts over, and `h` gives a hint."
         )
-    elif not attempt.is_done:
+    elif not (attempt.is_done and (step.until or question or board)):
         words = attempt.fill(step.task)
     else:
         words, sign = attempt.fill(step.after), ("✓ ", f"bold {palette.good}")
@@ -112,23 +118,46 @@ def prompt(attempt: Attempt, palette: Palette) -> Text:
             sign = "× ", f"bold {palette.warning}"
         if board:
             words += " `x` saves it as CSV, and `Ctrl+R` runs it for real."
-        return Text.assemble(sign, marked(f"{words} `n` goes on.".strip(), palette))
-    return Text.assemble(("▶ ", f"bold {palette.accent}"), marked(words, palette))
+        return Text.assemble(sign, marked(words.strip(), palette))
+    return Text.assemble(("▶ " * bool(words), f"bold {palette.accent}"), marked(words, palette))
 
 
-def remarks(attempt: Attempt) -> Iterator[str]:
+def result(attempt: Attempt) -> str:
+    """Of a run or a race that the step's own words do not wait for."""
+    if attempt.has_raced and Event.RACE not in attempt.step.until:
+        return attempt.fill("Raced: {race.verdict}")
+    if not (attempt.board and attempt.has_run):
+        return ""
+    summary = attempt.runs[0].summary
+    rate, bubble = (figures.MEASURED[name](summary) for name in ("tokens_per_second", "bubble"))
+    return f"Measured: {rate} tokens/s, with a bubble of {bubble}."
+
+
+def warnings(attempt: Attempt) -> Iterator[str]:
     """Why a real run ended early, or why its timings may mislead."""
-    race = attempt.race
-    for state, name in [*((run, "run") for run in attempt.runs), *[(race, "race")] * bool(race)]:
-        assert state is not None
-        if state.status.is_over and state.status != "finished":
-            yield f"The {name} {state.status}. {state.failure}".strip()
-    jobs = [run.job for run in attempt.runs] + ([race.grid.job(1)] if race else [])
-    yield from dict.fromkeys(
-        warning.removesuffix(" Try emulating.") for job in jobs for warning in job.warnings
-    )
-    yield from list(filter(None, (doubt_note(run, None) for run in attempt.runs)))[:1]
-    yield from list(race.failures.values())[:1] if race else ()
+    jobs, states = [run.job for run in attempt.runs], dict[str, TaskState]()
+    if attempt.runs:
+        states["run"] = attempt.runs[-1]
+    if race := attempt.race:
+        states["race"] = race
+        jobs += map(race.grid.job, race.grid.shown)
+        yield from dict.fromkeys(race.failures.values())
+    for name, state in states.items():
+        if state.status is not Status.FINISHED:
+            yield f"The {name} {state.status}. {state.failure}"
+    if sharing := next(
+        filter(None, (core_sharing(x.settings) for x in jobs if not x.settings.emulate)), ""
+    ):
+        yield f"{sharing.replace('would share', 'shared')}, so the timings show them taking turns."
+    yield next(filter(None, (doubt_note(run, None) for run in attempt.runs)), "")
+
+
+def throughputs(attempt: Attempt) -> list[Throughput]:
+    runs = enumerate(attempt.runs * attempt.has_run, start=1)
+    return [
+        replace(Throughput.of(run, None), name=f"run {n}, {title_of(run.job.schedule.name)}")
+        for n, run in runs
+    ]
 
 
 def timeline_titles(attempt: Attempt) -> list[str]:

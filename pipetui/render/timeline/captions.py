@@ -13,6 +13,7 @@ from pipetui.timeline.playback import Playback
 
 _CROWDED = "Each cell holds several actions, drawn as a band for each kind: + zooms in."
 _CRITICAL = "Critical path: a delay in any lit action makes the whole step longer."
+_DRAFT = "An action starts once its rank is free and its input has arrived."
 # Characters enough for nearly any sentence about the cursor.
 _SENTENCE = 175
 
@@ -57,6 +58,8 @@ def sentence(playback: Playback, palette: Palette, picture: Picture) -> Text:
         return Text(_CROWDED, palette.muted)
     if len(playback.stack) > 1 or playback.is_stale:
         return Text()
+    if timeline.is_draft:
+        return Text(_DRAFT)
     if earlier := playback.scene.earlier:
         return Text(overview(earlier, "the step before"))
     return Text(overview(timeline, "this step" if timeline.now is None else "this step so far"))

@@ -50,6 +50,8 @@ def _parameters(count: int) -> str:
 
 
 def bubble_words(timeline: Timeline, rank: int) -> str:
+    if timeline.is_draft:
+        return f"free at {timeline.format_time(timeline.lanes[rank].end)}"
     return f"bubble {max(0.0, 1 - metrics.busy_share(timeline, rank)):.0%}"
 
 

@@ -291,6 +291,7 @@ class _Painter:
     def _blocks(self, part: _Part) -> list[Cells]:
         timeline, axis, palette = self._scene.stack[part.place], self.axis, self._palette
         end = timeline.makespan if timeline.now is None else timeline.now
+        end = timeline.lanes[part.rank].end if timeline.is_draft else end
         emphasis, height = self._emphasis(part.place), self.layout.spacing.block
         rows = draw_lane(timeline.lanes[part.rank], axis, end, palette, emphasis, height)
         if (earlier := self._scene.earlier) and palette.has_colour:

@@ -47,6 +47,8 @@ class Card(Widget, can_focus=True):
         self.border_title = Text.assemble(
             reports.step_title(player), "  ", reports.step_dots(player, palette_of(self.app))
         )
+        is_done = player.attempt.is_done
+        self.border_subtitle = reports.marked("Press `n` to go on" * is_done, palette_of(self.app))
         self.refresh(layout=True)
 
     def _lines(self, width: int) -> list[Text]:
@@ -69,9 +71,9 @@ class Card(Widget, can_focus=True):
         lines += gap * bool(choices)
         self._choices = dict(enumerate(choices, len(lines)))
         lines += [choice.text for choice in choices]
-        for note in filter(None, (player.note, self.activity)):
+        for note in filter(None, (player.note, self.activity or reports.result(attempt))):
             lines += hanging(reports.marked(f"  {note}", palette))
-        for remark in filter(None, (*reports.remarks(attempt), player.warning)):
+        for remark in filter(None, (*reports.warnings(attempt), player.warning)):
             lines += hanging(reports.marked(f"! {remark}", palette, palette.warning))
         return lines
 

@@ -13,32 +13,28 @@ from textual.widgets import OptionList
 
 from pipetui.errors import InputError
 from pipetui.lessons.attempt import Attempt
-from pipetui.lessons.catalog import bundled_lessons
+from pipetui.lessons.catalog import bundled_lessons, numbered
 from pipetui.lessons.checks import events_in
 from pipetui.lessons.model import Event, Lesson
 from pipetui.lessons.player import Player
 from pipetui.lessons.progress import Place, load_progress
 from pipetui.lessons.reading import load_lesson
-from pipetui.lessons.trial import SeparateRuns
+from pipetui.lessons.trial import Race, SeparateRuns
 from pipetui.render.reports import lesson as reports
 from pipetui.render.reports.run import progress_words
-from pipetui.runs.throughput import Throughput
-from pipetui.sweeps.races import race_grid
-from pipetui.sweeps.results import SweepState
-from pipetui.sweeps.sweep import Sweep
 from pipetui.text import printable
 from pipetui.timeline.model import Timeline
+from pipetui.timeline.playback import Scene
 from pipetui.tui.keys import key
 from pipetui.tui.learn.card import Card
 from pipetui.tui.learn.menu import Menu
+from pipetui.tui.learn.panel import LessonPanel
 from pipetui.tui.picker import Picker
 from pipetui.tui.run.throughput_panel import ThroughputPanel
 from pipetui.tui.tab import TaskTab, frame_seconds
-from pipetui.tui.widgets.timeline_panel import TimelinePanel
 from pipetui.tui.workspace import Workspace
 
 _RACE_SECONDS = 0.5
-_PUZZLE_ACTIONS = ("hint", "undo", "export")
 
 
 class LearnTab(TaskTab):
@@ -78,9 +74,8 @@ class LearnTab(TaskTab):
         super().__init__(workspace, name)
         self.player: Player | None = None
         self.menu, self.card, self.throughput = Menu(), Card(), ThroughputPanel()
-        self.panel = TimelinePanel("Starting the ranks. The first run waits for torch to import.")
-        self.panel.keys_without_focus = [("tab", "explore the timeline")]
-        self._lessons = list(bundled_lessons())
+        self.panel = LessonPanel(self._see)
+        self._lessons = {lesson.name: lesson for lesson in bundled_lessons()}
         # The attempt that the active task belongs to. It is dropped when that is left.
         self._measured: Attempt | None = None
         self._drawn: list[Timeline] = []
@@ -97,7 +92,7 @@ class LearnTab(TaskTab):
         self.app.theme_changed_signal.subscribe(self, lambda _: self._draw())
 
     def commands(self) -> Iterable[SystemCommand]:
-        for lesson in self._lessons:
+        for lesson in self._lessons.values():
             title, summary = printable(f"Lesson: {lesson.title}"), printable(lesson.summary)
             yield SystemCommand(title, summary, partial(self.open_lesson, lesson))
 
@@ -110,7 +105,7 @@ class LearnTab(TaskTab):
     def _show_menu(self, highlighted: int | None = None) -> None:
         """On the first lesson that is not finished, unless one is named."""
         self._leave_step()
-        rows, self.player = reports.listing(self._lessons, self._progress()), None
+        rows, self.player = reports.listing(self._lessons.values(), self._progress()), None
         unfinished = (n for n, row in enumerate(rows) if row.done < len(row.lesson.steps))
         self.menu.show(rows, next(unfinished, 0) if highlighted is None else highlighted)
         self.remove_class("-lesson")
@@ -119,8 +114,7 @@ class LearnTab(TaskTab):
 
     def open_lesson(self, lesson: Lesson, step: int | None = None) -> None:
         """At the step where it was left, unless one is named."""
-        known = {each.name: each for each in self._lessons}
-        self._lessons = list((known | {lesson.name: lesson}).values())
+        self._lessons[lesson.name] = lesson
         place = self._progress().get(lesson.name, Place())
         self.player = Player(lesson, place if step is None else place._replace(step=step))
         self.add_class("-lesson")
@@ -165,79 +159,64 @@ class LearnTab(TaskTab):
             self._drawn = timelines
             least = attempt.board.puzzle.par if attempt.board and not attempt.runs else 0.0
             self.panel.show(timelines, reports.timeline_titles(attempt), least_extent=least)
-            self.throughput.show(
-                [Throughput.of(x, None) for x in attempt.runs * attempt.has_run], None
-            )
+            self.throughput.show(reports.throughputs(attempt), attempt.race)
             self.set_class(attempt.step.charts and attempt.has_run and not attempt.race, "-charts")
             if self.has_class("-charts"):
                 self.focus_main()
 
-    def on_timeline_panel_moved(self, message: TimelinePanel.Moved) -> None:
-        # A key that was typed ahead may have turned the step since.
-        if (player := self.player) and list(message.scene.stack) == self._drawn:
+    def _see(self, scene: Scene) -> None:
+        if (player := self.player) and not self._measured:
             before = player.attempt
-            player.see(events_in(message.scene))
+            player.see(events_in(scene))
             if player.attempt is not before:
                 self._draw()
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        self.open_lesson(self._lessons[event.option_index])
+        self.open_lesson(self.menu.rows[event.option_index].lesson)
 
     @property
     def can_start(self) -> bool:
-        if not self.player:
-            return False
-        board, until = self.player.attempt.board, self.player.attempt.step.until
-        return board.is_full if board else Event.RUN in until or Event.RACE in until
+        return bool(self.player and self.player.attempt.trial)
 
     def start(self) -> None:
-        if self.player and self.can_start:
-            attempt = self.player.attempt
-            needs_runs = Event.RUN in attempt.step.until and not attempt.has_run
-            self._measure(is_race=Event.RACE in attempt.step.until and not needs_runs)
+        if self.player and (trial := self.player.attempt.trial):
+            self._measure(self.player, trial)
 
     def action_race(self) -> None:
-        self._measure(is_race=True)
+        if self.player:
+            self._measure(self.player, Event.RACE)
 
-    def _measure(self, *, is_race: bool) -> None:
-        if not (player := self.player):
-            return
+    def _measure(self, player: Player, trial: Event) -> None:
         try:
             jobs = player.attempt.jobs
         except InputError as error:
             player.note = f"Cannot run. {error}"
             self._draw()
             return
-        task = (
-            Sweep(SweepState(race_grid(jobs[::-1], player.lesson.pairs)))
-            if is_race
-            else SeparateRuns(jobs)
-        )
+        task = Race(jobs, player.lesson.pairs) if trial is Event.RACE else SeparateRuns(jobs)
         poll = partial(self._poll, task)
-        if self.launch(task, poll, _RACE_SECONDS if is_race else frame_seconds(jobs[0])):
+        if self.launch(
+            task, poll, _RACE_SECONDS if trial is Event.RACE else frame_seconds(jobs[0])
+        ):
             self._measured, self._drawn = player.attempt, []
             self.remove_class("-charts")
             self.panel.clear()
             poll()
 
-    def _poll(self, task: Sweep | SeparateRuns) -> None:
+    def _poll(self, task: Race | SeparateRuns) -> None:
         if not (self.player and self._measured is self.player.attempt):
             return
-        attempt, status = self.player.attempt, self.status
+        status = self.status
         if not self.is_busy:
-            self.player.update(
-                attempt.changed(race=task.state)
-                if isinstance(task, Sweep)
-                else attempt.changed(runs=task.states, race=None)
-            )
+            self.player.update(task.added_to(self.player.attempt))
             self._leave_step()
-        elif isinstance(task, Sweep):
-            self.set_status("pair {} of {}".format(*task.state.progress))
+        elif isinstance(task, Race):
+            self.set_status("pair {}/{}".format(*task.state.progress))
             if live := task.live():
                 self.panel.show([live[1]])
         else:
-            run = task.current
-            which = f"run {len(task.states)} of {len(task.runs)}, " * (len(task.runs) > 1)
+            run = task.begun[-1]
+            which = f"run {len(task.begun)}, " * (len(task.runs) > 1)
             self.set_status(which + progress_words(run.state, self.workspace.launcher.is_warm))
             self.panel.stream(run.state.timelines, run.live(), live=True)
         if self.status != status or not self.is_busy:
@@ -247,33 +226,31 @@ class LearnTab(TaskTab):
         if not self.player:
             return action == "open"
         attempt = self.player.attempt
-        if action in _PUZZLE_ACTIONS:
-            return attempt.board is not None
+        if action in ("hint", "undo", "export"):
+            return attempt.board is not None and (action != "export" or attempt.board.is_full)
         if action == "race":
-            return Event.RACE in attempt.step.until and self.workspace.task is None
+            return attempt.can_race and self.workspace.task is None
         return action != "charts" or attempt.has_run
 
     def key_names(self) -> dict[str, str]:
         names = {**super().key_names(), "back": "Lessons"}
-        if self.player and Event.RACE in self.player.attempt.step.until:
+        if self.player and self.player.attempt.trial is Event.RACE:
             names["start"] = "Race"
         if self.player and not self.player.attempt.is_done:
-            names["next"] = "Skip step"
+            names["next"] = "Skip"
         return names
 
     def _turn(self, steps: int, lessons: int) -> None:
         """That many steps on or, past either end of the lesson, that many lessons."""
         if not (player := self.player):
             return
-        at, last = self._lessons.index(player.lesson), len(player.lesson.steps) - 1
-        if steps and 0 <= player.index + steps <= last:
+        if steps and 0 <= player.index + steps < len(player.lesson.steps):
             player.go_to(player.index + steps)
             self._open_step()
-        elif player.lesson.number and 0 <= at + lessons < len(bundled_lessons()):
-            other = self._lessons[at + lessons]
+        elif other := numbered((player.lesson.number or -1) + lessons):
             self.open_lesson(other, 0 if lessons > 0 else len(other.steps) - 1)
         else:
-            self._show_menu(at)
+            self.action_back()
 
     def action_next(self) -> None:
         self._turn(1, 1)
@@ -286,7 +263,7 @@ class LearnTab(TaskTab):
 
     def action_back(self) -> None:
         if self.player:
-            self._show_menu(self._lessons.index(self.player.lesson))
+            self._show_menu(list(self._lessons).index(self.player.lesson.name))
 
     def _play(self, act: Callable[[Player], None]) -> None:
         assert self.player is not None

@@ -255,7 +255,7 @@ class RunTab(TaskTab):
             self.set_status("pair {}/{}".format(*race.state.progress) if self.is_busy else over)
 
         jobs = [run.job for run in self.state.runs]
-        if not all(can_pair(job, jobs[-1]) for job in jobs):
+        if not all(can_pair(job.settings, jobs[-1].settings) for job in jobs):
             self.notify(
                 "Runs with another P or device sit out: a race takes turns on one set of ranks."
             )

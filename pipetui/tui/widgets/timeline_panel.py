@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import ClassVar, TypeVarTuple
 
 from rich.segment import Segment
@@ -10,7 +9,6 @@ from rich.style import Style
 from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
-from textual.message import Message
 from textual.strip import Strip
 from textual.timer import Timer
 from textual.widget import Widget
@@ -20,7 +18,7 @@ from pipetui.render.timeline.captions import caption, caption_height, playback_s
 from pipetui.render.timeline.picture import Picture, draw, heading
 from pipetui.simulator.comparison import ComparedTimeline
 from pipetui.timeline.model import PREDICTED, Timeline
-from pipetui.timeline.playback import Playback, Scene
+from pipetui.timeline.playback import Playback
 from pipetui.tui.dialogs import ask_to_export
 from pipetui.tui.keys import explained, key
 from pipetui.tui.messages import CompareRequested, PlanRequested
@@ -45,8 +43,6 @@ class TimelinePanel(Widget, can_focus=True):
 
     DEFAULT_CLASSES = "panel"
     ALLOW_SELECT = False
-    # Hints to give in place of its own, where the arrows belong to something else.
-    keys_without_focus: list[tuple[str, str]] | None = None
     BINDINGS: ClassVar[list[BindingType]] = [
         explained("space", "play", "Play", "Play or pause the view; a run goes on"),
         explained("right", "tick(1)", "Tick", "One tick on or back", "←→"),
@@ -90,12 +86,6 @@ class TimelinePanel(Widget, can_focus=True):
         explained("u", "plan", "Use these costs", "Plan a schedule with this timeline's costs"),
         key("export", "The timeline, as torch's CSV, a Chrome trace or an SVG"),
     ]
-
-    @dataclass
-    class Moved(Message):
-        """The user moved the cursor, or lit something up."""
-
-        scene: Scene
 
     def __init__(self, empty: str, *, is_compared: bool = False) -> None:
         """`empty` says what would fill the panel. What `is_compared` cannot be added again."""
@@ -184,14 +174,12 @@ class TimelinePanel(Widget, can_focus=True):
         picture = draw(
             playback.scene, palette, width, height - caption_rows, self._top, self._titles
         )
-        keys = None if self.has_focus else self.keys_without_focus
-        console = self.app.console
+        console, keys = self.app.console, self._other_keys()
         return picture, caption(playback, palette, console, picture, width, caption_rows, keys)
 
-    def watch_has_focus(self, has_focus: bool) -> None:
-        super().watch_has_focus(has_focus)
-        if self.keys_without_focus:
-            self._changed()
+    def _other_keys(self) -> list[tuple[str, str]] | None:
+        """Hints to give in place of the timeline's own."""
+        return None
 
     def _changed(self) -> None:
         self._strips = None
@@ -237,7 +225,10 @@ class TimelinePanel(Widget, can_focus=True):
         if self.playback.stack:
             move(*arguments)
             self._changed()
-            self.post_message(self.Moved(self.playback.scene))
+            self._moved()
+
+    def _moved(self) -> None:
+        """The user moved the cursor, or lit something up."""
 
     def action_play(self) -> None:
         self._act(self.playback.toggle_play)

@@ -1,0 +1,23 @@
+"""The timeline under a lesson's card."""
+
+from collections.abc import Callable
+
+from pipetui.timeline.playback import Scene
+from pipetui.tui.widgets.timeline_panel import TimelinePanel
+
+
+class LessonPanel(TimelinePanel):
+    def __init__(self, see: Callable[[Scene], None]) -> None:
+        """`see` is called at once: a message could be overtaken by the key that turns the step."""
+        super().__init__("Starting the ranks. The first run waits for torch to import.")
+        self._see = see
+
+    def watch_has_focus(self, has_focus: bool) -> None:
+        super().watch_has_focus(has_focus)
+        self._changed()
+
+    def _other_keys(self) -> list[tuple[str, str]] | None:
+        return None if self.has_focus else [("tab", "explore the timeline")]
+
+    def _moved(self) -> None:
+        self._see(self.playback.scene)
