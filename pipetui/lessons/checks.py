@@ -32,7 +32,11 @@ def is_word(figure: str) -> bool:
 
 
 def unknown_figure(name: str, known: Collection[str]) -> InputError:
-    return InputError(f"there is no figure called {quoted(name)} here.{did_you_mean(name, known)}")
+    hint = (
+        did_you_mean(name, known)
+        or f" There are {listed((x for x in known if '.' not in x), 'and')}."
+    )
+    return InputError(f"there is no figure called {quoted(name)} here.{hint}")
 
 
 def parse_check(text: str, figures: Collection[str]) -> Event | Comparison:

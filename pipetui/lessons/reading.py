@@ -215,9 +215,10 @@ def _read_guess(step_table: _Table, step: Step) -> Step:
         problem = f"give 2 to {MAX_VALUES} options, of {MAX_CHARACTERS} characters in all."
         raise table.mistake(problem, "options")
     _check_figures(table, "options", names)
-    if (answer := table.words("answer")) not in options:
+    spellings = [option.casefold() for option in options]
+    if (answer := table.words("answer")).casefold() not in spellings:
         raise table.mistake(f"{quoted(answer)} is not one of the options.", "answer")
-    return replace(step, guess=Question(options, options.index(answer)))
+    return replace(step, guess=Question(options, spellings.index(answer.casefold())))
 
 
 def _read_puzzle(step_table: _Table, step: Step) -> Step:

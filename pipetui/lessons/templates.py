@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from pipetui.lessons.figures import Figure
 
 _BRACES = re.compile(r"\{\{|\}\}|\{([^{}]*)\}")
-_SIGN = re.compile(r"([+−-])")
+_SIGN = re.compile(r"([+−–-])")
 _WHOLE_NUMBER = re.compile("[0-9]{1,9}")
 
 
