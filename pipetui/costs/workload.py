@@ -209,14 +209,22 @@ class Workload:
         }
         return replace(self.evened(stages), **joined)
 
+    def with_compute_times(self, factor: float) -> "Workload":
+        """With each action taking this many times as long. Not for a workload with units."""
+        times: dict[str, Any] = {
+            name: tuple(factor * each for each in cost)
+            if isinstance(cost, tuple)
+            else factor * cost
+            for name in COST_NAMES
+            if (cost := getattr(self, name)) is not None
+        }
+        return replace(self, **times)
+
     def slowed(self, factor: float) -> "Workload":
         """A cut workload on ranks that take this many times as long."""
-        times: dict[str, Any] = {
-            name: tuple(factor * time for time in cost) for name, cost in self._lists.items()
-        }
-        times |= {name: factor * getattr(self, name) for name in Driver._fields}
+        times: dict[str, Any] = {name: factor * getattr(self, name) for name in Driver._fields}
         times["optimizer"] = tuple(factor * time for time in self.optimizer)
-        return replace(self, **times)
+        return replace(self.with_compute_times(factor), **times)
 
     def with_forwards(self, count: int, processes: int) -> "Workload":
         """With this many more forwards in each backward, as recomputation adds one."""

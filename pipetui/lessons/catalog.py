@@ -29,10 +29,6 @@ def bundled_lessons() -> tuple[Lesson, ...]:
     return tuple(load_lesson(_FOLDER / f"{name}.toml", n) for n, name in enumerate(NAMES, start=1))
 
 
-def numbered(number: int) -> Lesson | None:
-    return bundled_lessons()[number - 1] if 1 <= number <= len(NAMES) else None
-
-
 def find_lesson(name: str) -> Lesson:
     for lesson in bundled_lessons():
         if name.strip().lower() in (str(lesson.number), lesson.name):

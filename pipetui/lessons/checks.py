@@ -1,22 +1,23 @@
-"""What a step waits for: reading a check, and noticing that it is met."""
+"""What a step waits for: reading a check, and noticing what is done on a timeline."""
 
 import operator
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from pipetui.errors import InputError, did_you_mean
-from pipetui.lessons.figures import Figure
-from pipetui.lessons.model import Comparison, Event
+from pipetui.errors import InputError
+from pipetui.lessons.figures import FIGURES, find_figure, find_number
+from pipetui.lessons.model import Comparison, Event, Step
 from pipetui.schedules.actions import KINDS
 from pipetui.schedules.catalog import find_type
 from pipetui.settings.kinds import to_number
 from pipetui.settings.plan_options import ByteLimit, Memory
 from pipetui.text import listed, quoted
 from pipetui.timeline.blockers import gap_at
+from pipetui.timeline.model import Timeline
 from pipetui.timeline.playback import Scene
 
-_RELATIONS: dict[str, Callable[[Any, Any], bool]] = {
+RELATIONS: dict[str, Callable[[Any, Any], bool]] = {
     "<=": operator.le,
     ">=": operator.ge,
     "<": operator.lt,
@@ -24,22 +25,10 @@ _RELATIONS: dict[str, Callable[[Any, Any], bool]] = {
     "=": operator.eq,
 }
 _COMPARISON = re.compile(r"([\w.]+)\s*(<=|>=|<|>|=)=?\s*(.+)")
+_KIND_EVENTS = {letter: Event(kind.short_name) for letter, kind in KINDS.items()}
 
 
-def is_word(figure: str) -> bool:
-    """Every other figure is a number."""
-    return figure.endswith(("schedule", "verdict"))
-
-
-def unknown_figure(name: str, known: Collection[str]) -> InputError:
-    hint = (
-        did_you_mean(name, known)
-        or f" There are {listed((x for x in known if '.' not in x), 'and')}."
-    )
-    return InputError(f"there is no figure called {quoted(name)} here.{hint}")
-
-
-def parse_check(text: str, figures: Collection[str]) -> Event | Comparison:
+def parse_check(text: str, step: Step) -> Event | Comparison:
     if not (found := _COMPARISON.fullmatch(text.strip())):
         try:
             return Event(text.strip().lower())
@@ -49,13 +38,12 @@ def parse_check(text: str, figures: Collection[str]) -> Event | Comparison:
                 f"not {quoted(text)}."
             ) from None
     figure, relation, goal = found.groups()
-    if figure not in figures:
-        raise unknown_figure(figure, figures)
-    if is_word(figure):
+    if not find_figure(figure, step).is_number:
         if relation != "=":
             raise InputError(f"{figure} can only be compared with =.")
         return Comparison(figure, relation, find_type(goal).name)
-    if goal in figures and not is_word(goal):
+    if goal in FIGURES:
+        find_number(goal, step)
         return Comparison(figure, relation, goal)
     try:
         amount = to_number(goal[:-1]) / 100 if goal.endswith("%") else Memory().parse(goal)
@@ -67,15 +55,11 @@ def parse_check(text: str, figures: Collection[str]) -> Event | Comparison:
     return Comparison(figure, relation, amount.bytes if isinstance(amount, ByteLimit) else amount)
 
 
-def goal_of(comparison: Comparison, figure: Callable[[str], Figure]) -> Figure:
-    name, _, goal = comparison
-    is_figure = isinstance(goal, str) and not is_word(name)
-    return figure(str(goal)) if is_figure else figure(name)._replace(value=goal)
-
-
-def holds(comparison: Comparison, figure: Callable[[str], Figure]) -> bool:
-    relation = _RELATIONS[comparison.relation]
-    return relation(figure(comparison.figure).value, goal_of(comparison, figure).value)
+def impossible_on(timelines: list[Timeline]) -> set[Event]:
+    """The places that a cursor cannot be put on these."""
+    kinds = {kind for timeline in timelines for lane in timeline.lanes for kind in lane.kinds}
+    absent = {event for letter, event in _KIND_EVENTS.items() if letter not in kinds}
+    return absent if any(each.processes > 1 for each in timelines) else absent | {Event.GAP}
 
 
 def events_in(scene: Scene) -> Iterator[Event]:
@@ -90,6 +74,6 @@ def events_in(scene: Scene) -> Iterator[Event]:
     if time >= timeline.makespan:
         yield Event.END
     elif span := timeline.lanes[rank].span_at(time):
-        yield Event(KINDS[span.kind].name.split()[0])
+        yield _KIND_EVENTS[span.kind]
     elif (gap := gap_at(timeline, rank, time)) and gap.blocker and gap.blocker.rank != rank:
         yield Event.GAP

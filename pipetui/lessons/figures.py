@@ -1,17 +1,23 @@
-"""The figures that a lesson's text and checks can name."""
+"""The figures that a lesson's text and checks can name, and where each can be used."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from pipetui.errors import InputError, did_you_mean
+from pipetui.lessons.model import Event, Forecast, Step
+from pipetui.lessons.puzzle import Puzzle
 from pipetui.runs.speedup import percent
 from pipetui.runs.state import Summary
 from pipetui.schedules.catalog import title_of
+from pipetui.settings.model import SHAPE
 from pipetui.settings.prediction import Prediction, predict_model
-from pipetui.text import byte_size, counted, number, round_off
+from pipetui.sweeps import verdicts
+from pipetui.text import byte_size, counted, listed, number, quoted, round_off
 from pipetui.timeline import metrics
-from pipetui.timeline.model import Timeline
 
-Source = TypeVar("Source")
+if TYPE_CHECKING:
+    from pipetui.lessons.attempt import Attempt
 
 
 class Figure(NamedTuple):
@@ -24,28 +30,36 @@ class Figure(NamedTuple):
         return self.show(self.value)
 
 
-class Table(dict[str, Callable[[Source], Figure]], Generic[Source]):
-    """By name, how to get a figure from its source."""
+class Need(NamedTuple):
+    """What a step must have for a figure to exist. `words` completes "it needs"."""
 
-    def names(self, prefix: str) -> list[str]:
-        return [prefix + name for name in self]
+    is_met: Callable[[Step], bool]
+    words: str
+    is_measured: bool = False
+
+
+class Source(NamedTuple):
+    get: Callable[["Attempt"], Figure]
+    needs: tuple[Need, ...] = ()
+    is_number: bool = True
+
+
+_VERSUS = Need(lambda step: step.versus is not None, "a versus")
+_PUZZLE = Need(lambda step: step.puzzle is not None, "a puzzle")
+_NO_PUZZLE = Need(lambda step: step.puzzle is None, "a step with no puzzle")
+_FORECAST = Need(lambda step: isinstance(step.guess, Forecast), "a guess with a figure")
+_GOAL = Need(lambda step: bool(step.comparisons), "a comparison in until")
+_RUN = Need(lambda step: Event.RUN in step.until, 'until = "run"', is_measured=True)
+_RACE = Need(lambda step: Event.RACE in step.until, 'until = "race"', is_measured=True)
 
 
 def _share(value: float) -> Figure:
     return Figure(round_off(value), lambda share: f"{100 * share:.1f}".removesuffix(".0") + "%")
 
 
-def _ratio(value: float) -> Figure:
-    return Figure(round_off(value), "{:.2f}×".format)
-
-
-def _rate(value: float | None) -> Figure:
-    return Figure(value or 0.0, "{:,.0f}".format)
-
-
-def _held(timeline: Timeline) -> Figure:
-    peak = max(metrics.peak_microbatches(timeline))
-    return Figure(peak, lambda count: counted(count, "microbatch", "microbatches"))
+def _held(prediction: Prediction) -> Figure:
+    peak = max(metrics.peak_microbatches(prediction.timeline))
+    return Figure(peak, partial(counted, singular="microbatch", plural="microbatches"))
 
 
 def _peak_memory(prediction: Prediction) -> Figure:
@@ -61,39 +75,103 @@ def _weights(prediction: Prediction) -> list[int]:
     return [sum(contents[stage].weight_bytes for stage in stages) for stages in ranks]
 
 
-def _speedup(pair: Sequence[Prediction]) -> float:
-    own, other = (each.timeline.extent / each.settings.tokens_per_step for each in pair)
-    return other / own if own else 1.0
+def _speedup(attempt: "Attempt") -> Figure:
+    own, other = (x.timeline.extent / x.settings.tokens_per_step for x in attempt.predictions)
+    return Figure(round_off(other / own) if own else 1.0, "{:.2f}×".format)
 
 
-def _gap(pair: Sequence[Summary]) -> Figure:
-    slower, faster = sorted(each.tokens_per_second or 0.0 for each in pair)
+def _gap(attempt: "Attempt") -> Figure:
+    slower, faster = sorted(run.summary.tokens_per_second or 0.0 for run in attempt.runs)
     return Figure(faster / slower - 1, percent)
 
 
-PREDICTED = Table[Prediction](
-    schedule=lambda each: Figure(each.schedule.name, title_of),
-    P=lambda each: Figure(each.schedule.processes),
-    M=lambda each: Figure(each.schedule.microbatches),
-    v=lambda each: Figure(each.schedule.virtual_stages),
-    stages=lambda each: Figure(each.schedule.stages),
-    layers=lambda each: Figure(each.settings.layers),
-    width=lambda each: Figure(each.settings.width),
-    vocabulary=lambda each: Figure(each.settings.vocab_size),
-    weights=lambda each: Figure(sum(_weights(each)), byte_size),
-    rank_weights=lambda each: Figure(max(_weights(each)), byte_size),
-    step_time=lambda each: Figure(round_off(each.timeline.makespan), each.timeline.format_time),
-    bubble=lambda each: _share(each.bubble),
-    idle_over_busy=lambda each: _share(each.bubble / (1 - each.bubble or 1)),
-    held=lambda each: _held(each.timeline),
-    peak_memory=_peak_memory,
-    hand_offs=lambda each: Figure(metrics.hand_offs(each.timeline)),
+def _verdict(attempt: "Attempt") -> Figure:
+    assert attempt.race is not None
+    own = next(row for row in attempt.race.rows if not row.is_baseline)
+    return Figure(verdicts.row_sentence(attempt.race, own), str)
+
+
+def _puzzle(attempt: "Attempt") -> Puzzle:
+    assert attempt.board is not None
+    return attempt.board.puzzle
+
+
+_PREDICTED: dict[str, Callable[[Prediction], Figure]] = {
+    "schedule": lambda each: Figure(each.schedule.name, title_of),
+    "processes": lambda each: Figure(each.schedule.processes),
+    "microbatches": lambda each: Figure(each.schedule.microbatches),
+    "virtual_stages": lambda each: Figure(each.schedule.virtual_stages),
+    "stages": lambda each: Figure(each.schedule.stages),
+    "layers": lambda each: Figure(each.settings.layers),
+    "dim": lambda each: Figure(each.settings.width),
+    "vocab_size": lambda each: Figure(each.settings.vocab_size),
+    "weights": lambda each: Figure(sum(_weights(each)), byte_size),
+    "rank_weights": lambda each: Figure(max(_weights(each)), byte_size),
+    "step_time": lambda x: Figure(round_off(x.timeline.makespan), x.timeline.format_time),
+    "bubble": lambda each: _share(each.bubble),
+    "idle_over_busy": lambda each: _share(each.bubble / (1 - each.bubble or 1)),
+    "held": _held,
+    "peak_memory": _peak_memory,
+    "hand_offs": lambda each: Figure(metrics.hand_offs(each.timeline)),
+}
+_PREDICTED |= {letter: _PREDICTED[name] for name, letter in SHAPE.items()}
+_MEASURED: dict[str, Callable[[Summary], Figure]] = {
+    "tokens_per_second": lambda each: Figure(each.tokens_per_second or 0.0, "{:,.0f}".format),
+    "bubble": lambda each: _share(round(each.bubble or 0.0, 2)),
+    "peak_memory": lambda each: Figure(max(each.peak_bytes or [0]), byte_size),
+    "steps": lambda each: Figure(each.steps),
+}
+
+
+def _each_of(
+    table: dict[str, Callable[[Any], Figure]],
+    prefix: str,
+    pick: Callable[["Attempt"], object],
+    *needs: Need,
+) -> Iterator[tuple[str, Source]]:
+    def get(figure: Callable[[Any], Figure], attempt: "Attempt") -> Figure:
+        return figure(pick(attempt))
+
+    for name, figure in table.items():
+        yield prefix + name, Source(partial(get, figure), needs, name != "schedule")
+
+
+FIGURES = dict(
+    [
+        *_each_of(_PREDICTED, "", lambda x: x.predictions[0], _NO_PUZZLE),
+        *_each_of(_PREDICTED, "versus.", lambda x: x.predictions[1], _VERSUS),
+        *_each_of(_PREDICTED, "before.", lambda x: x.choosing({}).predictions[0], _FORECAST),
+        *_each_of(_PREDICTED, "then.", lambda x: x.forecast_case.predictions[0], _FORECAST),
+        *_each_of(_MEASURED, "run.", lambda x: x.runs[0].summary, _RUN),
+        *_each_of(_MEASURED, "versus.run.", lambda x: x.runs[1].summary, _VERSUS, _RUN),
+    ]
 )
-PREDICTED_PAIR = Table[Sequence[Prediction]](speedup=lambda pair: _ratio(_speedup(pair)))
-MEASURED = Table[Summary](
-    tokens_per_second=lambda each: _rate(each.tokens_per_second),
-    bubble=lambda each: _share(round(each.bubble or 0.0, 2)),
-    peak_memory=lambda each: Figure(max(each.peak_bytes or [0]), byte_size),
-    steps=lambda each: Figure(each.steps),
-)
-MEASURED_PAIR = Table[Sequence[Summary]](gap=_gap)
+# A puzzle's schedule is still to be made, but its shape is known.
+FIGURES |= {name: FIGURES[name]._replace(needs=()) for name in (*SHAPE, *SHAPE.values())}
+FIGURES |= {
+    "goal": Source(lambda x: x.goal_of(x.step.comparisons[0]), (_GOAL,), is_number=False),
+    "speedup": Source(_speedup, (_VERSUS,)),
+    "run.gap": Source(_gap, (_VERSUS, _RUN)),
+    "race.verdict": Source(_verdict, (_RACE,), is_number=False),
+    "par": Source(lambda x: Figure(_puzzle(x).par), (_PUZZLE,)),
+    "memory_limit": Source(lambda x: Figure(_puzzle(x).rules.memory), (_PUZZLE,)),
+}
+
+
+def find_figure(name: str, step: Step, *, is_after: bool = False) -> Source:
+    """Raises InputError unless this step has the figure. `is_after` is for once it is done."""
+    if not (source := FIGURES.get(name)):
+        plain = listed((each for each in FIGURES if "." not in each), "and")
+        hint = did_you_mean(name, FIGURES) or f" There are {plain}."
+        raise InputError(f"there is no figure called {quoted(name)}.{hint}")
+    for need in source.needs:
+        if need.is_measured and not is_after:
+            raise InputError(f"{name} is measured, so it can stand only in after.")
+        if not need.is_met(step):
+            raise InputError(f"{name} needs {need.words}.")
+    return source
+
+
+def find_number(name: str, step: Step, *, is_after: bool = False) -> None:
+    if not find_figure(name, step, is_after=is_after).is_number:
+        raise InputError(f"a number is needed here, and {name} may not be one.")

@@ -35,8 +35,6 @@ class Comparison(NamedTuple):
 
 
 class Cursor(NamedTuple):
-    """`time` is in the axis's unit: cost units, or ms."""
-
     rank: int = 0
     time: float = 0.0
 
@@ -57,7 +55,7 @@ class Rules(NamedTuple):
     """A puzzle's: the microbatches that a rank may hold, and whether a backward is I and W."""
 
     memory: int
-    splits_backwards: bool = False
+    split_backwards: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +63,7 @@ class Step:
     """`after` takes the place of `task` once the step is done.
 
     `versus` makes a second pipeline from the first. `controls` are the values that a learner can
-    give to some settings.
+    give to some settings. With `divide_costs`, typed costs are the whole model's on a whole batch.
     """
 
     settings: Settings
@@ -79,6 +77,11 @@ class Step:
     guess: Question | Forecast | None = None
     puzzle: Rules | None = None
     charts: bool = False
+    divide_costs: bool = False
+
+    @property
+    def comparisons(self) -> list[Comparison]:
+        return [check for check in self.until if isinstance(check, Comparison)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,5 @@
 """The predictions that a lesson shows."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -8,13 +7,12 @@ from pathlib import Path
 from pipetui.costs.calibration import Calibration, model_workload
 from pipetui.costs.store import read_calibration
 from pipetui.errors import SettingError
-from pipetui.lessons.model import Changes
+from pipetui.lessons.model import Changes, Step
 from pipetui.schedules.catalog import SCHEDULE_TYPES
 from pipetui.settings.jobs import check_model, schedule_of, shaped_like, split_of, without_fixed_v
 from pipetui.settings.model import MODEL, Settings
 from pipetui.settings.prediction import Prediction
 from pipetui.settings.stages import stage_contents
-from pipetui.sweeps.races import can_pair
 
 # P × M × v. Up to this, a prediction takes less than a frame.
 MAX_SIZE = 1024
@@ -28,8 +26,7 @@ def reference_cpu() -> Calibration:
     return calibration
 
 
-def predict_pipeline(settings: Settings) -> Prediction:
-    """Raises InputError for settings that do not work together."""
+def _predict(settings: Settings, divide_costs: bool) -> Prediction:
     settings = without_fixed_v(settings)
     if settings.schedule in SCHEDULE_TYPES:
         _check_size(settings)  # before the time goes into building it
@@ -41,17 +38,17 @@ def predict_pipeline(settings: Settings) -> Prediction:
     split, workload = split_of(real, schedule.stages), settings.workload
     if settings.costs_from == MODEL:
         workload = model_workload(settings.model, reference_cpu()).cut(split, schedule.name)
+    elif divide_costs:
+        workload = workload.with_compute_times(1 / (schedule.processes * schedule.microbatches))
     workload.resolve(schedule.processes, schedule.stages)
     return Prediction(settings, schedule, workload, stage_contents(real, schedule.stages))
 
 
-def predict_pipelines(settings: Settings, versus: Changes | None) -> tuple[Prediction, ...]:
-    others = [] if versus is None else [settings.updated(versus)]
-    return tuple(map(predict_pipeline, [settings, *others]))
-
-
-def can_race(pipelines: Sequence[Prediction]) -> bool:
-    return len(pipelines) == 2 and can_pair(pipelines[0].settings, pipelines[1].settings)
+def predict_pipelines(step: Step, chosen: Changes) -> tuple[Prediction, ...]:
+    """Raises InputError for settings that do not work together."""
+    own = step.settings.updated(chosen)
+    others = [] if step.versus is None else [own.updated(step.versus)]
+    return tuple(_predict(settings, step.divide_costs) for settings in (own, *others))
 
 
 def _check_size(settings: Settings) -> None:

@@ -1,6 +1,7 @@
 """Working through a lesson: the step that is open, and what can be chosen in it."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 from pipetui.errors import InputError
@@ -8,7 +9,7 @@ from pipetui.lessons.attempt import Attempt
 from pipetui.lessons.model import Event, Lesson
 from pipetui.lessons.progress import Place, save_progress
 from pipetui.lessons.puzzle import Board
-from pipetui.schedules.actions import FORWARD, KINDS, Action
+from pipetui.schedules.actions import KINDS, Action
 from pipetui.schedules.catalog import title_of
 from pipetui.settings.model import FIELDS
 from pipetui.sweeps.axes import value_text
@@ -29,7 +30,7 @@ def _value_words(name: str, value: object) -> str:
 
 
 def _action_words(action: Action) -> str:
-    return f"{KINDS[action.kind].name.split()[0]} {action.microbatch}"
+    return f"{KINDS[action.kind].short_name} {action.microbatch}"
 
 
 class Player:
@@ -37,11 +38,12 @@ class Player:
 
     def __init__(self, lesson: Lesson, place: Place) -> None:
         self.lesson = lesson
-        self.done = {index for index in place.done if index < len(lesson.steps)}
+        self.done = place.done_in(lesson)
         self.index = self.row = self._column = 0
         self.note = self.warning = ""
         self._attempts = list(map(Attempt.of, lesson.steps))
-        self.go_to(place.step if 0 <= place.step < len(lesson.steps) else 0)
+        self._has_warned = False
+        self.go_to(place.step)
 
     @property
     def attempt(self) -> Attempt:
@@ -73,9 +75,9 @@ class Player:
     def _moves(self, board: Board, rank: int) -> Choices:
         legal, held = board.legal(rank), board.held(rank)
         options = tuple(f"{_action_words(x)} at {number(board.start_of(x))}" for x in legal)
-        if any(action.kind == FORWARD and action not in legal for action in board.supplied(rank)):
+        if board.is_out_of_memory(rank):
             note = "memory is full"
-        elif len(board.rows[rank]) * len(board.rows) == len(board.puzzle.needs):
+        elif board.has_finished(rank):
             note = "finished"
         else:
             note = "" if legal else "needs another rank's result"
@@ -83,20 +85,21 @@ class Player:
         return Choices(label, options, self._column * (rank == self.row), note)
 
     def go_to(self, index: int) -> None:
-        self.index, self.row, self._column = index, 0, 0
+        self.index = index if 0 <= index < len(self.lesson.steps) else 0
+        self.row = self._column = 0
         self._point_at_a_move()
         self.update(self.attempt)
         self._keep()
 
     def update(self, attempt: Attempt) -> None:
-        self._attempts[self.index], self.note = attempt, ""
+        self._attempts[self.index], self.note, self._has_warned = attempt, "", False
         if self.index not in self.done and attempt.is_done:
             self.done.add(self.index)
             self._keep()
 
     def see(self, events: Iterable[Event]) -> None:
         if new := set(events).intersection(self.attempt.step.until) - self.attempt.seen:
-            self.update(self.attempt.changed(seen=self.attempt.seen | new))
+            self.update(replace(self.attempt, seen=self.attempt.seen | new))
 
     def move_row(self, direction: int) -> None:
         """To the next row that has something to choose."""
@@ -116,9 +119,8 @@ class Player:
         self.row, self._column = row, column
         if attempt.step.controls and is_new:
             name, values = list(attempt.step.controls.items())[row]
-            changed = Attempt(attempt.step, {**attempt.chosen, name: values[column]})
             try:
-                self.update(changed.changed(seen=attempt.seen))
+                self.update(attempt.choosing({**attempt.chosen, name: values[column]}))
             except InputError as error:
                 self.note = str(error)
 
@@ -127,7 +129,7 @@ class Player:
         if attempt.board and self.rows:
             self._set(attempt.board.play(attempt.board.legal(self.row)[self._column]))
         elif attempt.question and self.rows:
-            self.update(Attempt(attempt.step, guess=self._column))
+            self.update(attempt.guessing(self._column))
 
     def undo(self) -> None:
         if (board := self.attempt.board) and board.moves:
@@ -135,22 +137,19 @@ class Player:
             self._point_at(board.moves[-1])
 
     def start_over(self) -> None:
-        if board := self.attempt.board:
-            self._set(Board(board.puzzle))
-        else:
-            self._attempts[self.index] = Attempt.of(self.attempt.step)
-            self.go_to(self.index)
+        self._attempts[self.index] = Attempt.of(self.attempt.step)
+        self.go_to(self.index)
 
     def hint(self) -> None:
         """One that takes moves back does so only when it is asked for again."""
         if not ((board := self.attempt.board) and (hint := board.hint())):
             return
-        warning = (
-            f"Hint: no way to par is known from here. `h` again takes back "
-            f"{counted(hint.undo, 'move')}, to where there is one."
-        )
-        if hint.undo and self.note != warning:
-            self.note = warning
+        if hint.undo and not self._has_warned:
+            self._has_warned = True
+            self.note = (
+                "Hint: no way to par is known from here. `h` again takes back "
+                f"{counted(hint.undo, 'move')}, to where there is one."
+            )
             return
         self._set(board.undo(hint.undo))
         self._point_at(hint.action)
@@ -158,7 +157,7 @@ class Player:
         self.note = f"Hint: {move} can still make par. `enter` plays it."
 
     def _set(self, board: Board) -> None:
-        self.update(Attempt(self.attempt.step, board=board))
+        self.update(replace(self.attempt, board=board, runs=()))
         self._point_at_a_move()
 
     def _point_at(self, action: Action) -> None:
@@ -168,8 +167,7 @@ class Player:
     def _point_at_a_move(self) -> None:
         """At the rank that can start soonest, so that the board fills from left to right."""
         if (board := self.attempt.board) and not board.is_full:
-            legal = (action for rank in range(len(board.rows)) for action in board.legal(rank))
-            self.row, self._column = min(legal, key=board.start_of).stage, 0
+            self.row, self._column = min(board.every_legal, key=board.start_of).stage, 0
 
     def _keep(self) -> None:
         try:

@@ -3,10 +3,13 @@
 import json
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from pipetui.errors import InputError
 from pipetui.files import data_folder, reason, write_text
+
+if TYPE_CHECKING:
+    from pipetui.lessons.model import Lesson
 
 PROGRESS_VERSION = 1
 
@@ -16,6 +19,10 @@ class Place(NamedTuple):
 
     step: int = 0
     done: frozenset[int] = frozenset()
+
+    def done_in(self, lesson: "Lesson") -> set[int]:
+        """Its file may have lost steps since."""
+        return set(range(len(lesson.steps))) & self.done
 
 
 def _path() -> Path:

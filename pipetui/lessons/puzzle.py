@@ -48,7 +48,7 @@ class Puzzle:
 
     @property
     def kinds(self) -> tuple[str, ...]:
-        return (FORWARD, INPUT, WEIGHT) if self.rules.splits_backwards else (FORWARD, BACKWARD)
+        return (FORWARD, INPUT, WEIGHT) if self.rules.split_backwards else (FORWARD, BACKWARD)
 
     @cached_property
     def needs(self) -> dict[Action, Action | None]:
@@ -79,7 +79,7 @@ class Puzzle:
     def _workload_to_plan(self) -> Workload:
         """The planner may split a backward or not, so it gets costs that make the two the same."""
         workload = self.settings.workload
-        if self.rules.splits_backwards:
+        if self.rules.split_backwards:
             return replace(workload, backward=None)
         ranks = self.settings.processes
         whole = tuple(workload.resolve(ranks, ranks).times[BACKWARD])
@@ -125,6 +125,17 @@ class Board:
         room = self.puzzle.rules.memory - self.held(rank)
         return [action for action in self.supplied(rank) if KINDS[action.kind].holds <= room]
 
+    @property
+    def every_legal(self) -> list[Action]:
+        return [action for rank in range(len(self.rows)) for action in self.legal(rank)]
+
+    def is_out_of_memory(self, rank: int) -> bool:
+        """Whether only the limit keeps the rank from a forward."""
+        return len(self.legal(rank)) < len(list(self.supplied(rank)))
+
+    def has_finished(self, rank: int) -> bool:
+        return len(self.rows[rank]) * len(self.rows) == len(self.puzzle.needs)
+
     def play(self, action: Action) -> "Board":
         return Board(self.puzzle, (*self.moves, action))
 
@@ -138,10 +149,9 @@ class Board:
     @cached_property
     def played_out(self) -> "Board":
         """Filled up, by always playing the legal action that the planner runs first."""
-        board, ranks = self, range(len(self.rows))
+        board, starts = self, self.puzzle.planned_starts
         while not board.is_full:
-            legal = (action for rank in ranks for action in board.legal(rank))
-            board = board.play(min(legal, key=self.puzzle.planned_starts.__getitem__))
+            board = board.play(min(board.every_legal, key=starts.__getitem__))
         return board
 
     @cached_property
@@ -173,8 +183,7 @@ class Board:
         for undo in range(len(self.moves) + 1):
             board = self.undo(undo)
             firsts = board.played_out.moves[len(board.moves) :][:1]
-            others = (action for rank in range(len(self.rows)) for action in board.legal(rank))
-            for action in firsts if undo else (*firsts, *others):
+            for action in firsts if undo else (*firsts, *board.every_legal):
                 if board.play(action).played_out.makes_par:
                     return Hint(undo, action)
         raise AssertionError("the planner's own order makes par")

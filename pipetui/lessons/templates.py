@@ -3,35 +3,47 @@
 import re
 from collections.abc import Callable, Iterator
 
-from pipetui.lessons.figures import Figure
+from pipetui.errors import InputError
+from pipetui.lessons.figures import Figure, find_figure, find_number
+from pipetui.lessons.model import Step
+from pipetui.text import quoted
 
-_BRACES = re.compile(r"\{\{|\}\}|\{([^{}]*)\}")
+_BRACES = re.compile(r"\{\{|\}\}|\{[^{}]*\}?")
+_PLAIN = ("{{", "}}")
 _SIGN = re.compile(r"([+−–-])")
 _WHOLE_NUMBER = re.compile("[0-9]{1,9}")
 
 
-def _terms(braced: str) -> Iterator[tuple[int, str]]:
-    parts = ["+", *_SIGN.split(braced)]
-    for sign, term in zip(parts[::2], parts[1::2], strict=True):
-        yield 1 if sign == "+" else -1, term.strip()
+def _terms(braces: str) -> list[tuple[int, str]]:
+    parts = ["+", *_SIGN.split(braces[1:-1])]
+    signs = (1 if sign == "+" else -1 for sign in parts[::2])
+    return list(zip(signs, map(str.strip, parts[1::2]), strict=True))
 
 
-def names_in(template: str) -> Iterator[tuple[str, list[str]]]:
-    """Each pair of braces as it is written, with the names in it."""
-    for found in _BRACES.finditer(template):
-        if found[1] is not None:
-            yield found[0], [x for _, x in _terms(found[1]) if not _WHOLE_NUMBER.fullmatch(x)]
+def braces_in(template: str) -> Iterator[str]:
+    return (braces for braces in _BRACES.findall(template) if braces not in _PLAIN)
+
+
+def check(braces: str, step: Step, *, is_after: bool) -> None:
+    if not braces.endswith("}"):
+        raise InputError(f"{quoted(braces, 20)} is not closed. For a plain brace, write two.")
+    if re.search(r"[()*/×]", braces):
+        raise InputError(f"braces hold a figure, or a sum with + and -, and not {quoted(braces)}.")
+    terms = _terms(braces)
+    for _, term in terms:
+        if not _WHOLE_NUMBER.fullmatch(term):
+            (find_number if terms[1:] else find_figure)(term, step, is_after=is_after)
 
 
 def fill(template: str, figure: Callable[[str], Figure]) -> str:
     """A sum is written as its first term would be."""
 
     def replacement(found: re.Match[str]) -> str:
-        if found[1] is None:
+        if found[0] in _PLAIN:
             return found[0][0]
         terms = [
             (sign, Figure(int(term)) if _WHOLE_NUMBER.fullmatch(term) else figure(term))
-            for sign, term in _terms(found[1])
+            for sign, term in _terms(found[0])
         ]
         if len(terms) == 1:
             return str(terms[0][1])

@@ -1,6 +1,7 @@
 """A step's pipelines, run for real: one after the other, or in a race."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pipetui.history.writer import StoredRun
 from pipetui.lessons.attempt import Attempt
@@ -24,7 +25,7 @@ class SeparateRuns(Task[TaskState]):
         self.begun = self.runs[:1]
 
     def added_to(self, attempt: Attempt) -> Attempt:
-        return attempt.changed(runs=tuple(run.state for run in self.begun), race=None)
+        return replace(attempt, runs=tuple(run.state for run in self.begun), race=None)
 
     def _work(self, launcher: Launcher) -> None:
         for count, run in enumerate(self.runs, start=1):
@@ -42,4 +43,4 @@ class Race(Sweep):
         super().__init__(SweepState(race_grid([versus, own], pairs)))
 
     def added_to(self, attempt: Attempt) -> Attempt:
-        return attempt.changed(race=self.state)
+        return replace(attempt, race=self.state)

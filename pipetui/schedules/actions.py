@@ -25,6 +25,10 @@ class Kind(NamedTuple):
     holds: int
     follows: str | None
 
+    @property
+    def short_name(self) -> str:
+        return self.name.split()[0]
+
 
 KINDS = {
     FORWARD: Kind("forward", 1, 1, None),

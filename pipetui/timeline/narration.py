@@ -12,7 +12,7 @@ def rank_status(timeline: Timeline, rank: int, time: float) -> str:
     """In two or three words."""
     lane = timeline.lanes[rank]
     if span := lane.span_at(time):
-        return f"{KINDS[span.kind].name.split()[0]} {span.microbatch}"
+        return f"{KINDS[span.kind].short_name} {span.microbatch}"
     interval = lane.interval_at(time)
     if interval and interval.kind in (OPTIMIZER, SEND):
         return "sends" if interval.kind == SEND else "optimizer"

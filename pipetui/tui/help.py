@@ -71,10 +71,11 @@ def help_page(app: App[object], place: DOMNode, title: str) -> RenderableType:
         for key, binding in explained_bindings(app, owner):
             yield key, f"{binding.description}. {binding.tooltip}."
 
+    own = dict(keys(place))
     return Group(
         Text(_INTRODUCTION),
-        _section("Anywhere", keys(app), palette),
-        _section(title, keys(place), palette),
+        _section("Anywhere", (row for row in keys(app) if row[0] not in own), palette),
+        _section(title, own.items(), palette),
         _section("On a timeline (a click also moves the cursor)", keys(TimelinePanel), palette),
         _section("Schedules", ((f.title, f.summary) for f in SCHEDULE_TYPES.values()), palette),
         _section("Terms", TERMS, palette),

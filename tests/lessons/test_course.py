@@ -23,7 +23,7 @@ STEPS = {
 
 def every_choice(step):
     for values in product(*step.controls.values()):
-        yield Attempt(step, dict(zip(step.controls, values, strict=True)))
+        yield Attempt.of(step, dict(zip(step.controls, values, strict=True)))
 
 
 def test_every_file_of_the_course_is_listed():
@@ -36,7 +36,7 @@ def test_a_step_opens_undone_and_has_no_figure_of_its_own(name):
     assert step.task and step.after
     assert not Attempt.of(step).is_done
     words = " ".join([step.text, step.task, step.after, *getattr(step.guess, "options", ())])
-    names_and_formulas = r"\{.*?\}|1F1B|ZB-H\d|[Rr]ank \d|L0|P − 1"
+    names_and_formulas = r"\{.*?\}|1F1B|ZB-H\d|[Rr]ank \d|microbatch 0|L0|P − 1"
     assert not re.search(r"\d", re.sub(names_and_formulas, "", words))
 
 
@@ -61,6 +61,14 @@ def test_the_formula_equals_the_simulated_bubble_for_every_choice():
         assert float(shown) == pytest.approx(100 * (p - 1) / (m + p - 1), abs=0.051)
     other = Attempt.of(STEPS["bubble-4"])
     assert "(P − 1)/M = 3/6 = 50%" in other.fill(other.step.text)
+
+
+def test_cutting_the_model_or_the_batch_does_not_add_work():
+    def step_times(name):
+        return [attempt.figure("step_time").value for attempt in every_choice(STEPS[name])]
+
+    assert step_times("why-pipeline-2") == [36, 36, 36]
+    assert step_times("bubble-1") == [144, 90, 72, 63]
 
 
 def test_the_simulator_answers_each_forecast_as_its_explanation_assumes():
@@ -99,7 +107,7 @@ def test_what_is_said_once_a_step_is_done_holds_for_every_way_of_doing_it():
 def test_what_is_said_of_a_timeline_holds():
     def timeline(name, **changes):
         step = STEPS[name]
-        return Attempt(replace(step, settings=replace(step.settings, **changes))).timelines[0]
+        return Attempt.of(replace(step, settings=replace(step.settings, **changes))).timelines[0]
 
     path = critical_path(heavy := timeline("uneven-stages-2"))
     assert sum(span.duration for span in path if span.rank == 1) > 0.85 * heavy.makespan

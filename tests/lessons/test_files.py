@@ -32,8 +32,8 @@ def test_version_1_opens_whole_however_it_was_saved(tmp_path, text, encoding):
     assert (lesson.title, lesson.pairs, lesson.number) == ("Slow links", 2, None)
     assert control.controls == {"latency": (0, 0.5, 2)}
     assert control.until == (Comparison("bubble", ">", 0.4),)
-    assert Attempt(control).fill(control.task) == "Press `→` until the bubble passes 40%."
-    assert Attempt(control).fill(control.text).startswith("Each of 2 ranks waits for 1 turn.")
+    assert Attempt.of(control).fill(control.task) == "Press `→` until the bubble passes 40%."
+    assert Attempt.of(control).fill(control.text).startswith("Each of 2 ranks waits for 1 turn.")
     assert (gap.settings.latency, gap.cursor, gap.until) == (2, Cursor(1, 3), (Event.GAP,))
     assert forecast.guess == Forecast("held", {"schedule": "gpipe"})
     assert question.guess == Question(("weights", "activations"), 1)
@@ -50,25 +50,36 @@ def test_version_1_opens_whole_however_it_was_saved(tmp_path, text, encoding):
         ("microbatches = 4", "microbaches = 4", "Did you mean microbatches?"),
         ("It is {bubble}", "It is {buble}", "Did you mean bubble?"),
         ("It is {bubble}", "It is {bubble.__class__}", "no figure called"),
-        ("Find a gap.", "{__import__('os').getpid()}", "no figure called"),
-        ("Find a gap.", "{run.bubble}", "no figure called"),
-        ("Predicted: {speedup}", "{race.verdict}", "no figure called"),
-        ("{schedule} holds", "{schedule + 1} holds", "cannot be added"),
+        ("Find a gap.", "{__import__('os').getpid()}", "a sum with + and -"),
+        ("Find a gap.", "{run.bubble}", "only in after"),
+        ("Predicted: {speedup}", "{race.verdict}", "only in after"),
+        ("It is {bubble}", "It is {speedup}", "needs a versus"),
+        ("It is {bubble}", "It is {bubble", "is not closed"),
+        ("bubble > 40%", "bubble > 40", "bubble opens at 20%, and its goal is 4000%"),
+        ('["gap"]', '["weight"]', "no choice"),
+        ("time = 3", "time = 900", "time must be from 0 to"),
+        ("microbatches = 4", "microbatches = 4000", "takes up to 1,024"),
+        ("processes = 2", "pairs = 2", "belongs above"),
+        ("processes = 2", "pipeline.processes = 2", "no tables here"),
+        ("[[step]]", "[[steps]]", "Did you mean step?"),
+        ('until = ["gap"]', 'after = "x"', "never shown"),
+        ('until = ["gap"]', "charts = true", "charts needs"),
+        ("{schedule} holds", "{schedule + 1} holds", "a number is needed"),
         ("bubble > 40%", "bubble > lots", "with a number such as"),
         ("bubble > 40%", "bubble > 10%", "met already"),
         ("bubble > 40%", "exit(1)", "a check is a comparison"),
-        ('["gap"]', '["bubble > 90%"]', "needs controls"),
+        ('["gap"]', '["bubble > 90%"]', "no choice"),
         ('["gap"]', '["race"]', "needs a versus"),
-        ('["gap"]', "[3]", "must be text in quotes"),
-        ("[0, 0.5, 2]", "[1, 2]", "for the step to open on"),
+        ('["gap"]', "[true]", "must be text in quotes"),
+        ("[0, 0.5, 2]", "[1, 2]", "opens with latency 0"),
         ("[0, 0.5, 2]", "[0, -1]", "latency must be from 0"),
         ("{ latency = 2 }", "{ microbatches = 4000 }", "takes up to 1,024"),
         ("{ latency = 2 }", "{ processes = 9 }", "at most 8 stages"),
         ("rank = 1,", "rank = 2,", "rank must be from 0 to 1"),
-        ('figure = "held"', 'figure = "schedule"', "no figure called"),
+        ('figure = "held"', 'figure = "schedule"', "a number is needed"),
         ('then = { schedule = "gpipe" }', "then = { heads = 3, dim = 8 }", "multiple of the 3"),
-        ('answer = "activations"', 'answer = "both"', "not one of the options"),
-        ('text = "A question."', "text = 5", "text must be text in quotes"),
+        ('answer = "activations"', 'answer = "both"', "must repeat one of the options"),
+        ('text = "A question."', "text = [5]", "text must be text in quotes"),
         ('text = "A question."', f'text = "{"x" * 501}"', "1 to 500 characters"),
         ("charts = true", "charts = 'yes'", "true or false"),
         ("memory = 2", "memory = 3", "memory must be from 1 to 2"),
@@ -91,6 +102,13 @@ def test_lines_are_found_past_text_that_looks_like_keys(tmp_path):
         load_lesson(written(tmp_path, "\n".join(lines)))
     with pytest.raises(InputError, match="line 2: text is missing"):
         load_lesson(written(tmp_path, "title = 't'\n[[step]]\ntask = 'x'"))
+
+
+def test_letters_stand_for_settings_and_figures_that_read_alike_are_equal(tmp_path):
+    step = "text = '{microbatches}'\ntask = 'x'\ncontrols.M = [4, 8]\nuntil = 'bubble = 11.1%'"
+    lesson = load_lesson(written(tmp_path, f"title = 't'\nsettings.M = 4\n[[step]]\n{step}"))
+    (player := Player(lesson, Place())).move(1)
+    assert (player.attempt.fill(lesson.steps[0].text), player.done) == ("8", {0})
 
 
 def test_a_lesson_and_a_profile_are_not_taken_for_each_other():

@@ -19,14 +19,10 @@ from pipetui.simulator.engine import simulate
 PUZZLES = [Puzzle(step.settings, step.puzzle) for step in find_lesson("puzzles").steps]
 
 
-def legal(board):
-    return [action for rank in range(len(board.rows)) for action in board.legal(rank)]
-
-
 def least_time(puzzle):
     """Of every order on two ranks, with a timing rule of its own."""
     count, latency = puzzle.settings.microbatches, puzzle.settings.latency
-    back = "I" if puzzle.rules.splits_backwards else "B"
+    back = "I" if puzzle.rules.split_backwards else "B"
     frees = "W" if back == "I" else "B"
     needs = {(0, "F"): None, (1, "F"): (0, "F"), (1, back): (1, "F"), (0, back): (1, back)}
     needs |= {(rank, "W"): (rank, "I") for rank in range(2) if back == "I"}
@@ -83,7 +79,7 @@ def test_any_legal_play_ends_in_a_valid_schedule_that_fits(
     settings = Settings(processes=ranks, microbatches=count, **costs)
     board, choose, starts = Board(Puzzle(settings, Rules(memory, splits))), random.Random(seed), {}
     while not board.is_full:
-        action = choose.choice(legal(board))
+        action = choose.choice(board.every_legal)
         starts[action], board = board.start_of(action), board.play(action)
     assert not check(board.schedule)
     assert max(board.schedule.peak_microbatches()) <= memory
@@ -96,12 +92,12 @@ def test_any_legal_play_ends_in_a_valid_schedule_that_fits(
 def test_hints_lead_to_par_from_any_position(puzzle, seed):
     board, choose = Board(puzzle), random.Random(seed)
     for _ in range(choose.randrange(len(puzzle.needs) + 1)):
-        board = board.play(choose.choice(legal(board)))
+        board = board.play(choose.choice(board.every_legal))
     undone = []
     while hint := board.hint():
         undone.append(hint.undo)
         board = board.undo(hint.undo)
-        assert hint.action in legal(board)
+        assert hint.action in board.every_legal
         board = board.play(hint.action)
     assert board.step_time == puzzle.par
     assert not any(undone[1:])

@@ -77,7 +77,7 @@ async def test_a_lesson_is_played_to_its_end_by_keys(name, launcher):
             await press(pilot, last)
             await sees(app, "Press n to go on")
             await reads_whole(app, step.text, step.after)
-            assert "Not quite" not in screen_text(app)
+            assert "No, the answer" not in screen_text(app)
             assert "↕" not in screen_text(app)
             await pilot.press("n")
         await sees(app, "Lessons: from" if name == NAMES[-1] else f"Lesson {lesson.number + 1} ·")
@@ -87,11 +87,18 @@ async def test_a_lesson_is_played_to_its_end_by_keys(name, launcher):
 async def test_back_next_and_skip_always_work_and_the_place_is_kept():
     async with open_app(size=SMALL) as (app, pilot):
         await pilot.press("6", "enter", "n", "n", "n", "enter")
-        await sees(app, "Why pipeline · 4 of 5", "Not quite: it rises.")
+        await sees(app, "Why pipeline · 4 of 5", 'No, the answer is "it rises".')
         for key, sign in (
             ("j", "Lesson 2 …· 1 of 5"),
-            ("backspace", "Lesson 1 …· 5 of 5"),
-            ("backspace", "Lesson 1 …· 4 of 5"),
+            ("n", "Lesson 2 …· 2 of 5"),
+            ("backspace", "Lesson 2 …· 1 of 5"),
+            ("n", "Lesson 2 …· 2 of 5"),
+            ("j", "Lesson 3 …· 1 of 5"),
+            ("backspace", "Lessons: from"),
+            ("home", "Lessons: from"),
+            ("enter", "No, the answer"),
+            ("j", "Lesson 2 …· 2 of 5"),
+            ("escape", "Lesson 2 …· 2 of 5"),  # it puts the cursor away
             ("escape", "Why pipeline  ●○○○○"),
         ):
             await pilot.press(key)
@@ -99,6 +106,16 @@ async def test_back_next_and_skip_always_work_and_the_place_is_kept():
     async with open_app(size=SMALL) as (app, pilot):
         await pilot.press("f7", "enter")
         await sees(app, "Why pipeline · 4 of 5  ○○○●○", "Guess with")
+
+
+async def test_the_arrows_come_back_from_the_timeline_and_a_puzzle_outlasts_leaving_it():
+    async with open_app(size=SMALL) as (app, pilot):
+        await pilot.press("6", "end", "enter", "enter", "enter", "tab")
+        await sees(app, "tab brings the arrows back here")
+        await pilot.press("escape", "enter")
+        await sees(app, "ends at 2", "backward 0 at 2")
+        await pilot.press("backspace", "enter")
+        await sees(app, "ends at 2", "backward 0 at 2")
 
 
 async def test_leaving_a_step_ends_its_run_and_the_users_settings_stay(launcher):
@@ -123,7 +140,7 @@ async def test_a_run_on_one_core_says_so(launcher, monkeypatch):
     async with open_app(launcher=launcher, size=SMALL) as (app, pilot):
         await begin(app, find_lesson("bubble"))
         await press(pilot, *"nnnn", RUN)
-        await sees(app, "Measured:", "2 ranks shared 1 core", "· measured")
+        await sees(app, "Measured:", "The ranks shared 1 core", "· measured")
 
 
 async def test_a_puzzle_is_undone_clicked_saved_and_run(launcher, tmp_path, monkeypatch):

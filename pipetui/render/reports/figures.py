@@ -30,9 +30,9 @@ def legend(stack: Sequence[Timeline], palette: Palette, width: int = 1000) -> Te
     lanes = [lane for timeline in stack for lane in timeline.lanes]
     entries = [
         Text.assemble(
-            ("■" if palette.has_colour else kind, block_colour(kind)), f" {name.split()[0]}"
+            ("■" if palette.has_colour else kind, block_colour(kind)), f" {about.short_name}"
         )
-        for kind, (name, *_) in KINDS.items()
+        for kind, about in KINDS.items()
         if any(kind in lane.kinds for lane in lanes)
     ]
     tint = style(palette.bubble_ink, palette.bubble if palette.has_colour else None)

@@ -5,13 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from rich.cells import cell_len
 from rich.text import Text
 
-from pipetui.lessons import figures
+from pipetui import machine
 from pipetui.lessons.attempt import Attempt
 from pipetui.lessons.model import Event, Lesson
-from pipetui.lessons.player import Choices, Player
+from pipetui.lessons.player import Player
 from pipetui.lessons.progress import Place
 from pipetui.render.palette import KIND_COLOURS, Palette, ink_on
 from pipetui.render.reports.run import doubt_note
@@ -22,10 +21,9 @@ from pipetui.runs.throughput import Throughput
 from pipetui.schedules.actions import KINDS
 from pipetui.schedules.catalog import title_of
 from pipetui.settings.model import SHAPE
-from pipetui.settings.prediction import core_sharing
 from pipetui.sweeps.grid import settings_label
 from pipetui.sweeps.races import telling_settings
-from pipetui.text import number, printable
+from pipetui.text import counted, number, printable
 from pipetui.timeline.model import PREDICTED
 
 _MARKS = re.compile(r"\*\*(.+?)\*\*|`(.+?)`")
@@ -38,8 +36,11 @@ class Listed(NamedTuple):
 
     @property
     def progress(self) -> str:
-        steps = len(self.lesson.steps)
-        return "done" if self.done == steps else f"{self.done} of {steps}"
+        return "done" if self.is_finished else f"{self.done} of {len(self.lesson.steps)}"
+
+    @property
+    def is_finished(self) -> bool:
+        return self.done == len(self.lesson.steps)
 
     def report(self) -> dict[str, Any]:
         lesson = self.lesson
@@ -54,10 +55,13 @@ class Listed(NamedTuple):
 
 
 def listing(lessons: Iterable[Lesson], progress: Mapping[str, Place]) -> list[Listed]:
-    return [
-        Listed(each, sum(0 <= x < len(each.steps) for x in progress.get(each.name, Place()).done))
-        for each in lessons
-    ]
+    return [Listed(each, len(progress.get(each.name, Place()).done_in(each))) for each in lessons]
+
+
+def list_title(rows: Sequence[Listed]) -> str:
+    if all(row.is_finished for row in rows if row.lesson.number):
+        return "You have finished the lessons. 1 goes to the Run tab, for your own settings"
+    return "Lessons: from nothing to zero-bubble in twenty minutes"
 
 
 def lesson_table(rows: Sequence[Listed]) -> Table[Listed]:
@@ -70,9 +74,9 @@ def lesson_table(rows: Sequence[Listed]) -> Table[Listed]:
     return Table(columns, rows)
 
 
-def marked(words: str, palette: Palette, look: str = "") -> Text:
+def marked(words: str, palette: Palette) -> Text:
     """**A term** is bold, in its blocks' colour if it is a kind of action. `A key` stands out."""
-    text, parts = Text(style=look), _MARKS.split(printable(words))
+    text, parts = Text(), _MARKS.split(printable(words))
     for plain, term, key in zip(parts[::3], [*parts[1::3], ""], [*parts[2::3], ""], strict=True):
         text.append(plain)
         if palette.has_colour and (kind := _KIND_OF_TERM.get(term)):
@@ -84,19 +88,24 @@ def marked(words: str, palette: Palette, look: str = "") -> Text:
     return text
 
 
-def step_title(player: Player) -> str:
+def step_title(player: Player, palette: Palette) -> Text:
     lesson = player.lesson
     name = f"Lesson {lesson.number} · " * bool(lesson.number) + printable(lesson.title)
-    return f"{name} · {player.index + 1} of {len(lesson.steps)}"
-
-
-def step_dots(player: Player, palette: Palette) -> Text:
-    dots = Text()
-    for index in range(len(player.lesson.steps)):
+    title = Text(f"{name} · {player.index + 1} of {len(lesson.steps)}  ")
+    for index in range(len(lesson.steps)):
         is_done = index in player.done
         colour = palette.good if is_done else palette.muted
-        dots.append("●" if is_done else "○", palette.accent if index == player.index else colour)
-    return dots
+        title.append("●" if is_done else "○", palette.accent if index == player.index else colour)
+    return title
+
+
+def way_on(player: Player, palette: Palette, *, has_focus: bool) -> Text:
+    """For the foot of the card."""
+    if player.attempt.is_done:
+        return marked("Press `n` to go on", palette)
+    return marked(
+        "`tab` brings the arrows back here" * bool(player.rows and not has_focus), palette
+    )
 
 
 def prompt(attempt: Attempt, palette: Palette) -> Text:
@@ -114,7 +123,9 @@ def prompt(attempt: Attempt, palette: Palette) -> Text:
         if question and attempt.guess == question.answer:
             words = f"Right: {attempt.fill(question.options[question.answer])}. {words}"
         elif question:
-            words = f"Not quite: {attempt.fill(question.options[question.answer])}. {words}"
+            words = (
+                f'No, the answer is "{attempt.fill(question.options[question.answer])}". {words}'
+            )
             sign = "× ", f"bold {palette.warning}"
         if board:
             words += " `x` saves it as CSV, and `Ctrl+R` runs it for real."
@@ -126,11 +137,11 @@ def result(attempt: Attempt) -> str:
     """Of a run or a race that the step's own words do not wait for."""
     if attempt.has_raced and Event.RACE not in attempt.step.until:
         return attempt.fill("Raced: {race.verdict}")
-    if not (attempt.board and attempt.has_run):
-        return ""
-    summary = attempt.runs[0].summary
-    rate, bubble = (figures.MEASURED[name](summary) for name in ("tokens_per_second", "bubble"))
-    return f"Measured: {rate} tokens/s, with a bubble of {bubble}."
+    if attempt.board and attempt.has_run:
+        return attempt.fill(
+            "Measured: {run.tokens_per_second} tokens/s, and a bubble of {run.bubble}."
+        )
+    return ""
 
 
 def warnings(attempt: Attempt) -> Iterator[str]:
@@ -145,11 +156,10 @@ def warnings(attempt: Attempt) -> Iterator[str]:
     for name, state in states.items():
         if state.status is not Status.FINISHED:
             yield f"The {name} {state.status}. {state.failure}"
-    if sharing := next(
-        filter(None, (core_sharing(x.settings) for x in jobs if not x.settings.emulate)), ""
-    ):
-        yield f"{sharing.replace('would share', 'shared')}, so the timings show them taking turns."
-    yield next(filter(None, (doubt_note(run, None) for run in attempt.runs)), "")
+    cores = machine.usable_cores()
+    if any(job.settings.outnumbers(cores) and not job.settings.emulate for job in jobs):
+        yield f"The ranks shared {counted(cores, 'core')}, so the timings show them taking turns."
+    yield from list(filter(None, (doubt_note(run, None) for run in attempt.runs)))[:1]
 
 
 def throughputs(attempt: Attempt) -> list[Throughput]:
@@ -175,40 +185,3 @@ def timeline_titles(attempt: Attempt) -> list[str]:
             )
         titles.append(" · ".join(filter(None, [title, printable(settings_label(own, names))])))
     return titles
-
-
-class ChoiceLine(NamedTuple):
-    """`places` has each option's index, with its first column and the one past its last."""
-
-    text: Text
-    row: int
-    places: list[tuple[int, int, int]]
-
-
-def choice_lines(
-    rows: Sequence[Choices], active: int | None, width: int, palette: Palette, *, is_puzzle: bool
-) -> Iterator[ChoiceLine]:
-    """Options that do not fit go on to another line. A puzzle marks only the `active` row's."""
-    indent = 2 + max((cell_len(row.label) + bool(row.label) for row in rows), default=0)
-    for index, row in enumerate(rows):
-        pointer = "▸ " if index == active and len(rows) > 1 else "  "
-        label = Text.assemble((pointer, palette.accent), (row.label, palette.muted))
-        label.pad_right(indent - label.cell_len)
-        line = ChoiceLine(label, index, [])
-        for column, option in enumerate(map(printable, row.options)):
-            if line.places and line.text.cell_len + cell_len(option) + 2 > width:
-                yield line
-                line = ChoiceLine(Text(" " * indent), index, [])
-            left = line.text.cell_len
-            if column != row.current or (is_puzzle and index != active):
-                line.text.append(f" {option} ")
-            elif palette.has_colour:
-                ground = palette.accent if index == active else palette.faint
-                line.text.append(f" {option} ", f"bold {ink_on(ground)} on {ground}")
-            else:
-                line.text.append(f"[{option}]", "bold")
-            line.places.append((column, left, line.text.cell_len))
-            line.text.append(" ")
-        line.text.append(f" {row.note}", palette.muted)
-        line.text.truncate(width, overflow="crop")
-        yield line

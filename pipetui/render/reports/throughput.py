@@ -52,7 +52,7 @@ def ranking(runs: Sequence[Throughput], race: "SweepState | None") -> tuple[list
     """The runs' indexes, fastest first, and what that order is worth."""
     order = sorted(range(len(runs)), key=lambda index: -runs[index].median)
     if not (race and race.status is Status.FINISHED):
-        return order, "separate runs are noisy: r races them" * (len(runs) > 1)
+        return order, "runs are noisy: r races them" * (len(runs) > 1)
     from pipetui.sweeps.races import are_alike
 
     def speedup(index: int) -> float:

@@ -1,12 +1,14 @@
 """The list of lessons."""
 
 from collections.abc import Sequence
+from itertools import compress, count
 
 from rich.table import Table
 from rich.text import Text
 from textual.widgets import OptionList
 
-from pipetui.render.reports.lesson import Listed
+from pipetui.lessons.model import Lesson
+from pipetui.render.reports.lesson import Listed, list_title
 from pipetui.text import printable
 from pipetui.tui.themes import palette_of
 
@@ -17,16 +19,19 @@ class Menu(OptionList):
     def __init__(self) -> None:
         super().__init__()
         self.rows: Sequence[Listed] = ()
-        self.border_title = "Lessons: from nothing to zero-bubble in twenty minutes"
         self.border_subtitle = "↑↓ choose · enter open · ^o a lesson file of your own"
 
     def on_mount(self) -> None:
-        self.app.theme_changed_signal.subscribe(self, lambda _: self.show(self.rows))
+        self.app.theme_changed_signal.subscribe(self, lambda _: self._fill(self.highlighted))
 
-    def show(self, rows: Sequence[Listed], highlighted: int | None = None) -> None:
-        highlighted = self.highlighted if highlighted is None else highlighted
-        self.rows = rows
-        self.set_options(map(self._row, rows))
+    def show(self, rows: Sequence[Listed], chosen: Lesson | None) -> None:
+        """With none `chosen`, the first that is not finished is."""
+        self.rows, self.border_title = rows, list_title(rows)
+        wanted = (row.lesson is chosen if chosen else not row.is_finished for row in rows)
+        self._fill(next(compress(count(), wanted), 0))
+
+    def _fill(self, highlighted: int | None) -> None:
+        self.set_options(map(self._row, self.rows))
         self.highlighted = highlighted
 
     def _row(self, row: Listed) -> Table:

@@ -13,11 +13,10 @@ from textual.widgets import OptionList
 
 from pipetui.errors import InputError
 from pipetui.lessons.attempt import Attempt
-from pipetui.lessons.catalog import bundled_lessons, numbered
 from pipetui.lessons.checks import events_in
+from pipetui.lessons.classroom import Classroom
 from pipetui.lessons.model import Event, Lesson
 from pipetui.lessons.player import Player
-from pipetui.lessons.progress import Place, load_progress
 from pipetui.lessons.reading import load_lesson
 from pipetui.lessons.trial import Race, SeparateRuns
 from pipetui.render.reports import lesson as reports
@@ -72,10 +71,9 @@ class LearnTab(TaskTab):
 
     def __init__(self, workspace: Workspace, name: str) -> None:
         super().__init__(workspace, name)
-        self.player: Player | None = None
+        self.classroom = Classroom()
         self.menu, self.card, self.throughput = Menu(), Card(), ThroughputPanel()
         self.panel = LessonPanel(self._see)
-        self._lessons = {lesson.name: lesson for lesson in bundled_lessons()}
         # The attempt that the active task belongs to. It is dropped when that is left.
         self._measured: Attempt | None = None
         self._drawn: list[Timeline] = []
@@ -87,55 +85,48 @@ class LearnTab(TaskTab):
             yield self.panel
             yield self.throughput
 
+    @property
+    def player(self) -> Player | None:
+        return self.classroom.player
+
     def on_mount(self) -> None:
-        self._show_menu()
+        self._show_place()
         self.app.theme_changed_signal.subscribe(self, lambda _: self._draw())
 
     def commands(self) -> Iterable[SystemCommand]:
-        for lesson in self._lessons.values():
+        for lesson in self.classroom.lessons.values():
             title, summary = printable(f"Lesson: {lesson.title}"), printable(lesson.summary)
             yield SystemCommand(title, summary, partial(self.open_lesson, lesson))
 
-    def _progress(self) -> dict[str, Place]:
-        try:
-            return load_progress()
-        except InputError:  # the lesson's card says why
-            return {}
-
-    def _show_menu(self, highlighted: int | None = None) -> None:
-        """On the first lesson that is not finished, unless one is named."""
-        self._leave_step()
-        rows, self.player = reports.listing(self._lessons.values(), self._progress()), None
-        unfinished = (n for n, row in enumerate(rows) if row.done < len(row.lesson.steps))
-        self.menu.show(rows, next(unfinished, 0) if highlighted is None else highlighted)
-        self.remove_class("-lesson")
-        self.focus_main()
-        self.refresh_bindings()
-
     def open_lesson(self, lesson: Lesson, step: int | None = None) -> None:
-        """At the step where it was left, unless one is named."""
-        self._lessons[lesson.name] = lesson
-        place = self._progress().get(lesson.name, Place())
-        self.player = Player(lesson, place if step is None else place._replace(step=step))
-        self.add_class("-lesson")
-        self._open_step()
+        self._go(partial(self.classroom.open, lesson, step))
+
+    def _go(self, move: Callable[[], None]) -> None:
+        left = self.player.lesson if self.player else None
+        move()
+        self._show_place(left)
+
+    def _show_place(self, left: Lesson | None = None) -> None:
+        """The step that is open, or else the list, on the lesson that was just `left`."""
+        self._leave_step()
+        self.set_class(self.player is not None, "-lesson")
+        if self.player:
+            attempt = self.player.attempt
+            self.panel.clear()  # so that the last step's time axis is not kept
+            self._draw()
+            if (cursor := attempt.step.cursor) and not (attempt.runs or attempt.race):
+                self.panel.place_cursor(*cursor)
+        else:
+            classroom = self.classroom
+            self.menu.show(reports.listing(classroom.lessons.values(), classroom.progress), left)
+            self.refresh_bindings()
+        self.focus_main()
 
     def _leave_step(self) -> None:
         if self.is_busy:
             self.workspace.stop()
         self._measured, self._drawn = None, []
         self.set_status("")
-
-    def _open_step(self) -> None:
-        assert self.player is not None
-        self._leave_step()
-        attempt = self.player.attempt
-        self.panel.clear()  # so that the last step's time axis is not kept
-        self._draw()
-        if (cursor := attempt.step.cursor) and not (attempt.runs or attempt.race):
-            scale = 1e-3 if self._drawn[0].in_seconds else 1.0
-            self.panel.place_cursor(cursor.rank, cursor.time * scale)
-        self.focus_main()
 
     def focus_main(self) -> None:
         """On whatever the step asks the learner to work."""
@@ -157,8 +148,7 @@ class LearnTab(TaskTab):
         self.refresh_bindings()
         if not self._measured and (timelines := attempt.timelines) != self._drawn:
             self._drawn = timelines
-            least = attempt.board.puzzle.par if attempt.board and not attempt.runs else 0.0
-            self.panel.show(timelines, reports.timeline_titles(attempt), least_extent=least)
+            self.panel.show(timelines, reports.timeline_titles(attempt), attempt.least_extent)
             self.throughput.show(reports.throughputs(attempt), attempt.race)
             self.set_class(attempt.step.charts and attempt.has_run and not attempt.race, "-charts")
             if self.has_class("-charts"):
@@ -176,10 +166,10 @@ class LearnTab(TaskTab):
 
     @property
     def can_start(self) -> bool:
-        return bool(self.player and self.player.attempt.trial)
+        return bool(self.player and self.player.attempt.to_start)
 
     def start(self) -> None:
-        if self.player and (trial := self.player.attempt.trial):
+        if self.player and (trial := self.player.attempt.to_start):
             self._measure(self.player, trial)
 
     def action_race(self) -> None:
@@ -234,36 +224,26 @@ class LearnTab(TaskTab):
 
     def key_names(self) -> dict[str, str]:
         names = {**super().key_names(), "back": "Lessons"}
-        if self.player and self.player.attempt.trial is Event.RACE:
+        if self.player and self.player.attempt.to_start is Event.RACE:
             names["start"] = "Race"
         if self.player and not self.player.attempt.is_done:
             names["next"] = "Skip"
         return names
 
-    def _turn(self, steps: int, lessons: int) -> None:
-        """That many steps on or, past either end of the lesson, that many lessons."""
-        if not (player := self.player):
-            return
-        if steps and 0 <= player.index + steps < len(player.lesson.steps):
-            player.go_to(player.index + steps)
-            self._open_step()
-        elif other := numbered((player.lesson.number or -1) + lessons):
-            self.open_lesson(other, 0 if lessons > 0 else len(other.steps) - 1)
-        else:
-            self.action_back()
-
     def action_next(self) -> None:
-        self._turn(1, 1)
+        self._go(partial(self.classroom.turn, 1))
 
     def action_previous(self) -> None:
-        self._turn(-1, -1)
+        self._go(partial(self.classroom.turn, -1))
 
     def action_skip_lesson(self) -> None:
-        self._turn(0, 1)
+        self._go(self.classroom.skip_lesson)
 
     def action_back(self) -> None:
-        if self.player:
-            self._show_menu(list(self._lessons).index(self.player.lesson.name))
+        if self.player and self.player.rows and self.panel.has_focus:
+            self.focus_main()
+        else:
+            self._go(self.classroom.close)
 
     def _play(self, act: Callable[[Player], None]) -> None:
         assert self.player is not None
@@ -278,8 +258,8 @@ class LearnTab(TaskTab):
         self._play(Player.undo)
 
     def action_start_over(self) -> None:
-        self._play(Player.start_over)
-        self._open_step()
+        if self.player:
+            self._go(self.player.start_over)
 
     def action_export(self) -> None:
         self.panel.action_export()

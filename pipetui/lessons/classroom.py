@@ -1,0 +1,56 @@
+"""The lessons at hand, which of them is open, and the way from one to the next."""
+
+from contextlib import suppress
+
+from pipetui.errors import InputError
+from pipetui.lessons.catalog import bundled_lessons
+from pipetui.lessons.model import Lesson
+from pipetui.lessons.player import Player
+from pipetui.lessons.progress import Place, load_progress
+
+
+class Classroom:
+    """With no `player`, the list of lessons is on show. A lesson that is left keeps its work."""
+
+    def __init__(self) -> None:
+        self.lessons = {lesson.name: lesson for lesson in bundled_lessons()}
+        self.player: Player | None = None
+        self._players: dict[Lesson, Player] = {}
+
+    @property
+    def progress(self) -> dict[str, Place]:
+        """A player says so if the file cannot be read."""
+        stored = {}
+        with suppress(InputError):
+            stored = load_progress()
+        return stored | {lesson.name: player.place for lesson, player in self._players.items()}
+
+    def open(self, lesson: Lesson, step: int | None = None) -> None:
+        """At the step where it was left, unless one is named."""
+        self.lessons[lesson.name] = lesson
+        place = self.progress.get(lesson.name, Place())
+        if lesson not in self._players:
+            self._players[lesson] = Player(lesson, place)
+        self.player = self._players[lesson]
+        self.player.go_to(place.step if step is None else step)
+
+    def turn(self, direction: int) -> None:
+        """After the last step comes the next lesson, and before the first one the list."""
+        if not (player := self.player):
+            return
+        if 0 <= player.index + direction < len(player.lesson.steps):
+            player.go_to(player.index + direction)
+        elif direction > 0:
+            self.skip_lesson()
+        else:
+            self.close()
+
+    def skip_lesson(self) -> None:
+        number = self.player and self.player.lesson.number
+        if number and number < len(bundled_lessons()):
+            self.open(bundled_lessons()[number])
+        else:
+            self.close()
+
+    def close(self) -> None:
+        self.player = None
