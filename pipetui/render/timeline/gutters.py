@@ -1,5 +1,7 @@
 """The words on either side of a lane: the model that the rank holds, and how it is doing."""
 
+import re
+
 from pipetui.render.scales import rough_number
 from pipetui.text import byte_size, number
 from pipetui.timeline import metrics
@@ -39,7 +41,7 @@ def model_lines(timeline: Timeline, rank: int, rows: int, width: int) -> list[st
 
 def shortened(words: str, width: int) -> str:
     """Without its least needed words, if it is too long."""
-    for filler in (" for", " held", "holds ", "peak ", "scale ", "next ", "done "):
+    for filler in (" for", " held", "holds ", "peak ", "next ", "done "):
         if len(words) > width:
             words = words.replace(filler, "")
     return words
@@ -62,6 +64,7 @@ def peak_words(timeline: Timeline, ranks: range) -> str:
     return f"peak {number(peak)} held"
 
 
-def scale_words(timeline: Timeline, scale: float) -> str:
-    """What the top of a memory strip stands for."""
-    return f"scale {byte_size(scale) if timeline.has_bytes else number(scale)}"
+def scale_words(timeline: Timeline, scale: float, width: int) -> str:
+    """What the top of a memory strip stands for. Without its word, it would read as a peak."""
+    words = f"scale {byte_size(scale) if timeline.has_bytes else number(scale)}"
+    return next((x for x in (words, re.sub(r"(?<=\d\d)\.\d+", "", words)) if len(x) <= width), "")

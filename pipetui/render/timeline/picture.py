@@ -264,7 +264,8 @@ class _Painter:
             )
         rights = {len(rows) - 1: held, middle: status}
         if spacing.memory > 1 and not rank:
-            rights[spacing.block] = gutters.scale_words(timeline, self._scales[timeline.has_bytes])
+            scale = self._scales[timeline.has_bytes]
+            rights[spacing.block] = gutters.scale_words(timeline, scale, self._right - 1)
         is_idle = status.startswith(("bubble", "waits"))
         name_look = style(palette.accent if is_chosen else palette.text, bold=True)
         status_look = style(palette.bubble_ink if is_idle else palette.text, bold=is_chosen)
