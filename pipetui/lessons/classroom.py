@@ -15,7 +15,7 @@ class Classroom:
     def __init__(self) -> None:
         self.lessons = {lesson.name: lesson for lesson in bundled_lessons()}
         self.player: Player | None = None
-        self._players: dict[Lesson, Player] = {}
+        self._players: dict[str, Player] = {}
 
     @property
     def progress(self) -> dict[str, Place]:
@@ -23,15 +23,14 @@ class Classroom:
         stored = {}
         with suppress(InputError):
             stored = load_progress()
-        return stored | {lesson.name: player.place for lesson, player in self._players.items()}
+        return stored | {name: player.place for name, player in self._players.items()}
 
     def open(self, lesson: Lesson, step: int | None = None) -> None:
         """At the step where it was left, unless one is named."""
-        self.lessons[lesson.name] = lesson
-        place = self.progress.get(lesson.name, Place())
-        if lesson not in self._players:
-            self._players[lesson] = Player(lesson, place)
-        self.player = self._players[lesson]
+        name, place = lesson.name, self.progress.get(lesson.name, Place())
+        if name not in self._players or self.lessons[name] is not lesson:  # it was read again
+            self._players[name] = Player(lesson, place)
+        self.lessons[name], self.player = lesson, self._players[name]
         self.player.go_to(place.step if step is None else step)
 
     def turn(self, direction: int) -> None:
@@ -48,7 +47,7 @@ class Classroom:
     def skip_lesson(self) -> None:
         number = self.player and self.player.lesson.number
         if number and number < len(bundled_lessons()):
-            self.open(bundled_lessons()[number])
+            self.open(list(self.lessons.values())[number])
         else:
             self.close()
 

@@ -18,7 +18,8 @@ from pipetui.simulator.engine import simulate
 from pipetui.text import round_off
 from pipetui.timeline.model import Timeline
 
-NAME = "my-schedule"
+# A file's name, so that the settings of its run are valid in the history and in a form.
+NAME = "my-schedule.csv"
 MAX_RANKS, MAX_MICROBATCHES = 4, 8
 
 

@@ -157,11 +157,11 @@ async def test_a_puzzle_is_undone_clicked_saved_and_run(launcher, tmp_path, monk
         await press(pilot, "x", "enter")
         await is_told(app, "Saved")
         await press(pilot, RUN)
-        await sees(app, "Measured: …tokens/s", "my-schedule · P 2 · M 4 · v 1 · measured")
+        await sees(app, "Measured: …tokens/s", "my-schedule.csv · P 2 · M 4 · v 1 · measured")
         order = player.attempt.board.schedule.order
         assert load_csv(tmp_path / "my-schedule-predicted.csv")[0].order == order
         assert player.attempt.timelines[0].schedule().order == order
-        assert recent_throughput("measured", 1)[0].job.settings.schedule == "my-schedule"
+        assert recent_throughput("measured", 1)[0].job.settings.schedule == "my-schedule.csv"
         await press(pilot, "h")
         await sees(app, "no way to par is known", "Your step takes 16")
         await press(pilot, "h")

@@ -185,9 +185,8 @@ class LearnTab(TaskTab):
             return
         task = Race(jobs, player.lesson.pairs) if trial is Event.RACE else SeparateRuns(jobs)
         poll = partial(self._poll, task)
-        if self.launch(
-            task, poll, _RACE_SECONDS if trial is Event.RACE else frame_seconds(jobs[0])
-        ):
+        seconds = _RACE_SECONDS if trial is Event.RACE else frame_seconds(jobs[0])
+        if self.launch(task, poll, seconds):
             self._measured, self._drawn = player.attempt, []
             self.remove_class("-charts")
             self.panel.clear()
