@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-MIB = 1 << 20
+MIB, GIB = 1 << 20, 1 << 30
 
 
 def printable(text: str) -> str:
@@ -53,8 +53,8 @@ def rough_time(value: float) -> str:
 
 
 def byte_size(value: float) -> str:
-    if value >= 1 << 30:
-        return f"{value / (1 << 30):,.1f} GiB"
+    if value >= GIB:
+        return f"{value / GIB:,.1f} GiB"
     return f"{value / MIB:.1f} MiB" if value >= MIB else f"{value / 1024:.0f} KiB"
 
 

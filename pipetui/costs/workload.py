@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate, pairwise
 from operator import add
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ Cost = float | tuple[float, ...]
 # How many units each stage has.
 Split = tuple[int, ...]
 COST_NAMES = ("forward", "backward_input", "backward_weight", "backward")
-SIZE_NAMES = ("held", "parameters", "output", "growth", "shared")
+SIZE_NAMES = ("held", "parameters", "output", "growth", "shared", "resident", "working")
 # Relative sizes are kept as whole numbers, to this many digits.
 _SIZE_DIGITS = 6
 
@@ -27,6 +27,8 @@ class Unit(NamedTuple):
     """One layer's times, and its parameters. It keeps `held` bytes and hands on `output` bytes.
 
     Between I and W it keeps `growth` more than that, and `shared` more for a whole step.
+    Its weights, gradients and optimizer state are `resident`, and its backward needs `working`
+    bytes as it runs.
     """
 
     forward: float = 0.0
@@ -38,6 +40,8 @@ class Unit(NamedTuple):
     output: float = 0.0
     growth: float = 0.0
     shared: float = 0.0
+    resident: float = 0.0
+    working: float = 0.0
 
 
 class Driver(NamedTuple):
@@ -88,7 +92,8 @@ class Workload:
     that it names. Once cut, each time includes `dispatch`, for which the rank does not compute.
 
     Unless `in_bytes`, `held` only compares the parts. `optimizer` is its time on each rank, and
-    for each parameter there. `source` completes "Costs: ...".
+    for each parameter there. `source` completes "Costs: ...". Only an estimate for a GPU has
+    `usable_bytes`, which is what each rank may fill.
     """
 
     forward: Cost = 1.0
@@ -104,6 +109,9 @@ class Workload:
     output: tuple[int, ...] = ()
     growth: tuple[int, ...] = ()
     shared: tuple[int, ...] = ()
+    resident: tuple[int, ...] = ()
+    working: tuple[int, ...] = ()
+    usable_bytes: int | None = None
     in_bytes: bool = True
     units: tuple[Unit, ...] = ()
     per_stage: Unit = Unit()  # noqa: RUF009 (a tuple)
@@ -117,6 +125,10 @@ class Workload:
     @property
     def has_bytes(self) -> bool:
         return self.in_bytes and (any(self.held) or any(unit.held for unit in self.units))
+
+    @property
+    def is_estimate(self) -> bool:
+        return self.usable_bytes is not None
 
     @property
     def costs(self) -> dict[str, Any]:
@@ -154,8 +166,21 @@ class Workload:
             changes["backward"] = None
         for name in self._sizes:
             changes[name] = tuple(map(round, totals(name)))
+        if any(working := self._columns["working"]):
+            changes["working"] = tuple(round(max(working[start:end])) for start, end in edges)
         output = tuple(round(self.units[end - 1].output) for _, end in edges)
         return replace(self, output=output, units=(), drivers=(), **changes)
+
+    def grouped(self, groups: Split) -> "Workload":
+        """With this many units joined in each, so that no cut can come between them."""
+
+        @cache
+        def joined(units: tuple[Unit, ...]) -> Unit:
+            whole = Unit(*map(sum, zip(*units, strict=True)))
+            return whole._replace(output=units[-1].output, working=max(u.working for u in units))
+
+        edges = pairwise((0, *accumulate(groups)))
+        return replace(self, units=tuple(joined(self.units[start:end]) for start, end in edges))
 
     def bytes_after(self, actions: Sequence[Action]) -> list[int]:
         """What a rank holds after each of its actions."""
@@ -168,6 +193,12 @@ class Workload:
 
     def shared_bytes(self, stages: Iterable[int]) -> int:
         return sum(self.shared[stage] for stage in stages) if self.shared else 0
+
+    def fixed_bytes(self, stages: Sequence[int]) -> int:
+        """What the rank with these stages needs under any order, beside its activations."""
+        if not self.resident:
+            return 0
+        return sum(self.resident[s] for s in stages) + max(self.working[s] for s in stages)
 
     def optimizer_time(self, stages: Iterable[int]) -> float:
         """On the rank that holds these stages."""
@@ -283,7 +314,8 @@ class Workload:
     @cached_property
     def _sizes(self) -> list[str]:
         """The sizes that add up over a stage's units, and that any unit has."""
-        return [name for name in SIZE_NAMES if name != "output" and any(self._columns[name])]
+        adding = (name for name in SIZE_NAMES if name not in ("output", "working"))
+        return [name for name in adding if any(self._columns[name])]
 
 
 def _whole_sizes(sizes: Sequence[float]) -> list[int]:

@@ -37,7 +37,7 @@ def _predict(settings: Settings, divide_costs: bool) -> Prediction:
     real = replace(settings, emulate=None)
     split, workload = split_of(real, schedule.stages), settings.workload
     if settings.costs_from == MODEL:
-        workload = model_workload(settings.model, reference_cpu()).cut(split, schedule.name)
+        workload = model_workload(settings.transformer, reference_cpu()).cut(split, schedule.name)
     elif divide_costs:
         workload = workload.with_compute_times(1 / (schedule.processes * schedule.microbatches))
     workload.resolve(schedule.processes, schedule.stages)

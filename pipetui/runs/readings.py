@@ -108,7 +108,7 @@ class Readings:
             for before, *results, after in answers:
                 self._yardsticks.append(yardstick := fmean([sum(before), sum(after)]))
                 for (settings, kinds, is_split), times in zip(trials, results, strict=True):
-                    part = Part(settings.model, kinds, is_split)
+                    part = Part(settings.transformer, kinds, is_split)
                     self._parts[part].append([time / yardstick for time in times])
             self._visits.pop()
 
@@ -133,7 +133,7 @@ class Readings:
         parts = {p: list(map(median, zip(*rows, strict=True))) for p, rows in self._parts.items()}
         crowded, roomy = (
             [
-                Pipeline(job.settings.model, job.split, steps)
+                Pipeline(job.settings.transformer, job.split, steps)
                 for index, job in enumerate(self._jobs)
                 if (steps := self._steps[is_crowded, index])
             ]

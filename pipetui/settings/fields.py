@@ -22,8 +22,13 @@ class Field:
     blank: str
 
     @property
+    def key(self) -> str:
+        """As users write it. A name that Python reserves has an underscore after it."""
+        return self.name.removesuffix("_")
+
+    @property
     def flag(self) -> str:
-        return "--" + self.name.replace("_", "-")
+        return "--" + self.key.replace("_", "-")
 
     def parse(self, raw: object) -> Any:
         if raw is None or (isinstance(raw, str) and not raw.strip()):
@@ -31,7 +36,7 @@ class Field:
         try:
             return self.kind.parse(raw)
         except InputError as error:
-            raise InputError(f"{self.name} {error}") from None
+            raise InputError(f"{self.key} {error}") from None
 
 
 def setting(default: Any, section: str, label: str, kind: Kind, help: str, blank: str = "") -> Any:
@@ -54,6 +59,7 @@ def normal_key(key: str) -> str:
 
 def find_field(key: str, fields: Mapping[str, Field]) -> Field:
     name = normal_key(key)
-    if name not in fields:
-        raise InputError(f"there is no setting called {quoted(key)}.{did_you_mean(name, fields)}")
-    return fields[name]
+    if not (field := fields.get(name) or fields.get(f"{name}_")):
+        hint = did_you_mean(name, (field.key for field in fields.values()))
+        raise InputError(f"there is no setting called {quoted(key)}.{hint}")
+    return field

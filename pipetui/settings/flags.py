@@ -7,10 +7,9 @@ from typing import Any, TypeVar
 import click
 
 from pipetui.errors import InputError
-from pipetui.schedules.catalog import SCHEDULE_TYPES
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.fields import Field
-from pipetui.settings.kinds import ScheduleName, to_text
+from pipetui.settings.kinds import NameOrFile, to_text
 from pipetui.settings.model import FIELDS, SHAPE, Settings
 from pipetui.settings.profiles import Profile, bundled_profiles, find_profile, load_profile
 
@@ -38,14 +37,14 @@ def field_flags(fields: Iterable[Field]) -> Callable[[Command], Command]:
 
     def decorate(command: Command) -> Command:
         for field in reversed(list(fields)):
-            is_schedule = isinstance(field.kind, ScheduleName)
-            names = f" Names: {', '.join(SCHEDULE_TYPES)}." if is_schedule else ""
+            known = field.kind.names if isinstance(field.kind, NameOrFile) else []
+            names = f" Names: {', '.join(known)}." if known else ""
             command = click.option(
                 field.flag,
                 field.name,
                 metavar=field.kind.metavar,
                 help=f"{field.help}{names}  [default: {field.blank or to_text(field.default)}]",
-                shell_complete=_complete(SCHEDULE_TYPES.keys) if is_schedule else None,
+                shell_complete=_complete(known.copy) if known else None,
             )(command)
         return command
 

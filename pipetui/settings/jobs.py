@@ -15,6 +15,7 @@ from pipetui.schedules import catalog
 from pipetui.schedules.csv_format import load_csv
 from pipetui.schedules.registry import Shape
 from pipetui.schedules.schedule import Schedule
+from pipetui.settings.estimates import estimated_workload, stand_in, subject_of
 from pipetui.settings.kinds import is_schedule_file
 from pipetui.settings.model import MODEL, Settings
 from pipetui.simulator.engine import makespan
@@ -54,7 +55,7 @@ class Job:
     @cached_property
     def memory_estimate(self) -> int:
         settings = self.settings
-        cut = model_workload(settings.model).cut(self.split)
+        cut = model_workload(settings.transformer).cut(self.split)
         if settings.emulate:
             # A stage that sleeps keeps three copies of its input, and only one has parameters.
             output, others = cut.output[:1] * len(self.split), (0,) * (len(self.split) - 1)
@@ -66,7 +67,7 @@ class Job:
         # A backward needs about as much again as its stage held, or as a unit makes afresh.
         working: float = max(cut.held)
         if settings.recompute == FULL:
-            afresh = model_workload(settings.model._replace(recompute=NONE)).units
+            afresh = model_workload(settings.transformer._replace(recompute=NONE)).units
             working = max(working, *(2 * unit.held for unit in afresh))
         return estimate_bytes(self.schedule, cut, settings.tokens_per_step, round(working))
 
@@ -78,7 +79,7 @@ class Job:
         if settings.emulate:
             slept = makespan(schedule, replace(settings.workload, latency=0.0, overhead=0.0))
             return between_actions + slept * settings.emulate / 1e3
-        workload = model_workload(settings.model)
+        workload = model_workload(settings.transformer)
         work = schedule.microbatches * sum(unit.forward + unit.backward for unit in workload.units)
         pipelined = makespan(schedule, workload.cut(self.split))
         return between_actions + max(pipelined, work / machine.usable_cores())
@@ -120,6 +121,16 @@ def even_split(layers: int, stages: int) -> tuple[int, ...]:
     )
 
 
+def even_layers(layers: int, stages: int, mtp_layers: int) -> tuple[int, ...]:
+    """Whole layers, as frameworks cut them. The two end stages are the last to get a spare one."""
+    each, spare = divmod(layers, stages)
+    lucky = [*range(1, stages - 1), 0][:spare]
+    split = [2 * (each + (stage in lucky)) for stage in range(stages)]
+    split[0] += 1
+    split[-1] += 1 + mtp_layers
+    return tuple(split)
+
+
 def make_job(settings: Settings, schedule: Schedule | None = None, *, local: bool = True) -> Job:
     """Check everything that torch would refuse or crash on.
 
@@ -128,10 +139,19 @@ def make_job(settings: Settings, schedule: Schedule | None = None, *, local: boo
     """
     notes: list[str] = []
     if schedule is None:
-        if not is_schedule_file(settings.schedule):
+        if not (is_schedule_file(settings.schedule) or settings.is_estimated):
             _check_size(settings)  # before the time goes into building it
         schedule, notes = schedule_of(settings)
     settings = shaped_like(settings, schedule)
+    if settings.is_estimated:
+        check_model(settings)
+        cut = estimated_workload(settings).cut(split_of(settings, schedule.stages))
+        emulated = stand_in(settings, cut)
+        notes.append(
+            f"Stages sleep the times estimated for {subject_of(settings)}. Hand-offs, tokens and "
+            "memory are those of a small stand-in."
+        )
+        settings = emulated
     _check_size(settings)
     if built_in := catalog.SCHEDULE_TYPES.get(schedule.name):
         shape = Shape(schedule.processes, schedule.microbatches, schedule.virtual_stages)
@@ -188,7 +208,7 @@ def _nearest_multiples(value: int, factor: int) -> str:
 
 
 def check_model(settings: Settings) -> None:
-    if settings.width % settings.heads:
+    if not settings.model and settings.width % settings.heads:
         raise SettingError(
             "dim",
             f"dim must be a multiple of the {settings.heads} heads, and {settings.width} is not: "
@@ -205,23 +225,27 @@ def check_model(settings: Settings) -> None:
 def split_of(settings: Settings, stages: int) -> tuple[int, ...]:
     split = settings.split
     if split is None:
-        if stages > 2 * settings.layers and not settings.emulate:
+        if settings.is_estimated and stages <= settings.layers + 2:
+            return even_layers(settings.layers, stages, settings.mtp_layers)
+        if stages > 2 * settings.layers and (settings.is_estimated or not settings.emulate):
             raise SettingError(
                 "layers",
                 f"{counted(settings.layers, 'layer')} can be cut into at most "
                 f"{2 * settings.layers} stages, and this pipeline has {stages}: "
                 f"use {(stages + 1) // 2} layers, or lower P or v.",
             )
-        return even_split(settings.layers, stages)
+        *others, last = even_split(settings.layers, stages)
+        return *others, last + settings.units - 2 * settings.layers - 2
     if len(split) != stages:
         raise SettingError(
             "split", f"split lists {counted(len(split), 'stage')}, but the pipeline has {stages}."
         )
     if sum(split) != settings.units:
+        mtp = f", {counted(settings.mtp_layers, 'MTP layer')}" * bool(settings.mtp_layers)
         raise SettingError(
             "split",
             f"split places {sum(split)} units, but the model has {settings.units}: the embedding, "
-            f"{2 * settings.layers} half-blocks and the head.",
+            f"{2 * settings.layers} half-blocks{mtp * settings.is_estimated} and the head.",
         )
     return split
 

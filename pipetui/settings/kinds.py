@@ -6,13 +6,15 @@ setting's name.
 
 import math
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from pathlib import Path
 from typing import Any, Protocol
 
 from pipetui.errors import InputError, did_you_mean
-from pipetui.schedules.catalog import find_type
+from pipetui.schedules.catalog import SCHEDULE_TYPES, find_type
 from pipetui.text import listed, number, quoted
 
 MAX_LIST = 100_000
@@ -51,6 +53,8 @@ def to_text(value: object) -> str:
     """A parsed value as it would be typed."""
     if isinstance(value, list | tuple):
         return ",".join(map(to_text, value))
+    if isinstance(value, bool):
+        return "on" if value else "off"
     if isinstance(value, float):
         return repr(value).removesuffix(".0")
     return "" if value is None else str(value)
@@ -125,7 +129,7 @@ class Choice:
     def metavar(self) -> str:
         return "|".join(self.choices)
 
-    def parse(self, raw: object) -> str:
+    def parse(self, raw: object) -> Any:
         word = str(raw).strip().lower()
         if word not in self.choices:
             hint = did_you_mean(word, self.choices)
@@ -133,13 +137,48 @@ class Choice:
         return word
 
 
+@dataclass(frozen=True)
+class Switch(Choice):
+    choices: tuple[str, ...] = ("on", "off")
+
+    def parse(self, raw: object) -> bool:
+        word = {"true": "on", "false": "off"}.get(str(raw).strip().lower(), raw)
+        return bool(super().parse(word) == "on")
+
+
+class NameOrFile(ABC):
+    """One of the `names` that pipetui knows, or something of the user's own."""
+
+    @property
+    @abstractmethod
+    def names(self) -> list[str]: ...
+
+    @abstractmethod
+    def is_file(self, value: str, folder: Path = Path()) -> bool:
+        """Whether the value, as written in that folder, is a path."""
+
+    def parse(self, raw: object) -> str:
+        if not isinstance(raw, str):
+            raise InputError(f"must be a name or a file, not {quoted(raw)}.")
+        return next(
+            (name for name in self.names if name.lower() == raw.strip().lower()), raw.strip()
+        )
+
+
 def is_schedule_file(schedule: str) -> bool:
     return "/" in schedule or bool(re.search(r"\.(csv|tsv|txt)$", schedule, re.IGNORECASE))
 
 
 @dataclass(frozen=True)
-class ScheduleName:
+class ScheduleName(NameOrFile):
     metavar: str = "NAME|FILE.csv"
+
+    @property
+    def names(self) -> list[str]:
+        return list(SCHEDULE_TYPES)
+
+    def is_file(self, value: str, folder: Path = Path()) -> bool:
+        return is_schedule_file(value)
 
     def parse(self, raw: object) -> str:
         if not isinstance(raw, str):

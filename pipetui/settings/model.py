@@ -2,13 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
+from math import inf
 from typing import Any
 
+from pipetui.costs.gpu.families import Size
 from pipetui.costs.transformer import FULL, NONE, SELECTIVE, STOCK, TUNED, Model
 from pipetui.costs.workload import Cost, Workload
-from pipetui.errors import SettingError
+from pipetui.errors import InputError, SettingError
+from pipetui.settings.configs import ModelName, load_config
 from pipetui.settings.fields import fields_of, find_field, setting
-from pipetui.settings.kinds import Choice, Integer, ListOf, Number, OneOrList, ScheduleName
+from pipetui.settings.gpus import EFFICIENCY, SPEED, GpuName
+from pipetui.settings.kinds import Choice, Integer, ListOf, Number, OneOrList, ScheduleName, Switch
 from pipetui.timeline.model import EMULATED, MEASURED
 
 DIM_PER_HEAD = 32
@@ -17,8 +21,13 @@ BATCH_KEYS = ("microbatch_size", "batch_size")
 # The settings that give a schedule its shape, with their usual letters.
 SHAPE = {"processes": "P", "microbatches": "M", "virtual_stages": "v"}
 TYPED, MODEL = "typed", "model"
-SECTIONS = ("pipeline", "model", "run", "costs")
+SECTIONS = ("pipeline", "model", "run", "costs", "gpu")
 
+# What choosing a real model sets, unless it is given too.
+SIZE_KEYS = (*Size._fields, "sequence_length")
+_USUAL_SEQUENCE_LENGTH = 4096
+
+_DEGREE = Integer(1, 1 << 20)
 _COST = OneOrList(Number())
 _PER_STAGE = " A rank's share, or a list by stage."
 
@@ -43,6 +52,10 @@ class Settings:
         "Units in each stage, as in 6,4. Units are the embedding, each half-block and the head.",
         "even")
 
+    model: str | None = setting(
+        None, "model", "Model", ModelName(),
+        "A real model, to estimate on GPUs: a name, a config.json, or a Hugging Face id.",
+        "built-in")
     layers: int = setting(
         4, "model", "Layers", Integer(1, 1024),
         "The transformer's depth. Stages are cut between half-blocks, two to a layer.")
@@ -53,15 +66,18 @@ class Settings:
         None, "model", "Dim", Integer(1, 32_768),
         "The model's width: a multiple of heads. Compute grows with its square.", "32×heads")
     sequence_length: int = setting(
-        64, "model", "Sequence", Integer(1, 131_072),
+        64, "model", "Sequence", Integer(1, 1 << 24),
         "Tokens in each sequence. Activations and hand-offs grow with it.")
     vocab_size: int = setting(
         256, "model", "Vocabulary", Integer(2, 1_048_576),
         "Distinct tokens. A large vocabulary makes the head, and so the last stage, slow.")
+    mtp_layers: int = setting(
+        0, "model", "MTP layers", Integer(0, 16),
+        "A real model's multi-token-prediction layers. Each is a unit, before the head.")
 
     microbatch_size: int | None = setting(
         None, "run", "Microbatch size", Integer(1, 65_536),
-        "Sequences in each microbatch, so that the batch grows with M.", "4")
+        "Sequences in each microbatch, so that the batch grows with M.", "4, or 1 on GPUs")
     batch_size: int | None = setting(
         None, "run", "Batch size", Integer(1, 1_048_576),
         "Sequences in each step: a multiple of M. It holds the batch fixed while M varies.", "auto")
@@ -114,6 +130,47 @@ class Settings:
     overhead: float = setting(
         0.0, "costs", "Overhead", Number(),
         "How long a hand-off occupies its sender in predictions.")
+
+    gpu: str | None = setting(
+        None, "gpu", "GPU", GpuName(),
+        "Estimates the model on this GPU, in place of any other costs: a name, or a TOML file.",
+        "none")
+    tensor_parallel: int = setting(
+        1, "gpu", "Tensor TP", _DEGREE,
+        "GPUs that share each layer's matrices. It divides the key-value heads.")
+    data_parallel: int = setting(
+        1, "gpu", "Data DP", _DEGREE,
+        "Replicas of the whole pipeline, each with M microbatches of its own.")
+    context_parallel: int = setting(
+        1, "gpu", "Context CP", _DEGREE,
+        "GPUs that share each sequence. The job has P × TP × CP × DP in all.")
+    expert_parallel: int = setting(
+        1, "gpu", "Expert EP", _DEGREE,
+        "GPUs that a layer's experts are spread over, out of a rank's TP × CP × DP.")
+    flash_attention: bool = setting(
+        True, "gpu", "Flash attention", Switch(),
+        "Attention skips masked scores, and keeps none for the backward.")
+    sequence_parallel: bool = setting(
+        True, "gpu", "Seq. parallel", Switch(),
+        "Tensor parallelism also divides what the norms keep, by sequence.")
+    shard_optimizer: bool = setting(
+        True, "gpu", "Shard optimizer", Switch(),
+        "Each replica keeps only its share of the optimizer's state.")
+    overlap_tensor_parallel: bool = setting(
+        True, "gpu", "Overlap TP", Switch(),
+        "Most tensor-parallel traffic hides behind compute. It needs sequence parallelism.")
+    overlap_data_parallel: bool = setting(
+        True, "gpu", "Overlap DP", Switch(),
+        "Most of the replicas' exchange of gradients and weights hides behind compute.")
+    efficiency: float | None = setting(
+        None, "gpu", "Efficiency", EFFICIENCY,
+        "The share of the GPU's peak that its matrix products reach, such as 0.7.", "the GPU's")
+    network_speed: float | None = setting(
+        None, "gpu", "Network GB/s", SPEED,
+        "Each GPU's GB/s between nodes, in one direction: 50 is 400 Gb/s.", "the GPU's")
+    headroom: float = setting(
+        0.1, "gpu", "Headroom", Number(0, 0.9),
+        "The share of a GPU's memory that must stay free for a model to fit.")
     # fmt: on
 
     @property
@@ -121,27 +178,35 @@ class Settings:
         """What a run's figures are."""
         return EMULATED if self.emulate else MEASURED
 
+    @property
+    def is_estimated(self) -> bool:
+        """Whether costs come from a GPU's data sheet, whatever `costs_from` says."""
+        return bool(self.model or self.gpu)
+
     def outnumbers(self, cores: int) -> bool:
         """Whether ranks that compute on the processor would have to share these."""
         return self.device == "cpu" and self.processes > cores
 
     @property
     def width(self) -> int:
+        if self.model and not self.dim:
+            return load_config(self.model).size.dim
         return self.dim or DIM_PER_HEAD * self.heads
 
     @property
     def units(self) -> int:
-        return 2 * self.layers + 2
+        return 2 * self.layers + 2 + self.mtp_layers * self.is_estimated
 
     @property
     def sequences_per_microbatch(self) -> int:
         if self.batch_size:
             return self.batch_size // self.microbatches
-        return self.microbatch_size or DEFAULT_MICROBATCH_SIZE
+        return self.microbatch_size or (1 if self.is_estimated else DEFAULT_MICROBATCH_SIZE)
 
     @property
     def tokens_per_step(self) -> int:
-        return self.sequences_per_microbatch * self.microbatches * self.sequence_length
+        replicas = self.data_parallel if self.is_estimated else 1
+        return self.sequences_per_microbatch * self.microbatches * self.sequence_length * replicas
 
     @property
     def workload(self) -> Workload:
@@ -157,7 +222,8 @@ class Settings:
         return typed.with_forwards(1, self.processes) if self.recompute == FULL else typed
 
     @property
-    def model(self) -> Model:
+    def transformer(self) -> Model:
+        """The built-in model."""
         shape = self.layers, self.width, self.heads, self.vocab_size, self.sequence_length
         batch = self.sequences_per_microbatch, self.microbatches
         return Model(*shape, *batch, self.runtime, self.recompute)
@@ -175,7 +241,10 @@ class Settings:
         return replace(self, **{name: typed(cost) for name, cost in workload.costs.items()})
 
     def updated(self, raw: Mapping[str, object]) -> "Settings":
-        """With these values, typed or parsed. Either batch size replaces the earlier choice."""
+        """With these values, typed or parsed.
+
+        Either batch size replaces the earlier choice, and another model brings its own size.
+        """
         values = {}
         for key, value in raw.items():
             field = find_field(key, FIELDS)
@@ -184,6 +253,8 @@ class Settings:
         if len(sizes) > 1:
             raise SettingError("batch_size", "Give batch_size or microbatch_size, not both.")
         cleared: dict[str, Any] = dict.fromkeys(BATCH_KEYS) if sizes else {}
+        if values.get("model", self.model) != self.model and not values.keys() >= set(SIZE_KEYS):
+            cleared |= size_of(values["model"], self.sequence_length)
         return replace(self, **{**cleared, **values})
 
     def as_dict(self) -> dict[str, Any]:
@@ -202,3 +273,19 @@ MODEL_FIELDS = (
     *BATCH_KEYS,
     "runtime",
 )
+# What only an estimate depends on.
+GPU_FIELDS = ("model", *(n for n, field in FIELDS.items() if field.section == "gpu"), "mtp_layers")
+
+
+def size_of(model: str | None, sequence_length: int) -> dict[str, Any]:
+    """A model's own values. A sequence length that was chosen stays, if the model allows it."""
+    if not model:
+        return {name: FIELDS[name].default for name in SIZE_KEYS}
+    config = load_config(model)
+    if sequence_length == FIELDS["sequence_length"].default:
+        sequence_length = _USUAL_SEQUENCE_LENGTH
+    size = config.size._asdict() | {"sequence_length": min(sequence_length, config.longest or inf)}
+    try:
+        return {name: FIELDS[name].parse(value) for name, value in size.items()}
+    except InputError as error:
+        raise SettingError("model", f"{model} is past pipetui's limits: {error}") from None

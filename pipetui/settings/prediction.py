@@ -1,4 +1,4 @@
-"""What settings predict: with their typed costs, or with their model on this machine."""
+"""What settings predict: with their typed costs, or their model on this machine or on GPUs."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 
 from pipetui import machine
 from pipetui.costs.calibration import Calibration, model_workload
+from pipetui.costs.gpu.estimate import Estimate
 from pipetui.costs.memory import rank_bytes
 from pipetui.costs.store import Rig, load_calibration
 from pipetui.costs.transformer import FULL
 from pipetui.costs.workload import SIZE_NAMES, Workload
 from pipetui.schedules.schedule import Schedule
+from pipetui.settings.estimates import estimated_workload, setup_of
 from pipetui.settings.jobs import Job, check_model, recompute_notes, shaped_like, split_of
 from pipetui.settings.model import FIELDS, MODEL, MODEL_FIELDS, Settings
 from pipetui.settings.stages import stage_contents
@@ -42,6 +44,19 @@ class Prediction:
     def is_of_model(self) -> bool:
         return bool(self.workload.parameters)
 
+    @cached_property
+    def estimate(self) -> Estimate | None:
+        if not self.workload.is_estimate:
+            return None
+        setup = setup_of(self.settings)
+        return Estimate(setup, self.schedule, self.workload, self.timeline.extent)
+
+    @property
+    def parameters(self) -> int:
+        """The whole model's."""
+        own = self.estimate
+        return own.setup.architecture.parameters if own else sum(self.workload.parameters)
+
     @property
     def step_seconds(self) -> float | None:
         """With the optimizer."""
@@ -57,6 +72,8 @@ class Prediction:
 
     @cached_property
     def memory_bytes(self) -> list[int]:
+        if self.estimate:
+            return [rank.total for rank in self.estimate.memory]
         return rank_bytes(self.schedule, self.workload)
 
     def report(self) -> dict[str, Any]:
@@ -66,10 +83,10 @@ class Prediction:
         return {
             "step_seconds": self.step_seconds,
             "tokens_per_second": self.tokens_per_second,
-            "parameters": sum(self.workload.parameters),
+            "parameters": self.parameters,
             "peak_activation_bytes": self.workload.peak_bytes(self.schedule),
             "memory_bytes": self.memory_bytes,
-        }
+        } | (self.estimate.report() if self.estimate else {})
 
 
 def rig_for(settings: Settings) -> Rig:
@@ -95,20 +112,24 @@ def machine_workload(settings: Settings, calibration: Calibration) -> Workload:
         notes.append("Predictions for a GPU are rough: they have not been checked on one.")
     elif settings.width > _TRUSTED_WIDTH or settings.sequence_length > _TRUSTED_LENGTH:
         notes.append("This model is far larger than those calibrated on, so its times are rough.")
-    workload = model_workload(settings.model, calibration, is_roomy=settings.processes < rig.cores)
+    workload = model_workload(
+        settings.transformer, calibration, is_roomy=settings.processes < rig.cores
+    )
     return replace(workload, notes=tuple(notes))
 
 
 def predict_model(
     settings: Settings, schedule: Schedule, calibration: Calibration | None
 ) -> Prediction:
-    """Without a calibration, the model gives the bytes and the typed costs give the times."""
+    """Without a GPU or a calibration, the model gives the bytes and typed costs give the times."""
     settings = shaped_like(settings, schedule)
     check_model(settings)
     split = split_of(replace(settings, emulate=None), schedule.stages)
     contents = stage_contents(settings, schedule.stages)
+    if settings.is_estimated:
+        return Prediction(settings, schedule, estimated_workload(settings).cut(split), contents)
     if calibration is None:
-        cut = model_workload(settings.model).cut(split)
+        cut = model_workload(settings.transformer).cut(split)
         sizes = {name: getattr(cut, name) for name in SIZE_NAMES}
         notes = NOT_CALIBRATED, *recompute_notes(settings)
         typed = replace(settings.workload, notes=notes, **sizes)
@@ -122,6 +143,8 @@ def predict_model(
 
 def predict(settings: Settings, schedule: Schedule) -> Prediction:
     """With the costs that the settings choose."""
+    if settings.is_estimated:
+        return predict_model(settings, schedule, None)
     if settings.costs_from == MODEL:
         return predict_model(settings, schedule, calibration_for(settings))
     return Prediction(settings, schedule, settings.workload)

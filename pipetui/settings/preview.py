@@ -31,7 +31,7 @@ from pipetui.simulator.comparison import (
 )
 from pipetui.text import round_off
 from pipetui.timeline import metrics
-from pipetui.timeline.model import PREDICTED, Timeline
+from pipetui.timeline.model import Timeline
 
 _QUICK_STAGE_MICROBATCHES = 1200
 _MOST_HEADS_PLOTTED = 24
@@ -110,7 +110,7 @@ def preview(settings: Settings) -> Preview:
 
 def shape_of_runs(entries: Sequence[ComparedTimeline]) -> dict[str, int]:
     """The P and M of the last entry that was run, which predictions beside it must share."""
-    runs = [entry.timeline for entry in entries if entry.timeline.source != PREDICTED]
+    runs = [entry.timeline for entry in entries if not entry.timeline.is_simulated]
     return {"processes": runs[-1].processes, "microbatches": runs[-1].microbatches} if runs else {}
 
 

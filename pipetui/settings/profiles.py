@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from pipetui.errors import InputError, did_you_mean
 from pipetui.settings.fields import Field, fields_of, find_field, normal_key
-from pipetui.settings.kinds import ScheduleName, is_schedule_file, to_items
+from pipetui.settings.kinds import NameOrFile, to_items
 from pipetui.settings.model import BATCH_KEYS, FIELDS, SECTIONS, Settings
 from pipetui.settings.plan_options import PlanOptions
 from pipetui.settings.sweep_options import SweepOptions
@@ -97,8 +97,12 @@ def load_profile(path: Path) -> Profile:
                 raise InputError("give batch_size or microbatch_size, not both.")
         except InputError as error:
             raise file.mistake(error, *filter(None, (table, key))) from None
+    try:
+        settings = Settings().updated(found["settings"])
+    except InputError as error:
+        raise file.mistake(error, "model", "model") from None
     return Profile(
-        Settings(**found["settings"]),
+        settings,
         found["axes"],
         SweepOptions(**found["sweep"]),
         PlanOptions(**found["plan"]),
@@ -150,7 +154,7 @@ def _read_entry(table: str, key: str, raw: object, folder: Path) -> tuple[str, s
 
 
 def located(field: Field, value: Any, folder: Path) -> Any:
-    """A schedule file is named relative to the file that names it."""
-    if isinstance(field.kind, ScheduleName) and value and is_schedule_file(value):
+    """A file is named relative to the file that names it."""
+    if isinstance(field.kind, NameOrFile) and value and field.kind.is_file(value, folder):
         return str((folder / os.path.expanduser(value)).absolute())
     return value

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import MutableMapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,10 @@ import tomlkit
 
 from pipetui.errors import InputError
 from pipetui.files import write_text
+from pipetui.settings.configs import load_config
 from pipetui.settings.fields import fields_of, normal_key
-from pipetui.settings.kinds import is_schedule_file
-from pipetui.settings.model import BATCH_KEYS, FIELDS
+from pipetui.settings.kinds import Kind, NameOrFile
+from pipetui.settings.model import BATCH_KEYS, FIELDS, SIZE_KEYS
 from pipetui.settings.profiles import PROFILE_VERSION, Profile, load_profile
 from pipetui.settings.toml_files import toml_text
 
@@ -47,9 +49,12 @@ def save_profile(profile: Profile, path: Path, opened: Profile | None = None) ->
         document["version"] = PROFILE_VERSION
 
     after = _entries(profile)
+    has_new_model = after["model", "model"] != before["model", "model"]
     for table_name, key in {**after, **before}:
-        value = after.get((table_name, key))
-        if value == before.get((table_name, key)) and not _names_file(value):
+        value, kind = after.get((table_name, key)), FIELDS[key].kind if key in FIELDS else None
+        # A size that is left out would now mean the new model's.
+        is_new = value != before.get((table_name, key)) or (has_new_model and key in SIZE_KEYS)
+        if not (is_new or _names_file(value, kind)):
             continue
         table_name = _spelling(document, table_name)
         if value is not None:
@@ -57,7 +62,7 @@ def save_profile(profile: Profile, path: Path, opened: Profile | None = None) ->
             for size in BATCH_KEYS if key in BATCH_KEYS else ():
                 if size != key:
                     table.pop(_spelling(table, size), None)
-            table[_spelling(table, key)] = _to_toml(value, path.parent)
+            table[_spelling(table, key)] = _to_toml(value, kind, path.parent)
         elif table := document.get(table_name):
             table.pop(_spelling(table, key), None)
     write_text(path, tomlkit.dumps(document))
@@ -66,10 +71,14 @@ def save_profile(profile: Profile, path: Path, opened: Profile | None = None) ->
 
 def _entries(profile: Profile) -> dict[tuple[str, str], Any]:
     entries = {(f.section, name): getattr(profile.settings, name) for name, f in FIELDS.items()}
+    if model := profile.settings.model:
+        with suppress(InputError):  # a config that has gone must not cost the other settings
+            own = load_config(model).size._asdict().items()
+            entries |= {("model", n): None for n, size in own if entries["model", n] == size}
     entries.update({("sweep", name): values for name, values in profile.axes.items()})
     for options in (profile.sweep, profile.plan):
         for name, field in fields_of(type(options)).items():
-            entries[field.section, name] = getattr(options, name)
+            entries[field.section, field.key] = getattr(options, name)
     return entries
 
 
@@ -78,20 +87,20 @@ def _spelling(table: MutableMapping[str, Any], key: str) -> str:
     return next((written for written in table if normal_key(written) == key), key)
 
 
-def _names_file(value: object) -> bool:
+def _names_file(value: object, kind: Kind | None) -> bool:
     if isinstance(value, tuple):
-        return any(map(_names_file, value))
-    return isinstance(value, str) and is_schedule_file(value)
+        return any(_names_file(item, kind) for item in value)
+    return isinstance(value, str) and isinstance(kind, NameOrFile) and kind.is_file(value)
 
 
-def _to_toml(value: Any, folder: Path) -> Any:
+def _to_toml(value: Any, kind: Kind | None, folder: Path) -> Any:
     if isinstance(value, tuple):
-        return [_to_toml(item, folder) for item in value]
-    if _names_file(value):
-        file = Path(os.path.abspath(value))
+        return [_to_toml(item, kind, folder) for item in value]
+    if _names_file(value, kind):
+        file = Path(os.path.abspath(os.path.expanduser(value)))
         home = os.path.abspath(folder)
         name = str(file.relative_to(home)) if file.is_relative_to(home) else str(file)
-        return name if is_schedule_file(name) else f"./{name}"
+        return name if _names_file(name, kind) else f"./{name}"
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
         return int(value)
     if value is None:

@@ -1,39 +1,47 @@
-"""What each stage holds of the built-in model."""
+"""What each stage holds of the model."""
 
+from dataclasses import replace
 from itertools import accumulate, pairwise
 
-from pipetui.costs.transformer import FLOAT_BYTES, sizes_of
+from pipetui.costs.gpu.architecture import HALF
+from pipetui.costs.transformer import FLOAT_BYTES
 from pipetui.errors import InputError
+from pipetui.settings.estimates import architecture_of
 from pipetui.settings.jobs import split_of
 from pipetui.settings.model import Settings
 from pipetui.timeline.model import StageContents
 
 
 def stage_contents(settings: Settings, stages: int) -> tuple[StageContents, ...]:
-    """Nothing if the stages only sleep, or if the model cannot be cut into so many."""
+    """Nothing if the stages only sleep, or if the model cannot be cut into so many.
+
+    A real model's figures are for the whole stage, whatever GPUs share it.
+    """
+    is_real = settings.is_estimated
     try:
-        split = () if settings.emulate else split_of(settings, stages)
+        split = () if settings.emulate and not is_real else split_of(settings, stages)
+        model = architecture_of(settings if is_real else replace(settings, mtp_layers=0))
     except InputError:
         return ()
-    model = settings.model
-    by_kind = {kind: round(sizes_of(model, kind).parameters) for kind in set(model.kinds)}
-    before = [0, *accumulate(by_kind[kind] for kind in model.kinds)]
+    before = [0, *accumulate(model.parts[kind].parameters for kind in model.kinds)]
     contents = []
     for first, end in pairwise((0, *accumulate(split))):
         parameters = before[end] - before[first]
-        layers = _name_units(first, end, settings.units)
-        contents.append(StageContents(layers, parameters, FLOAT_BYTES * parameters))
+        layers = _name_units(first, end, model.layers, settings.units)
+        size = parameters * (HALF if is_real else FLOAT_BYTES)
+        contents.append(StageContents(layers, parameters, size))
     return tuple(contents)
 
 
-def _name_units(first: int, end: int, units: int) -> str:
+def _name_units(first: int, end: int, layers: int, units: int) -> str:
     """L2a is layer 2's attention, and L2b its MLP."""
     words = ["emb"] * (first == 0)
     # Half-blocks, counted from 0.
-    low, high = max(first, 1) - 1, min(end, units - 1) - 2
+    low, high = max(first, 1) - 1, min(end, 2 * layers + 1) - 2
     if low <= high:
         lowest, highest = f"L{low // 2}{'b' * (low % 2)}", f"L{high // 2}{'a' * (1 - high % 2)}"
         apart = high // 2 - low // 2
         joined = f"{lowest}{' ' if apart == 1 else '–'}{highest}"
         words.append(joined if apart else max(lowest, highest, key=len))
-    return " ".join(words + ["head"] * (end == units))
+    has_mtp = max(first, 2 * layers + 1) < min(end, units - 1)
+    return " ".join(words + ["mtp"] * has_mtp + ["head"] * (end == units))

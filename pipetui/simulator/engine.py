@@ -12,6 +12,7 @@ from pipetui.errors import InputError
 from pipetui.schedules.graph import Graph
 from pipetui.schedules.schedule import Schedule
 from pipetui.timeline.model import (
+    ESTIMATED,
     OPTIMIZER,
     PREDICTED,
     SEND,
@@ -84,8 +85,9 @@ def simulate(
     timing = _time(schedule, workload)
     lanes = tuple(_lane(schedule, workload, timing, rank) for rank in range(schedule.processes))
     shape = schedule.stages, schedule.microbatches
+    source = ESTIMATED if workload.is_estimate else PREDICTED
     timeline = Timeline(
-        schedule.name, PREDICTED, lanes, *shape, workload.in_seconds, contents=contents
+        schedule.name, source, lanes, *shape, workload.in_seconds, contents=contents
     )
     vars(timeline)["graph"] = schedule.graph  # fills the cache: the two are the same
     return timeline

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from pipetui.schedules.actions import FORWARD
 from pipetui.schedules.graph import NONE
-from pipetui.timeline.model import PREDICTED, Span, Timeline
+from pipetui.timeline.model import Span, Timeline
 
 _LOOKAHEAD = 256
 
@@ -111,7 +111,7 @@ def _held_up(timeline: Timeline, span: Span, before: int, half: int) -> bool:
     """Whether the input, and not the rank's own earlier work, decided when the span started."""
     if before == NONE or ready_time(timeline, half) > (free := timeline.span_of(before).end):
         return True
-    if timeline.source != PREDICTED:
+    if not timeline.is_simulated:
         return False
     # The input was sent earlier, but latency may still have kept the rank waiting.
     sending = timeline.lanes[span.rank].interval_at(free)

@@ -16,6 +16,7 @@ from pipetui.schedules.graph import Graph
 from pipetui.schedules.schedule import Schedule
 
 PREDICTED = "predicted"
+ESTIMATED = "estimated"
 MEASURED = "measured"
 EMULATED = "emulated"
 
@@ -244,6 +245,10 @@ class Timeline:
     def has_bytes(self) -> bool:
         """Whether memory is known in bytes, and not only counted in microbatches."""
         return any(lane.held[0] is not None for lane in self.lanes if lane.held)
+
+    @property
+    def is_simulated(self) -> bool:
+        return self.source in (PREDICTED, ESTIMATED)
 
     @property
     def is_draft(self) -> bool:

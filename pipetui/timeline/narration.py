@@ -5,7 +5,7 @@ from pipetui.schedules.catalog import SCHEDULE_TYPES
 from pipetui.text import byte_size, counted, number, round_off, seconds
 from pipetui.timeline import metrics
 from pipetui.timeline.blockers import Gap, gap_at, hand_offs_at, last_to_finish, ready_instead
-from pipetui.timeline.model import OPTIMIZER, SEND, Lane, Span, Timeline
+from pipetui.timeline.model import ESTIMATED, OPTIMIZER, SEND, Lane, Span, Timeline
 
 
 def rank_status(timeline: Timeline, rank: int, time: float) -> str:
@@ -49,8 +49,10 @@ def describe(timeline: Timeline, rank: int, time: float) -> str:
         return _describe_span(timeline, span)
     interval = lane.interval_at(time)
     if interval and interval.kind in (OPTIMIZER, SEND):
-        sending = "is busy with hand-offs and torch" if timeline.in_seconds else "sends a hand-off"
-        doing = sending if interval.kind == SEND else "runs the optimizer"
+        is_torch = timeline.in_seconds and timeline.source != ESTIMATED
+        doing = "is busy with hand-offs and torch" if is_torch else "sends a hand-off"
+        if interval.kind == OPTIMIZER:
+            doing = "runs the optimizer" + ", with any replicas," * (timeline.source == ESTIMATED)
         return f"Rank {rank} {doing} for {_length(timeline, interval.end - interval.start)}."
     gap = gap_at(timeline, rank, time)
     assert gap is not None

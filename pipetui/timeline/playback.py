@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pipetui.text import number
 from pipetui.timeline.blockers import critical_path, gap_at, last_to_finish
-from pipetui.timeline.model import OPTIMIZER, PREDICTED, Lane, Span, Timeline
+from pipetui.timeline.model import OPTIMIZER, Lane, Span, Timeline
 
 # Slow enough to read each rank's status.
 _ACTIONS_PER_SECOND = 0.4
@@ -173,7 +173,7 @@ class Playback:
         for timeline in self.stack:
             ticks.append(timeline.makespan)
             for lane in timeline.lanes:
-                ticks += _ticks_near(lane, self.cursor, slack, timeline.source == PREDICTED)
+                ticks += _ticks_near(lane, self.cursor, slack, timeline.is_simulated)
         if direction > 0:
             target = min((t for t in ticks if t > self.cursor + slack), default=extent)
         else:

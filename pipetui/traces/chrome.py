@@ -10,6 +10,7 @@ from pipetui.text import quoted
 from pipetui.timeline import metrics
 from pipetui.timeline.model import (
     EMULATED,
+    ESTIMATED,
     MEASURED,
     OPTIMIZER,
     PREDICTED,
@@ -151,7 +152,7 @@ def _shape(about: dict[str, Any]) -> tuple[int, int, int]:
     processes, stages, microbatches = (
         as_count(about.get(key)) or 0 for key in ("processes", "stages", "microbatches")
     )
-    if about.get("source") not in (PREDICTED, MEASURED, EMULATED):
+    if about.get("source") not in (PREDICTED, ESTIMATED, MEASURED, EMULATED):
         raise _DamagedError("it does not say whether it was predicted, emulated or measured")
     try:
         check_size(processes, stages, microbatches)

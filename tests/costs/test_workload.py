@@ -48,7 +48,7 @@ def test_the_counted_parameters_are_the_models():
 
     job = make_job(Settings(split=(4, 6), vocab_size=300))
     counted = [sum(p.numel() for p in build_module(job, stage).parameters()) for stage in (0, 1)]
-    assert list(model_workload(job.settings.model).cut(job.split).parameters) == counted
+    assert list(model_workload(job.settings.transformer).cut(job.split).parameters) == counted
 
 
 def test_recomputation_adds_a_forward_to_each_backward():

@@ -22,7 +22,7 @@ def test_no_rate_is_below_zero():
 
 
 def simulated(job, calibration):
-    cut = model_workload(job.settings.model, calibration).cut(job.split, job.schedule.name)
+    cut = model_workload(job.settings.transformer, calibration).cut(job.split, job.schedule.name)
     return simulate(job.schedule, cut)
 
 
@@ -40,7 +40,7 @@ def test_a_known_machine_is_found_again_at_its_latest_speed(calibration):
     parts, pipelines = {}, []
     for shape in readings.COURSE.timed:
         for settings, kinds, is_split in (t for visit in readings.visits_to(shape) for t in visit):
-            model = settings.model
+            model = settings.transformer
             times = [calibration.times(model, A_STAGE)] + [
                 calibration.times(model, work_in(model, kind), recomputes=model.recomputes(kind))
                 for kind in kinds
@@ -57,7 +57,7 @@ def test_a_known_machine_is_found_again_at_its_latest_speed(calibration):
             job = readings.job_for(shape, name, runtime)
             timeline = simulated(job, calibration)
             step = StepReading(as_recorded(timeline), timeline.extent, 0.004)
-            pipelines.append(Pipeline(job.settings.model, job.split, [step]))
+            pipelines.append(Pipeline(job.settings.transformer, job.split, [step]))
     # The machine has since slowed to half its speed.
     found = fit(parts, pipelines, [], yardstick=0.008)
     for changes in (

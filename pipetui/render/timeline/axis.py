@@ -7,7 +7,7 @@ from pipetui.render.cells import Cells
 from pipetui.render.palette import Palette, style
 from pipetui.render.scales import round_ticks
 from pipetui.schedules.actions import FORWARD
-from pipetui.timeline.model import PREDICTED, Timeline
+from pipetui.timeline.model import Timeline
 from pipetui.timeline.phases import phases
 from pipetui.timeline.playback import Scene
 
@@ -39,7 +39,7 @@ def axis_for(scene: Scene, width: int, *, has_colour: bool) -> Axis:
         start, end = scene.window
         return Axis(start, (end - start) / width, width)
     cell = max(scene.extent, scene.least_extent) / width
-    if all(timeline.source == PREDICTED for timeline in scene.stack):
+    if all(timeline.is_simulated for timeline in scene.stack):
         cell = _snapped(cell, max(scene.stack, key=lambda each: each.virtual_stages), has_colour)
     return Axis(0.0, cell, width)
 

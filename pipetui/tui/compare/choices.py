@@ -6,7 +6,7 @@ from rich.text import Text
 
 from pipetui.simulator.comparison import ComparedTimeline
 from pipetui.text import printable
-from pipetui.timeline.model import PREDICTED, Timeline
+from pipetui.timeline.model import Timeline
 from pipetui.tui.widgets.tick_list import TickList
 
 
@@ -30,7 +30,7 @@ class ComparedList(TickList[str | ComparedTimeline]):
             facts = entry.label, entry.timeline.makespan
             twin = next((t for t in twins if (t.label, t.timeline.makespan) == facts), entry)
             self.tick(twin, Text(printable(entry.label)))
-        runs = {_shape(each.timeline) for each in entries if each.timeline.source != PREDICTED}
+        runs = {_shape(each.timeline) for each in entries if not each.timeline.is_simulated}
         for each in self.added if runs else ():
-            if each.timeline.source == PREDICTED and _shape(each.timeline) not in runs:
+            if each.timeline.is_simulated and _shape(each.timeline) not in runs:
                 self.deselect(each)

@@ -19,7 +19,7 @@ from pipetui.render.reports import recording as reports
 from pipetui.render.reports.figures import breakdown_figures, breakdown_titles
 from pipetui.simulator.calibration import Breakdown, break_down
 from pipetui.text import byte_size, printable
-from pipetui.timeline.model import PREDICTED, Timeline
+from pipetui.timeline.model import Timeline
 from pipetui.traces.follow import POLL_SECONDS, Follower, PollResult, diagnosis
 from pipetui.tui.background import Latest, attempt
 from pipetui.tui.dialogs import Page
@@ -183,7 +183,7 @@ class RecordingScreen(Screen[None]):
             "next_replica": bool(state.pipelines) and (len(state.pipelines) > 1 or state.index > 0),
             "follow": state.can_follow,
             "details": bool(state.pipeline and state.pipeline.statuses),
-            "breakdown": step is not None and step.source != PREDICTED,
+            "breakdown": step is not None and not step.is_simulated,
         }
         return offered.get(action, True)
 

@@ -17,7 +17,7 @@ from pipetui.render.reports.figures import legend
 from pipetui.render.timeline.captions import caption, caption_height, playback_status
 from pipetui.render.timeline.picture import Picture, draw, heading
 from pipetui.simulator.comparison import ComparedTimeline
-from pipetui.timeline.model import PREDICTED, Timeline
+from pipetui.timeline.model import Timeline
 from pipetui.timeline.playback import Playback
 from pipetui.tui.dialogs import ask_to_export
 from pipetui.tui.keys import explained, key
@@ -276,13 +276,13 @@ class TimelinePanel(Widget, can_focus=True):
 
     def action_compare(self) -> None:
         if timeline := self._whole_step():
-            origin = ", at its own costs" if timeline.source == PREDICTED else ""
+            origin = ", at its own costs" if timeline.is_simulated else ""
             label = f"{heading(timeline)}{origin}"
             self.post_message(CompareRequested([ComparedTimeline(label, timeline)]))
 
     def action_plan(self) -> None:
         if timeline := self._whole_step():
-            if timeline.source == PREDICTED:
+            if timeline.is_simulated:
                 self.notify("This is a prediction. Costs come from a timeline that was run.")
             else:
                 self.post_message(PlanRequested(timeline))

@@ -1,0 +1,32 @@
+"""What is fitted to published runs, beside each GPU's efficiency, and how far off that leaves it.
+
+tests/benchmarks/bench_estimates.py fits these, and measures the errors.
+"""
+
+from typing import NamedTuple
+
+
+class Constants(NamedTuple):
+    # Bytes that norms, activations and copies move in a forward, for each byte that it saves.
+    passes: float = 8.0
+    # The share of a link's speed that a collective reaches.
+    link_efficiency: float = 0.37
+    # Seconds for which a collective or a hand-off holds a GPU, whatever its size.
+    latency: float = 140e-6
+    # The share of overlapped communication that still holds compute up.
+    exposed: float = 0.12
+
+
+class Error(NamedTuple):
+    """Shares of the measured figure."""
+
+    mean: float
+    worst: float
+
+
+FITTED = Constants()
+DENSE_RUNS = 123
+TIME_ERROR = Error(0.05, 0.25)
+MEMORY_ERROR = Error(0.03, 0.09)
+EXPERT_TIME_RANGE = -0.3, 0.5
+CHECKED_GPUS = ("A100-80", "H100", "B200")

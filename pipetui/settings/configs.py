@@ -1,0 +1,107 @@
+"""Finding a real model's config: a bundled name, a file or its folder, or a Hugging Face id."""
+
+import json
+import os
+import re
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+from pipetui.costs import gpu
+from pipetui.costs.gpu.families import Config
+from pipetui.errors import InputError, SettingError, did_you_mean
+from pipetui.files import read_text
+from pipetui.settings.kinds import NameOrFile
+from pipetui.text import MIB, listed, quoted
+
+MAX_CONFIG_BYTES = MIB
+_FILE_NAME = "config.json"
+_HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+", re.ASCII)
+
+
+@cache
+def _bundled() -> dict[str, dict[str, Any]]:
+    import tomli
+
+    return tomli.loads(Path(gpu.__file__).with_name("models.toml").read_text("utf-8"))
+
+
+@dataclass(frozen=True)
+class ModelName(NameOrFile):
+    metavar: str = "NAME|PATH|HUB-ID"
+
+    @property
+    def names(self) -> list[str]:
+        return list(_bundled())
+
+    def is_file(self, value: str, folder: Path = Path()) -> bool:
+        looks_so = value.startswith(("/", ".", "~")) or value.lower().endswith(".json")
+        return value not in self.names and (looks_so or os.path.exists(folder / value))
+
+
+def load_config(name: str) -> Config:
+    """Raises a SettingError that names the model."""
+    if name in _bundled():
+        return _bundled_config(name)
+    if ModelName().is_file(name):
+        path = Path(os.path.expanduser(name))
+        path = path / _FILE_NAME if os.path.isdir(path) else path
+    elif _HUB_ID.fullmatch(name):
+        path = _fetch(name)
+    else:
+        names = _bundled()
+        hint = did_you_mean(name, names) or f" The bundled ones are {listed(names, 'and')}."
+        others = "It may also be a config.json, its folder, or a Hugging Face id as in owner/name."
+        raise SettingError("model", f"There is no model called {quoted(name, 200)}.{hint} {others}")
+    try:
+        return _read(path, os.path.exists(path) and os.stat(path).st_mtime_ns)
+    except InputError as error:
+        raise SettingError("model", str(error)) from None
+
+
+def title_of_model(name: str) -> str:
+    """A config.json goes by its folder's name."""
+    path = Path(os.path.abspath(name))
+    return (path.parent if path.name == _FILE_NAME else path).name.removesuffix(".json")
+
+
+@cache
+def _bundled_config(name: str) -> Config:
+    return Config(_bundled()[name])
+
+
+@lru_cache(maxsize=8)
+def _read(path: Path, _changed: int) -> Config:
+    text = read_text(path, MAX_CONFIG_BYTES)
+    try:
+        values = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}.") from None
+    try:
+        config = Config(values if isinstance(values, dict) else {})
+        config.architecture(config.size)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return config
+
+
+@cache
+def _fetch(name: str) -> Path:
+    try:
+        from huggingface_hub import hf_hub_download
+    except ImportError:
+        raise SettingError(
+            "model",
+            f"There is no file or folder {quoted(name, 200)}. To fetch it from Hugging Face, "
+            "run pip install huggingface_hub.",
+        ) from None
+    try:
+        return Path(hf_hub_download(name, _FILE_NAME))
+    except Exception as error:  # its own errors share no base with those of its HTTP client
+        cause = " ".join(str(error).split("\n")[0].split())[:200].rstrip(".")
+        raise SettingError(
+            "model",
+            f"There is no file or folder {quoted(name, 200)}, and Hugging Face did not give its "
+            f"{_FILE_NAME}: {cause}. A gated model needs hf auth login.",
+        ) from None
