@@ -27,6 +27,11 @@ def number(value: float) -> str:
     return f"{value:,.2f}".rstrip("0").rstrip(".")
 
 
+def three_figures(value: float) -> str:
+    """No more digits than a prediction deserves."""
+    return number(float(f"{value:.3g}"))
+
+
 def round_off(value: float) -> float:
     """Without the rounding errors of a long sum: 26, and not 25.999999999999975."""
     short = float(f"{value:.9g}")

@@ -59,7 +59,11 @@ def chosen_source(flags: Flags, others: Mapping[str, str] | None = None) -> str 
     """Where the flags say that the costs come from. `others` has more flags, with their sources."""
     chosen = dict(others or {})
     named = FIELDS["costs_from"].parse(flags.get("costs_from"))
-    if named == MODEL:
+    if real := [f"--{name}" for name in ("gpu", "model") if flags.get(name)]:
+        chosen = {real[0]: MODEL} | chosen
+        if flags.get("costs_from") and named == TYPED:
+            chosen["--costs-from typed"] = TYPED
+    elif named == MODEL:
         chosen = {"--costs-from model": MODEL} | chosen
     if typed := given(flags, TYPED_COSTS):
         chosen["--" + next(iter(typed)).replace("_", "-")] = TYPED

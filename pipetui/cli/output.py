@@ -16,6 +16,7 @@ from pipetui.text import printable
 if TYPE_CHECKING:
     from rich.console import Console
 
+    from pipetui.costs.gpu.estimate import Estimate
     from pipetui.timeline.model import Timeline
 
 _PIPED_WIDTH = 100
@@ -77,6 +78,20 @@ def print_timeline(timeline: "Timeline", figures: list[tuple[str, str]] | None =
         figures or reports.timeline_figures(timeline), reports.palette_for(out)
     )
     out.print(row, width=min(out.width, _PIPED_WIDTH))
+
+
+def print_estimate(estimate: "Estimate") -> None:
+    from pipetui.render.reports.estimate import assumptions_report, memory_report
+    from pipetui.render.reports.figures import palette_for
+
+    out = console()
+    palette = palette_for(out)
+    for report in (
+        memory_report(estimate, palette, out.width),
+        assumptions_report(estimate, palette),
+    ):
+        out.print()
+        out.print(report, width=min(out.width, _PIPED_WIDTH))
 
 
 def skip_freeing(*results: object) -> None:

@@ -4,24 +4,28 @@ import gc
 import math
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import click
 
 from pipetui.cli import options, output
 from pipetui.cli.calibrate import calibrated
+from pipetui.errors import InputError
 from pipetui.exits import EXIT_INTERRUPTED
 from pipetui.files import require_folder
+from pipetui.planner.cluster.search import Request, start_search
 from pipetui.planner.export import order_path, save_plan, usage
 from pipetui.planner.plan import Plan
 from pipetui.planner.race import Race, RaceState
-from pipetui.planner.request import PlanRequest, make_request
-from pipetui.planner.search import Search
+from pipetui.planner.request import PlanRequest
 from pipetui.planner.sources import TIMELINE, Sources, find_timeline, source_of, with_source
 from pipetui.render.charts.drawing import draw_chart
 from pipetui.render.reports import plan as reports
 from pipetui.render.reports.figures import figure_row, palette_for
+from pipetui.render.reports.setups import setups_table
 from pipetui.runs.launcher.launcher import Launcher
+from pipetui.settings.estimates import unused_notes
 from pipetui.settings.flags import (
     Flags,
     check_overruled,
@@ -30,20 +34,22 @@ from pipetui.settings.flags import (
     open_profile,
     profile_argument,
 )
-from pipetui.settings.model import FIELDS, TYPED
-from pipetui.settings.plan_options import PLAN_FIELDS
-from pipetui.settings.prediction import machine_workload, typed_notes
+from pipetui.settings.kinds import with_repeats
+from pipetui.settings.model import FIELDS, TYPED, Settings
+from pipetui.settings.plan_options import PLAN_FIELDS, SETUP_PINS
+from pipetui.settings.prediction import typed_notes
 from pipetui.settings.profiles import Profile, updated_options
 from pipetui.text import number, printable, seconds
 
 # --schedule, --virtual-stages and --split are pins here, and not the profile's own settings.
-_SETTINGS = [name for name in FIELDS if name not in PLAN_FIELDS and name != "steps"]
+_OPTIONS = [name for name in PLAN_FIELDS if name not in SETUP_PINS]
+_SETTINGS = [name for name in FIELDS if name not in _OPTIONS and name != "steps"]
 _CHART_HEIGHT = 14
 
 
 @click.command("plan")
 @profile_argument
-@field_flags(PLAN_FIELDS.values())
+@field_flags(PLAN_FIELDS[name] for name in _OPTIONS)
 @click.option(
     "--timeline",
     metavar="RUN|PATH",
@@ -72,7 +78,8 @@ def command(
     """Rank the built-in schedules, split the layers, and search for a better order.
 
     Whatever is not pinned by a flag or by the profile's [plan] table is searched. Ctrl-C stops
-    the search and prints the best so far. Only calibrating and --run need torch.
+    the search and prints the best so far. Only calibrating and --run need torch. With --gpus
+    and --global-batch-size, the degrees, the microbatches and recomputation are searched too.
 
     \b
     Examples:
@@ -81,6 +88,8 @@ def command(
       pipetui plan --schedule 1f1b --layer-costs 0.1,80x1,4 --processes 8
       pipetui plan heavy-head --run --save my-plan.toml
       pipetui plan --timeline 12 --memory 512MiB
+      pipetui plan --model llama-3.1-70b --gpu H100 --gpus 512 \\
+          --global-batch-size 512 --sequence-length 8192 --for megatron
     """
     options.check_spans(spans, as_json)
     if save:
@@ -90,21 +99,26 @@ def command(
     profile = _read_inputs(profile_name, timeline, flags, sources)
     with Launcher() as launcher:
         settings = profile.settings
-        if (workload := sources.known(settings, profile.plan)) is None:
-            workload = machine_workload(settings, calibrated(settings, launcher))
-        request = make_request(
-            settings, profile.plan, workload, fits_model=run or bool(flags["layers"])
+        calibrate, fits_model = (
+            partial(calibrated, settings, launcher),
+            run or bool(flags["layers"]),
         )
-        if profile.plan.costs_from == TYPED and not run:
-            output.warn(typed_notes(settings, given(flags)))
-        if file := request.file:
+        request = sources.request(settings, profile.plan, calibrate, fits_model=fits_model)
+        output.warn(unused_notes(settings))
+        if profile.plan.costs_from == TYPED and not (run or settings.is_estimated):
+            # A framework's stages are made of the model's layers, whatever they cost.
+            asked = replace(settings, layers=Settings.layers) if profile.plan.for_ else settings
+            output.warn(typed_notes(asked, given(flags).keys() - {profile.plan.for_ and "layers"}))
+        if isinstance(request, PlanRequest) and (file := request.file):
             output.warn(check_overruled(profile.settings, file, given(flags, _SETTINGS), file.name))
+        csv = export if export and export.suffix.lower() == ".csv" else None
+        csv = csv or (save and order_path(save))
         output.warn(request.notes)
         plan, was_stopped = _search(request)
         notes = [note for note in plan.notes if note not in request.notes]
         output.warn([*notes, *["Stopped: this is the best so far."] * was_stopped])
         if not as_json:
-            _print_plan(plan)
+            _print_plan(plan, csv)
         race = None
         try:
             if save or export:
@@ -114,7 +128,7 @@ def command(
             # A file that cannot be written, or a run that is refused, must not lose the plan.
             if as_json:
                 ran = {"run": race.report()} if race else {}
-                output.print_json(plan.report(spans=spans) | ran)
+                output.print_json(plan.report(spans=spans, csv=csv) | ran)
     if race:
         race.raise_failure()
     if race and not as_json:
@@ -127,20 +141,32 @@ def _read_inputs(
 ) -> Profile:
     """A flag that gives costs replaces the profile's choice of where they come from."""
     profile = open_profile(profile_name, {})
-    settings, plan = profile.settings, updated_options(profile.plan, given(flags, PLAN_FIELDS))
+    settings, plan = profile.settings, updated_options(profile.plan, given(flags, _OPTIONS))
     source = options.chosen_source(flags, {} if timeline is None else {"--timeline": TIMELINE})
     # Layer costs beside a profile's choice of the model are refused later, and not dropped here.
     plan = with_source(plan, source) if source else replace(plan, costs_from=source_of(profile))
+    if source in (TYPED, TIMELINE):
+        settings = settings.without_estimate()
+        if not given(flags, ("gpus", "global_batch_size")):
+            plan = replace(plan, gpus=None, global_batch_size=None)
+    if plan.searches_degrees:
+        if flags["batch_size"]:
+            raise InputError(
+                "--batch-size is one replica's. With --gpus, give --global-batch-size."
+            )
+        plan = updated_options(plan, given(flags, SETUP_PINS))
     if timeline is not None:
         settings = sources.use_timeline(*find_timeline(timeline, settings))
     return replace(profile, settings=settings.updated(given(flags, _SETTINGS)), plan=plan)
 
 
-def _search(request: PlanRequest) -> tuple[Plan, bool]:
+def _search(request: Request) -> tuple[Plan, bool]:
     """The plan, and whether Ctrl-C cut the search short."""
     gc.set_threshold(500_000)  # millions of tuples and no cycles
-    search, was_stopped = Search(request), False
-    show = seconds if request.workload.in_seconds else number
+    search, was_stopped = start_search(request), False
+    show = (
+        number if isinstance(request, PlanRequest) and not request.workload.in_seconds else seconds
+    )
 
     try:
         with output.progress(search.phase) as report, closing(search.steps()) as steps:
@@ -155,7 +181,29 @@ def _search(request: PlanRequest) -> tuple[Plan, bool]:
     return plan, was_stopped
 
 
-def _print_plan(plan: Plan) -> None:
+def _print_plan(plan: Plan, csv: Path | None) -> None:
+    out = output.console()
+    palette = palette_for(out)
+    if plan.setups:
+        out.print(reports.setups_title(plan), style="bold")
+        out.print(setups_table(plan.setups).fitted(out.width).rich(palette))
+    else:
+        _print_ranking(plan)
+    out.print()
+    output.print_timeline(plan.timeline, reports.plan_figures(plan))
+    if estimate := plan.prediction.estimate:
+        output.print_estimate(estimate)
+    out.print()
+    # An estimate's error is among its assumptions.
+    for line in reports.summary(plan, None, palette)[: 2 if estimate else None]:
+        out.print(line, soft_wrap=not out.is_terminal)
+    if estimate and plan.split:
+        out.print(f"Split: {with_repeats(plan.split)}", style=palette.muted)
+    if export := plan.export(csv):
+        click.echo(f"\n{printable(export.text)}", nl=False)
+
+
+def _print_ranking(plan: Plan) -> None:
     out = output.console()
     palette = palette_for(out)
     table = reports.ranking_table(plan).rich(palette)
@@ -164,21 +212,18 @@ def _print_plan(plan: Plan) -> None:
     if hidden := len(plan.candidates) - table.row_count:
         out.print(f" --json has the other choices of v, {hidden} in all.", style=palette.muted)
     if sum(candidate.makespan is not None for candidate in plan.candidates) > 1:
-        out.print("\nPredicted step time against peak memory", style="bold")
+        out.print(
+            f"\n{plan.timeline.source.capitalize()} step time against peak memory", style="bold"
+        )
         chart = reports.tradeoff_chart(plan)
         out.print(draw_chart(chart, min(out.width, 100), _CHART_HEIGHT, palette))
-    out.print()
-    output.print_timeline(plan.timeline, reports.plan_figures(plan))
-    out.print()
-    for line in reports.summary(plan, None, palette):
-        out.print(line, soft_wrap=not out.is_terminal)
 
 
 def _export(
     plan: Plan, profile: Profile, save: Path | None, export: Path | None, *, to_stderr: bool
 ) -> None:
     output.export(plan.timeline, export)
-    if export and export.suffix.lower() == ".csv":
+    if export and export.suffix.lower() == ".csv" and not plan.request.options.for_:
         click.echo(f"\n{printable(usage(plan, export))}", err=to_stderr)
     if save:
         csv = save_plan(plan, profile, save)

@@ -8,9 +8,10 @@ import click
 
 from pipetui.cli import options, output
 from pipetui.errors import RunFailedError
+from pipetui.settings.estimates import unused_notes
 from pipetui.settings.flags import given, open_profile, profile_argument, settings_flags
 from pipetui.settings.jobs import schedule_of
-from pipetui.settings.model import MODEL, Settings
+from pipetui.settings.model import MODEL, TYPED, Settings
 from pipetui.settings.prediction import predict, typed_notes
 from pipetui.timeline.metrics import report
 
@@ -24,7 +25,7 @@ from pipetui.timeline.metrics import report
 def command(
     profile_name: str | None, as_json: bool, spans: bool, export: Path | None, **flags: str | None
 ) -> None:
-    """Print the predicted timeline of a schedule.
+    """Print the predicted timeline of a schedule, or estimate a real model on GPUs.
 
     This needs no torch, except to calibrate the machine once for --costs-from model.
 
@@ -34,15 +35,19 @@ def command(
       pipetui simulate --schedule zb-h1 --forward 10,10,10,14 --processes 4 --latency 1
       pipetui simulate --schedule zbv --export zbv.csv
       pipetui simulate --costs-from model --heads 8 --runtime tuned --schedule zb-h1
+      pipetui simulate --model llama-3.1-8b --gpu H100 --processes 4 --data-parallel 2
     """
     options.check_spans(spans, as_json)
     settings = open_profile(profile_name, flags).settings
-    settings = replace(settings, costs_from=options.chosen_source(flags) or settings.costs_from)
+    if source := options.chosen_source(flags):
+        settings = replace(settings, costs_from=source)
+        settings = settings.without_estimate() if source == TYPED else settings
     gc.disable()  # a million actions and no cycles: collecting would double the time
     schedule, notes = schedule_of(settings)
     options.refuse_conflicts(settings, schedule, flags)
     prediction = predict(settings, schedule)
-    if settings.costs_from != MODEL:
+    notes += unused_notes(settings)
+    if settings.costs_from != MODEL and not settings.is_estimated:
         notes += typed_notes(settings, given(flags))
         if settings.split and not settings.workload.stages:
             notes.append(
@@ -61,6 +66,8 @@ def command(
         from pipetui.render.reports.prediction import prediction_figures
 
         output.print_timeline(timeline, prediction_figures(prediction))
+        if prediction.estimate:
+            output.print_estimate(prediction.estimate)
     output.skip_freeing(prediction)
 
 

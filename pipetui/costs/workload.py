@@ -173,14 +173,13 @@ class Workload:
 
     def grouped(self, groups: Split) -> "Workload":
         """With this many units joined in each, so that no cut can come between them."""
-
-        @cache
-        def joined(units: tuple[Unit, ...]) -> Unit:
-            whole = Unit(*map(sum, zip(*units, strict=True)))
-            return whole._replace(output=units[-1].output, working=max(u.working for u in units))
-
-        edges = pairwise((0, *accumulate(groups)))
+        edges, joined = pairwise((0, *accumulate(groups))), cache(_joined)
         return replace(self, units=tuple(joined(self.units[start:end]) for start, end in edges))
+
+    @cached_property
+    def total(self) -> Unit:
+        """All the units as one."""
+        return _joined(self.units)
 
     def bytes_after(self, actions: Sequence[Action]) -> list[int]:
         """What a rank holds after each of its actions."""
@@ -316,6 +315,11 @@ class Workload:
         """The sizes that add up over a stage's units, and that any unit has."""
         adding = (name for name in SIZE_NAMES if name not in ("output", "working"))
         return [name for name in adding if any(self._columns[name])]
+
+
+def _joined(units: tuple[Unit, ...]) -> Unit:
+    whole = Unit(*map(sum, zip(*units, strict=True)))
+    return whole._replace(output=units[-1].output, working=max(unit.working for unit in units))
 
 
 def _whole_sizes(sizes: Sequence[float]) -> list[int]:

@@ -1,20 +1,24 @@
 """The built-in schedules, each with its step time or the reason why it is ruled out."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from pipetui.costs.gpu.estimate import rank_memory
 from pipetui.costs.workload import Split
+from pipetui.errors import InputError
 from pipetui.planner.cuts import balanced
+from pipetui.planner.loads import unit_work
 from pipetui.planner.orders.bounds import lower_bound
+from pipetui.planner.orders.problem import PLAN_NAME
 from pipetui.planner.request import PlanRequest
-from pipetui.planner.splits import SplitSearch, unit_work
+from pipetui.planner.splits import SplitSearch
 from pipetui.schedules import catalog
 from pipetui.schedules.actions import WEIGHT, held_after, parts
 from pipetui.schedules.placement import Placement, place, shape_of
 from pipetui.schedules.registry import Shape
 from pipetui.settings.plan_options import ByteLimit
-from pipetui.text import number, seconds
+from pipetui.text import byte_size, number, seconds
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,8 @@ class Candidate:
     @property
     def title(self) -> str:
         built_in = catalog.SCHEDULE_TYPES.get(self.schedule)
+        if self.schedule == PLAN_NAME:
+            return "Searched order"
         varies = built_in is not None and built_in.any_virtual_stages
         return catalog.title_of(self.schedule) + (f" v={self.virtual_stages}" if varies else "")
 
@@ -94,7 +100,8 @@ class PendingCandidate:
             peak = room.amount(smallest * max(held_after(row)))
         else:
             peak = room.amount(max(held_after(row, room.sizes)))
-        unlimited = replace(problem, workload=workload, capacity=sum(problem.sizes) * len(row))
+        everything = (sum(problem.sizes) * len(row),) * request.processes
+        unlimited = replace(problem, workload=workload, capacities=everything)
         return peak, lower_bound(unlimited)
 
     def prune(self, best: float) -> Candidate | None:
@@ -112,26 +119,41 @@ class PendingCandidate:
         return Candidate(self.name, self.virtual_stages, reason, self.placement)
 
 
-def list_candidates(request: PlanRequest) -> Iterator[Candidate | PendingCandidate]:
-    """Each schedule to rank, or why it cannot take part."""
+def list_candidates(
+    request: PlanRequest, names: Collection[str] = catalog.SCHEDULE_TYPES
+) -> Iterator[Candidate | PendingCandidate]:
+    """Each of these schedules to rank, or why it cannot take part."""
 
-    def admit(name: str, v: int, placement: Placement) -> Candidate | PendingCandidate:
-        if reason := request.why_excluded(placement):
+    def admit(name: str, v: int, placement: Placement, reason: str) -> Candidate | PendingCandidate:
+        if reason := reason or request.why_excluded(placement):
             return Candidate(name, v, reason)
         return PendingCandidate(request, name, v, placement)
 
+    target, settings, pinned = request.target, request.settings, request.options.schedule
     if file := request.file:
-        yield admit(file.name, file.virtual_stages, file.placement)
+        yield admit(
+            file.name, file.virtual_stages, file.placement, target.why_not_file(file, settings)
+        )
         return
     for name, built_in in catalog.SCHEDULE_TYPES.items():
-        if request.options.schedule not in (None, name):
+        if pinned not in (None, name) or name not in names:
             continue
         rule, has_choice = built_in.rule, built_in.any_virtual_stages
         for v in request.virtual_stages if has_choice else [built_in.virtual_stages]:
             if rule and not rule.holds(request.processes, request.microbatches):
                 yield Candidate(name, v, f"needs {rule.wording}")
             else:
-                yield admit(name, v, place(built_in.placement, request.processes, v))
+                shape = Shape(request.processes, request.microbatches, v)
+                reason = target.why_not_built_in(built_in, shape, settings, bool(pinned))
+                yield admit(name, v, place(built_in.placement, request.processes, v), reason)
+
+
+def ruled_out(request: PlanRequest, candidate: Candidate) -> InputError:
+    """For when no schedule can take part, of which this is one."""
+    title = catalog.title_of(candidate.schedule)
+    if not request.options.schedule:
+        return InputError(f"The pins rule out every schedule: {title} {candidate.reason}.")
+    return InputError(f"The pinned schedule is ruled out: {title} {candidate.reason}.")
 
 
 def rate(request: PlanRequest, search: SplitSearch) -> Candidate:
@@ -141,6 +163,11 @@ def rate(request: PlanRequest, search: SplitSearch) -> Candidate:
     cut = request.workload.cut(split)
     peak, room = max(schedule.peak_microbatches(cut.held)), request.room(placement, cut)
     peak_bytes = max(cut.peak_bytes(schedule)) if cut.has_bytes else None
-    needs = room.amount(max(room.peaks(schedule))) if excess else None
+    held = max(schedule.peaks(room.sizes, room.growth)) if excess else 0
+    needs = room.amount(held) if excess else None
     reason = f"over the limit: holds {request.describe_memory(needs)}" if needs else ""
+    if cut.usable_bytes is not None:
+        fullest = max(rank.total for rank in rank_memory(schedule, cut))
+        if excess and fullest > cut.usable_bytes:
+            reason = f"does not fit: needs {byte_size(fullest)}"
     return Candidate(name, v, reason, placement, makespan, peak, peak_bytes, split, needs)

@@ -66,17 +66,20 @@ def heaviest_rank(work: Sequence[float], placement: Placement, split: Split) -> 
     return max(loads)
 
 
-def capped(work: Sequence[float], sizes: Sequence[float], caps: Sequence[float]) -> Split | None:
-    """With the lightest heaviest stage, of those in which each stage keeps to its cap."""
-    works, helds, units = [0.0, *accumulate(work)], [0.0, *accumulate(sizes)], len(work)
+def capped(work: Sequence[float], sizes: Sequence[Sequence[float]], cap: float) -> Split | None:
+    """With the lightest heaviest stage, of those in which no stage is larger than the cap.
+
+    `sizes` has, for each stage, what the units before each place would come to on it.
+    """
+    works, units = [0.0, *accumulate(work)], len(work)
 
     def fill(most: float) -> Split | None:
         split, start = [], 0
-        for stage, cap in enumerate(caps):
+        for stage, helds in enumerate(sizes):
             end = min(
                 bisect_right(works, works[start] + most) - 1,
                 bisect_right(helds, helds[start] + cap) - 1,
-                units - (len(caps) - stage - 1),
+                units - (len(sizes) - stage - 1),
             )
             split.append(end - start)
             start = end

@@ -7,8 +7,8 @@ from pipetui.costs.workload import Split, Workload
 from pipetui.errors import InputError
 from pipetui.files import write_text
 from pipetui.planner.plan import Plan
-from pipetui.planner.targets.torch import torch_lines
-from pipetui.planner.targets.torchtitan import torchtitan_lines
+from pipetui.planner.targets.torch import Torch
+from pipetui.planner.targets.torchtitan import csv_lines
 from pipetui.schedules.csv_format import write_csv
 from pipetui.settings.kinds import is_schedule_file
 from pipetui.settings.model import MODEL, TYPED, Settings
@@ -19,17 +19,15 @@ from pipetui.settings.saving import save_profile
 def settings_for(plan: Plan, workload: Workload | None = None) -> Settings:
     """The request's settings with the plan's shape, split and costs. Measured costs become ms."""
     workload = workload or plan.workload
-    emulate = plan.request.settings.emulate
-    return replace(
-        plan.request.settings.with_costs(workload),
-        emulate=1.0 if emulate and workload.in_seconds else emulate,
-        virtual_stages=plan.schedule.virtual_stages,
-        split=_model_split(plan),
-    )
+    settings = plan.request.settings
+    if not workload.is_estimate:
+        emulate = 1.0 if settings.emulate and workload.in_seconds else settings.emulate
+        settings = replace(settings.with_costs(workload), emulate=emulate)
+    return replace(settings, virtual_stages=plan.schedule.virtual_stages, split=_model_split(plan))
 
 
 def _model_split(plan: Plan) -> Split | None:
-    """The split as a setting, which it can be only if it counts the built-in model's units."""
+    """The split as a setting, which it can be only if it counts the model's units."""
     settings, split = plan.request.settings, plan.split
     if not split and plan.request.workload.stages:
         split = settings.split  # each stage's costs are of the stages as they were cut
@@ -47,7 +45,7 @@ def save_plan(plan: Plan, source: Profile, path: Path) -> Path:
     """A profile on top of `source`, with its schedule in a CSV beside it, which is returned."""
     csv, options = order_path(path), plan.request.options
     # [costs] now lists each stage's, which takes the place of layer costs and of a timeline.
-    is_measured = options.costs_from == MODEL
+    is_measured = options.costs_from == MODEL or plan.workload.is_estimate
     settings = replace(settings_for(plan), schedule=str(csv.absolute()))
     settings = replace(settings, costs_from=MODEL if is_measured else TYPED)
     held = tuple(map(float, plan.workload.held))
@@ -71,6 +69,8 @@ def save_plan(plan: Plan, source: Profile, path: Path) -> Path:
 
 
 def usage(plan: Plan, csv: Path) -> str:
-    """The lines that run the CSV in each framework."""
-    parts = torch_lines(plan, csv), torchtitan_lines(plan, csv)
+    """The lines that run the CSV in the plan's framework, or else in each."""
+    if export := plan.export(csv):
+        return export.text
+    parts = Torch().export(plan, csv).lines, csv_lines(plan, csv)
     return "\n\n".join("\n".join(lines) for lines in parts if lines)

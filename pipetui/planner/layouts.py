@@ -8,11 +8,12 @@ from functools import partial
 from pipetui.costs.workload import Split
 from pipetui.planner.candidates import Candidate
 from pipetui.planner.cuts import balanced, every_split, heaviest_rank, regular_splits
+from pipetui.planner.loads import unit_work
 from pipetui.planner.orders import heuristic
 from pipetui.planner.orders.bounds import lower_bound
 from pipetui.planner.orders.problem import Order, TimedOrder
 from pipetui.planner.request import PlanRequest
-from pipetui.planner.splits import bound_over_splits, unit_work
+from pipetui.planner.splits import bound_over_splits
 from pipetui.schedules import catalog
 from pipetui.schedules.placement import Placement
 from pipetui.schedules.schedule import Schedule
@@ -26,7 +27,7 @@ _SEEDS = 2
 class Layout:
     def __init__(self, request: PlanRequest, placement: Placement, split: Split | None) -> None:
         self.problem, self.split = request.problem(placement, split), split
-        self.fits = self.problem.least_capacity <= self.problem.capacity
+        self.fits = self.problem.fits
         self.bound = lower_bound(self.problem) if self.fits else math.inf
         self.best: TimedOrder | None = None
         self.is_solved = False
@@ -88,8 +89,8 @@ def lay_out(
     work = unit_work(workload)
     splits = [*(seed.split for seed in seeds), balanced(work, stages)]
     splits.append(min(regular_splits(work, placement), key=partial(heaviest_rank, work, placement)))
-    if request.options.memory is not None:
-        splits.append(balanced([unit.held for unit in workload.units], stages))
+    if request.is_limited:
+        splits.append(balanced([unit.held + unit.resident for unit in workload.units], stages))
     chosen = [add(split) for split in splits]
     if stages * math.comb(len(workload.units) - 1, stages - 1) > _MAX_ENUMERATED_STAGES:
         return list(layouts.values()), bound_over_splits(request, placement)

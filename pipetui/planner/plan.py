@@ -3,16 +3,18 @@
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pipetui.costs.workload import Split, Workload
 from pipetui.planner.candidates import Candidate
 from pipetui.planner.orders.problem import PLAN_NAME
 from pipetui.planner.request import PlanRequest, describe_placement
+from pipetui.planner.targets.target import Export
 from pipetui.schedules import catalog
 from pipetui.schedules.placement import shape_of
 from pipetui.schedules.schedule import Schedule
-from pipetui.settings.jobs import even_split
+from pipetui.settings.jobs import split_of
 from pipetui.settings.plan_options import ByteLimit
 from pipetui.settings.prediction import Prediction
 from pipetui.settings.stages import stage_contents
@@ -20,6 +22,9 @@ from pipetui.simulator.engine import makespan, simulate
 from pipetui.text import round_off
 from pipetui.timeline import metrics
 from pipetui.timeline.model import Timeline
+
+if TYPE_CHECKING:
+    from pipetui.planner.cluster.setups import RatedSetup
 
 BASELINE = "1f1b"
 # Sums of the same costs in another order differ in their last digits.
@@ -56,7 +61,7 @@ def baseline_of(request: PlanRequest, schedule: Schedule) -> Baseline:
         each, spare = divmod(units, processes)
         split = tuple(each + (stage >= processes - spare) for stage in range(processes))
         if units == request.settings.units and processes <= 2 * layers:
-            split = even_split(layers, processes)
+            split = split_of(replace(request.settings, split=None), processes)
     workload = workload.cut(split, schedule.name) if units else workload.merged(processes)
     time = makespan(schedule, workload)
     whole = simulate(schedule, workload).extent if any(workload.optimizer) else time
@@ -68,6 +73,7 @@ class Plan:
     """`among` names the orders that `lower_bound` holds for.
 
     `is_best_here` is the lesser claim, that no order is faster on this placement and split.
+    After a search of degrees, `setups` are the best few, of which the plan's is the first.
     """
 
     request: PlanRequest
@@ -82,6 +88,7 @@ class Plan:
     baseline: Baseline
     solver: SolverUse
     notes: tuple[str, ...]
+    setups: "tuple[RatedSetup, ...]" = ()
 
     @cached_property
     def workload(self) -> Workload:
@@ -130,10 +137,18 @@ class Plan:
     def peak_bytes(self) -> list[int] | None:
         return self.workload.peak_bytes(self.schedule) if self.workload.has_bytes else None
 
-    def report(self, *, spans: bool = False) -> dict[str, Any]:
+    def export(self, csv: Path | None = None) -> Export | None:
+        """The settings of the framework that it was planned for."""
+        return self.request.target.export(self, csv) if self.request.options.for_ else None
+
+    def report(self, *, spans: bool = False, csv: Path | None = None) -> dict[str, Any]:
         """What `pipetui plan --json` prints."""
         result, memory = metrics.report(self.timeline, spans=spans), self.request.options.memory
         result |= self.prediction.report()
+        if self.setups:
+            result["setups"] = [setup.report() for setup in self.setups]
+        if export := self.export(csv):
+            result[self.request.target.name] = export.report
         return result | {
             "virtual_stages": self.schedule.virtual_stages,
             "placement": shape_of(self.schedule.placement),

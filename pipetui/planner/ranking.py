@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from pipetui.errors import InputError
 from pipetui.planner.budget import SPLIT_WORK, spend
-from pipetui.planner.candidates import Candidate, PendingCandidate, list_candidates, rate
+from pipetui.planner.candidates import Candidate, PendingCandidate, list_candidates, rate, ruled_out
 from pipetui.planner.request import PlanRequest
+from pipetui.planner.room import NothingFitsError
 from pipetui.planner.splits import SplitSearch, bound_over_splits
 from pipetui.schedules import catalog
 from pipetui.schedules.schedule import Schedule
@@ -48,7 +49,7 @@ class Ranking:
         request = self._request
         pending = sorted(self._pending, key=lambda each: each.name != self._baseline.name)
         is_large = sum(each.size for each in pending) > _RANKED_IN_FULL and not request.file
-        if not is_large or request.options.schedule:
+        if not is_large or not request.searches_orders:
             searches = []
             for each in pending:
                 if not (is_large and self._put_off_if_beaten(each, math.inf)):
@@ -83,7 +84,7 @@ class Ranking:
                 yield
 
     def finish_splits(self, until: float) -> Iterator[None]:
-        """With the schedule pinned, the time goes into proving its split the best."""
+        """With no orders to search, the time goes into proving a split the best."""
         searches = [search for search in self._unproven if not search.is_proven]
         while searches and time.monotonic() < until:
             search = searches.pop(0)
@@ -107,7 +108,7 @@ class Ranking:
         request = self._request
         built = self._baseline if pending.name == self._baseline.name else request.file
         search = SplitSearch(request, built or catalog.build(pending.name, *pending.shape))
-        if request.options.schedule and not search.is_proven:
+        if not request.searches_orders and not search.is_proven:
             self._unproven[search] = bound_over_splits(request, pending.placement)
         self._record(search)
         self.work_done += pending.size
@@ -115,7 +116,7 @@ class Ranking:
 
     def _improve_splits(self, searches: list[SplitSearch]) -> Iterator[None]:
         """The most promising first."""
-        count, times = _IMPROVED_IF_PINNED if self._request.options.schedule else _IMPROVED
+        count, times = _IMPROVED if self._request.searches_orders else _IMPROVED_IF_PINNED
         unproven = (search for search in searches if not search.is_proven)
         for search in sorted(unproven, key=lambda search: search.best)[:count]:
             try:
@@ -133,12 +134,16 @@ class Ranking:
             self.leader = search
 
     def _refusal(self) -> InputError:
-        """Why a pinned schedule cannot be had."""
+        """Why a pinned schedule cannot be had, or any of a framework's."""
         request, ranked = self._request, self.ranked
         peaks = [candidate.needs for candidate in ranked]
         peaks += [each.quick_bounds[0] for each in self._put_off]
-        title = catalog.title_of(ranked[0].schedule)
         if not (known := [peak for peak in peaks if peak is not None]):
-            return InputError(f"The pinned schedule is ruled out: {title} {ranked[0].reason}.")
+            plain = (each for each in ranked if each.schedule == self._baseline.name)
+            return ruled_out(request, next(plain, ranked[0]))
         least = request.describe_memory(min(known))
-        return InputError(f"{title} does not fit in that memory: the least that works is {least}.")
+        title = (
+            catalog.title_of(request.options.schedule or "") or f"What {request.target.title} runs"
+        )
+        message = f"{title} does not fit in that memory: the least that works is {least}."
+        return NothingFitsError("memory", message)

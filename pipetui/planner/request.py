@@ -3,12 +3,15 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate, islice
 from pathlib import Path
-from typing import NamedTuple
 
 from pipetui.costs.workload import Split, Workload
 from pipetui.errors import SettingError
 from pipetui.planner.orders.problem import Problem
+from pipetui.planner.room import Room
+from pipetui.planner.targets.catalog import target_of
+from pipetui.planner.targets.target import Target
 from pipetui.schedules import catalog
 from pipetui.schedules.csv_format import load_csv
 from pipetui.schedules.placement import LOOPED, STRAIGHT, V_SHAPED, Placement, place, shape_of
@@ -23,28 +26,12 @@ from pipetui.text import MIB, counted, listed, number
 USUAL_VIRTUAL_STAGES, _MOST_VIRTUAL_STAGES = 4, 64
 
 
-class Room(NamedTuple):
-    """What a forward holds on each stage, what a rank may hold, and what an I adds to a stage."""
-
-    sizes: tuple[int, ...]
-    capacity: int | None
-    growth: tuple[int, ...]
-    scale: float
-    offset: int
-
-    def amount(self, held: int) -> float:
-        """In the limit's own unit."""
-        return held * self.scale + self.offset
-
-    def peaks(self, schedule: Schedule) -> list[int]:
-        return schedule.peaks(self.sizes, self.growth)
-
-
 @dataclass(frozen=True)
 class PlanRequest:
     """`file` is a pinned schedule that was read from one.
 
-    `most_stages` is how many the model can be cut into, where its costs do not say.
+    `most_stages` is how many the model can be cut into, where its costs do not say. A request that
+    is in whole layers has the one that it was made from as its `original`.
     """
 
     settings: Settings
@@ -53,6 +40,7 @@ class PlanRequest:
     file: Schedule | None = None
     notes: tuple[str, ...] = ()
     most_stages: int | None = None
+    original: "PlanRequest | None" = None
 
     @property
     def processes(self) -> int:
@@ -65,6 +53,50 @@ class PlanRequest:
     @property
     def searches_split(self) -> bool:
         return bool(self.workload.units) and not self.options.split
+
+    @property
+    def target(self) -> Target:
+        return target_of(self.options)
+
+    @property
+    def searches_orders(self) -> bool:
+        return not self.options.schedule and self.target.runs_any_order
+
+    @property
+    def is_of_model(self) -> bool:
+        """Whether its units are a model's own, with two to a layer."""
+        return any(unit.parameters for unit in self.workload.units)
+
+    @property
+    def layer_groups(self) -> Split:
+        """How many of a model's units go together. Megatron keeps its MTP layers on one stage."""
+        layers = self.settings.layers
+        mtp_layers = self.settings.units - 2 * layers - 2
+        return 1, *[2] * layers, *[mtp_layers] * bool(mtp_layers), 1
+
+    @property
+    def whole(self) -> "PlanRequest":
+        return self.original or self
+
+    def by_layers(self) -> "PlanRequest":
+        """The request to search. Real models and most frameworks are cut only between layers."""
+        if self.original or not (self.is_of_model and self.searches_split):
+            return self
+        groups, least = self.layer_groups, self.pinned_stages or self.processes
+        if self.target.cuts_layers and not (self.workload.is_estimate and least <= len(groups)):
+            return self
+        return replace(self, workload=self.workload.grouped(groups), original=self)
+
+    def in_units(self, split: Split | None) -> Split | None:
+        """A split of this request's, as one of its original's."""
+        if not (split and self.original):
+            return split
+        groups = iter(self.layer_groups)
+        return tuple(sum(islice(groups, count)) for count in split)
+
+    @property
+    def is_limited(self) -> bool:
+        return self.options.memory is not None or self.workload.is_estimate
 
     @property
     def counts_bytes(self) -> bool:
@@ -100,7 +132,8 @@ class PlanRequest:
     @cached_property
     def keeps_backwards_whole(self) -> bool:
         """The order search cannot count bytes that an I adds, so it then leaves I and W alone."""
-        return self.counts_bytes and any(unit.growth > 0 for unit in self.workload.units)
+        in_bytes = self.counts_bytes or self.workload.is_estimate
+        return in_bytes and any(unit.growth > 0 for unit in self.workload.units)
 
     def why_excluded(self, placement: Placement) -> str:
         """Why nothing can lie on this placement, whatever its order; empty if something can."""
@@ -123,28 +156,17 @@ class PlanRequest:
         return [placement for placement in dict.fromkeys(every) if not self.why_excluded(placement)]
 
     def room(self, placement: Placement, cut: Workload) -> Room:
-        """A limit in microbatches is in even shares of the model, so a larger stage takes more."""
-        limit, sizes = self.options.memory, cut.held if any(cut.held) else (1,) * len(placement)
-        if isinstance(limit, ByteLimit):
-            shared = [0] * self.processes
-            for rank, size in zip(placement, cut.shared, strict=False):
-                shared[rank] += size
-            growth = tuple(max(0, size) for size in cut.growth)
-            return Room(sizes, limit.bytes - max(shared), growth, 1.0, max(shared))
-        share = sum(sizes) / self.processes
-        capacity = None if limit is None else math.floor(limit * share * (1 + 1e-12))
-        return Room(sizes, capacity, (), 1 / share, 0)
+        return Room.of(self.options.memory, placement, cut)
 
     def problem(self, placement: Placement, split: Split | None) -> Problem:
         cut = self.workload.cut(split)
-        sizes, capacity, *_ = self.room(placement, cut)
-        if capacity is None:
-            sizes = (1,) * len(placement)
+        room = self.room(placement, cut)
+        sizes = (1,) * len(placement) if room.is_unlimited else room.sizes
         everything = sum(sizes) * self.microbatches
-        capacity = everything if capacity is None else min(capacity, everything)
+        capacities = tuple(int(min(room.capacity(r), everything)) for r in range(self.processes))
         if is_whole := self.keeps_backwards_whole:
             cut = cut.with_whole_backwards(self.processes, len(placement))
-        return Problem(placement, self.microbatches, cut, sizes, capacity, is_whole)
+        return Problem(placement, self.microbatches, cut, sizes, capacities, is_whole)
 
     def describe_memory(self, amount: float) -> str:
         """In the limit's unit, rounded up so that it can be typed back as a limit that works."""
@@ -171,14 +193,18 @@ def describe_placement(placement: Placement) -> str:
 
 def describe_scope(request: PlanRequest) -> str:
     """Completes "optimal among ..."."""
-    fitting = " that fit" * (request.options.memory is not None)
+    fitting = " that fit" * request.is_limited
+    splits = "whole-layer splits" if request.original else "splits"
+    if not (request.searches_orders or request.options.schedule):
+        also = f" and {splits}" * request.searches_split
+        return f"{request.target.title}'s own schedules{also}{fitting}"
     if pinned := request.options.schedule:
         name = catalog.title_of(pinned)
         built_in = catalog.SCHEDULE_TYPES.get(pinned)
         if built_in and built_in.any_virtual_stages and not request.pinned_stages:
             name += f" at v = 1 to {request.virtual_stages[-1]}"
         if request.searches_split:
-            return f"all splits of {name}{fitting}"
+            return f"all {splits} of {name}{fitting}"
         return f"the pinned schedule alone, {name}"
     placements = request.placements()
     names = [describe_placement(placement) for placement in placements]
@@ -187,7 +213,7 @@ def describe_scope(request: PlanRequest) -> str:
         names = list(dict.fromkeys(span if name in loops else name for name in names))
     where = f"{listed(names, 'and')} placements" if placements[1:] else f"the {names[0]} placement"
     whole = " with whole backwards" * request.keeps_backwards_whole
-    return f"all orders{whole}{' and splits' * request.searches_split}{fitting} on {where}"
+    return f"all orders{whole}{f' and {splits}' * request.searches_split}{fitting} on {where}"
 
 
 def make_request(
@@ -203,13 +229,19 @@ def make_request(
         settings = replace(settings, processes=file.processes, microbatches=file.microbatches)
     if options.split and not workload.units:
         notes.append("With no costs by layer, the split only pins the number of stages.")
-    if any(workload.optimizer) and (sharing := core_sharing(settings)):
+    if options.layer_costs and not target_of(options).cuts_layers:
+        notes.append("The first layer cost is taken for the embedding, and the last for the head.")
+    if any(workload.optimizer) and not workload.is_estimate and (sharing := core_sharing(settings)):
         notes.append(f"{sharing}, and this plan's times assume a core for each.")
     request = PlanRequest(settings, options, workload, file, (*workload.notes, *notes))
     if fits_model and not (settings.emulate or request.pinned_stages):
         request = replace(request, most_stages=max(settings.processes, 2 * settings.layers))
+    if not (request.target.cuts_layers or workload.units):
+        request = replace(request, most_stages=settings.layers)
     _check_stages(request)
     _check_placement(request)
+    if not request.target.cuts_layers:
+        _check_whole_layers(request)
     if request.counts_bytes and not workload.has_bytes:
         raise SettingError(
             "memory",
@@ -256,6 +288,27 @@ def _check_stages(request: PlanRequest) -> None:
         raise SettingError(
             "microbatches",
             f"P × M × v is {least * request.microbatches:,}; the limit is {MAX_ACTIONS // 3:,}.",
+        )
+
+
+def _check_whole_layers(request: PlanRequest) -> None:
+    title, layers, split = request.target.title, request.settings.layers, request.options.split
+    units, least = len(request.workload.units), request.pinned_stages or request.processes
+    if units and not request.is_of_model:
+        if units < 3:
+            message = f"For {title}, layer_costs lists the embedding, each layer and the head."
+            raise SettingError("layer_costs", message)
+    elif least > (len(request.layer_groups) if units else layers):
+        raise SettingError(
+            "layers",
+            f"{title} cuts only between layers, and {counted(layers, 'layer')} cannot fill "
+            f"{least} stages: give the model's layers, or lower P or v.",
+        )
+    elif units and split and not {*accumulate(split)} <= {*accumulate(request.layer_groups)}:
+        raise SettingError(
+            "split",
+            f"{title} cuts only between layers. Give each stage two units a layer, and the first "
+            "one more for the embedding.",
         )
 
 

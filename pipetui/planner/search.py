@@ -4,12 +4,12 @@ import math
 import time
 from collections.abc import Generator, Iterator
 from contextlib import closing, nullcontext
+from dataclasses import replace
 from enum import StrEnum
 from importlib.util import find_spec
 from typing import NamedTuple
 
 from pipetui.costs.workload import Split
-from pipetui.errors import SettingError
 from pipetui.planner.budget import (
     HEURISTIC_WORK,
     SPLIT_WORK,
@@ -24,6 +24,7 @@ from pipetui.planner.orders.merge_backwards import merge_backwards
 from pipetui.planner.plan import BASELINE, TOLERANCE, Finder, Plan, SolverUse, baseline_of
 from pipetui.planner.ranking import Ranking
 from pipetui.planner.request import USUAL_VIRTUAL_STAGES, PlanRequest, describe_scope
+from pipetui.planner.room import NothingFitsError
 from pipetui.planner.splits import SplitSearch
 from pipetui.schedules import catalog
 from pipetui.schedules.schedule import Schedule
@@ -45,6 +46,7 @@ _NOTES = {
 
 
 class Phase(StrEnum):
+    DEGREES = "searching the degrees"
     RANKING = "ranking the built-in schedules"
     SPLITTING = "searching splits"
     HEURISTIC = "searching orders with the heuristic"
@@ -63,10 +65,21 @@ class _Answer(NamedTuple):
 
 
 class Search:
-    """Run `steps` to its end, or close it to stop. `plan` gives the best so far at any time."""
+    """Run `steps` to its end, or close it to stop. `plan` gives the best so far at any time.
 
-    def __init__(self, request: PlanRequest, budget: int = HEURISTIC_WORK) -> None:
-        self.request, self._budget = request, budget
+    `start` is an answer to begin with. `deadlines` take the place of the time limit: one is for
+    work that could go on for ever, and the other for everything.
+    """
+
+    def __init__(
+        self,
+        request: PlanRequest,
+        budget: int = HEURISTIC_WORK,
+        start: SplitSearch | None = None,
+        deadlines: tuple[float, float] | None = None,
+    ) -> None:
+        self.request = request = request.by_layers()
+        self._budget = budget
         self.phase = Phase.RANKING
         limit = request.options.time_limit
         showing, merging = (
@@ -75,14 +88,21 @@ class Search:
         self._deadline = time.monotonic() + limit - showing - merging
         # With a limit of 0 there is no clock: the heuristic does its fixed amount of work.
         self._cutoff = self._deadline + merging if limit else math.inf
+        if deadlines:
+            self._deadline, self._cutoff = deadlines
         one_f_one_b = catalog.build(BASELINE, request.processes, request.microbatches)
-        self._baseline = baseline_of(request, one_f_one_b)
+        self._baseline = baseline_of(request.whole, one_f_one_b)
         self._ranking = Ranking(request, one_f_one_b)
         self._layouts: list[Layout] = []
         # Holds for whatever the layouts do not cover.
         self._other_bound = 0.0
         self._best: _Answer | None = None
-        lacks_solver = not (request.options.schedule or _has_solver())
+        if start:
+            self._best = _Answer(
+                start.best.makespan, Finder.RANKING, start.schedule, start.best.split
+            )
+        self._start = self._best
+        lacks_solver = request.searches_orders and not _has_solver()
         self._solver = SolverUse.NOT_INSTALLED if lacks_solver else SolverUse.NOT_NEEDED
         self._is_cut_short = False
 
@@ -92,7 +112,7 @@ class Search:
 
     @property
     def lower_bound(self) -> float:
-        if self.request.options.schedule:
+        if not self.request.searches_orders:
             return min(self.makespan, self._ranking.unproven_bound)
         return min([self.makespan, self._other_bound, *(each.bound for each in self._layouts)])
 
@@ -117,7 +137,7 @@ class Search:
 
     def _pieces(self) -> Generator[None, None, None]:
         ranking, self._is_cut_short = self._ranking, True
-        if self.request.options.schedule:
+        if not self.request.searches_orders:
             yield from ranking.rank()
             self.phase, self._is_cut_short = Phase.SPLITTING, False
             yield from ranking.finish_splits(self._deadline)
@@ -154,17 +174,20 @@ class Search:
             for layout in self._layouts
         )
         is_cut_short = self._is_cut_short and self.phase is Phase.DONE and self._can_win(bound)
-        notes = [*self.request.notes, _NOTES.get(self._solver), _CUT_SHORT * is_cut_short]
+        notes = [*self.request.notes, _CUT_SHORT * is_cut_short]
+        if not self.request.workload.is_estimate:  # its error is more than the solver gains
+            notes.insert(-1, _NOTES.get(self._solver, ""))
+        in_units = self.request.in_units
         return Plan(
-            self.request,
+            self.request.whole,
             best.schedule,
-            best.split,
+            in_units(best.split),
             best.makespan,
             best.found_by,
             bound,
             describe_scope(self.request),
             is_best_here,
-            tuple(self._ranking.ranked),
+            tuple(replace(each, split=in_units(each.split)) for each in self._ranking.ranked),
             self._baseline,
             self._solver,
             tuple(filter(None, notes)),
@@ -174,10 +197,11 @@ class Search:
         return makespan * (1 + TOLERANCE) < self.makespan
 
     def _follow_ranking(self) -> None:
-        """The ranking's leader is the answer, unless a searched order is as good."""
+        """The ranking's leader is the answer, unless the start or a searched order is as good."""
         if leader := self._ranking.leader:
             _, makespan, _, split = leader.best
-            if not (self._best and self._best.layout) or self._can_win(makespan):
+            is_kept = self._best is not None and (self._best.layout or self._best is self._start)
+            if not is_kept or self._can_win(makespan):
                 self._best = _Answer(makespan, Finder.RANKING, leader.schedule, split)
 
     def _stagger(self) -> None:
@@ -198,13 +222,16 @@ class Search:
         if placements != every:
             self._lay_out(ranked)
             return
+        if start := self._best:
+            self._layouts = [Layout(request, start.schedule.placement, start.split)]
+            return
         amount = request.describe_memory(
             min(
                 request.room(problem.placement, problem.workload).amount(problem.least_capacity)
                 for problem in (layout.problem for layout in layouts)
             )
         )
-        raise SettingError(
+        raise NothingFitsError(
             "memory", f"No schedule fits in that memory: the least that works is {amount}."
         )
 

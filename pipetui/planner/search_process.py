@@ -14,8 +14,8 @@ from typing import NamedTuple
 from pipetui.children import command_for
 from pipetui.errors import InputError, RunFailedError
 from pipetui.files import reason
+from pipetui.planner.cluster.search import ClusterSearch, Request, start_search
 from pipetui.planner.plan import Plan
-from pipetui.planner.request import PlanRequest
 from pipetui.planner.search import Phase, Search
 
 _REPORT_SECONDS = 0.3
@@ -31,7 +31,7 @@ class Update(NamedTuple):
 class SearchProcess:
     """One thread reads `updates`. Any other may `stop` it."""
 
-    def __init__(self, request: PlanRequest) -> None:
+    def __init__(self, request: Request) -> None:
         self._request, self._is_stopped = request, False
         try:
             self._process = subprocess.Popen(
@@ -83,7 +83,7 @@ def serve() -> None:
     results = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     try:
-        for update in _updates(Search(request)):
+        for update in _updates(start_search(request)):
             pickle.dump(update, results)
             results.flush()
     except InputError as error:
@@ -93,7 +93,7 @@ def serve() -> None:
     results.flush()
 
 
-def _updates(search: Search) -> Iterator[Update]:
+def _updates(search: Search | ClusterSearch) -> Iterator[Update]:
     """Reporting takes a fifth of the time at most, however large the plan."""
     next_report, reported = time.monotonic() + _REPORT_SECONDS, None
     for _ in search.steps():

@@ -1,11 +1,18 @@
 """Where a plan's costs come from. The app and the command line both ask here."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from pipetui.costs.calibration import ORDINARY, Calibration
 from pipetui.costs.workload import Workload
 from pipetui.errors import InputError, SettingError
-from pipetui.settings.jobs import check_model
+from pipetui.planner.cluster.request import ClusterRequest, make_cluster_request
+from pipetui.planner.request import PlanRequest, make_request
+from pipetui.planner.targets.catalog import target_of
+from pipetui.settings.estimates import estimated_workload, setup_of
+from pipetui.settings.jobs import check_model, schedule_of, shaped_like
+from pipetui.settings.kinds import is_schedule_file
 from pipetui.settings.model import MODEL, TYPED, Settings
 from pipetui.settings.plan_options import PlanOptions
 from pipetui.settings.prediction import calibration_for, machine_workload
@@ -41,7 +48,44 @@ class Sources:
         self.timeline = workload_of(timeline)
         return replace(settings, processes=timeline.processes, microbatches=timeline.microbatches)
 
-    def known(self, settings: Settings, options: PlanOptions) -> Workload | None:
+    def request(
+        self,
+        settings: Settings,
+        options: PlanOptions,
+        calibrate: Callable[[], Calibration],
+        *,
+        fits_model: bool = False,
+    ) -> PlanRequest | ClusterRequest:
+        """`calibrate` is called only if the costs are this machine's and it has none yet."""
+        if options.costs_from == TIMELINE:
+            settings = settings.without_estimate()
+        if settings.is_estimated:
+            options = with_source(options, MODEL)
+        if options.searches_degrees:
+            return make_cluster_request(settings, options)
+        if not settings.is_estimated:
+            workload = self._known(settings, options) or machine_workload(settings, calibrate())
+            return make_request(settings, options, workload, fits_model=fits_model)
+        target = target_of(options)
+        settings, notes = target.prepare(settings)
+        if options.schedule and is_schedule_file(options.schedule):
+            settings = shaped_like(
+                settings, schedule_of(replace(settings, schedule=options.schedule))[0]
+            )
+        check_model(settings)
+        workload = estimated_workload(settings)
+        if reason := target.why_not_setup(setup_of(settings)):
+            raise SettingError("for_", reason)
+        return make_request(settings, options, replace(workload, notes=(*notes, *workload.notes)))
+
+    def check(self, settings: Settings, options: PlanOptions) -> None:
+        """Raises InputError for what can be refused with no calibration and no search."""
+        if options.searches_degrees or (settings.is_estimated and options.costs_from != TIMELINE):
+            self.request(settings, options, lambda: ORDINARY)
+        else:
+            self._known(settings, options)
+
+    def _known(self, settings: Settings, options: PlanOptions) -> Workload | None:
         """The workload, unless it is the model's and this machine has yet to be calibrated."""
         if options.costs_from == TIMELINE:
             if self.timeline is None:

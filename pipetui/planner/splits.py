@@ -7,8 +7,9 @@ from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
-from pipetui.costs.workload import Split, Workload
-from pipetui.planner.cuts import balanced, bottleneck, capped, regular_splits
+from pipetui.costs.workload import Split
+from pipetui.planner.cuts import bottleneck
+from pipetui.planner.loads import Loads, unit_work
 from pipetui.planner.request import PlanRequest
 from pipetui.schedules.actions import BACKWARD, KINDS, WEIGHT, held_after, kind_of
 from pipetui.schedules.placement import Placement
@@ -21,18 +22,6 @@ _MAX_EXHAUSTIVE_STAGES = 64
 # The regular splits of a schedule are simulated up to about this many actions in all.
 _STARTING_WORK = 30_000
 _CLOSE = 1 - 1e-12
-
-
-def unit_work(workload: Workload, kinds: Sequence[str] = (BACKWARD, WEIGHT)) -> list[float]:
-    """The least that each unit costs a microbatch, in an order whose backwards end in `kinds`."""
-    return [
-        unit.forward
-        + min(
-            unit.backward if kind == BACKWARD else unit.backward_input + unit.backward_weight
-            for kind in kinds
-        )
-        for unit in workload.units
-    ]
 
 
 def _most_crowded(work: Sequence[float], processes: int) -> float:
@@ -85,34 +74,21 @@ class SplitSearch:
             return
         workload = request.workload
         kinds = set(map(kind_of, schedule.graph.actions))
-        self._endings = [kind for kind in (BACKWARD, WEIGHT) if kind in kinds]
-        work = unit_work(workload, self._endings)
-        self._totals = [0.0, *accumulate(work)]
-        # An order that splits its backwards still runs them whole on such a first stage.
-        self._first_totals = self._totals
-        if workload.whole_first:
-            self._first_totals = [0.0, *accumulate(unit_work(workload, [BACKWARD]))]
-        # What the units before a rank add to its own work: their forwards, and whole backwards.
-        is_whole = self._endings == [BACKWARD]
-        self._ramps = [0.0, *accumulate(work if is_whole else (u.forward for u in workload.units))]
-        self._sizes = [0.0, *accumulate(unit.held for unit in workload.units)]
-        starts = [start] if start else self._starts(work)
-        self.best = self._outcome(starts[0], self._loads(starts[0])[1])
+        endings = [kind for kind in (BACKWARD, WEIGHT) if kind in kinds]
+        self._loads = loads = Loads(workload, schedule.placement, schedule.microbatches, endings)
+        starts = [start] if start else loads.starts()
+        self.best = self._outcome(starts[0], loads.rate(starts[0])[1])
         self._seen = {starts[0]}
-        self._capacity = request.room(schedule.placement, workload.cut(starts[0])).capacity
+        self._limit = request.room(schedule.placement, workload.cut(starts[0])).limit
         for split in starts[1 : 1 + _STARTING_WORK // schedule.size]:
-            bound, spread = self._loads(split)
+            bound, spread = loads.rate(split)
             if bound * _CLOSE < self._to_beat:
                 self._try(split, spread)
-        if self.best.excess and (fitting := self._within_memory(work)):
-            self._try(fitting, self._loads(fitting)[1])
+        if self.best.excess:
+            in_flight = [sum(self._counts[s] for s in stages) for stages in schedule.stages_on]
+            for split in loads.within_memory(in_flight, self._limit):
+                self._try(split, loads.rate(split)[1])
         self.steps = self._search()
-
-    def _starts(self, work: list[float]) -> list[Split]:
-        """The most promising first."""
-        placement = self.schedule.placement
-        splits = dict.fromkeys([balanced(work, len(placement)), *regular_splits(work, placement)])
-        return sorted(splits, key=self._loads)
 
     @cached_property
     def _counts(self) -> Counter[int]:
@@ -124,34 +100,13 @@ class SplitSearch:
                 counts[stage] += KINDS[kind].holds
         return counts
 
-    def _within_memory(self, work: list[float]) -> Split | None:
-        """A rank's stages get equal caps, which together fill it at that moment."""
-        schedule, counts = self.schedule, self._counts
-        fullest = [sum(counts[stage] for stage in stages) for stages in schedule.stages_on]
-        caps = [(self._capacity or 0) / fullest[rank] for rank in schedule.placement]
-        return capped(work, [unit.held for unit in self._request.workload.units], caps)
-
     def _outcome(self, split: Split | None, spread: float) -> Outcome:
         schedule, excess = self.schedule, 0
         workload = self._request.workload.cut(split, schedule.name)
         room = self._request.room(schedule.placement, workload)
-        if room.capacity is not None:
-            excess = max(0, max(room.peaks(schedule)) - room.capacity)
+        if not room.is_unlimited:
+            excess = room.excess(schedule.peaks(room.sizes, room.growth))
         return Outcome(excess, makespan(schedule, workload), spread, split)
-
-    def _stage_work(self, stage: int, start: int, end: int) -> float:
-        totals = self._totals if stage else self._first_totals
-        return self.schedule.microbatches * (totals[end] - totals[start])
-
-    def _loads(self, split: Split) -> tuple[float, float]:
-        """A step time that this split cannot beat, and how uneven its ranks are."""
-        loads: dict[int, float] = {}
-        start = 0
-        for stage, (rank, count) in enumerate(zip(self.schedule.placement, split, strict=True)):
-            so_far = loads.get(rank, self._ramps[start])
-            loads[rank] = so_far + self._stage_work(stage, start, start + count)
-            start += count
-        return max(loads.values()), sum(load * load for load in loads.values())
 
     @property
     def _to_beat(self) -> float:
@@ -172,7 +127,7 @@ class SplitSearch:
             previous, rated = current, []
             for split in _neighbours(current):
                 if split not in self._seen:
-                    rated.append((*self._loads(split), split))
+                    rated.append((*self._loads.rate(split), split))
                     yield 2 * len(split)
             for bound, spread, split in sorted(rated):
                 if bound * _CLOSE > self._to_beat or self.best.split != current:
@@ -183,32 +138,39 @@ class SplitSearch:
             self.is_proven = True
 
     def _branch(
-        self, head: Split, start: int, loads: dict[int, float], held: dict[int, float]
+        self, head: Split, start: int, loads: dict[int, float], held: dict[int, tuple[float, float]]
     ) -> Iterator[int]:
         """Every split that begins with `head`, bar those that load or fill some rank too much."""
-        placement, stage, units = self.schedule.placement, len(head), len(self._totals) - 1
-        rank, later = placement[stage], len(placement) - stage - 1
+        placement, stage, units = (
+            self.schedule.placement,
+            len(head),
+            len(self._request.workload.units),
+        )
+        rank, later, sums = placement[stage], len(placement) - stage - 1, self._loads
         for end in range(start + 1 if later else units, units - later + 1):
-            load = loads.get(rank, self._ramps[start]) + self._stage_work(stage, start, end)
+            load = loads.get(rank, sums.ramps[start]) + sums.stage_work(stage, start, end)
             if load >= self._to_beat * _CLOSE:
                 return
-            holding = held.get(rank, 0.0)
-            if self._capacity is not None:
-                holding += self._counts[stage] * (self._sizes[end] - self._sizes[start])
+            holding, resident = held.get(rank, (0.0, 0.0))
+            if self._request.is_limited:
+                holding += self._counts[stage] * (sums.sizes[end] - sums.sizes[start])
+                resident += sums.residents[end] - sums.residents[start]
+                limit = math.inf if self._limit is None else self._limit
+                capacity = min(limit, (self._request.workload.usable_bytes or math.inf) - resident)
                 # With no split that fits, the least that would is still wanted.
-                if holding > self._capacity + max(0, self.best.excess - 1):
+                if holding > capacity + max(0, self.best.excess - 1):
                     return
             split, after = (*head, end - start), {**loads, rank: load}
             if not later:
                 if split not in self._seen:
-                    yield self._try(split, self._loads(split)[1])
+                    yield self._try(split, self._loads.rate(split)[1])
                     self._seen.discard(split)
                 return
             others = set(placement[stage + 1 :])
-            spare = sum(self._to_beat - after.get(other, self._ramps[end]) for other in others)
+            spare = sum(self._to_beat - after.get(other, sums.ramps[end]) for other in others)
             yield 10 + 2 * len(others)
-            if spare * _CLOSE > self._stage_work(stage + 1, end, units):
-                yield from self._branch(split, end, after, {**held, rank: holding})
+            if spare * _CLOSE > sums.stage_work(stage + 1, end, units):
+                yield from self._branch(split, end, after, {**held, rank: (holding, resident)})
 
 
 def _neighbours(split: Split) -> Iterator[Split]:

@@ -1,12 +1,12 @@
 """A search as a task: calibrate if need be, then search in a process of its own."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from pipetui.costs.calibration import Calibration
 from pipetui.errors import InputError, RunFailedError
 from pipetui.planner.plan import Plan
 from pipetui.planner.race import why_not_runnable
-from pipetui.planner.request import make_request
 from pipetui.planner.search import Phase
 from pipetui.planner.search_process import SearchProcess
 from pipetui.planner.sources import Sources
@@ -16,7 +16,7 @@ from pipetui.runs.launcher.launcher import Launcher
 from pipetui.runs.task import Status, Task, TaskState
 from pipetui.settings.model import Settings
 from pipetui.settings.plan_options import PlanOptions
-from pipetui.settings.prediction import machine_workload, rig_for
+from pipetui.settings.prediction import rig_for
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,16 +63,17 @@ class SearchTask(Task[SearchState]):
         return state.calibration
 
     def _search(self, launcher: Launcher) -> None:
-        if (workload := self._sources.known(self._settings, self._options)) is None:
-            workload = machine_workload(self._settings, self._calibrate(launcher))
-        request = make_request(self._settings, self._options, workload, fits_model=True)
+        calibrate = partial(self._calibrate, launcher)
+        request = self._sources.request(self._settings, self._options, calibrate, fits_model=True)
         self.process = SearchProcess(request)
         if self.control.stopping.is_set():
             self.process.stop()
         for phase, plan in self.process.updates():
             if plan:
                 _ = plan.timeline, plan.peak_microbatches, plan.peak_bytes  # on this thread
+                _ = plan.workload.is_estimate and plan.prediction.memory_bytes
             self._update(status=Status.RUNNING, activity=phase.value, plan=plan or self.state.plan)
-        self._update(obstacle=why_not_runnable(self.state.plan) if self.state.plan else "")
+        if (plan := self.state.plan) and not plan.workload.is_estimate:
+            self._update(obstacle=why_not_runnable(plan))
         if self.state.activity != Phase.DONE:
             raise StoppedError

@@ -46,7 +46,10 @@ def block_colour(kind: str, shade: int = 0, shades: int = 1) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Palette:
-    """Without `has_colour`, pictures use letters in place of coloured blocks."""
+    """Without `has_colour`, pictures use letters in place of coloured blocks.
+
+    `memory` is for activations, and `resident` for weights, gradients and optimizer state.
+    """
 
     background: str
     text: str
@@ -57,6 +60,7 @@ class Palette:
     warning: str
     bad: str
     memory: str
+    resident: tuple[str, str, str]
     bubble: str
     bubble_ink: str
     schedules: tuple[str, ...]
@@ -84,6 +88,7 @@ DARK = Palette(
     warning="#f0b840",
     bad="#ff7b6b",
     memory="#93a2c2",
+    resident=("#7f5fd8", "#d9c8ff", "#4c5fa8"),
     bubble="#4d1f2a",
     bubble_ink="#f08c9a",
     schedules=(
@@ -101,6 +106,7 @@ LIGHT = Palette(
     warning="#9a6400",
     bad="#c23a20",
     memory="#6b7a99",
+    resident=("#7344d6", "#c7b0f5", "#26357a"),
     bubble="#f9d3d6",
     bubble_ink="#b0304a",
     schedules=(

@@ -6,7 +6,16 @@ from pipetui.schedules.registry import SCHEDULE_TYPES, Rule, ScheduleType, Shape
 from pipetui.schedules.schedule import MAX_ACTIONS, Schedule
 from pipetui.text import listed, quoted
 
-__all__ = ["CLASSIC", "SCHEDULE_TYPES", "build", "check_shape", "find_type", "lookup", "title_of"]
+__all__ = [
+    "CLASSIC",
+    "SCHEDULE_TYPES",
+    "build",
+    "check_shape",
+    "find_type",
+    "lookup",
+    "title_of",
+    "torch_class_for",
+]
 
 
 CLASSIC = ("gpipe", "1f1b", "interleaved")
@@ -35,6 +44,13 @@ def find_type(name: str) -> ScheduleType:
 def title_of(name: str) -> str:
     """How to show a schedule's name, or a CSV file's."""
     return SCHEDULE_TYPES[name].title if name in SCHEDULE_TYPES else name.rpartition("/")[2]
+
+
+def torch_class_for(schedule: Schedule) -> str | None:
+    """The class that runs this order, if torch has one that takes its shape."""
+    built_in = SCHEDULE_TYPES.get(schedule.name)
+    shape = Shape(schedule.processes, schedule.microbatches, schedule.virtual_stages)
+    return built_in.torch_class if built_in and built_in.runs_as_class(shape) else None
 
 
 def check_shape(built_in: ScheduleType, shape: Shape, *, for_torch: bool = False) -> None:

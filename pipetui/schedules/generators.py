@@ -23,6 +23,11 @@ _WHOLE_ROUNDS = Rule(
 )
 
 
+def round_size(processes: int, microbatches: int) -> int:
+    """How many microbatches an interleaved schedule sends through a stage before the next."""
+    return microbatches // max(1, microbatches // processes)
+
+
 def _each_microbatch(stage: int, kind: str, shape: Shape) -> list[Action]:
     return every_action([stage], kind, range(shape.microbatches))
 
@@ -60,7 +65,7 @@ def _in_rounds(
     rank: int, shape: Shape, lead: int, weight_lag: int | None = None
 ) -> Iterator[Action]:
     """A round of microbatches visits each of the rank's stages before the next round starts."""
-    size = shape.microbatches // max(1, shape.microbatches // shape.processes)
+    size = round_size(shape.processes, shape.microbatches)
 
     def visits(stages: range, kind: str) -> list[Action]:
         rounds = (range(first, first + size) for first in range(0, shape.microbatches, size))

@@ -15,6 +15,13 @@ def place(shape: str, processes: int, virtual_stages: int) -> Placement:
     return tuple(rank for lap in laps for rank in lap)
 
 
+def stages_by_rank(placement: Placement) -> list[list[int]]:
+    held: list[list[int]] = [[] for _ in range(max(placement) + 1)]
+    for stage, rank in enumerate(placement):
+        held[rank].append(stage)
+    return held
+
+
 def shape_of(placement: Placement) -> str:
     processes = max(placement) + 1
     if placement == tuple(range(processes)):

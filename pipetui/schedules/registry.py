@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
-from pipetui.schedules.actions import Slot
+from pipetui.schedules.actions import WEIGHT, Slot, parts
 from pipetui.schedules.placement import LOOPED
 
 
@@ -41,6 +42,16 @@ class ScheduleType:
     torch_class: str | None = None
     rule: Rule | None = None
     torch_rule: Rule | None = None
+
+    @cached_property
+    def splits_backwards(self) -> bool:
+        slots = self.generate(1, Shape(2, 4, self.virtual_stages))
+        return any(action.kind == WEIGHT for slot in slots for action in parts(slot))
+
+    def runs_as_class(self, shape: Shape) -> bool:
+        """Whether torch has a class for it that takes this shape."""
+        rule = self.torch_rule
+        return bool(self.torch_class and (not rule or rule.holds(*shape[:2])))
 
     def __call__(self, generate: Generator) -> Generator:
         self.generate, SCHEDULE_TYPES[self.name] = generate, self

@@ -5,7 +5,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import cast
 
-from pipetui.schedules.actions import Action, Overlap, Slot, held_after, parse_slot, parts, stage_of
+from pipetui.schedules.actions import (
+    WEIGHT,
+    Action,
+    Overlap,
+    Slot,
+    held_after,
+    kind_of,
+    parse_slot,
+    parts,
+    stage_of,
+)
 from pipetui.schedules.graph import Graph
 from pipetui.schedules.placement import Placement
 
@@ -83,6 +93,10 @@ class Schedule:
     @property
     def size(self) -> int:
         return sum(map(len, self.order))
+
+    @property
+    def splits_backwards(self) -> bool:
+        return any(WEIGHT in map(kind_of, row) for row in self.rows)
 
     def peaks(self, sizes: Sequence[int], growth: Sequence[int] = ()) -> list[int]:
         """The most that each rank holds, as `held_after` counts it."""

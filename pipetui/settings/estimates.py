@@ -12,7 +12,8 @@ from pipetui.costs.workload import Workload
 from pipetui.errors import SettingError
 from pipetui.settings.configs import load_config, title_of_model
 from pipetui.settings.gpus import GB, load_gpu
-from pipetui.settings.model import Settings
+from pipetui.settings.model import FIELDS, GPU_FIELDS, Settings
+from pipetui.text import listed
 
 USUAL_GPU = "H100"
 
@@ -91,6 +92,22 @@ def subject_of(settings: Settings) -> str:
     """As in "gpt2 on H100"."""
     model = title_of_model(settings.model) if settings.model else "The built-in model"
     return f"{model} on {gpu_of(settings).name}"
+
+
+def degree_words(settings: Settings) -> str:
+    """As in "P 8 × TP 4 × DP 16". Experts are spread over some of those GPUs."""
+    context, expert = settings.context_parallel, settings.expert_parallel
+    words = f"P {settings.processes} × TP {settings.tensor_parallel}"
+    words += f" × CP {context}" * (context > 1) + f" × DP {settings.data_parallel}"
+    return words + f", EP {expert}" * (expert > 1)
+
+
+def unused_notes(settings: Settings) -> list[str]:
+    """About settings that only an estimate uses."""
+    changed = [name for name in GPU_FIELDS if getattr(settings, name) != FIELDS[name].default]
+    if settings.is_estimated or not changed:
+        return []
+    return [f"{listed(changed, 'and')} can only change an estimate: give a model or a gpu."]
 
 
 def stand_in(settings: Settings, cut: Workload) -> Settings:

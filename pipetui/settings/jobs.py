@@ -15,7 +15,7 @@ from pipetui.schedules import catalog
 from pipetui.schedules.csv_format import load_csv
 from pipetui.schedules.registry import Shape
 from pipetui.schedules.schedule import Schedule
-from pipetui.settings.estimates import estimated_workload, stand_in, subject_of
+from pipetui.settings.estimates import estimated_workload, stand_in, subject_of, unused_notes
 from pipetui.settings.kinds import is_schedule_file
 from pipetui.settings.model import MODEL, Settings
 from pipetui.simulator.engine import makespan
@@ -165,7 +165,7 @@ def make_job(settings: Settings, schedule: Schedule | None = None, *, local: boo
             notes.append("Hand-offs are real when emulating: latency and overhead are not added.")
         if settings.costs_from == MODEL:
             notes.append("Emulated stages sleep the typed costs, not the model's.")
-    notes += recompute_notes(settings)
+    notes += recompute_notes(settings) + unused_notes(settings)
     job = Job(settings, schedule, split_of(settings, schedule.stages))
     if local and settings.device == "cpu":
         _check_memory(job)

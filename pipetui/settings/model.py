@@ -183,6 +183,12 @@ class Settings:
         """Whether costs come from a GPU's data sheet, whatever `costs_from` says."""
         return bool(self.model or self.gpu)
 
+    @property
+    def has_own_size(self) -> bool:
+        """Whether it is a real model as published, but for its training-only layers."""
+        own = self.layers, self.heads, self.width, self.vocab_size
+        return self.model is not None and own == load_config(self.model).size[:4]
+
     def outnumbers(self, cores: int) -> bool:
         """Whether ranks that compute on the processor would have to share these."""
         return self.device == "cpu" and self.processes > cores
@@ -228,6 +234,12 @@ class Settings:
         batch = self.sequences_per_microbatch, self.microbatches
         return Model(*shape, *batch, self.runtime, self.recompute)
 
+    def without_estimate(self) -> "Settings":
+        """For when other costs are chosen in its place."""
+        if not self.is_estimated:
+            return self
+        return self.updated({name: FIELDS[name].default for name in GPU_FIELDS})
+
     def with_costs(self, workload: Workload) -> "Settings":
         """Such that `workload` gives these times back, with measured ones in ms."""
 
@@ -269,7 +281,7 @@ FIELDS = fields_of(Settings)
 COST_FIELDS = tuple(Workload().costs)
 # What only the model's own costs and real runs depend on.
 MODEL_FIELDS = (
-    *(n for n, field in FIELDS.items() if field.section == "model"),
+    *("layers", "heads", "dim", "sequence_length", "vocab_size"),
     *BATCH_KEYS,
     "runtime",
 )

@@ -2,11 +2,12 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from pipetui.errors import InputError
 from pipetui.settings.fields import fields_of, setting
 from pipetui.settings.kinds import Choice, Integer, ListOf, Number, ScheduleName, to_number, to_text
-from pipetui.settings.model import COST_FIELDS, MODEL, TYPED
+from pipetui.settings.model import COST_FIELDS, FIELDS, MODEL, TYPED
 from pipetui.text import quoted
 
 _BYTES = {"KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30, "kB": 10**3, "MB": 10**6, "GB": 10**9}
@@ -46,9 +47,17 @@ class Memory:
         return ByteLimit(amount, units[size[2]]) if size else amount
 
 
+def _pin(name: str, blank: str = "search") -> Any:
+    own = FIELDS[name]
+    return setting(None, "plan", own.label, own.kind, own.help, blank)
+
+
 @dataclass(frozen=True)
 class PlanOptions:
-    """`schedule`, `virtual_stages`, `placement` and `split` are pins: if unset, searched."""
+    """From `schedule` on, these are pins: if unset, searched.
+
+    Those with a setting's name count only in a search of degrees. Any other takes the setting.
+    """
 
     # fmt: off
     memory: float | ByteLimit | None = setting(
@@ -73,6 +82,16 @@ class PlanOptions:
         30, "plan", "Pairs", Integer(2, 10_000),
         "Paired steps when the plan is run against 1F1B. More resolve a smaller gain.")
 
+    gpus: int | None = setting(
+        None, "plan", "GPUs", Integer(1, 1 << 20),
+        "With a global batch, searches how to spread a real model over this many GPUs.", "as set")
+    global_batch_size: int | None = setting(
+        None, "plan", "Global batch", Integer(1, 1 << 20),
+        "Sequences in each step, over all the replicas.", "as set")
+    for_: str | None = setting(
+        None, "plan", "For", Choice(("torch", "torchtitan", "megatron")),
+        "Searches only what this framework runs, and gives its settings.", "any")
+
     schedule: str | None = setting(
         None, "plan", "Schedule", ScheduleName(),
         "Pins the schedule, a name or a CSV file, and so skips the order search.", "search")
@@ -87,6 +106,20 @@ class PlanOptions:
         "Pins the units in each stage, as in 6,4, and so the number of stages.", "search")
     # fmt: on
 
+    processes: int | None = _pin("processes")
+    microbatches: int | None = _pin("microbatches")
+    microbatch_size: int | None = _pin("microbatch_size")
+    tensor_parallel: int | None = _pin("tensor_parallel")
+    data_parallel: int | None = _pin("data_parallel")
+    context_parallel: int | None = _pin("context_parallel", "1")
+    expert_parallel: int | None = _pin("expert_parallel")
+    recompute: str | None = _pin("recompute")
+
+    @property
+    def searches_degrees(self) -> bool:
+        return bool(self.gpus or self.global_batch_size)
+
 
 PLAN_FIELDS = fields_of(PlanOptions)
+SETUP_PINS = tuple(PLAN_FIELDS)[tuple(PLAN_FIELDS).index("processes") :]
 TYPED_COSTS = (*COST_FIELDS, "layer_costs", "layer_memory")

@@ -3,12 +3,13 @@
 from functools import cache
 
 from pipetui.planner.budget import HEURISTIC_WORK
+from pipetui.planner.cluster.search import start_search
 from pipetui.planner.request import make_request
 from pipetui.planner.search import Search
 from pipetui.planner.sources import Sources
 from pipetui.schedules.checker import check
 from pipetui.settings.model import Settings
-from pipetui.settings.plan_options import PLAN_FIELDS, PlanOptions
+from pipetui.settings.plan_options import PLAN_FIELDS, SETUP_PINS, PlanOptions
 from pipetui.settings.profiles import updated_options
 from pipetui.simulator.engine import simulate
 
@@ -20,14 +21,17 @@ ENDLESS |= {"forward": "13,12,13,14,11,10,9,12", "backward_input": "16,14,13,17,
 
 def request(measured=None, **values):
     """With no time limit unless one is given, so the heuristic alone."""
-    options = {name: values.pop(name) for name in list(values) if name in PLAN_FIELDS}
+    own = PLAN_FIELDS.keys() - (() if "gpus" in values else SETUP_PINS)
+    options = {name: values.pop(name) for name in list(values) if name in own}
     options = updated_options(PlanOptions(time_limit=0), options)
     settings = Settings().updated(values)
-    return make_request(settings, options, measured or Sources().known(settings, options))
+    if measured:
+        return make_request(settings, options, measured)
+    return Sources().request(settings, options, calibrate=None)
 
 
 def find_plan(request, budget=HEURISTIC_WORK):
-    search = Search(request, budget)
+    search = Search(request, budget) if budget != HEURISTIC_WORK else start_search(request)
     list(search.steps())
     return search.plan()
 
@@ -71,7 +75,7 @@ def brute_force(problem):
             for kind, stage, next_position, next_owed in moves(position, owed):
                 rank = placement[stage]
                 holding = held[rank] + problem.sizes[stage] * {"F": 1, "I": 0}.get(kind, -1)
-                if holding > problem.capacity:
+                if holding > problem.capacities[rank]:
                     continue
                 end = max(free[rank], 0 if kind == "W" else ready) + times[kind][stage]
                 receiver = stage + (1 if kind == "F" else -1)

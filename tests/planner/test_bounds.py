@@ -31,8 +31,11 @@ def tiny_problem(seed):
         overhead=rng.choice([0, 0, 1]),
     )
     sizes = rng.choice([(1,) * len(placement), each_stage(1, 3)])
-    least = Problem(placement, microbatches, costs, sizes, 0).least_capacity
-    return Problem(placement, microbatches, costs, sizes, rng.randint(least, least * microbatches))
+    least = Problem(placement, microbatches, costs, sizes, ()).least_capacity
+    # Ranks on GPUs have different room, as their weights differ.
+    rooms = [rng.randint(least, least * microbatches) for _ in set(placement)]
+    capacities = rooms if rng.random() < 0.5 else rooms[:1] * len(rooms)
+    return Problem(placement, microbatches, costs, sizes, tuple(capacities))
 
 
 @pytest.mark.parametrize("seed", range(36))
@@ -57,7 +60,7 @@ def test_the_bound_is_true_and_the_solver_is_exact(seed):
 def test_costs_that_are_not_round_give_a_bound_that_is_still_true():
     solver = pytest.importorskip("pipetui.planner.orders.solver")
     costs = Workload((2**0.5, 3**0.5), (5**0.5, 7**0.5), 0.1**0.5, latency=0.3**0.5)
-    problem = Problem((0, 1), 3, costs, (1, 1), 2)
+    problem = Problem((0, 1), 3, costs, (1, 1), (2, 2))
     tasks = build_order(problem, next(policies(problem, random.Random(0)))).tasks
     *_, last = solver.solve(problem, tasks, 0, seconds=200)
     assert 0.999 * brute_force(problem) < last.bound <= brute_force(problem)

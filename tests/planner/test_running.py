@@ -11,7 +11,6 @@ from pipetui.costs.workload import Workload
 from pipetui.errors import InputError
 from pipetui.planner.export import save_plan, settings_for, usage
 from pipetui.planner.race import BASELINE_JOB, PLAN_JOB, Race
-from pipetui.planner.request import make_request
 from pipetui.planner.sources import Sources
 from pipetui.runs.run import Run
 from pipetui.runs.task import Status
@@ -128,8 +127,7 @@ def test_a_saved_plan_keeps_what_its_stages_hold(tmp_path):
     plan = plan_for(processes=4, **asked)
     save_plan(plan, Profile(), tmp_path / "mine.toml")
     saved = load_profile(tmp_path / "mine.toml")
-    workload = Sources().known(saved.settings, saved.plan)
-    again = find_plan(make_request(saved.settings, saved.plan, workload))
+    again = find_plan(Sources().request(saved.settings, saved.plan, None))
     assert (again.makespan, again.peak_microbatches) == (plan.makespan, plan.peak_microbatches)
 
 
@@ -141,11 +139,10 @@ def test_costs_in_seconds_are_emulated_at_their_own_pace():
 
 def test_the_first_version_of_the_plan_table_still_opens():
     profile = load_profile(Path(__file__).parents[1] / "samples" / "plan-v1.toml")
-    workload = Sources().known(profile.settings, profile.plan)
     # Its first stage has three of the eight layers, and holds four microbatches of them.
     with pytest.raises(InputError, match="the least that works is 3 microbatches"):
-        find_plan(make_request(profile.settings, profile.plan, workload))
-    plan = find_plan(make_request(profile.settings, replace(profile.plan, memory=3), workload))
+        find_plan(Sources().request(profile.settings, profile.plan, None))
+    plan = find_plan(Sources().request(profile.settings, replace(profile.plan, memory=3), None))
     assert (plan.title, plan.split, profile.plan.pairs) == ("ZBV", (3, 2, 2, 1), 40)
     assert (profile.plan.memory, profile.plan.time_limit) == (2.5, 3)
 

@@ -11,7 +11,6 @@ from pipetui.costs.gpu.links import DIRECT_EFFICIENCY, Links
 from pipetui.costs.gpu.setup import Setup
 from pipetui.costs.transformer import FULL, NONE
 from pipetui.costs.workload import Workload
-from pipetui.schedules.actions import WEIGHT, kind_of
 from pipetui.schedules.schedule import Schedule
 from pipetui.text import byte_size, counted, listed, number
 
@@ -71,6 +70,21 @@ class Estimate:
         return self.peak_bytes <= self.setup.usable_bytes
 
     @property
+    def fullest_words(self) -> str:
+        """A sentence, with the largest part first."""
+        rank, memory = max(enumerate(self.memory), key=lambda pair: pair[1].total)
+        sizes = sorted(zip(memory, MEMORY_NAMES, strict=True), reverse=True)
+        parts = listed((f"{byte_size(size)} of {name}" for size, name in sizes), "and")
+        return f"Rank {rank} needs {byte_size(memory.total)}: {parts}."
+
+    @property
+    def misfit_words(self) -> str:
+        """Empty if it fits."""
+        return f"It does not fit in {room_words(self.setup)}. {self.fullest_words}" * (
+            not self.fits
+        )
+
+    @property
     def why_rough(self) -> list[str]:
         """What puts its times outside the known error."""
         setup, model = self.setup, self.setup.architecture
@@ -86,7 +100,7 @@ class Estimate:
 
     @property
     def label(self) -> str:
-        return "rough estimate" if self.why_rough else "estimated"
+        return "rough" if self.why_rough else "estimated"
 
     @property
     def error(self) -> str:
@@ -178,7 +192,7 @@ def _training(setup: Setup, schedule: Schedule) -> Iterator[str]:
         f"{recomputed} recomputed. Logits are kept in 32 bits."
     )
     if degrees.tensor > 1:
-        is_hidden = setup.overlap_tensor_parallel and setup.sequence_parallel
+        is_hidden = setup.overlaps_tensor_parallel
         yield (
             f"Sequence parallelism is {'on' if setup.sequence_parallel else 'off'}, and "
             f"tensor-parallel traffic is {'' if is_hidden else 'not '}overlapped with compute."
@@ -196,5 +210,5 @@ def _training(setup: Setup, schedule: Schedule) -> Iterator[str]:
     if model.mtp_layers:
         layers = counted(model.mtp_layers, "multi-token-prediction layer")
         yield f"Time and memory include {layers}. The count of parameters does not."
-    if WEIGHT in map(kind_of, schedule.rows[-1]):
+    if schedule.splits_backwards:
         yield "A split backward costs no more than a whole one. With torch's own split, it does."

@@ -37,6 +37,11 @@ class Links:
             speed = min(speed, gpu.network_speed * max(1, gpu.per_node // apart))
         return size * (members - 1) / members / (speed * self.constants.link_efficiency)
 
+    def exposed(self, ring: float, compute: float) -> float:
+        """What is left of a ring's time behind this much compute, which cannot hide more."""
+        at_best = ring * self.constants.link_efficiency / DIRECT_EFFICIENCY
+        return max(ring * self.constants.exposed, at_best - compute)
+
     def all_to_all(self, size: float, per_token: int) -> float:
         """Sending tokens of this many bytes in all to their experts, or taking them back.
 

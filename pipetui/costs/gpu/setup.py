@@ -74,6 +74,10 @@ class Setup:
     headroom: float
 
     @property
+    def overlaps_tensor_parallel(self) -> bool:
+        return self.degrees.tensor > 1 and self.overlap_tensor_parallel and self.sequence_parallel
+
+    @property
     def usable_bytes(self) -> int:
         return int(self.gpu.memory * (1 - self.headroom))
 
@@ -106,7 +110,9 @@ def check_degrees(model: Architecture, degrees: Degrees, length: int, cuts_lengt
     words = f"the {counted(heads, 'head')}"
     words += f" and the {counted(kept, 'key-value head')}" * (kept != heads)
     require_divisor("tensor_parallel", degrees.tensor, kept, words)
-    require_divisor("context_parallel", degrees.context, length, f"the {length} tokens")
+    # Each GPU takes an early and a late piece of the sequence, to even out the masked work.
+    half = 1 if length % 2 else length // 2
+    require_divisor("context_parallel", degrees.context, half, f"half of the {length} tokens")
     if cuts_length and (tokens := length // degrees.context) % degrees.tensor:
         words += f", and with sequence_parallel on, the {counted(tokens, 'token')} of a sequence"
         require_divisor("tensor_parallel", degrees.tensor, math.gcd(kept, tokens), words)

@@ -1,5 +1,7 @@
 """A setup as a workload: each unit's times and bytes on one of its GPUs."""
 
+from collections import Counter
+
 from pipetui.costs.gpu.architecture import HALF, SINGLE, Kind, Part
 from pipetui.costs.gpu.constants import FITTED, Constants
 from pipetui.costs.gpu.links import Links
@@ -25,13 +27,19 @@ def gpu_workload(setup: Setup, constants: Constants = FITTED) -> Workload:
     model, links = setup.architecture, share.links
     by_kind = {kind: share.unit(kind) for kind in model.parts}
     units = tuple(map(by_kind.__getitem__, model.kinds))
-    stepping = {kind: share.optimizer_time(kind) for kind in model.parts}
-    each = sum(map(stepping.__getitem__, model.kinds)) / sum(unit.parameters for unit in units)
+    counts = Counter(model.kinds).items()
+    # The exchange can hide behind a step's first forwards and its last backwards: P of each.
+    cover = sum(n * (by_kind[k].forward + by_kind[k].backward) for k, n in counts)
+    exchange = sum(count * share.exchange_time(kind) for kind, count in counts)
+    if setup.overlap_data_parallel:
+        exchange = links.exposed(exchange, cover * setup.degrees.pipeline)
+    stepping = sum(count * share.stepping_time(kind) for kind, count in counts)
+    parameters = sum(count * by_kind[kind].parameters for kind, count in counts)
     return Workload(
         overhead=constants.latency + units[0].output / links.hand_off_speed,
         in_seconds=True,
         units=units,
-        optimizer=(0.0, each),
+        optimizer=(0.0, (exchange + stepping) / parameters),
         usable_bytes=setup.usable_bytes,
         source=f"estimated for {setup.gpu.name}",
     )
@@ -56,7 +64,7 @@ class _Share:
         core, core_backward = (part.attentions * time for time in self._core_times)
         products = self._product_time(part)
         moving = self._constants.passes * saved / self._gpu.memory_speed
-        either_way = products + moving + self._communication(part)
+        either_way = products + moving + self._communication(part, products, core)
         forward, inputs = either_way + core, either_way + core_backward
         held = everything = saved + scores
         recompute = setup.recompute if kind in _LAYER_KINDS else NONE
@@ -80,16 +88,19 @@ class _Share:
             working=HALF * dense + (everything if kind in _LAYER_KINDS else saved / 2),
         )
 
-    def optimizer_time(self, kind: Kind) -> float:
-        """With the exchange of gradients and weights between replicas."""
-        setup, per_rank = self._setup, self._degrees.per_rank
-        size = SINGLE + (HALF if setup.shard_optimizer else SINGLE)
-        exchange = sum(
+    def exchange_time(self, kind: Kind) -> float:
+        """Of its gradients, and of its weights, between the replicas."""
+        size, per_rank = (
+            SINGLE + (HALF if self._setup.shard_optimizer else SINGLE),
+            self._degrees.per_rank,
+        )
+        return sum(
             self.links.ring(size * count, copies, per_rank // copies)
             for count, copies in zip(self._parameters(kind), self._copies, strict=True)
         )
-        stepping = _STEP_BYTES * self._stepped(kind) / self._gpu.memory_speed
-        return stepping + self._exposed(exchange, setup.overlap_data_parallel)
+
+    def stepping_time(self, kind: Kind) -> float:
+        return _STEP_BYTES * self._stepped(kind) / self._gpu.memory_speed
 
     @property
     def _copies(self) -> tuple[int, int]:
@@ -136,23 +147,21 @@ class _Share:
         moving = _SCORE_PASSES * self._score_bytes / self._gpu.memory_speed
         return time + moving, 2 * time + moving
 
-    def _communication(self, part: Part) -> float:
+    def _communication(self, part: Part, products: float, core: float) -> float:
         """Of a forward, and as much again of a backward."""
         model, degrees, links, time = self._model, self._degrees, self.links, 0.0
         latency = self._constants.latency
         if degrees.tensor > 1:
             reducing = 2 * links.ring(self._hidden, degrees.tensor)
-            is_hidden = self._setup.overlap_tensor_parallel and self._setup.sequence_parallel
-            time += part.all_reduces * (latency + self._exposed(reducing, is_hidden))
+            if self._setup.overlaps_tensor_parallel:
+                reducing = links.exposed(reducing, products / part.all_reduces)
+            time += part.all_reduces * (latency + reducing)
         if degrees.context > 1:
             width = model.key_value_heads * (model.head_dim + model.value_dim) / degrees.tensor
             size = HALF * width * self._tokens * degrees.context
             passing = links.ring(size, degrees.context, degrees.tensor)
-            time += part.attentions * self._exposed(passing, True)
+            time += part.attentions * links.exposed(passing, core)
         if model.experts and degrees.expert > 1:
             own = self._hidden / degrees.tensor
             time += part.routers * 2 * (latency + links.all_to_all(own, model.experts.per_token))
         return time
-
-    def _exposed(self, time: float, is_overlapped: bool) -> float:
-        return time * self._constants.exposed if is_overlapped else time

@@ -53,7 +53,7 @@ class Annealer:
         problem, takes, ranks = self._problem, self._takes, self._rank
         before = self._fixed[:]
         after: Links = [[] for _ in before]
-        returned = [deque([[-1, problem.capacity]]) for _ in range(problem.processes)]
+        returned = [deque([[-1, capacity]]) for capacity in problem.capacities]
         for task in tasks:
             size, queue = takes[task], returned[ranks[task]]
             if size < 0:

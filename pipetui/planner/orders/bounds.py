@@ -39,7 +39,7 @@ def lower_bound(problem: Problem) -> float:
 
 def _most_work(problem: Problem, stages: list[int], work: list[float]) -> float:
     """The most of this work that the microbatches which a rank holds at one time can have."""
-    room, total = float(problem.capacity), 0.0
+    room, total = float(problem.capacity_at(stages[0])), 0.0
     for stage in sorted(stages, key=lambda s: -work[s] / (problem.sizes[s] or 1e-300)):
         size = problem.sizes[stage]
         count = min(problem.microbatches, room / size) if size else problem.microbatches
@@ -52,7 +52,7 @@ def _rank_bound(problem: Problem, paths: _Paths, stages: list[int]) -> float:
     """A rank's work, plus the time that it must idle as the pipeline fills and as it drains."""
     first, last, microbatches = stages[0], stages[-1], problem.microbatches
     work = microbatches * sum(paths.forward[stage] + paths.backward[stage] for stage in stages)
-    arrives = paths.forward_start[first]
+    arrives, capacity = paths.forward_start[first], problem.capacity_at(first)
     # Until its first gradient comes back, it has only the forwards that it has room for.
     fill = max(arrives, paths.backward_start[last] - _most_work(problem, stages, paths.forward))
     # After its last forward, it has only the backwards of what it then holds.
@@ -62,20 +62,20 @@ def _rank_bound(problem: Problem, paths: _Paths, stages: list[int]) -> float:
     after_gradient = paths.finished[first] - paths.backward_start[first] - paths.backward[first]
     late_drain = max(0.0, after_gradient - _most_work(problem, stages, paths.weight))
     # Filling and draining are separate times only if a backward must precede the last forward.
-    if microbatches * sum(problem.sizes[stage] for stage in stages) > problem.capacity:
+    if microbatches * sum(problem.sizes[stage] for stage in stages) > capacity:
         idle = fill + max(drain, late_drain)
     else:
         idle = max(fill + late_drain, arrives + drain)
     # Each microbatch keeps its room for at least a round trip.
     lives = sum(problem.sizes[s] * (paths.freed[s] - paths.forward_start[s]) for s in stages)
-    return max(work + idle, arrives + microbatches * lives / max(1, problem.capacity))
+    return max(work + idle, arrives + microbatches * lives / max(1, capacity))
 
 
 def _stage_bound(problem: Problem, paths: _Paths, stage: int) -> float:
     """The last microbatch's whole way, after those before it have passed through one stage."""
     earlier, size = problem.microbatches - 1, problem.sizes[stage]
     slowest = max(paths.forward[stage], paths.gradient[stage])
-    rounds, rest = divmod(earlier, problem.capacity // size) if size else (0, earlier)
+    rounds, rest = divmod(earlier, problem.capacity_at(stage) // size) if size else (0, earlier)
     life = paths.freed[stage] - paths.forward_start[stage]
     return max(
         paths.finished[-1] + rounds * life + rest * paths.forward[stage],

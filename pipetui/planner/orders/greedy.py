@@ -84,11 +84,11 @@ def _reserves(problem: Problem, share: float) -> list[int]:
         round_trip += busy[stage] + busy[back] + 2 * travel[back]
         lives[stage] = 1 + round_trip + busy[problem.weight_position(stage)]
     reserves = [1] * problem.stages
-    for stages in problem.stages_on:
-        spare = problem.capacity - sum(problem.sizes[stage] for stage in stages)
+    for stages, capacity in zip(problem.stages_on, problem.capacities, strict=True):
+        spare = capacity - sum(problem.sizes[stage] for stage in stages)
         demand = sum(problem.sizes[stage] * lives[stage] for stage in stages) or 1
         for stage in stages[1:]:
-            fair = round(share * problem.capacity * lives[stage] / demand)
+            fair = round(share * capacity * lives[stage] / demand)
             extra = max(0, min(fair - 1, spare // max(1, problem.sizes[stage])))
             reserves[stage] += extra
             spare -= extra * problem.sizes[stage]
@@ -115,7 +115,7 @@ def build_order(problem: Problem, policy: Policy) -> Order:
     # By microbatch: how far behind `heads` it is running.
     delays = [_NEVER] * (microbatches + 1)
     held = [0] * stages
-    room = [problem.capacity] * problem.processes
+    room = list(problem.capacities)
     owed: list[list[int]] = [[] for _ in room]
     went_forward = [False] * len(room)
     free = [0] * len(room)

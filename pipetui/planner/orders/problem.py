@@ -11,10 +11,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
+from operator import le
 from typing import NamedTuple
 
 from pipetui.costs.workload import Workload
 from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT, Action
+from pipetui.schedules.placement import stages_by_rank
 from pipetui.schedules.schedule import Schedule
 from pipetui.simulator.engine import makespan
 
@@ -58,7 +60,7 @@ class TimedOrder(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
-    """A forward takes its stage's `size` out of its rank's `capacity`, until its B or W ends.
+    """A forward takes its stage's `size` out of its rank's capacity, until its B or W ends.
 
     If it `is_whole`, each I stands for a whole backward, and W for nothing.
     """
@@ -67,7 +69,7 @@ class Problem:
     microbatches: int
     workload: Workload
     sizes: tuple[int, ...]
-    capacity: int
+    capacities: tuple[int, ...]
     is_whole: bool = False
 
     @cached_property
@@ -84,15 +86,23 @@ class Problem:
 
     @cached_property
     def stages_on(self) -> list[list[int]]:
-        held: list[list[int]] = [[] for _ in range(self.processes)]
-        for stage, rank in enumerate(self.placement):
-            held[rank].append(stage)
-        return held
+        return stages_by_rank(self.placement)
+
+    def capacity_at(self, stage: int) -> int:
+        return self.capacities[self.placement[stage]]
+
+    @property
+    def least_capacities(self) -> list[int]:
+        """One microbatch is on all of a rank's stages at once, just before it turns back."""
+        return [sum(self.sizes[stage] for stage in stages) for stages in self.stages_on]
 
     @property
     def least_capacity(self) -> int:
-        """One microbatch is on all of a rank's stages at once, just before it turns back."""
-        return max(sum(self.sizes[stage] for stage in stages) for stages in self.stages_on)
+        return max(self.least_capacities)
+
+    @property
+    def fits(self) -> bool:
+        return all(map(le, self.least_capacities, self.capacities))
 
     def backward_position(self, stage: int) -> int:
         return 2 * self.stages - 1 - stage
@@ -146,12 +156,13 @@ class Problem:
         ]
 
     def has_room_for(self, schedule: Schedule) -> bool:
-        return max(schedule.peaks(self.sizes)) <= self.capacity
+        return all(map(le, schedule.peaks(self.sizes), self.capacities))
 
     def staggered(self) -> list[int]:
         """A fair order, made at once: microbatches set out evenly, as many at a time as fit."""
         life = 2 * self.stages
-        gap = max(2, life / (self.capacity // max(1, self.least_capacity) or 1))
+        rooms = zip(self.capacities, self.least_capacities, strict=True)
+        gap = max(2, life / (min(room // max(1, least) for room, least in rooms) or 1))
         halves = (self.backward_position(stage) + 0.5 for stage in range(self.stages))
         offsets = [*range(life), *halves]
         times = [gap * each + offset for each in range(self.microbatches) for offset in offsets]

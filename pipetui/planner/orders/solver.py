@@ -106,13 +106,14 @@ class _Model:
         self, stages: list[int], early: dict[int, tuple[int, int]], horizon: int
     ) -> None:
         problem, model, stride = self.problem, self.model, self._stride
-        if problem.microbatches * sum(problem.sizes[s] for s in stages) <= problem.capacity:
+        capacity = problem.capacity_at(stages[0])
+        if problem.microbatches * sum(problem.sizes[s] for s in stages) <= capacity:
             return
         lives, sizes = [], []
         for stage in stages:
             size, chooses = problem.sizes[stage], problem.whole_saves[stage]
             for forward in range(stage, problem.task_count, stride) if size else ():
-                weight, back = self._weight_of(forward), stride * (problem.capacity // size)
+                weight, back = self._weight_of(forward), stride * (capacity // size)
                 if forward >= back:
                     freeing = forward - stage + problem.backward_position(stage)
                     model.add(
@@ -124,7 +125,7 @@ class _Model:
                     lives.append(model.new_interval_var(start, length, end, ""))
                     sizes.append(size)
         if lives:
-            model.add_cumulative(lives, sizes, problem.capacity)
+            model.add_cumulative(lives, sizes, capacity)
 
     def _count_work(self, rank: int) -> None:
         """Implied by the rest, but it shows the solver what splitting a backward costs."""

@@ -1,1 +1,1 @@
-"""The frameworks that run a plan, each with the lines that load its CSV."""
+"""The frameworks that run a plan: what each can run, and its settings."""

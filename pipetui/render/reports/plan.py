@@ -7,20 +7,23 @@ from functools import partial
 
 from rich.text import Text
 
+from pipetui.costs.transformer import NONE
 from pipetui.planner.candidates import Candidate
 from pipetui.planner.plan import Finder, Plan
 from pipetui.planner.race import BASELINE_JOB, PLAN_JOB, RaceState
 from pipetui.render.charts.model import Chart, Series
 from pipetui.render.palette import Palette
 from pipetui.render.reports.figures import Figures
+from pipetui.render.reports.prediction import prediction_figures
 from pipetui.render.scales import short_number
 from pipetui.render.table import UNKNOWN, Column, Table, figure
 from pipetui.runs.speedup import Verdict
 from pipetui.runs.task import Status
 from pipetui.schedules.catalog import title_of
+from pipetui.settings.estimates import degree_words, subject_of
 from pipetui.settings.kinds import with_repeats
 from pipetui.settings.plan_options import ByteLimit
-from pipetui.text import MIB, byte_size, counted, number, printable, seconds
+from pipetui.text import GIB, MIB, byte_size, counted, number, printable, seconds
 from pipetui.timeline import metrics
 
 NO_CHART = "Step time against peak memory appears here, one point per schedule."
@@ -38,6 +41,8 @@ def _percent(share: float) -> str:
 
 
 def plan_figures(plan: Plan) -> Figures:
+    if plan.workload.is_estimate:
+        return prediction_figures(plan.prediction)
     peak = counted(plan.peak_microbatches, "microbatch", "microbatches")
     bound = _time(plan, plan.lower_bound) if plan.lower_bound else UNKNOWN
     return [
@@ -64,12 +69,21 @@ def verdict(plan: Plan) -> str:
 def headline(plan: Plan) -> str:
     """What to run, and what it beats."""
     words = plan.title + (f", split {with_repeats(plan.split)}" if plan.split else "")
+    if plan.workload.is_estimate:
+        settings = plan.request.settings
+        size, recomputes = settings.sequences_per_microbatch, settings.recompute != NONE
+        words = (
+            f"{subject_of(settings)}: {degree_words(settings)}, {plan.title.replace('A s', 'a s')}, "
+            f"{counted(settings.microbatches, 'microbatch', 'microbatches')} of {size}"
+            f"{f', {settings.recompute} recompute' * recomputes}"
+        )
     if plan.found_by in _FINDERS:
+        joint = ";" if plan.workload.is_estimate else ":"
         if built_in := next((c for c in plan.candidates if not c.reason), None):
             saving = 1 - plan.makespan / (built_in.makespan or 1)
-            words += f": {_percent(saving)} shorter than {built_in.title}"
+            words += f"{joint} {_percent(saving)} shorter than {built_in.title}"
         else:
-            words += ": no built-in fits"
+            words += f"{joint} no built-in fits"
     return printable(f"{words}.")
 
 
@@ -102,7 +116,18 @@ def summary(
         colours = {Verdict.FASTER: palette.good, Verdict.SLOWER: palette.bad}
         return [first, Text(race_sentence(race), colours.get(race.speedup.verdict, ""))]
     look = palette.good if plan.is_optimal else ""
+    if estimate := plan.prediction.estimate:
+        gain = f"{plan.gain:.2f}× as fast as {BASELINE_TITLE} on these degrees."
+        error = Text(
+            printable(estimate.error), palette.warning if estimate.why_rough else palette.muted
+        )
+        return [first, Text(gain) if plan.setups else Text(f"{verdict(plan)} {gain}", look), error]
     return [first, Text(verdict(plan), look), Text(costs_line(plan), palette.muted)]
+
+
+def setups_title(plan: Plan) -> str:
+    is_rough = plan.prediction.estimate is not None and plan.prediction.estimate.why_rough
+    return f"The best setups that fit · {'roughly ' * bool(is_rough)}estimated"
 
 
 def ranking_table(plan: Plan) -> Table[Candidate]:
@@ -112,12 +137,15 @@ def ranking_table(plan: Plan) -> Table[Candidate]:
     def own(candidate: Candidate, palette: Palette) -> str:
         return colour(candidate, palette) or palette.schedule_colour(candidate.schedule)
 
+    is_estimate, (unit, size) = plan.workload.is_estimate, _unit(plan)
+    peak = partial(_peak, size)
     columns: list[Column[Candidate]] = [
         Column("Schedule", lambda candidate: candidate.title),
-        figure("Step", lambda candidate: candidate.makespan, partial(_time, plan)),
-        figure("MiB", _peak, lambda peak: number(round(peak, 1)))
+        # An estimate's step has its optimizer too.
+        figure("Makespan" if is_estimate else "Step", lambda c: c.makespan, partial(_time, plan)),
+        figure(f"{'Held ' * is_estimate}{unit}", peak, lambda size: number(round(size, 1)))
         if plan.peak_bytes
-        else figure("Peak", _peak, number),
+        else figure("Peak", peak, number),
     ]
     if plan.split or any(candidate.reason for candidate in plan.candidates):
         heading = "Split or reason" if plan.split else "Reason against"
@@ -126,7 +154,9 @@ def ranking_table(plan: Plan) -> Table[Candidate]:
     rows = []
     for candidate in plan.candidates:
         places[candidate.schedule] += 1
-        if places[candidate.schedule] <= _ROWS_PER_SCHEDULE or plan.request.options.schedule:
+        # Once is enough to say that a framework does not have a schedule.
+        most = 1 if plan.request.options.for_ and not candidate.placement else _ROWS_PER_SCHEDULE
+        if places[candidate.schedule] <= most or plan.request.options.schedule:
             rows.append(candidate)
     name, *figures = columns
     return Table(
@@ -134,17 +164,22 @@ def ranking_table(plan: Plan) -> Table[Candidate]:
     )
 
 
-def _peak(candidate: Candidate) -> float | None:
-    return candidate.peak_bytes / MIB if candidate.peak_bytes else candidate.peak_microbatches
+def _unit(plan: Plan) -> tuple[str, int]:
+    return ("GiB", GIB) if plan.workload.is_estimate else ("MiB", MIB)
+
+
+def _peak(size: int, candidate: Candidate) -> float | None:
+    return candidate.peak_bytes / size if candidate.peak_bytes else candidate.peak_microbatches
 
 
 def tradeoff_chart(plan: Plan, chosen: Candidate | None = None) -> Chart:
     """Step time against peak memory. `chosen` is picked out by name."""
 
     def points(candidates: Iterable[Candidate]) -> list[tuple[float, float | None]]:
-        return [(_peak(c) or 0, c.makespan) for c in candidates if c.makespan is not None]
+        return [(_peak(size, c) or 0, c.makespan) for c in candidates if c.makespan is not None]
 
-    peak = max(plan.peak_bytes) / MIB if plan.peak_bytes else plan.peak_microbatches
+    unit, size = _unit(plan)
+    peak = max(plan.peak_bytes) / size if plan.peak_bytes else plan.peak_microbatches
     fitting = [candidate for candidate in plan.candidates if not candidate.reason]
     ruled_out = (candidate for candidate in plan.candidates if candidate.reason)
     series = [Series("ruled out", points(ruled_out), "points", ink="muted", mark="×")]
@@ -166,13 +201,13 @@ def tradeoff_chart(plan: Plan, chosen: Candidate | None = None) -> Chart:
     series.append(Series("plan", [(peak, plan.makespan)], "points", ink="good", mark="★"))
     limit = plan.request.options.memory
     if isinstance(limit, ByteLimit):
-        limit = limit.bytes / MIB
+        limit = limit.bytes / size
     elif plan.peak_bytes:
         limit = None  # it is in microbatches, and the axis is not
     most = max(x for each in series for x, _ in each.points)
     return Chart(
         series,
-        x_label="peak MiB" if plan.peak_bytes else "peak held",
+        x_label=f"peak {unit}" if plan.peak_bytes else "peak held",
         x_range=(0, most * 1.04),
         y_format=seconds if plan.workload.in_seconds else short_number,
         from_zero=False,
@@ -189,7 +224,7 @@ def race_progress(state: RaceState) -> str:
 
 def _basis(state: RaceState) -> str:
     """Typed costs say nothing of this machine."""
-    return "predicted" if state.plan.workload.in_seconds else "ideal"
+    return state.plan.timeline.source if state.plan.workload.in_seconds else "ideal"
 
 
 def race_figures(state: RaceState) -> Figures:
@@ -209,7 +244,7 @@ def race_figures(state: RaceState) -> Figures:
 def race_sentence(state: RaceState) -> str:
     if not (state.speedup and state.verification):
         return ""
-    basis = "is the ideal, from typed costs" if _basis(state) == "ideal" else "was predicted"
+    basis = "is the ideal, from typed costs" if _basis(state) == "ideal" else f"was {_basis(state)}"
     return (
         f"{state.source.capitalize()}, the plan is {state.speedup.sentence(BASELINE_TITLE)}; "
         f"{state.plan.gain:.2f}× {basis}. Its gradients are within "

@@ -1,21 +1,36 @@
 """A prediction's headline figures, and what a calibration found."""
 
 from pipetui.costs.calibration import Calibration
+from pipetui.costs.gpu.estimate import Estimate
 from pipetui.render.reports.figures import Figures, timeline_figures
 from pipetui.render.scales import rough_number
 from pipetui.settings.jobs import schedule_of
 from pipetui.settings.model import Settings
 from pipetui.settings.prediction import Prediction, machine_workload, predict_model
-from pipetui.text import byte_size, number, seconds
+from pipetui.text import byte_size, seconds, three_figures
 
 
 def predicted_rate(prediction: Prediction) -> str:
-    """Tokens per second, to no more digits than a prediction deserves."""
-    return number(float(f"{prediction.tokens_per_second or 0:.3g}"))
+    return three_figures(prediction.tokens_per_second or 0)
+
+
+def estimate_figures(prediction: Prediction, estimate: Estimate) -> Figures:
+    fullest = f"{byte_size(estimate.peak_bytes)}, {'fits' if estimate.fits else 'over'}"
+    return [
+        (f"{estimate.label} step", seconds(estimate.step_seconds)),
+        ("tokens/s", predicted_rate(prediction)),
+        ("MFU", f"{estimate.mfu:.1%}"),
+        ("fullest GPU", fullest),
+        ("bubble", f"{prediction.bubble:.1%}"),
+        ("GPUs", f"{estimate.setup.degrees.gpus:,}"),
+        ("parameters", rough_number(prediction.parameters).replace("G", "B")),
+    ]
 
 
 def prediction_figures(prediction: Prediction, of_run: Prediction | None = None) -> Figures:
     """`of_run` is this machine's prediction, to show beside one from typed costs."""
+    if prediction.estimate:
+        return estimate_figures(prediction, prediction.estimate)
     step, bubble, memory, *others = timeline_figures(prediction.timeline)
     timed = of_run or prediction
     speed = [("predicted tokens/s", predicted_rate(timed))] if timed.step_seconds else []
@@ -29,7 +44,7 @@ def prediction_figures(prediction: Prediction, of_run: Prediction | None = None)
         bubble,
         ("peak activations", memory[1]),
         ("fullest rank", byte_size(max(prediction.memory_bytes))),
-        ("parameters", rough_number(sum(prediction.workload.parameters))),
+        ("parameters", rough_number(prediction.parameters)),
         others[0],
     ]
 

@@ -140,7 +140,7 @@ class PlanTab(TaskTab):
             self.workspace.mark_invalid(self, error)
             self._show_problem(error)
             return False
-        problem = attempt(lambda: self.sources.known(*self._inputs[:2]))
+        problem = attempt(lambda: self.sources.check(*self._inputs[:2]))
         self._show_problem(problem if isinstance(problem, InputError) else None)
         return not isinstance(problem, InputError)
 

@@ -1,0 +1,81 @@
+"""Step times that a setup is not expected to beat, from the cheapest to the closest.
+
+They order and cut the search of degrees. Each is infinite for what does not seem to fit.
+"""
+
+import math
+from collections import Counter
+from functools import lru_cache
+
+from pipetui.costs.workload import Workload
+from pipetui.planner.candidates import PendingCandidate
+from pipetui.planner.loads import Loads
+from pipetui.planner.request import PlanRequest
+from pipetui.schedules.actions import BACKWARD, WEIGHT, held_after, parts
+from pipetui.schedules.catalog import SCHEDULE_TYPES
+from pipetui.schedules.registry import Shape
+from pipetui.settings.model import Settings
+
+
+def setup_bound(settings: Settings, workload: Workload) -> float:
+    """With equal ranks, one microbatch held, and no bubble."""
+    whole, processes = workload.total, settings.processes
+    if (whole.resident + whole.held) / processes > (workload.usable_bytes or 0):
+        return math.inf
+    stepping = workload.optimizer[1] * whole.parameters
+    return (settings.microbatches * (whole.forward + whole.backward) + stepping) / processes
+
+
+@lru_cache(maxsize=1024)
+def _in_flight(name: str, shape: Shape) -> list[float]:
+    """The most forwards that each rank holds, on a line from the first rank's to the last's."""
+    last_rank = shape.processes - 1
+    rows = (SCHEDULE_TYPES[name].generate(rank, shape) for rank in (0, last_rank))
+    first, last = (max(held_after([a for slot in row for a in parts(slot)])) for row in rows)
+    return [first + (last - first) * rank / max(1, last_rank) for rank in range(shape.processes)]
+
+
+class Bounds:
+    """For one setup, under each of its schedules."""
+
+    def __init__(self, request: PlanRequest) -> None:
+        self._workload = workload = request.workload
+        self.even = setup_bound(request.settings, workload)
+        self._stepping = workload.optimizer[1] * workload.total.parameters / request.processes
+        ((self._layer, self._layers),) = Counter(workload.units[1:-1]).most_common(1)
+        self._room = (workload.usable_bytes or 0) - self._layer.working
+
+    def by_count(self, pending: PendingCandidate) -> float:
+        """From the commonest layer alone. Ranks that are short of memory leave more to others."""
+        layer, layers = self._layer, self._layers
+        processes, microbatches, laps = pending.shape
+        in_flight = _in_flight(pending.name, pending.shape)
+        rooms = [int(self._room / (layer.resident + layer.held * n / laps)) for n in in_flight]
+        if sum(rooms) < layers:
+            return math.inf
+        most = -(-layers // processes)
+        while sum(min(most, room) for room in rooms) < layers:
+            most += 1
+        each = layer.forward + layer.backward
+        # The last rank waits for those before it, whose first stages may be the smaller ones.
+        before = max(0, (processes - 1) * max(1, layers // (processes * laps)) - 1)
+        ramp = before * (layer.forward if SCHEDULE_TYPES[pending.name].splits_backwards else each)
+        return max(microbatches * most * each, self.even + ramp) + self._sending(pending)
+
+    def by_split(self, pending: PendingCandidate) -> float:
+        """From the loads of the splits that would be simulated first."""
+        ending = WEIGHT if SCHEDULE_TYPES[pending.name].splits_backwards else BACKWARD
+        loads = Loads(self._workload, pending.placement, pending.shape.microbatches, [ending])
+        in_flight = _in_flight(pending.name, pending.shape)
+        fitting = (
+            split for split in loads.starts() if loads.fullest(split, in_flight) <= self._room
+        )
+        if not (split := next(fitting, None) or next(loads.within_memory(in_flight, None), None)):
+            return math.inf
+        return loads.rate(split)[0] + self._sending(pending) + self._stepping
+
+    def _sending(self, pending: PendingCandidate) -> float:
+        """What a rank at either end spends on hand-offs."""
+        processes, microbatches, laps = pending.shape
+        sends = 2 * laps - (2 if pending.placement[-1] == 0 else 1)
+        return microbatches * sends * self._workload.overhead * (processes > 1)

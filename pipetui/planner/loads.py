@@ -1,0 +1,90 @@
+"""What a split puts on each rank, from sums alone: no order is built or simulated."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+from pipetui.costs.workload import Split, Workload
+from pipetui.planner.cuts import balanced, capped, regular_splits
+from pipetui.schedules.actions import BACKWARD, WEIGHT
+from pipetui.schedules.placement import Placement
+
+
+def unit_work(workload: Workload, kinds: Sequence[str] = (BACKWARD, WEIGHT)) -> list[float]:
+    """The least that each unit costs a microbatch, in an order whose backwards end in `kinds`."""
+    return [
+        unit.forward
+        + min(
+            unit.backward if kind == BACKWARD else unit.backward_input + unit.backward_weight
+            for kind in kinds
+        )
+        for unit in workload.units
+    ]
+
+
+class Loads:
+    """For an order whose backwards end in these kinds.
+
+    `ramps`, `sizes` and `residents` are totals over the units before each place.
+    """
+
+    def __init__(
+        self, workload: Workload, placement: Placement, microbatches: int, endings: Sequence[str]
+    ) -> None:
+        self._workload, self._placement, self._microbatches = workload, placement, microbatches
+        self._work = work = unit_work(workload, endings)
+        self._totals = [0.0, *accumulate(work)]
+        # An order that splits its backwards still runs them whole on such a first stage.
+        self._first_totals = self._totals
+        if workload.whole_first:
+            self._first_totals = [0.0, *accumulate(unit_work(workload, [BACKWARD]))]
+        # What the units before a rank add to its own work: their forwards, and whole backwards.
+        is_whole = WEIGHT not in endings
+        self.ramps = [0.0, *accumulate(work if is_whole else (u.forward for u in workload.units))]
+        self.sizes = [0.0, *accumulate(unit.held for unit in workload.units)]
+        self.residents = [0.0, *accumulate(unit.resident for unit in workload.units)]
+
+    def stage_work(self, stage: int, start: int, end: int) -> float:
+        totals = self._totals if stage else self._first_totals
+        return self._microbatches * (totals[end] - totals[start])
+
+    def rate(self, split: Split) -> tuple[float, float]:
+        """A step time that this split cannot beat, and how uneven its ranks are."""
+        loads: dict[int, float] = {}
+        start = 0
+        for stage, (rank, count) in enumerate(zip(self._placement, split, strict=True)):
+            so_far = loads.get(rank, self.ramps[start])
+            loads[rank] = so_far + self.stage_work(stage, start, start + count)
+            start += count
+        return max(loads.values()), sum(load * load for load in loads.values())
+
+    def starts(self) -> list[Split]:
+        """The regular splits, the most promising first."""
+        work, placement = self._work, self._placement
+        splits = dict.fromkeys([balanced(work, len(placement)), *regular_splits(work, placement)])
+        return sorted(splits, key=self.rate)
+
+    def within_memory(self, in_flight: Sequence[float], limit: int | None) -> Iterator[Split]:
+        """For the limit, and for a GPU. `in_flight` is the most forwards that each rank holds.
+
+        A rank's stages get equal caps, which together fill it at that moment.
+        """
+        workload, placement = self._workload, self._placement
+        caps: list[tuple[float, int]] = [] if limit is None else [(limit, 0)]
+        if workload.usable_bytes is not None:
+            working = max(unit.working for unit in workload.units)
+            caps.append((workload.usable_bytes - working, len(placement) // len(in_flight)))
+        totals = list(zip(self.sizes, self.residents, strict=True))
+        for cap, laps in caps:
+            by_rank = [[count * held + laps * own for held, own in totals] for count in in_flight]
+            if split := capped(self._work, [by_rank[rank] for rank in placement], cap):
+                yield split
+
+    def fullest(self, split: Split, in_flight: Sequence[float]) -> float:
+        """About how many bytes the fullest GPU needs, were its stages to hold equally many."""
+        laps, needs, start = len(split) // len(in_flight), [0.0] * len(in_flight), 0
+        for rank, count in zip(self._placement, split, strict=True):
+            end = start + count
+            held = in_flight[rank] / laps * (self.sizes[end] - self.sizes[start])
+            needs[rank] += held + self.residents[end] - self.residents[start]
+            start = end
+        return max(needs)

@@ -1,0 +1,76 @@
+"""Each rank's memory as a stacked bar, against its GPU's capacity."""
+
+from itertools import accumulate, groupby
+
+from rich.text import Text
+
+from pipetui.costs.gpu.estimate import MEMORY_NAMES, Estimate, RankMemory
+from pipetui.render.palette import Palette
+from pipetui.text import GIB, byte_size, number
+
+_BAR, _LETTERS, _FREE, _USABLE, _CAPACITY = "▇", "wgoa", "·", "┊", "│"
+
+
+def memory_bars(
+    estimate: Estimate, palette: Palette, width: int, height: int | None = None
+) -> list[Text]:
+    """With too few rows, neighbouring ranks share a bar, which is the fullest one's."""
+    setup, ranks = estimate.setup, estimate.memory
+    legend = _legend(estimate, palette, width)
+    rows = max(1, height - len(legend)) if height else len(ranks)
+    each = -(-len(ranks) // rows)
+    bands = [range(first, min(first + each, len(ranks))) for first in range(0, len(ranks), each)]
+    names = [f"rank {band[0]}" + f"–{band[-1]}" * (len(band) > 1) for band in bands]
+    label, figure = max(map(len, names)) + 1, len(byte_size(estimate.peak_bytes)) + 1
+    cells = max(1, width - label - figure - 1)
+    cell = max(setup.gpu.memory, estimate.peak_bytes) / cells
+    marks = {round(setup.usable_bytes / cell): _USABLE, round(setup.gpu.memory / cell): _CAPACITY}
+    lines = []
+    for name, band in zip(names, bands, strict=True):
+        memory = max((ranks[rank] for rank in band), key=lambda rank: rank.total)
+        is_over = memory.total > setup.usable_bytes
+        line = Text(name.ljust(label), palette.muted, no_wrap=True)
+        for (mark, colour), run in groupby(_cells(memory, cell, cells + 1, marks, palette)):
+            line.append(mark * len(list(run)), colour)
+        size = byte_size(memory.total).rjust(figure)
+        lines.append(line.append(size, f"bold {palette.bad}" if is_over else palette.text))
+    return lines + legend
+
+
+def _looks(palette: Palette) -> list[tuple[str, str]]:
+    marks = _BAR * 4 if palette.has_colour else _LETTERS
+    return list(zip(marks, (*palette.resident, palette.memory), strict=True))
+
+
+def _cells(
+    memory: RankMemory, cell: float, count: int, marks: dict[int, str], palette: Palette
+) -> list[tuple[str, str]]:
+    cells: list[tuple[str, str]] = []
+    for look, end in zip(_looks(palette), accumulate(memory), strict=True):
+        cells += [look] * (round(end / cell) - len(cells))
+    filled = len(cells)
+    cells += [(_FREE, palette.faint)] * (min(count, max(marks)) - filled)
+    cells += [(" ", "")] * (count - len(cells))
+    for place, mark in marks.items():
+        cells[place] = mark, palette.bad if place < filled else palette.text
+    return cells
+
+
+def _legend(estimate: Estimate, palette: Palette, width: int) -> list[Text]:
+    setup = estimate.setup
+    entries = [
+        Text.assemble(look, f" {name}")
+        for look, name in zip(_looks(palette), MEMORY_NAMES, strict=True)
+    ]
+    capacity = f"{number(round(setup.gpu.memory / GIB, 1))} GiB"
+    entries += [
+        Text.assemble((_USABLE, palette.text), f" {setup.headroom:.0%} headroom"),
+        Text.assemble((_CAPACITY, palette.text), f" {capacity}"),
+    ]
+    lines: list[Text] = []
+    for entry in entries:
+        if lines and len(lines[-1]) + 2 + len(entry) <= width:
+            lines[-1].append("  ").append(entry)
+        else:
+            lines.append(Text(style=palette.muted).append(entry))
+    return lines
