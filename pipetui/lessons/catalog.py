@@ -20,6 +20,7 @@ NAMES = (
     "noise",
     "uneven-stages",
     "split-backwards",
+    "real-gpus",
     "puzzles",
 )
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from pipetui.costs.gpu.estimate import Estimate
 from pipetui.errors import InputError, did_you_mean
 from pipetui.lessons.model import Event, Forecast, Step
 from pipetui.lessons.puzzle import Puzzle
@@ -91,6 +92,12 @@ def _verdict(attempt: "Attempt") -> Figure:
     return Figure(verdicts.row_sentence(attempt.race, own), str)
 
 
+def _estimate(prediction: Prediction) -> Estimate:
+    if prediction.estimate is None:
+        raise InputError(f"{listed(_ESTIMATED, 'and')} need a model or a gpu.")
+    return prediction.estimate
+
+
 def _puzzle(attempt: "Attempt") -> Puzzle:
     assert attempt.board is not None
     return attempt.board.puzzle
@@ -113,6 +120,11 @@ _PREDICTED: dict[str, Callable[[Prediction], Figure]] = {
     "held": _held,
     "peak_memory": _peak_memory,
     "hand_offs": lambda each: Figure(metrics.hand_offs(each.timeline)),
+}
+_ESTIMATED: dict[str, Callable[[Estimate], Figure]] = {
+    "mfu": lambda each: _share(round(each.mfu, 3)),
+    "gpu_memory": lambda each: Figure(each.peak_bytes, byte_size),
+    "usable_memory": lambda each: Figure(each.setup.usable_bytes, byte_size),
 }
 _PREDICTED |= {letter: _PREDICTED[name] for name, letter in SHAPE.items()}
 _MEASURED: dict[str, Callable[[Summary], Figure]] = {
@@ -142,6 +154,8 @@ FIGURES = dict(
         *_each_of(_PREDICTED, "versus.", lambda x: x.predictions[1], _VERSUS),
         *_each_of(_PREDICTED, "before.", lambda x: x.choosing({}).predictions[0], _FORECAST),
         *_each_of(_PREDICTED, "then.", lambda x: x.forecast_case.predictions[0], _FORECAST),
+        *_each_of(_ESTIMATED, "", lambda x: _estimate(x.predictions[0]), _NO_PUZZLE),
+        *_each_of(_ESTIMATED, "versus.", lambda x: _estimate(x.predictions[1]), _VERSUS),
         *_each_of(_MEASURED, "run.", lambda x: x.runs[0].summary, _RUN),
         *_each_of(_MEASURED, "versus.run.", lambda x: x.runs[1].summary, _VERSUS, _RUN),
     ]

@@ -11,7 +11,7 @@ from pipetui.lessons.model import Changes, Step
 from pipetui.schedules.catalog import SCHEDULE_TYPES
 from pipetui.settings.jobs import check_model, schedule_of, shaped_like, split_of, without_fixed_v
 from pipetui.settings.model import MODEL, Settings
-from pipetui.settings.prediction import Prediction
+from pipetui.settings.prediction import Prediction, predict
 from pipetui.settings.stages import stage_contents
 
 # P × M × v. Up to this, a prediction takes less than a frame.
@@ -32,6 +32,8 @@ def _predict(settings: Settings, divide_costs: bool) -> Prediction:
         _check_size(settings)  # before the time goes into building it
     schedule, _ = schedule_of(settings)
     _check_size(settings := shaped_like(settings, schedule))
+    if settings.is_estimated:
+        return predict(settings, schedule)
     check_model(settings)
     # Emulated stages only sleep, but the figures of the model hold all the same.
     real = replace(settings, emulate=None)

@@ -40,7 +40,7 @@ class Candidate:
     def title(self) -> str:
         built_in = catalog.SCHEDULE_TYPES.get(self.schedule)
         if self.schedule == PLAN_NAME:
-            return "Searched order"
+            return f"Searched order v={self.virtual_stages}"
         varies = built_in is not None and built_in.any_virtual_stages
         return catalog.title_of(self.schedule) + (f" v={self.virtual_stages}" if varies else "")
 

@@ -14,9 +14,9 @@ from pipetui.planner.targets.target import Export
 from pipetui.schedules import catalog
 from pipetui.schedules.placement import shape_of
 from pipetui.schedules.schedule import Schedule
-from pipetui.settings.jobs import split_of
+from pipetui.settings.jobs import schedule_of, usual_split
 from pipetui.settings.plan_options import ByteLimit
-from pipetui.settings.prediction import Prediction
+from pipetui.settings.prediction import Prediction, predict
 from pipetui.settings.stages import stage_contents
 from pipetui.simulator.engine import makespan, simulate
 from pipetui.text import round_off
@@ -61,7 +61,7 @@ def baseline_of(request: PlanRequest, schedule: Schedule) -> Baseline:
         each, spare = divmod(units, processes)
         split = tuple(each + (stage >= processes - spare) for stage in range(processes))
         if units == request.settings.units and processes <= 2 * layers:
-            split = split_of(replace(request.settings, split=None), processes)
+            split = usual_split(request.settings, processes)
     workload = workload.cut(split, schedule.name) if units else workload.merged(processes)
     time = makespan(schedule, workload)
     whole = simulate(schedule, workload).extent if any(workload.optimizer) else time
@@ -112,6 +112,11 @@ class Plan:
         shape = request.processes, request.microbatches, candidate.virtual_stages
         schedule = request.file or catalog.build(candidate.schedule, *shape)
         return simulate(schedule, request.workload.cut(candidate.split, schedule.name))
+
+    def timeline_of_setup(self, setup: "RatedSetup") -> Timeline:
+        if setup is self.setups[0]:
+            return self.timeline
+        return predict(setup.settings, schedule_of(setup.settings)[0]).timeline
 
     @property
     def title(self) -> str:

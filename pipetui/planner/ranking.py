@@ -116,7 +116,7 @@ class Ranking:
 
     def _improve_splits(self, searches: list[SplitSearch]) -> Iterator[None]:
         """The most promising first."""
-        count, times = _IMPROVED if self._request.searches_orders else _IMPROVED_IF_PINNED
+        count, times = _IMPROVED_IF_PINNED if self._request.options.schedule else _IMPROVED
         unproven = (search for search in searches if not search.is_proven)
         for search in sorted(unproven, key=lambda search: search.best)[:count]:
             try:

@@ -26,6 +26,10 @@ def rough_number(value: float) -> str:
     return short_number(float(f"{value:.3g}"))
 
 
+def parameter_count(count: int) -> str:
+    return f"{count / 1e6:.2f}M" if 1e5 <= count < 1e6 else rough_number(count).replace("G", "B")
+
+
 def row_aligned(low: float, high: float, rows: int) -> tuple[float, float, list[float]]:
     """Limits that cover low to high, and round ticks that fall a whole number of rows apart."""
     power = 10.0 ** math.floor(math.log10((high - low) / rows))

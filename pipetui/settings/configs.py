@@ -60,10 +60,11 @@ def load_config(name: str) -> Config:
         raise SettingError("model", str(error)) from None
 
 
-def title_of_model(name: str) -> str:
-    """A config.json goes by its folder's name."""
+def title_of_file(name: str) -> str:
+    """Of a model or a GPU. A config.json goes by its folder's name."""
     path = Path(os.path.abspath(name))
-    return (path.parent if path.name == _FILE_NAME else path).name.removesuffix(".json")
+    own = (path.parent if path.name == _FILE_NAME else path).name
+    return own.removesuffix(".json").removesuffix(".toml")
 
 
 @cache

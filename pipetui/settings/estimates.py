@@ -10,7 +10,7 @@ from pipetui.costs.gpu.units import gpu_workload
 from pipetui.costs.transformer import SELECTIVE
 from pipetui.costs.workload import Workload
 from pipetui.errors import SettingError
-from pipetui.settings.configs import load_config, title_of_model
+from pipetui.settings.configs import load_config, title_of_file
 from pipetui.settings.gpus import GB, load_gpu
 from pipetui.settings.model import FIELDS, GPU_FIELDS, Settings
 from pipetui.text import listed
@@ -90,7 +90,7 @@ def estimated_workload(settings: Settings) -> Workload:
 
 def subject_of(settings: Settings) -> str:
     """As in "gpt2 on H100"."""
-    model = title_of_model(settings.model) if settings.model else "The built-in model"
+    model = title_of_file(settings.model) if settings.model else "The built-in model"
     return f"{model} on {gpu_of(settings).name}"
 
 

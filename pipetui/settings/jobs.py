@@ -131,6 +131,15 @@ def even_layers(layers: int, stages: int, mtp_layers: int) -> tuple[int, ...]:
     return tuple(split)
 
 
+def usual_split(settings: Settings, stages: int) -> tuple[int, ...]:
+    """The one that is used where none is given."""
+    layers, mtp_layers = settings.layers, settings.units - 2 * settings.layers - 2
+    if settings.is_estimated and stages <= layers + 2:
+        return even_layers(layers, stages, mtp_layers)
+    *others, last = even_split(layers, stages)
+    return *others, last + mtp_layers
+
+
 def make_job(settings: Settings, schedule: Schedule | None = None, *, local: bool = True) -> Job:
     """Check everything that torch would refuse or crash on.
 
@@ -225,17 +234,15 @@ def check_model(settings: Settings) -> None:
 def split_of(settings: Settings, stages: int) -> tuple[int, ...]:
     split = settings.split
     if split is None:
-        if settings.is_estimated and stages <= settings.layers + 2:
-            return even_layers(settings.layers, stages, settings.mtp_layers)
-        if stages > 2 * settings.layers and (settings.is_estimated or not settings.emulate):
+        most = max(2 * settings.layers, (settings.layers + 2) * settings.is_estimated)
+        if stages > most and (settings.is_estimated or not settings.emulate):
             raise SettingError(
                 "layers",
                 f"{counted(settings.layers, 'layer')} can be cut into at most "
                 f"{2 * settings.layers} stages, and this pipeline has {stages}: "
                 f"use {(stages + 1) // 2} layers, or lower P or v.",
             )
-        *others, last = even_split(settings.layers, stages)
-        return *others, last + settings.units - 2 * settings.layers - 2
+        return usual_split(settings, stages)
     if len(split) != stages:
         raise SettingError(
             "split", f"split lists {counted(len(split), 'stage')}, but the pipeline has {stages}."

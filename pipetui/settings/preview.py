@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -9,7 +10,9 @@ from pipetui.costs.calibration import Calibration
 from pipetui.errors import InputError
 from pipetui.schedules import catalog
 from pipetui.schedules.schedule import Schedule
-from pipetui.settings.jobs import Job, even_split, make_job, schedule_of, without_fixed_v
+from pipetui.settings.estimates import gpu_of
+from pipetui.settings.gpus import GB
+from pipetui.settings.jobs import Job, make_job, schedule_of, usual_split, without_fixed_v
 from pipetui.settings.kinds import is_schedule_file, to_text, with_repeats
 from pipetui.settings.model import COST_FIELDS, MODEL, Settings
 from pipetui.settings.prediction import (
@@ -61,25 +64,32 @@ class Preview:
         return self.prediction.timeline if self.prediction else None
 
 
-def unused_costs(costs_from: str) -> dict[str, str]:
+def unused_costs(settings: Settings) -> dict[str, str]:
     """What a form shows in place of the typed costs while they are not in use."""
-    return dict.fromkeys(COST_FIELDS, "from model") if costs_from == MODEL else {}
+    if settings.is_estimated:
+        return dict.fromkeys(("costs_from", *COST_FIELDS), "estimated")
+    return dict.fromkeys(COST_FIELDS, "from model") if settings.costs_from == MODEL else {}
 
 
 def automatic_values(settings: Settings, timeline: Timeline | None = None) -> dict[str, str]:
     """What the settings that can be left blank come to."""
     size = settings.sequences_per_microbatch
     values: dict[str, object] = {
-        "dim": settings.width,
         "microbatch_size": size,
         "batch_size": size * settings.microbatches,
     }
+    with suppress(InputError):  # a file that cannot be read is reported elsewhere
+        values["dim"] = settings.width
+        if settings.is_estimated:
+            gpu = gpu_of(settings)
+            values |= {"efficiency": gpu.efficiency, "network_speed": gpu.network_speed / GB}
+            values["gpu"] = gpu.name
     halves = settings.backward_input, settings.backward_weight
     if isinstance(halves[0], float) and isinstance(halves[1], float):
         values["backward"] = round_off(halves[0] + halves[1])
     if timeline:
         values["virtual_stages"] = timeline.virtual_stages
-        values["split"] = with_repeats(even_split(settings.layers, timeline.stages))
+        values["split"] = with_repeats(usual_split(settings, timeline.stages))
     return {name: to_text(value) for name, value in values.items()}
 
 
@@ -131,10 +141,14 @@ def compare_named(
             named[label], _ = schedule_of(without_fixed_v(replace(settings, schedule=name)))
         except InputError as error:
             named[label] = error
-    if settings.costs_from != MODEL:
+    if settings.costs_from != MODEL and not settings.is_estimated:
         return compare(named, lambda _: settings.workload, others)
     calibration = calibration_for(settings)
-    return compare(named, lambda each: _predict_any(settings, each, calibration).workload, others)
+    found = compare(named, lambda each: _predict_any(settings, each, calibration).workload, others)
+    if settings.is_estimated and (first := next(iter(found.schedules.values()), None)):
+        estimate = _predict_any(settings, first, None).estimate
+        found.notes.extend([estimate.error] if estimate else [])
+    return found
 
 
 def _predict_any(
@@ -147,6 +161,8 @@ def _predict_any(
 
 def against_width(schedules: Mapping[str, Schedule], settings: Settings) -> Widths | None:
     """Each schedule's predicted speedup over GPipe as the model widens. None until calibrated."""
+    if settings.is_estimated:
+        return Widths({}, [], ["Width is plotted only for the built-in model on this machine."])
     if (calibration := calibration_for(settings)) is None:
         return None
     head = max(1, settings.width // settings.heads)

@@ -1,12 +1,12 @@
 """What each stage holds of the model."""
 
-from dataclasses import replace
 from itertools import accumulate, pairwise
 
+from pipetui.costs.calibration import model_workload
 from pipetui.costs.gpu.architecture import HALF
 from pipetui.costs.transformer import FLOAT_BYTES
 from pipetui.errors import InputError
-from pipetui.settings.estimates import architecture_of
+from pipetui.settings.estimates import estimated_workload
 from pipetui.settings.jobs import split_of
 from pipetui.settings.model import Settings
 from pipetui.timeline.model import StageContents
@@ -15,19 +15,19 @@ from pipetui.timeline.model import StageContents
 def stage_contents(settings: Settings, stages: int) -> tuple[StageContents, ...]:
     """Nothing if the stages only sleep, or if the model cannot be cut into so many.
 
-    A real model's figures are for the whole stage, whatever GPUs share it.
+    A real model's figures are those of one of the GPUs that share the stage.
     """
     is_real = settings.is_estimated
     try:
         split = () if settings.emulate and not is_real else split_of(settings, stages)
-        model = architecture_of(settings if is_real else replace(settings, mtp_layers=0))
+        workload = estimated_workload(settings) if is_real else model_workload(settings.transformer)
     except InputError:
         return ()
-    before = [0, *accumulate(model.parts[kind].parameters for kind in model.kinds)]
+    before = [0, *accumulate(round(unit.parameters) for unit in workload.units)]
     contents = []
     for first, end in pairwise((0, *accumulate(split))):
         parameters = before[end] - before[first]
-        layers = _name_units(first, end, model.layers, settings.units)
+        layers = _name_units(first, end, settings.layers, settings.units)
         size = parameters * (HALF if is_real else FLOAT_BYTES)
         contents.append(StageContents(layers, parameters, size))
     return tuple(contents)

@@ -6,9 +6,12 @@ from pipetui.errors import InputError
 from pipetui.settings.fields import Field
 from pipetui.settings.kinds import Integer, Number, OneOrList, to_number, to_text
 
-_DOUBLED = ("sequence_length", "vocab_size", "learning_rate", "emulate", "timeout")
+_DOUBLED: tuple[str, ...] = ("sequence_length", "vocab_size", "learning_rate", "emulate", "timeout")
+_DOUBLED += "tensor_parallel", "data_parallel", "context_parallel", "expert_parallel"
+_DOUBLED += "gpus", "global_batch_size", "network_speed"
+_SHARES = ("efficiency", "headroom")
 _DIM_PER_HEAD_STEP = 8
-_COST_STEP = 0.25
+_COST_STEP, _SHARE_STEP = 0.25, 0.02
 
 
 def _bounds(field: Field) -> Number | None:
@@ -33,6 +36,8 @@ def stepped(field: Field, texts: Mapping[str, str], direction: int) -> str:
     assert bounds is not None and value is not None
     if field.name in _DOUBLED:
         value *= 2.0**direction
+    elif field.name in _SHARES:
+        value = round(value + direction * _SHARE_STEP, 3)
     else:
         size = 1 if isinstance(bounds, Integer) else _COST_STEP
         # These two must stay multiples of another setting.

@@ -23,7 +23,7 @@ from pipetui.settings.jobs import (
     without_fixed_v,
 )
 from pipetui.settings.kinds import is_schedule_file
-from pipetui.settings.model import BATCH_KEYS, FIELDS, SHAPE, Settings
+from pipetui.settings.model import BATCH_KEYS, FIELDS, GPU_FIELDS, SHAPE, Settings
 from pipetui.settings.profiles import Profile
 from pipetui.sweeps.axes import value_text
 from pipetui.text import counted
@@ -106,6 +106,11 @@ def settings_label(settings: Settings, names: Iterable[str]) -> str:
 
 def build_grid(profile: Profile) -> Grid:
     """Raises InputError if the grid is too large, or if none of it can run."""
+    if profile.settings.is_estimated or not profile.axes.keys().isdisjoint(GPU_FIELDS):
+        raise InputError(
+            "A sweep measures real runs, and a real model on GPUs is only estimated. "
+            "Compare ranks its schedules, and Plan its degrees too."
+        )
     builder = _Builder(profile)
     for settings in _combinations(profile):
         builder.add(settings)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import ClassVar, Literal, TypeVar
 
 from rich.console import RenderableType
 from rich.text import Text
@@ -40,8 +40,11 @@ class Confirm(Dialog[bool]):
         Binding("n", "dismiss(False)", show=False),
     ]
 
-    def __init__(self, question: str, verb: str) -> None:
+    def __init__(self, question: str, verb: str, *, loses: bool = True) -> None:
+        """If it `loses` nothing, Enter agrees."""
         super().__init__()
+        self._variant: Literal["error", "primary"] = "error" if loses else "primary"
+        self._loses = loses
         self._question, self._verb = question, verb
 
     def compose(self) -> ComposeResult:
@@ -49,18 +52,24 @@ class Confirm(Dialog[bool]):
             yield Static(Text(printable(self._question)))
             with Horizontal(classes="buttons"):
                 yield Button("Cancel", compact=True)
-                yield Button(self._verb, "error", id="yes", compact=True)
+                yield Button(self._verb, self._variant, id="yes", compact=True)
+
+    def on_mount(self) -> None:
+        if not self._loses:
+            self.query_one("#yes").focus()
 
     def on_button_pressed(self, event: Button.Pressed) -> None:
         self.dismiss(event.button.id == "yes")
 
 
-def confirm(app: App[object], question: str, verb: str, proceed: Callable[[], object]) -> None:
+def confirm(
+    app: App[object], question: str, verb: str, proceed: Callable[[], object], *, loses: bool = True
+) -> None:
     def answered(agreed: bool | None) -> None:
         if agreed:
             proceed()
 
-    app.push_screen(Confirm(question, verb), answered)
+    app.push_screen(Confirm(question, verb, loses=loses), answered)
 
 
 class Prompt(Dialog[str]):
@@ -119,13 +128,19 @@ class Page(Dialog[None]):
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("q", "dismiss(None)", show=False)]
 
+    KEYS = "↑↓ scroll · esc close"
+
+    @staticmethod
+    def text_width(app: App[object]) -> int:
+        return min(app.size.width, 104) - 5
+
     def __init__(self, title: str, content: RenderableType) -> None:
         super().__init__()
         self._title = title
         self._content = Text(printable(content)) if isinstance(content, str) else content
 
     def compose(self) -> ComposeResult:
-        with self.frame(self._title, "↑↓ scroll · esc close", "-large"), VerticalScroll():
+        with self.frame(self._title, self.KEYS, "-large"), VerticalScroll():
             yield Static(self._content)
 
 

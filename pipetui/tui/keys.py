@@ -5,6 +5,7 @@ from textual.binding import Binding
 # By action: its keys and its name. The timeline's own are in its panel.
 _KEYS = {
     "compare": ("a", "Add to Compare"),
+    "copy_settings": ("C", "Copy settings"),
     "delete": ("d,delete", "Delete"),
     "edit": ("e", "Edit the schedule"),
     "add_file": ("f", "Add a CSV"),

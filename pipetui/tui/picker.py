@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
@@ -106,9 +107,14 @@ class Picker(Dialog[Path]):
         self._list.highlighted = 0 if labels else None
 
 
-def pick_schedule(app: App[object], use: Callable[[str], object]) -> None:
+def pick_file(
+    title: str, endings: tuple[str, ...], app: App[object], use: Callable[[str], object]
+) -> None:
     def chosen(path: Path | None) -> None:
         if path:
             use(str(path.absolute()))
 
-    app.push_screen(Picker("Choose a schedule", (".csv", ".tsv", ".txt")), chosen)
+    app.push_screen(Picker(title, endings), chosen)
+
+
+pick_schedule = partial(pick_file, "Choose a schedule", (".csv", ".tsv", ".txt"))

@@ -100,6 +100,13 @@ def test_what_is_said_once_a_step_is_done_holds_for_every_way_of_doing_it():
     assert [each.chosen["dim"] for each in done("communication-3")] == [256, 512, 1024]
     assert [each.chosen["split"] for each in done("uneven-stages-3")] == [(8, 2)]
     assert STEPS["uneven-stages-4"].settings.split == (8, 2)
+    on_cpu, on_gpu = every_choice(STEPS["real-gpus-2"])
+    assert on_cpu.figure("step_time").value > 2000 * on_gpu.figure("step_time").value
+    assert Attempt.of(STEPS["real-gpus-1"]).figure("speedup").value < 1
+    assert min(values([on_cpu, on_gpu], "speedup")) > 1
+    assert [each.chosen["schedule"] for each in done("real-gpus-3")] == ["zbv"]
+    gpipe, recomputed, one_f_one_b, _ = values(every_choice(STEPS["real-gpus-4"]), "step_time")
+    assert one_f_one_b <= 1.001 * gpipe < 0.8 * recomputed
     (lost,) = done("split-backwards-4")
     assert lost.figure("bubble").value < lost.figure("versus.bubble").value
 

@@ -25,8 +25,8 @@ class Error(NamedTuple):
 
 
 FITTED = Constants()
-DENSE_RUNS = 123
-TIME_ERROR = Error(0.05, 0.25)
-MEMORY_ERROR = Error(0.03, 0.09)
-EXPERT_TIME_RANGE = -0.3, 0.5
+# With each source left out of the fit, as a user's job is.
+TIME_ERROR = Error(0.07, 0.28)
+MEMORY_ERROR = Error(0.02, 0.07)
+EXPERT_TIME_RANGE = -0.22, 0.28
 CHECKED_GPUS = ("A100-80", "H100", "B200")

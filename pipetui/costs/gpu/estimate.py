@@ -90,11 +90,11 @@ class Estimate:
         setup, model = self.setup, self.setup.architecture
         forward = self.workload.forward
         assert isinstance(forward, tuple)
+        is_small = sum(forward) < _SHORTEST_LAYER_SECONDS * model.layers
         reasons = {
             "it is a mixture of experts": model.experts is not None,
             f"no published run stands behind the {setup.gpu.name}": not setup.gpu.is_checked,
-            "its layers are too small to keep a GPU busy": sum(forward)
-            < _SHORTEST_LAYER_SECONDS * model.layers,
+            "layers this small leave a GPU waiting for its host, which is not counted": is_small,
         }
         return [reason for reason, holds in reasons.items() if holds]
 
@@ -112,12 +112,11 @@ class Estimate:
             return (
                 f"Times are rough: {listed(reasons, 'and')}."
                 f"{known * bool(self.setup.architecture.experts)} "
-                f"Memory is off by {memory.mean:.0%} on average."
+                f"Megatron's memory is off by {memory.mean:.0%} on average."
             )
         return (
             f"Estimated, not measured. On published runs, step time is off by {time.mean:.0%} on "
-            f"average ({time.worst:.0%} at worst) and memory by {memory.mean:.0%} "
-            f"({memory.worst:.0%})."
+            f"average and {time.worst:.0%} at worst, and Megatron's memory by {memory.mean:.0%}."
         )
 
     @property

@@ -72,7 +72,7 @@ class Megatron(Target):
             groups.append(_FULL_RECOMPUTE)
         lines = [
             f'# Megatron-LM, {where}: pretrain_gpt.py "${{MEGATRON_ARGS[@]}}" …',
-            "# Add your recipe's own: data, tokenizer, optimizer, rotary base and any routing.",
+            "# Add your own data, tokenizer, optimizer, rotary base and any routing.",
             *shell_array("MEGATRON_ARGS", groups),
         ]
         flags = words_of([flag for group in groups for flag in group])

@@ -59,7 +59,7 @@ def words_of(flags: list[Flag]) -> list[str]:
     return [str(word) for flag in flags for word in flag]
 
 
-def shell_array(name: str, groups: list[list[Flag]], width: int = 96) -> list[str]:
+def shell_array(name: str, groups: list[list[Flag]], width: int = 74) -> list[str]:
     """Each group starts a line. An array needs no backslashes, which do not survive every paste."""
     lines = []
     for group in filter(None, groups):

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from rich.console import Group
 from rich.text import Text
 
+from pipetui.costs.gpu.estimate import rank_memory
 from pipetui.render.charts.model import Chart, Series
 from pipetui.render.palette import Palette
-from pipetui.render.reports.figures import peak_memory
-from pipetui.render.table import Column, Table
+from pipetui.render.reports.figures import fit_words, peak_memory
+from pipetui.render.table import UNKNOWN, Column, Table
 from pipetui.render.timeline.picture import shape_words
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.kinds import to_text
@@ -26,6 +27,7 @@ from pipetui.simulator.comparison import (
 )
 from pipetui.text import number, printable
 from pipetui.timeline import metrics
+from pipetui.timeline.model import ESTIMATED
 
 _LEAST_NAME = 11
 
@@ -65,17 +67,32 @@ def differing_settings(entries: Sequence[ComparedTimeline]) -> list[str]:
 
 
 def comparison_table(comparison: Comparison, width: int, palette: Palette) -> Group:
-    """A star marks the fastest, if all are like predictions. Ranking real runs takes a race."""
+    """A star marks the fastest that fits, if all are like predictions. Real runs take a race."""
     entries = comparison.entries
     predicted = entries[: len(comparison.schedules)]
     is_fair = len({(e.timeline.processes, e.timeline.microbatches) for e in predicted}) == 1
     is_fair = is_fair and predicted == entries
-    rivals = [entry.timeline.makespan for entry in predicted]
-    best = min(rivals, default=0.0) * (1 + 1e-9)
-    leaders = [e for e in predicted if is_fair and e.timeline.makespan <= best < max(rivals)]
+    fullest, too_large = {}, set()
+    for entry, (label, schedule) in zip(predicted, comparison.schedules.items(), strict=True):
+        if (usable := (cut := comparison.costs[label]).usable_bytes) is not None:
+            fullest[entry] = max(rank.total for rank in rank_memory(schedule, cut))
+            too_large |= {entry} if fullest[entry] > usable else set()
+
+    def length(entry: ComparedTimeline) -> float:
+        """An estimate's step has its optimizer, as it has wherever it is shown."""
+        return (
+            entry.timeline.extent if entry.timeline.source == ESTIMATED else entry.timeline.makespan
+        )
+
+    fitting = [entry for entry in predicted if entry not in too_large]
+    best = min(map(length, fitting), default=0.0) * (1 + 1e-9)
+    leaders = [e for e in fitting if is_fair and length(e) <= best < max(map(length, predicted))]
 
     def step_time(entry: ComparedTimeline) -> str:
-        return "★ " * (entry in leaders) + entry.timeline.format_time(entry.timeline.makespan)
+        return "★ " * (entry in leaders) + entry.timeline.format_time(length(entry))
+
+    def on_gpu(entry: ComparedTimeline) -> str:
+        return fit_words(fullest[entry], entry not in too_large) if entry in fullest else UNKNOWN
 
     sources = {entry_title(entry).removeprefix(entry.label) for entry in entries}
     shared = sources.pop().removeprefix(" · ") if len(sources) == 1 else ""
@@ -87,6 +104,12 @@ def comparison_table(comparison: Comparison, width: int, palette: Palette) -> Gr
             "hand-offs", lambda entry: f"{metrics.hand_offs(entry.timeline):,}", True, drop_order=2
         ),
     ]
+    if fullest:
+        figures[2] = figures[2]._replace(heading="activations", drop_order=3)
+        red = Column(
+            "fullest GPU", on_gpu, True, colour=lambda e, _: palette.bad * (e in too_large)
+        )
+        figures.insert(1, red)
     # A figure is left out or whole. Only names are cut.
     fitted = Table(figures, entries).fitted(width - _LEAST_NAME - 2)
     room = max(1, width - sum(map(fitted.width_of, fitted.columns)))

@@ -7,7 +7,28 @@ from rich.text import Text
 from pipetui.costs.gpu.estimate import Estimate, room_words
 from pipetui.render.memory_bars import memory_bars
 from pipetui.render.palette import Palette
-from pipetui.text import printable
+from pipetui.render.scales import parameter_count
+from pipetui.settings.configs import ModelName, load_config
+from pipetui.settings.gpus import GpuName, load_gpu
+from pipetui.text import GIB, number, printable
+
+
+def model_summary(name: str) -> str:
+    """For a list of the bundled ones."""
+    if name not in ModelName().names:
+        return ""
+    model = (config := load_config(name)).architecture(config.size)
+    experts = f", {model.experts.routed} experts" if model.experts else ""
+    size = f"{model.layers} layers of width {model.width:,}"
+    return f"{parameter_count(model.parameters)} parameters, {size}{experts}"
+
+
+def gpu_summary(name: str) -> str:
+    if name not in GpuName().names:
+        return ""
+    gpu = load_gpu(name)
+    words = f"{number(gpu.memory / GIB)} GiB, {number(gpu.peak / 1e12)} TFLOP/s"
+    return words + ". No published run stands behind it, so times are rough." * (not gpu.is_checked)
 
 
 def memory_title(estimate: Estimate) -> str:
@@ -21,6 +42,11 @@ def memory_report(estimate: Estimate, palette: Palette, width: int) -> Renderabl
     )
     look = palette.good if estimate.fits else palette.bad
     return Group(Text(memory_title(estimate), "bold"), *bars, Text(verdict, look))
+
+
+def estimate_page(estimate: Estimate, palette: Palette, width: int) -> Group:
+    memory = memory_report(estimate, palette, width)
+    return Group(assumptions_report(estimate, palette), Text(), memory)
 
 
 def assumptions_report(estimate: Estimate, palette: Palette) -> RenderableType:

@@ -55,6 +55,10 @@ def peak_memory(timeline: Timeline) -> str:
     return counted(max(metrics.peak_microbatches(timeline)), "microbatch", "microbatches")
 
 
+def fit_words(size: int, fits: bool) -> str:
+    return f"{byte_size(size)}, {'fits' if fits else 'over'}"
+
+
 def timeline_figures(timeline: Timeline) -> Figures:
     figures = [
         ("step time", timeline.format_time(timeline.makespan)),

@@ -71,10 +71,11 @@ def headline(plan: Plan) -> str:
     words = plan.title + (f", split {with_repeats(plan.split)}" if plan.split else "")
     if plan.workload.is_estimate:
         settings = plan.request.settings
+        title = Candidate(plan.schedule.name, plan.schedule.virtual_stages).title
         size, recomputes = settings.sequences_per_microbatch, settings.recompute != NONE
         words = (
-            f"{subject_of(settings)}: {degree_words(settings)}, {plan.title.replace('A s', 'a s')}, "
-            f"{counted(settings.microbatches, 'microbatch', 'microbatches')} of {size}"
+            f"{subject_of(settings)}: {degree_words(settings)}, {title}, "
+            f"M {settings.microbatches} × size {size}"
             f"{f', {settings.recompute} recompute' * recomputes}"
         )
     if plan.found_by in _FINDERS:

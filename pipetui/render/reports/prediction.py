@@ -2,8 +2,8 @@
 
 from pipetui.costs.calibration import Calibration
 from pipetui.costs.gpu.estimate import Estimate
-from pipetui.render.reports.figures import Figures, timeline_figures
-from pipetui.render.scales import rough_number
+from pipetui.render.reports.figures import Figures, fit_words, timeline_figures
+from pipetui.render.scales import parameter_count, rough_number
 from pipetui.settings.jobs import schedule_of
 from pipetui.settings.model import Settings
 from pipetui.settings.prediction import Prediction, machine_workload, predict_model
@@ -15,15 +15,14 @@ def predicted_rate(prediction: Prediction) -> str:
 
 
 def estimate_figures(prediction: Prediction, estimate: Estimate) -> Figures:
-    fullest = f"{byte_size(estimate.peak_bytes)}, {'fits' if estimate.fits else 'over'}"
     return [
         (f"{estimate.label} step", seconds(estimate.step_seconds)),
         ("tokens/s", predicted_rate(prediction)),
         ("MFU", f"{estimate.mfu:.1%}"),
-        ("fullest GPU", fullest),
+        ("fullest GPU", fit_words(estimate.peak_bytes, estimate.fits)),
         ("bubble", f"{prediction.bubble:.1%}"),
         ("GPUs", f"{estimate.setup.degrees.gpus:,}"),
-        ("parameters", rough_number(prediction.parameters).replace("G", "B")),
+        ("parameters", parameter_count(prediction.parameters)),
     ]
 
 

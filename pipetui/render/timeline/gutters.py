@@ -2,7 +2,7 @@
 
 import re
 
-from pipetui.render.scales import rough_number
+from pipetui.render.scales import parameter_count
 from pipetui.text import byte_size, number
 from pipetui.timeline import metrics
 from pipetui.timeline.model import Timeline
@@ -15,7 +15,7 @@ def model_lines(timeline: Timeline, rank: int, rows: int, width: int) -> list[st
         return [name]
     held = [timeline.contents[stage] for stage in stages]
     layers = [each.layers for each in held]
-    count = _parameters(sum(each.parameters for each in held))
+    count = parameter_count(sum(each.parameters for each in held))
     size = byte_size(sum(each.weight_bytes for each in held))
     joined = " + ".join(layers)
     if len(joined) > width:
@@ -45,10 +45,6 @@ def shortened(words: str, width: int) -> str:
         if len(words) > width:
             words = words.replace(filler, "")
     return words
-
-
-def _parameters(count: int) -> str:
-    return f"{count / 1e6:.2f}M" if 1e5 <= count < 1e6 else rough_number(count).replace("G", "B")
 
 
 def bubble_words(timeline: Timeline, rank: int) -> str:

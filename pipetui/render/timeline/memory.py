@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from pipetui.render.timeline.axis import Axis
 from pipetui.timeline import metrics
-from pipetui.timeline.model import Timeline
+from pipetui.timeline.model import ESTIMATED, Timeline
 
 _LEVELS = " ▁▂▃▄▅▆▇█"
 # A tall strip keeps its scale up to this M, so that GPipe's is seen to grow with M.
@@ -14,7 +14,8 @@ _USUAL_MICROBATCHES = 16
 def full_scale(stack: Iterable[Timeline], in_bytes: bool, height: int) -> float:
     """What a full strip stands for: the largest rank with all M microbatches at once.
 
-    No schedule holds more, so it stays as it is when the schedule changes.
+    No schedule holds more, so it stays as it is when the schedule changes. A real job's M is far
+    more than fits on a GPU, so an estimate's scale stops at 2P, unless it holds more.
     """
     scales = [0.0]
     for timeline in (each for each in stack if each.has_bytes == in_bytes):
@@ -26,7 +27,9 @@ def full_scale(stack: Iterable[Timeline], in_bytes: bool, height: int) -> float:
             for lane in timeline.lanes
         )
         most = max(timeline.microbatches, min(_USUAL_MICROBATCHES, 8 * height))
-        scales.append(each * largest * most)
+        if timeline.source == ESTIMATED:
+            most = min(most, 2 * timeline.processes)
+        scales += each * largest * most, max(peaks) * (timeline.source == ESTIMATED)
     return max(scales) or 1.0
 
 

@@ -17,7 +17,7 @@ from pipetui.errors import InputError
 from pipetui.render.reports.comparison import Plots, comparison_plots, comparison_table, lane_titles
 from pipetui.schedules.catalog import CLASSIC
 from pipetui.settings.jobs import without_fixed_v
-from pipetui.settings.model import COST_FIELDS, MODEL_FIELDS, SHAPE, Settings
+from pipetui.settings.model import COST_FIELDS, GPU_FIELDS, MODEL_FIELDS, SHAPE, Settings
 from pipetui.settings.preview import (
     automatic_values,
     compare_named,
@@ -27,6 +27,7 @@ from pipetui.settings.preview import (
 )
 from pipetui.simulator.comparison import ComparedTimeline, Comparison
 from pipetui.text import printable
+from pipetui.timeline.model import ESTIMATED, PREDICTED
 from pipetui.tui.background import Latest
 from pipetui.tui.compare.choices import ComparedList
 from pipetui.tui.form.settings_form import SettingsForm
@@ -39,7 +40,8 @@ from pipetui.tui.widgets.notice import Notice
 from pipetui.tui.widgets.timeline_panel import TimelinePanel
 from pipetui.tui.workspace import Workspace
 
-_FIELDS = (*SHAPE, *MODEL_FIELDS, "costs_from", *COST_FIELDS, "recompute")
+_FIELDS = (*SHAPE, *MODEL_FIELDS, "costs_from", *COST_FIELDS, "recompute", *GPU_FIELDS)
+_CHART_TITLES = ("Bubble", "Microbatches held", "Step time", "Speedup over GPipe")
 # On a short screen, lanes that need more rows than this take the table's room.
 _ROWS_BESIDE_A_TABLE = 14
 
@@ -85,12 +87,9 @@ class CompareTab(BaseTab):
         )
         self.lesson = Static(id="lesson", markup=False)
         self._table = _Figures()
-        self._charts = (
-            ChartView("Bubble · predicted", "Simulating…"),
-            ChartView("Microbatches held · predicted", "Simulating…"),
-            ChartView("Step time · predicted", "Simulating…"),
-            ChartView("Speedup over GPipe · predicted", "Simulating…"),
-        )
+        self._charts = [
+            ChartView(f"{title} · {PREDICTED}", "Simulating…") for title in _CHART_TITLES
+        ]
         self._settings = workspace.profile.settings
         self._hand_off_cost = "latency"
         self._comparing, self._plotting = Latest(self), Latest(self)
@@ -169,7 +168,7 @@ class CompareTab(BaseTab):
 
     def watch_state(self, comparison: Comparison) -> None:
         entries, is_timed = comparison.entries, any(c.in_seconds for c in comparison.costs.values())
-        locked = unused_costs(self._settings.costs_from) if is_timed else {}
+        locked = unused_costs(self._settings) if is_timed else {}
         if comparison.is_borrowed:
             locked = dict.fromkeys(COST_FIELDS, "from run")
         locked |= {name: f"{n}, from run" for name, n in shape_of_runs(self.choices.added).items()}
@@ -188,7 +187,9 @@ class CompareTab(BaseTab):
     def _plot(self) -> None:
         def show(plots: Plots) -> None:
             charts = plots.bubble, plots.memory, plots.hand_off, plots.width
-            for view, chart in zip(self._charts, charts, strict=True):
+            source = ESTIMATED if self._settings.is_estimated else PREDICTED
+            for view, chart, title in zip(self._charts, charts, _CHART_TITLES, strict=True):
+                view.border_title = f"{title} · {source}"
                 view.show(chart)
             self.lesson.update(printable(" ".join(plots.lessons)))
 

@@ -1,18 +1,24 @@
 """The list that a field with choices opens."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
 
 from rich.table import Table
 from rich.text import Text
 from textual.app import App, ComposeResult
 from textual.widgets import OptionList
 
+from pipetui.errors import InputError
+from pipetui.render.reports.estimate import gpu_summary, model_summary
 from pipetui.schedules.catalog import SCHEDULE_TYPES, title_of
+from pipetui.settings.configs import ModelName
 from pipetui.settings.fields import Field
-from pipetui.settings.kinds import ScheduleName
+from pipetui.settings.model import size_of
 from pipetui.text import printable
-from pipetui.tui.dialogs import Dialog
-from pipetui.tui.picker import pick_schedule
+from pipetui.tui.background import attempt, in_background
+from pipetui.tui.dialogs import Dialog, Prompt
+from pipetui.tui.picker import pick_file, pick_schedule
 from pipetui.tui.themes import palette_of
 
 
@@ -30,6 +36,43 @@ class _Choices(Dialog[int]):
         self.dismiss(event.option_index)
 
 
+def _ask_for_model(app: App[object], use: Callable[[str], object]) -> None:
+    def fetch(typed: str | None) -> None:
+        def fetched(result: object) -> None:
+            if isinstance(result, InputError):
+                app.notify(printable(str(result)), severity="error", timeout=15, markup=False)
+            else:
+                use(name)
+
+        if name := ModelName().parse(typed or ""):
+            app.notify(f"Reading {printable(name)}…", timeout=2, markup=False)
+            in_background(app, partial(attempt, partial(size_of, name, 1)), fetched)
+
+    explanation = "A config.json or its folder, or a Hugging Face id such as Qwen/Qwen3-32B."
+    app.push_screen(Prompt("A model of your own", explanation, "", str), fetch)
+
+
+_ask_for_gpu = partial(pick_file, "Choose a GPU's file", (".toml",))
+
+
+class _Own(NamedTuple):
+    """A list's last row, and the words beside each of the others."""
+
+    label: str
+    summary: str
+    ask: Callable[[App[object], Callable[[str], object]], None]
+    describe: Callable[[str], str] = lambda name: ""
+
+
+_OWN = {
+    "schedule": _Own("CSV file…", "An order of your own, in torch's format.", pick_schedule),
+    "model": _Own(
+        "Another…", "A config.json, or a Hugging Face id.", _ask_for_model, model_summary
+    ),
+    "gpu": _Own("TOML file…", "A GPU of your own.", _ask_for_gpu, gpu_summary),
+}
+
+
 def ask_for_choice(
     app: App[object],
     field: Field,
@@ -37,26 +80,26 @@ def ask_for_choice(
     current: str,
     use: Callable[[str], object],
 ) -> None:
-    """A schedule may also be a file."""
-    palette, is_schedule = palette_of(app), field.kind == ScheduleName()
+    """A schedule, a model or a GPU may also be the user's own."""
+    palette, own = palette_of(app), _OWN.get(field.name)
 
     def row(name: str, summary: str = "", colour: str = "") -> Table:
         table = Table.grid()
-        table.add_column(width=16)
+        table.add_column(width=17)
         table.add_row(Text(printable(name), colour), Text(summary, palette.muted))
         return table
 
     def chosen(index: int | None) -> None:
-        if index == len(choices):
-            pick_schedule(app, use)
+        if own and index == len(choices):
+            own.ask(app, use)
         elif index is not None:
             use(choices[index])
 
     rows = [
         row(built_in.title, built_in.summary, palette.schedule_colour(choice))
         if (built_in := SCHEDULE_TYPES.get(choice))
-        else row(title_of(choice) or field.blank)
+        else row(title_of(choice) or field.blank, own.describe(choice) if own and choice else "")
         for choice in choices
     ]
-    rows += [row("CSV file…", "An order of your own, in torch's format.")] * is_schedule
+    rows += [row(own.label, own.summary)] if own else []
     app.push_screen(_Choices(field.label, rows, choices.index(current)), chosen)

@@ -9,7 +9,8 @@ from rich.style import Style
 
 from pipetui.render.palette import Palette, blend, style
 from pipetui.schedules.catalog import title_of
-from pipetui.settings.kinds import ScheduleName, to_text
+from pipetui.settings.configs import title_of_file
+from pipetui.settings.kinds import NameOrFile, ScheduleName, to_text
 from pipetui.text import printable
 from pipetui.tui.form.state import FormState
 
@@ -83,7 +84,7 @@ class _Painter(NamedTuple):
             ), palette.muted
         if field.kind == ScheduleName():
             return title_of(text), palette.schedule_colour(text)
-        return text, palette.text
+        return title_of_file(text) if isinstance(field.kind, NameOrFile) else text, palette.text
 
     def _field(self, name: str) -> tuple[list[Segment], tuple[int, int] | None]:
         state, palette, ground = self.state, self.palette, self._ground(name)

@@ -5,17 +5,19 @@ from dataclasses import replace
 
 from pipetui.settings.fields import Field
 from pipetui.settings.jobs import has_fixed_v, without_fixed_v
-from pipetui.settings.model import BATCH_KEYS, COST_FIELDS, FIELDS, SHAPE, Settings
+from pipetui.settings.model import BATCH_KEYS, COST_FIELDS, FIELDS, GPU_FIELDS, SHAPE, Settings
 from pipetui.tui.form.widget import Form
 
+REAL_MODEL = "Real model"
 _SECTIONS = {
     "Pipeline": ("schedule", *SHAPE),
     "Model": ("layers", "heads", "dim"),
+    REAL_MODEL: GPU_FIELDS,
     "Training": ("sequence_length", "vocab_size", *BATCH_KEYS, "steps", "warmup"),
     "Costs": ("costs_from", *COST_FIELDS),
 }
 _REST = "Advanced"
-FOLDED = ("Training", "Costs", _REST)
+FOLDED = (REAL_MODEL, "Training", "Costs", _REST)
 
 
 def arranged(fields: Iterable[Field]) -> list[Field]:

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from itertools import groupby
 
 from pipetui.errors import InputError, SettingError
 from pipetui.schedules.catalog import SCHEDULE_TYPES
 from pipetui.settings.fields import Field
-from pipetui.settings.kinds import Choice, ScheduleName, to_text
+from pipetui.settings.kinds import Choice, NameOrFile, ScheduleName, to_text
+from pipetui.settings.model import size_of
 from pipetui.settings.stepping import can_step, stepped
 
 
@@ -63,9 +65,9 @@ class FormState:
     def choices(self, name: str) -> list[str]:
         """Empty for a field that is typed."""
         field = self.fields[name]
-        if not isinstance(field.kind, Choice | ScheduleName):
+        if not isinstance(field.kind, Choice | NameOrFile):
             return []
-        names = field.kind.choices if isinstance(field.kind, Choice) else SCHEDULE_TYPES
+        names = field.kind.choices if isinstance(field.kind, Choice) else field.kind.names
         return list(dict.fromkeys([*[""] * (field.default is None), *names, self.texts[name]]))
 
     def steps(self, name: str) -> bool:
@@ -101,6 +103,13 @@ class FormState:
             return field.label if field and (opens or "_" in field.name) else match[0]
 
         return re.sub(r'"[^"]*"|(?<![\w/.-])[a-z_]+(?![\w/-]|\.\w)', label, message)
+
+    def follow_model(self) -> None:
+        """Another model brings its own size. One that cannot be read is reported by the reader."""
+        with suppress(InputError):
+            length = self.fields["sequence_length"].parse(self.texts["sequence_length"])
+            size = size_of(self.texts["model"] or None, length)
+            self.texts |= {name: to_text(size[name]) for name in size.keys() & self.texts.keys()}
 
     def go_to(self, stop: str) -> None:
         self.cursor, self.caret = stop, None

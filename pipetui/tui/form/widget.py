@@ -48,15 +48,24 @@ class Form(Widget, can_focus=True):
         """A field with no value in `values` starts blank."""
         super().__init__()
         self.state = FormState(fields, values, folded)
+        self._unfold_real_model({})
         self._lines: list[FormLine] | None = None
         self._top = 0
 
     def fill(self, values: Mapping[str, object]) -> None:
         """Show these values, without an Edited message."""
+        before = dict(self.state.texts)
         for name in values.keys() & self.state.fields.keys():
             self.state.texts[name] = to_text(values[name])
         self.state.caret = None
+        self._unfold_real_model(before)
         self._redraw()
+
+    def _unfold_real_model(self, before: Mapping[str, str]) -> None:
+        """When one arrives, as it overrules much of what is on show."""
+        for name in ("model", "gpu"):
+            if self.state.texts.get(name) and not before.get(name):
+                self.state.folded.discard(self.state.fields[name].section)
 
     def annotate(
         self, locked: Mapping[str, str], automatic: Mapping[str, str] | None = None
@@ -154,6 +163,8 @@ class Form(Widget, can_focus=True):
             self.refresh_bindings()
             self._redraw()
             return
+        if self.state.texts.get("model") != before.get("model"):
+            self.state.follow_model()
         self.post_message(self.Edited())
         # Drawing now would take a frame, and the timeline would have to wait for the next.
         self._lines = None

@@ -1,5 +1,6 @@
 """What the Plan tab shows of a plan: its verdict, timeline and figures, and the ranking."""
 
+from collections.abc import Callable
 from functools import partial
 
 from rich.text import Text
@@ -11,12 +12,14 @@ from pipetui.planner.plan import Plan
 from pipetui.planner.race import RaceState
 from pipetui.render.charts.model import Chart
 from pipetui.render.reports import plan as reports
+from pipetui.settings.estimates import degree_words
 from pipetui.timeline.model import Timeline
 from pipetui.tui.background import Latest
-from pipetui.tui.plan.ranking import RankingTable
+from pipetui.tui.plan.ranking import RankingTable, SetupsTable
 from pipetui.tui.themes import palette_of
 from pipetui.tui.widgets.chart import ChartView
 from pipetui.tui.widgets.figures import FigureRow
+from pipetui.tui.widgets.memory_panel import MemoryPanel
 from pipetui.tui.widgets.notice import Notice
 from pipetui.tui.widgets.timeline_panel import TimelinePanel
 
@@ -34,6 +37,19 @@ class PlanAnswer(Vertical):
     PlanAnswer #ranking { height: 36%; min-height: 10; max-height: 23; }
     PlanAnswer RankingTable { width: 3fr; max-width: 90; height: 1fr; overflow-x: hidden; }
     PlanAnswer ChartView { width: 2fr; }
+    PlanAnswer SetupsTable, PlanAnswer MemoryPanel { display: none; }
+    PlanAnswer.-setups RankingTable { display: none; }
+    PlanAnswer.-setups SetupsTable { display: block; height: auto; overflow-x: hidden; }
+    PlanAnswer.-estimated MemoryPanel { display: block; height: auto; max-height: 10; }
+    Screen #plan PlanAnswer.-estimated #ranking ChartView { display: none; }
+    PlanAnswer.-estimated RankingTable { max-width: 100%; }
+    PlanAnswer.-estimated #ranking { height: 8; min-height: 8; }
+    Screen.-short PlanAnswer.-estimated MemoryPanel { display: none; }
+    Screen.-medium PlanAnswer.-estimated MemoryPanel { max-height: 7; }
+    Screen #plan.-charts PlanAnswer.-estimated #ranking { display: none; }
+    Screen #plan.-charts PlanAnswer.-estimated MemoryPanel {
+        display: block; height: 1fr; max-height: 100%;
+    }
     Screen.-short PlanAnswer #ranking { display: none; }
     Screen.-short PlanAnswer.-ranking #ranking { display: block; height: 1fr; min-height: 3; }
     Screen.-short PlanAnswer.-ranking TimelinePanel { display: none; }
@@ -49,7 +65,7 @@ class PlanAnswer(Vertical):
         self.verdict = Static(id="verdict")
         self.panel = TimelinePanel(_INVITATION)
         self.figures = FigureRow()
-        self.table = RankingTable()
+        self.table, self.setups, self.memory = RankingTable(), SetupsTable(), MemoryPanel()
         self.chart = ChartView("Step time by memory", reports.NO_CHART)
         self.chart.border_subtitle = "predicted"
         self.plan: Plan | None = None
@@ -61,18 +77,25 @@ class PlanAnswer(Vertical):
         yield self.verdict
         yield self.panel
         yield self.figures
+        yield self.memory
         with Horizontal(id="ranking"):
             yield self.table
+            yield self.setups
             yield self.chart
 
     def show(self, plan: Plan | None) -> None:
         before, self.plan = self.plan, plan
         if plan is None:
             self.panel.clear(_INVITATION)
-        elif before is None or (before.schedule, before.split) != (plan.schedule, plan.split):
+        elif before is None or (before.schedule, before.workload) != (plan.schedule, plan.workload):
             self.show_plan_alone()
-        self.table.plan = plan
-        self.table.draw()
+        estimate = plan.prediction.estimate if plan else None
+        self.set_class(estimate is not None, "-estimated")
+        self.set_class(bool(plan and plan.setups), "-setups")
+        self.memory.show(estimate)
+        for table in self.table, self.setups:
+            table.plan = plan
+            table.draw()
         self._plot()
 
     def show_plan_alone(self) -> None:
@@ -80,7 +103,7 @@ class PlanAnswer(Vertical):
             self._stacking.cancel()
             timeline = self.plan.timeline
             shape = f"P {timeline.processes} · M {timeline.microbatches}"
-            self.show_timelines([(f"{self.plan.title} · {shape} · predicted", timeline)])
+            self.show_timelines([(f"{self.plan.title} · {shape} · {timeline.source}", timeline)])
 
     def show_timelines(self, stack: list[tuple[str, Timeline]]) -> None:
         self.shows_plan = len(stack) == 1
@@ -99,7 +122,8 @@ class PlanAnswer(Vertical):
     def swap_ranking(self) -> None:
         """A short screen has room for the timeline or the ranking."""
         self.toggle_class("-ranking")
-        self.call_after_refresh((self.table if self.has_class("-ranking") else self.panel).focus)
+        table = self.setups if self.has_class("-setups") else self.table
+        self.call_after_refresh((table if self.has_class("-ranking") else self.panel).focus)
 
     def _plot(self) -> None:
         chosen = self.table.chosen if self.table.has_focus else None
@@ -111,16 +135,18 @@ class PlanAnswer(Vertical):
 
     def on_data_table_row_selected(self) -> None:
         plan, chosen = self.plan, self.table.chosen
-        if not (plan and chosen):
-            return
-        if chosen.makespan is None:
+        if plan and (setup := self.setups.chosen):
+            self._stack(plan, degree_words(setup.settings), partial(plan.timeline_of_setup, setup))
+        elif chosen and chosen.makespan is None:
             self.notify(f"{chosen.title}: {chosen.reason}.", markup=False)
-            return
+        elif plan and chosen:
+            self._stack(plan, chosen.title, partial(plan.timeline_of, chosen))
 
+    def _stack(self, plan: Plan, title: str, simulate: Callable[[], Timeline]) -> None:
         def show(other: Timeline) -> None:
             if plan is self.plan:
-                self.show_timelines([("The plan", plan.timeline), (chosen.title, other)])
+                self.show_timelines([("The plan", plan.timeline), (title, other)])
                 if self.has_class("-ranking"):
                     self.swap_ranking()
 
-        self._stacking.submit(partial(plan.timeline_of, chosen), show)
+        self._stacking.submit(simulate, show)

@@ -3,21 +3,28 @@
 from dataclasses import replace
 
 from pipetui.planner.sources import TIMELINE, source_of
-from pipetui.settings.kinds import Choice
-from pipetui.settings.model import COST_FIELDS, FIELDS, MODEL, TYPED
-from pipetui.settings.plan_options import PLAN_FIELDS, TYPED_COSTS
+from pipetui.settings.fields import Field
+from pipetui.settings.kinds import Choice, to_text
+from pipetui.settings.model import COST_FIELDS, FIELDS, GPU_FIELDS, MODEL, TYPED
+from pipetui.settings.plan_options import PLAN_FIELDS, SETUP_PINS, TYPED_COSTS
 from pipetui.settings.preview import automatic_values
 from pipetui.settings.profiles import Profile, updated_options
+from pipetui.tui.form.settings_form import REAL_MODEL
 from pipetui.tui.form.widget import Form
 
 _SECTIONS = {
     "Pipeline": ("processes", "microbatches", "memory"),
     "Model": ("layers", "heads", "dim"),
+    REAL_MODEL: (
+        *("model", "gpu", "gpus", "global_batch_size", "sequence_length", "for_"),
+        *(name for name in SETUP_PINS if name not in ("processes", "microbatches")),
+        *(name for name in GPU_FIELDS if name not in ("model", "gpu", *SETUP_PINS)),
+    ),
     "Costs": ("costs_from", "layer_costs", "layer_memory", *COST_FIELDS),
     "Pins": ("schedule", "virtual_stages", "placement", "split"),
     "Search": ("time_limit", "pairs"),
 }
-_FOLDED = ("Costs", "Pins", "Search")
+_FOLDED = (REAL_MODEL, "Costs", "Pins", "Search")
 # A profile cannot name a timeline, so only the form has that choice.
 _COSTS_FROM = replace(
     PLAN_FIELDS["costs_from"],
@@ -26,23 +33,36 @@ _COSTS_FROM = replace(
     help="typed: the figures below. model: the Run tab's, on this machine. timeline: press u on "
     "any measured timeline.",
 )
-_FIELDS = {
-    name: replace({**FIELDS, **PLAN_FIELDS, "costs_from": _COSTS_FROM}[name], section=section)
-    for section, names in _SECTIONS.items()
-    for name in names
-}
+
+
+def _options(searches_degrees: bool) -> set[str]:
+    """The rows that belong to [plan]. P and its like are pins only while the degrees are open."""
+    return PLAN_FIELDS.keys() - (() if searches_degrees else SETUP_PINS)
+
+
+def _fields(searches_degrees: bool) -> dict[str, Field]:
+    own = {name: PLAN_FIELDS[name] for name in _options(searches_degrees)}
+    known = {**FIELDS, **own, "costs_from": _COSTS_FROM}
+    return {
+        name: replace(known[name], section=section)
+        for section, names in _SECTIONS.items()
+        for name in names
+    }
 
 
 def _values_of(profile: Profile) -> dict[str, object]:
+    options = _options(profile.plan.searches_degrees)
     return {
-        name: getattr(profile.plan if name in PLAN_FIELDS else profile.settings, name)
-        for name in _FIELDS
+        name: getattr(profile.plan if name in options else profile.settings, name)
+        for names in _SECTIONS.values()
+        for name in names
     } | {"costs_from": source_of(profile)}
 
 
 class PlanForm(Form):
     def __init__(self, profile: Profile) -> None:
-        super().__init__(_FIELDS.values(), _values_of(profile), _FOLDED)
+        self._searches_degrees = profile.plan.searches_degrees
+        super().__init__(_fields(self._searches_degrees).values(), _values_of(profile), _FOLDED)
 
     @property
     def costs_from(self) -> str:
@@ -50,17 +70,30 @@ class PlanForm(Form):
 
     def show_profile(self, profile: Profile, *, from_timeline: bool) -> None:
         self.fill(_values_of(profile) | ({"costs_from": TIMELINE} if from_timeline else {}))
-        self.lock_unused_costs(profile)
+        self.follow(profile)
 
-    def lock_unused_costs(self, profile: Profile) -> None:
-        unused = dict.fromkeys(() if self.costs_from == TYPED else TYPED_COSTS, "not used")
-        self.annotate(unused, automatic_values(profile.settings))
+    def follow(self, profile: Profile) -> None:
+        """Locks the costs that are not in use, and turns rows into pins or back."""
+        if self._searches_degrees != profile.plan.searches_degrees:
+            self._searches_degrees, values = profile.plan.searches_degrees, _values_of(profile)
+            self.state.fields = _fields(self._searches_degrees)
+            self.state.texts |= {name: to_text(values[name]) for name in SETUP_PINS}
+        is_typed = self.costs_from == TYPED and not profile.settings.is_estimated
+        unused = dict.fromkeys(() if is_typed else TYPED_COSTS, "not used")
+        if profile.settings.is_estimated and self.costs_from != TIMELINE:
+            unused["costs_from"] = "estimated"
+        automatic = automatic_values(profile.settings)
+        self.annotate(unused, {n: automatic[n] for n in automatic.keys() - self._pins})
+
+    @property
+    def _pins(self) -> set[str]:
+        return _options(self._searches_degrees)
 
     def applied_to(self, profile: Profile) -> Profile:
         """Raises a SettingError for the first field that is wrong."""
         values = self.state.values()
         if self.costs_from in (TIMELINE, source_of(profile)):
             values["costs_from"] = profile.plan.costs_from
-        options = {name: values.pop(name) for name in PLAN_FIELDS if name in values}
+        options = {name: values.pop(name) for name in self._pins if name in values}
         settings, plan = profile.settings.updated(values), updated_options(profile.plan, options)
         return replace(profile, settings=settings, plan=plan)

@@ -1,14 +1,17 @@
-"""The table of built-in schedules on the Plan tab."""
+"""The Plan tab's tables: the built-in schedules, or the best setups for some GPUs."""
 
 from dataclasses import replace
 
 from rich.text import Text
 
 from pipetui.planner.candidates import Candidate
+from pipetui.planner.cluster.setups import RatedSetup
 from pipetui.planner.plan import Plan
-from pipetui.render.reports.plan import ranking_table
+from pipetui.render.reports.plan import ranking_table, setups_title
+from pipetui.render.reports.setups import setups_table
 from pipetui.render.table import Column, Table
 from pipetui.text import printable
+from pipetui.timeline.model import PREDICTED
 from pipetui.tui.widgets.sorted_table import SortedTable
 
 # The last column is cut short where it does not fit, and left out where this little would be left.
@@ -18,7 +21,6 @@ _LEAST_ROOM = 6
 class RankingTable(SortedTable[Candidate]):
     def __init__(self) -> None:
         super().__init__()
-        self.border_title = "Built-in schedules · predicted"
         self.plan: Plan | None = None
 
     @property
@@ -41,6 +43,8 @@ class RankingTable(SortedTable[Candidate]):
         self.border_subtitle = Text(printable(words))
 
     def draw(self) -> None:
+        source = self.plan.timeline.source if self.plan else PREDICTED
+        self.border_title = f"Built-in schedules · {source}"
         if self.plan is None:
             self.show(Table([Column("Each one, with its step time", str)], []), id)
         else:
@@ -48,6 +52,29 @@ class RankingTable(SortedTable[Candidate]):
                 _narrowed(ranking_table(self.plan), self.size.width), self.plan.candidates.index
             )
         self.on_data_table_row_highlighted()
+
+
+class SetupsTable(SortedTable[RatedSetup]):
+    def __init__(self) -> None:
+        super().__init__()
+        self.border_subtitle = "enter stacks it under the plan"
+        self.plan: Plan | None = None
+
+    @property
+    def chosen(self) -> RatedSetup | None:
+        setups, place = self.plan.setups if self.plan else (), self.selected or 0
+        return setups[place] if place < len(setups) else None
+
+    def on_mount(self) -> None:
+        self.app.theme_changed_signal.subscribe(self, lambda _: self.draw())
+
+    def on_resize(self) -> None:
+        self.draw()
+
+    def draw(self) -> None:
+        if (plan := self.plan) and plan.setups:
+            self.border_title = setups_title(plan)
+            self.show(setups_table(plan.setups).fitted(self.size.width - 2), plan.setups.index)
 
 
 def _narrowed(table: Table[Candidate], width: int) -> Table[Candidate]:

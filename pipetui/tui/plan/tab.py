@@ -19,7 +19,7 @@ from pipetui.timeline.model import Timeline
 from pipetui.tui.background import attempt
 from pipetui.tui.keys import key
 from pipetui.tui.plan.answer import PlanAnswer
-from pipetui.tui.plan.dialogs import ask_to_export, ask_to_save
+from pipetui.tui.plan.dialogs import ask_to_export, ask_to_save, show_estimate, show_settings
 from pipetui.tui.plan.form import PlanForm
 from pipetui.tui.plan.state import PlanTabState, inputs_of
 from pipetui.tui.remark import Remark
@@ -33,12 +33,14 @@ _RACERS = {PLAN_JOB: "The plan", BASELINE_JOB: BASELINE_TITLE}
 class PlanTab(TaskTab):
     VERB = "Search"
     BINDINGS: ClassVar[list[BindingType]] = [
+        key("copy_settings", "The framework's settings for this plan, to copy or save", show=True),
+        key("details", "An estimate's assumptions, memory and other schedules"),
         key(
             "race",
             "Run the plan against 1F1B with equal stages, and check its gradients",
             show=True,
         ),
-        key("charts", "Enlarge step time against memory, or put it back", show=True),
+        key("charts", "Enlarge the chart of memory, or put it back", show=True),
         key("table", "On a short screen, swap the timeline and the ranking", show=True),
         key("save_plan", "As a profile, with its schedule beside it", show=True),
         key(
@@ -82,7 +84,7 @@ class PlanTab(TaskTab):
 
     def on_mount(self) -> None:
         self.app.theme_changed_signal.subscribe(self, lambda _: self.mutate_reactive(PlanTab.state))
-        self.form.lock_unused_costs(self.workspace.profile)
+        self.form.follow(self.workspace.profile)
         self._show_problem(None)
 
     def on_resize(self) -> None:
@@ -96,9 +98,12 @@ class PlanTab(TaskTab):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         is_ready = self.state.plan is not None and not self.is_busy
+        estimate = self.state.plan.prediction.estimate if self.state.plan else None
         offered = {
             "table": self.screen.has_class("-short"),
-            "race": is_ready,
+            "race": is_ready and not (estimate and not self.workspace.profile.settings.emulate),
+            "copy_settings": is_ready and bool(estimate or self.workspace.profile.plan.for_),
+            "details": estimate is not None,
             "save_plan": is_ready,
             # Otherwise it is the timeline's, which exports what is under its cursor.
             "export": is_ready and (self.answer.shows_plan or not self.panel.has_focus),
@@ -124,9 +129,9 @@ class PlanTab(TaskTab):
         self.start()
 
     def on_form_edited(self) -> None:
-        self.form.lock_unused_costs(self.workspace.profile)
+        self.form.follow(self.workspace.profile)
         self._read_form()
-        self.form.lock_unused_costs(self.workspace.profile)
+        self.form.follow(self.workspace.profile)
 
     @property
     def _inputs(self) -> tuple[Settings, PlanOptions, Sources]:
@@ -188,6 +193,14 @@ class PlanTab(TaskTab):
 
     def action_table(self) -> None:
         self.answer.swap_ranking()
+
+    def action_copy_settings(self) -> None:
+        if self.state.plan:
+            show_settings(self.app, self.state.plan)
+
+    def action_details(self) -> None:
+        if self.state.plan:
+            show_estimate(self.app, self.state.plan)
 
     def action_save_plan(self) -> None:
         if self.state.plan:

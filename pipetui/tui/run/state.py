@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from pipetui.costs.gpu.estimate import Estimate
+from pipetui.errors import InputError
 from pipetui.render.reports import run as reports
 from pipetui.render.reports.figures import Figures, breakdown_figures
 from pipetui.render.reports.prediction import prediction_figures
@@ -36,7 +38,7 @@ class RunTabState:
 
     preview: Preview = Preview(Settings())  # noqa: RUF009 (frozen)
     is_simulating: bool = False
-    was_refused: bool = False
+    refusal: InputError | None = None
     run: RunState | None = None
     is_running: bool = False
     shows_run: bool = False
@@ -50,7 +52,7 @@ class RunTabState:
     def previewed(self, preview: Preview) -> "RunTabState":
         """A new prediction takes the place of a run, unless that is still going."""
         shown = replace(self, shows_run=self.is_running, stacked=None)
-        return replace(shown, preview=preview, is_simulating=False, was_refused=False)
+        return replace(shown, preview=preview, is_simulating=False, refusal=None)
 
     @property
     def has_finished_steps(self) -> bool:
@@ -69,6 +71,12 @@ class RunTabState:
         return [run for run in runs if run.rates][-SHOWN_RUNS:]
 
     @property
+    def estimate(self) -> Estimate | None:
+        """While one is on show."""
+        prediction = None if self.shows_run else self.preview.prediction
+        return prediction.estimate if prediction else None
+
+    @property
     def has_many_ranks(self) -> bool:
         """Their lanes then take the plot's room."""
         return (timeline := self.preview.timeline) is not None and timeline.processes > _MANY_RANKS
@@ -79,7 +87,7 @@ class RunTabState:
         settings, prediction = self.preview.settings, self.preview.prediction
         # Emulated stages sleep the typed costs, and an uncalibrated model's ticks are those.
         is_timed = prediction and prediction.step_seconds and not settings.emulate
-        locked = unused_costs(settings.costs_from) if is_timed else {}
+        locked = unused_costs(settings) if is_timed or settings.is_estimated else {}
         if has_fixed_v(settings):
             locked["virtual_stages"] = f"{SCHEDULE_TYPES[settings.schedule].virtual_stages}, fixed"
         elif is_schedule_file(settings.schedule) and prediction:
@@ -101,17 +109,23 @@ class RunTabState:
         preview, ended = self.preview, self.run if self.shows_run and not self.is_running else None
         if self.is_simulating:
             return Remark("Simulating…")
-        if self.was_refused:
-            return Remark.error(f"Cannot run. {preview.problem}")
+        if self.refusal:
+            return Remark.error(f"Cannot run. {self.refusal}")
         if ended and ended.failure:
             return Remark(f"{ended.failure} Press i for the log.", "error")
+        if estimate := self.estimate:
+            if caveats := [*filter(None, [estimate.misfit_words]), *estimate.workload.notes]:
+                return Remark([*caveats, estimate.error * bool(estimate.why_rough)], "warning")
+            return Remark(estimate.error, "warning" if estimate.why_rough else "note")
+        if self.run and self.shows_run and preview.settings.is_estimated:
+            return Remark([self.warning, *self.run.job.warnings], "warning")
         if not preview.job:
             if preview.timeline:
                 return Remark(f"Can be simulated but not run. {preview.problem}", "warning")
             return Remark.error(preview.problem)
         if not ended:
-            caveats = preview.prediction.workload.notes if preview.prediction else ()
-            return Remark(list(dict.fromkeys([*caveats, *preview.job.warnings])), "warning")
+            notes = preview.prediction.workload.notes if preview.prediction else ()
+            return Remark(list(dict.fromkeys([*notes, *preview.job.warnings])), "warning")
         if self.warning or ended.job.warnings:
             return Remark([self.warning, *ended.job.warnings], "warning")
         verified = reports.run_details(ended)[-1:] if ended.verification else []

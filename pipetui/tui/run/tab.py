@@ -15,14 +15,16 @@ from pipetui.errors import InputError
 from pipetui.history.store import recent_throughput
 from pipetui.history.writer import StoredRun
 from pipetui.render.reports import run as reports
+from pipetui.render.reports.estimate import estimate_page
 from pipetui.render.reports.figures import breakdown_titles
 from pipetui.runs.throughput import Throughput
-from pipetui.settings.jobs import without_fixed_v
+from pipetui.settings.emulating import offer_to_emulate
+from pipetui.settings.jobs import Job, without_fixed_v
 from pipetui.settings.prediction import Expectation, expectation
 from pipetui.settings.preview import Preview, automatic_values, is_quick, preview
 from pipetui.simulator.calibration import break_down
-from pipetui.tui.background import Latest, in_background
-from pipetui.tui.dialogs import Page
+from pipetui.tui.background import Latest, attempt, in_background
+from pipetui.tui.dialogs import Page, confirm
 from pipetui.tui.form.settings_form import SettingsForm
 from pipetui.tui.keys import key
 from pipetui.tui.messages import StatusChanged
@@ -30,6 +32,7 @@ from pipetui.tui.run.state import SHOWN_RUNS, RunTabState
 from pipetui.tui.run.throughput_panel import RaceNotes, ThroughputPanel
 from pipetui.tui.tab import TaskTab, frame_seconds
 from pipetui.tui.widgets.figures import FigureRow
+from pipetui.tui.widgets.memory_panel import MemoryPanel
 from pipetui.tui.widgets.notice import Notice
 from pipetui.tui.widgets.timeline_panel import TimelinePanel
 from pipetui.tui.workspace import Workspace
@@ -48,6 +51,15 @@ class RunTab(TaskTab):
     Screen RunTab#run.-charts ThroughputPanel {
         display: block; layout: vertical; height: 1fr; max-height: 100%;
     }
+    RunTab MemoryPanel { display: none; height: auto; max-height: 32%; }
+    RunTab.-estimated MemoryPanel { display: block; }
+    Screen.-short RunTab.-estimated MemoryPanel { display: none; }
+    Screen RunTab#run.-estimated.-charts MemoryPanel {
+        display: block; height: 1fr; max-height: 100%;
+    }
+    Screen #run.-estimated ThroughputPanel, Screen RunTab#run.-estimated.-charts ThroughputPanel {
+        display: none;
+    }
     RunTab.-charts ThroughputPanel ChartView { height: 1fr; }
     RunTab.-charts ThroughputPanel _RunRows { height: auto; max-width: 100%; }
     """
@@ -55,10 +67,12 @@ class RunTab(TaskTab):
         key(
             "race", "Run the runs on show in pairs of steps, for a verdict free of noise", show=True
         ),
-        key("charts", "Enlarge the runs' throughput, or put it back", show=True),
+        key(
+            "charts", "Enlarge the runs' throughput or the GPUs' memory, or put it back", show=True
+        ),
         key("breakdown", "Stack the last run on a simulation of its own costs", show=True),
         key("edit", "As a CSV, with its timeline"),
-        key("details", "What the last run's ranks printed, if it failed"),
+        key("details", "An estimate's assumptions, or what a failed run's ranks printed"),
         key("back", ""),
     ]
 
@@ -71,6 +85,7 @@ class RunTab(TaskTab):
         self.notice = Notice()
         self.figures = FigureRow()
         self.throughput = ThroughputPanel()
+        self.memory = MemoryPanel()
         self._race_notes = RaceNotes()
         self.run: StoredRun | None = None
         self._previews, self._loading = Latest(self), Latest(self)
@@ -86,6 +101,7 @@ class RunTab(TaskTab):
             yield self.notice
             yield self.panel
             yield self.figures
+            yield self.memory
             yield self.throughput
             yield self._race_notes
 
@@ -94,6 +110,8 @@ class RunTab(TaskTab):
         self.figures.show(new.figures)
         if new.preview is not old.preview:
             self._draw_preview(new)
+        self.memory.show(new.estimate)
+        self.set_class(new.estimate is not None, "-estimated")
         if new.has_many_ranks != old.has_many_ranks:
             self.set_class(new.has_many_ranks, "-many-ranks")
             self.refresh_bindings()
@@ -121,7 +139,8 @@ class RunTab(TaskTab):
 
     def _draw_preview(self, state: RunTabState) -> None:
         shown = state.preview
-        self.form.mark(shown.problem)
+        # That an estimate cannot train is no fault of any field.
+        self.form.mark(None if shown.timeline and shown.settings.is_estimated else shown.problem)
         # An unreadable form says nothing new about what is locked.
         if shown.timeline or shown.settings.schedule != self._drawn_schedule:
             self.form.annotate(state.locked, automatic_values(shown.settings, shown.timeline))
@@ -208,9 +227,24 @@ class RunTab(TaskTab):
         self.on_form_edited()  # a schedule's file may have changed since it was read
 
     def _launch(self, verify: bool) -> None:
-        if not (job := self.state.preview.job):
-            self.state = replace(self.state, was_refused=True)
-            return
+        shown = self.state.preview
+        if shown.job:
+            self._run(shown.job, verify)
+        elif (
+            (prediction := shown.prediction)
+            and prediction.estimate
+            and not prediction.settings.emulate
+        ):
+            offer = attempt(partial(offer_to_emulate, prediction))
+            if isinstance(offer, InputError):
+                self.state = replace(self.state, refusal=offer)
+            else:
+                emulate = partial(self._run, offer.job, verify)
+                confirm(self.app, offer.question, "Emulate", emulate, loses=False)
+        else:
+            self.state = replace(self.state, refusal=shown.problem)
+
+    def _run(self, job: Job, verify: bool) -> None:
         if self.launch(run := StoredRun(job, verify=verify), self._poll, frame_seconds(job)):
             self.run = run
             started = replace(self.state, run=run.state, expected=expectation(job), stacked=None)
@@ -274,7 +308,11 @@ class RunTab(TaskTab):
             self.state = replace(state, shows_run=True, stacked=stacked)
 
     def action_details(self) -> None:
-        self.app.push_screen(Page("Log", self.state.log))
+        if estimate := self.state.estimate:
+            page = estimate_page(estimate, self.palette, Page.text_width(self.app))
+            self.app.push_screen(Page("The estimate", page))
+        else:
+            self.app.push_screen(Page("Log", self.state.log))
 
     def action_edit(self) -> None:
         from pipetui.tui.run.schedule_editor import edit_schedule

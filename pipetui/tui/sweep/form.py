@@ -9,7 +9,7 @@ from pipetui.errors import InputError, SettingError
 from pipetui.schedules.catalog import CLASSIC
 from pipetui.settings.fields import Field
 from pipetui.settings.kinds import ListOf
-from pipetui.settings.model import BATCH_KEYS, FIELDS
+from pipetui.settings.model import BATCH_KEYS, FIELDS, GPU_FIELDS
 from pipetui.settings.preview import automatic_values
 from pipetui.settings.profiles import Profile, updated_options
 from pipetui.settings.sweep_options import SWEEP_FIELDS
@@ -18,7 +18,7 @@ from pipetui.tui.form.settings_form import FOLDED, arranged
 from pipetui.tui.form.widget import Form
 from pipetui.tui.widgets.tick_list import TickList
 
-_LISTED = [name for name in FIELDS if name not in ("schedule", "costs_from")]
+_LISTED = [name for name in FIELDS if name not in ("schedule", "costs_from", *GPU_FIELDS)]
 _PAIRING = "Pairing"
 
 

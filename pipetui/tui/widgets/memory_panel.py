@@ -1,0 +1,36 @@
+"""An estimate's memory, rank by rank."""
+
+from rich.text import Text
+from textual.geometry import Size
+from textual.widget import Widget
+
+from pipetui.costs.gpu.estimate import Estimate
+from pipetui.render.memory_bars import memory_bars
+from pipetui.render.reports.estimate import memory_title
+from pipetui.tui.themes import palette_of
+
+
+class MemoryPanel(Widget, can_focus=True):
+    DEFAULT_CLASSES = "panel"
+    DEFAULT_CSS = "MemoryPanel { padding: 0 1; }"
+    estimate: Estimate | None = None
+
+    def on_mount(self) -> None:
+        self.app.theme_changed_signal.subscribe(self, lambda _: self.refresh())
+
+    def show(self, estimate: Estimate | None) -> None:
+        if estimate is not self.estimate:
+            self.estimate = estimate
+            self.border_title = Text(memory_title(estimate) if estimate else "")
+            self.border_subtitle = "i assumptions"
+            self.refresh(layout=True)
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return len(self._lines(width, None))
+
+    def render(self) -> Text:
+        return Text("\n", no_wrap=True).join(self._lines(*self.content_size))
+
+    def _lines(self, width: int, height: int | None) -> list[Text]:
+        palette = palette_of(self.app)
+        return memory_bars(self.estimate, palette, width, height) if self.estimate else []
