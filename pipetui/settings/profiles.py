@@ -117,11 +117,16 @@ def updated_options(options: Options, raw: Mapping[str, object]) -> Options:
 
 
 def parse_axis(field: Field, raw: object) -> tuple[Any, ...]:
-    """The values to sweep a setting over. Semicolons divide values that are lists themselves."""
+    """The values to sweep a setting over. Semicolons divide values that are lists themselves.
+
+    The word that the form shows for a blank, such as `auto`, is a value too.
+    """
+    blank = "" if field.blank.isdecimal() else field.blank.lower()
     items: list[object] = (
         [*raw.split(";")] if isinstance(raw, str) and ";" in raw else to_items(raw)
     )
-    if not (values := [field.parse(item) for item in items if item != ""]):
+    given = [None if str(item).strip().lower() == blank else item for item in items if item != ""]
+    if not (values := list(map(field.parse, given))):
         raise InputError(f"{field.name} must list at least one value.")
     return tuple(dict.fromkeys(values))
 

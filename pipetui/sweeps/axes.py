@@ -12,14 +12,10 @@ from pipetui.settings.profiles import Profile, parse_axis
 
 
 def read_values(field: Field, text: str) -> tuple[Any, ...]:
-    """Commas divide the values, or semicolons where one value is a list itself.
-
-    The word that the form shows for a blank, such as `auto`, is a value too.
-    """
+    """Commas divide the values, or semicolons where one value is a list itself."""
     separator = ";" if isinstance(field.kind, ListOf) or ";" in text else ","
     words = [word.strip() for word in text.strip().strip("[]").split(separator) if word.strip()]
-    blank = "" if field.blank.isdecimal() else field.blank.lower()
-    return parse_axis(field, [None if word.lower() == blank else word for word in words])
+    return parse_axis(field, words)
 
 
 def value_text(field: Field, value: object) -> str:

@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipetui.errors import InputError
-from pipetui.settings.jobs import make_job
+from pipetui.settings.jobs import make_job, schedule_of
 from pipetui.settings.model import FIELDS, Settings
+from pipetui.settings.prediction import predict
 from pipetui.settings.profiles import (
     Profile,
     bundled_profiles,
@@ -46,7 +47,13 @@ def test_bundled_profiles_open_by_name_and_can_run(name):
     profile = load_profile(find_profile(name))
     assert profile.is_bundled
     assert summary_of(profile.path)
-    assert make_job(profile.settings).schedule.size
+    if (settings := profile.settings).is_estimated:
+        estimate = predict(settings, schedule_of(settings)[0]).estimate
+        assert estimate.fits
+        assert estimate.setup.degrees.gpus == profile.plan.gpus
+        assert estimate.global_batch_size == profile.plan.global_batch_size
+    else:
+        assert make_job(settings).schedule.size
 
 
 @pytest.mark.parametrize(
