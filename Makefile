@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 CLEAN := $(shell mktemp -du)
 
-.PHONY: bytecode run test test-fast check-install clean-install lint bench screenshots
+.PHONY: bytecode run test test-fast test-torchtitan check-install clean-install lint bench screenshots
 
 run: $(VENV)/.app bytecode
 	$(BIN)/pipetui $(ARGS)
@@ -13,6 +13,9 @@ test: $(VENV)/.dev bytecode
 
 test-fast: $(VENV)/.dev bytecode
 	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow" $(ARGS)
+
+test-torchtitan: $(VENV)/.dev $(VENV)/torchtitan
+	TORCHTITAN=$(abspath $(VENV))/torchtitan $(BIN)/pytest -q tests/planner -k torchtitan $(ARGS)
 
 check-install: $(VENV)/.dev clean-install
 	$(BIN)/python -m tests.terminal.check_install $(CLEAN)
@@ -48,3 +51,8 @@ $(VENV)/.app: pyproject.toml constraints.txt | $(BIN)/python
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/pip install -q -c constraints.txt torch==2.13.0 -e '.[solver,dev]'
 	touch $@ $(VENV)/.app
+
+# Apart, and with only what its debug model needs on a CPU.
+$(VENV)/torchtitan: | $(BIN)/python
+	$(BIN)/pip install -q --no-deps --target $@ torchtitan==0.3.0 spmd_types==0.2.3 \
+		tyro==1.0.17 typeguard==4.7.0 docstring_parser==0.18.0 torchdata==0.11.0

@@ -148,8 +148,14 @@ def list_candidates(
                 yield admit(name, v, place(built_in.placement, request.processes, v), reason)
 
 
-def ruled_out(request: PlanRequest, candidate: Candidate) -> InputError:
-    """For when no schedule can take part, of which this is one."""
+def ruled_out(request: PlanRequest, candidates: Collection[Candidate]) -> InputError:
+    """For when none of these can take part. It tells of the plainest at a v that the pins allow."""
+
+    def oddness(each: Candidate) -> tuple[bool, bool]:
+        is_plain = each.schedule in ("1f1b", "interleaved")
+        return each.virtual_stages not in request.virtual_stages, not is_plain
+
+    candidate = min(candidates, key=oddness)
     title = catalog.title_of(candidate.schedule)
     if not request.options.schedule:
         return InputError(f"The pins rule out every schedule: {title} {candidate.reason}.")

@@ -139,8 +139,7 @@ class Ranking:
         peaks = [candidate.needs for candidate in ranked]
         peaks += [each.quick_bounds[0] for each in self._put_off]
         if not (known := [peak for peak in peaks if peak is not None]):
-            plain = (each for each in ranked if each.schedule == self._baseline.name)
-            return ruled_out(request, next(plain, ranked[0]))
+            return ruled_out(request, ranked)
         least = request.describe_memory(min(known))
         title = (
             catalog.title_of(request.options.schedule or "") or f"What {request.target.title} runs"

@@ -18,15 +18,6 @@ from tests.support import TINY, tiny
 REQUEST = ["--processes", 8, "--microbatches", 32, "--memory", 12]
 
 
-@pytest.fixture
-def bare(tmp_path):
-    """An environment in which neither torch nor OR-Tools can be imported."""
-    (tmp_path / "sitecustomize.py").write_text(
-        "import sys\nsys.modules.update(torch=None, ortools=None)\n"
-    )
-    return {**os.environ, "PYTHONPATH": str(tmp_path)}
-
-
 def test_the_request_is_answered_without_torch_or_the_solver(cli, bare):
     result = cli("plan", *REQUEST, "--json", env=bare)
     plan = result.json

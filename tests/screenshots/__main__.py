@@ -101,6 +101,15 @@ def plan():
         save(app, "plan")
 
 
+def estimate():
+    flags = "--model=llama-3.1-70b --gpu=H100 --gpus=512 --global-batch-size=512"
+    with Terminal(
+        "plan", *flags.split(), "--sequence-length=8192", "--for=megatron", size=(120, 66)
+    ) as app:
+        app.expect("--swiglu")
+        save(app, "estimate")
+
+
 def learn():
     with Terminal("learn", "2", size=(110, 34)) as app:
         app.expect("Lesson 2")
@@ -118,7 +127,8 @@ def history():
 
 
 SCENES = {
-    scene.__name__: scene for scene in (run, live, explain, compare, sweep, plan, learn, history)
+    scene.__name__: scene
+    for scene in (run, live, explain, compare, sweep, plan, estimate, learn, history)
 }
 
 with tempfile.TemporaryDirectory() as home:

@@ -25,6 +25,7 @@ SCREENS = {
     "bad_input": (MEDIUM, {}, ["ctrl+f", "down", "x"], "last settings"),
     "compare": (MEDIUM, {}, ["2"], "★"),
     "compare_charts_light": (MEDIUM, {}, ["ctrl+t", "2", "g"], "takes over"),
+    "estimate": (MEDIUM, "llama-70b", [], "Memory on each"),
     "plan_before_a_search": (MEDIUM, {}, ["5"], "Press ^r to find"),
     "lesson_small": (SMALL, {}, ["6", "down", "enter", "n", "n", "right"], "3/11"),
     "puzzle": (MEDIUM, {}, ["6", "end", "enter", *["enter"] * 3], "backward 0 at 2"),

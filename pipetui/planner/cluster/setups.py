@@ -136,10 +136,10 @@ class SetupSearch:
         bounds, pinned = Bounds(request := request.by_layers()), request.options.schedule
         # Without a pipeline, every schedule is the same.
         names = [pinned] if pinned else _CONTENDERS[: 1 if request.processes == 1 else None]
-        for each in list_candidates(request, names):
-            if isinstance(each, Candidate):
-                self._refusal = self._refusal or ruled_out(request, each)
-                continue
+        candidates = list(list_candidates(request, names))
+        if refused := [each for each in candidates if isinstance(each, Candidate)]:
+            self._refusal = self._refusal or ruled_out(request, refused)
+        for each in (each for each in candidates if isinstance(each, PendingCandidate)):
             self._has_candidates = True
             if request.file or not request.searches_split:
                 self._offer(bounds.even, settings, partial(self._simulate, each))

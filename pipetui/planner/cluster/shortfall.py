@@ -17,7 +17,7 @@ from pipetui.settings.jobs import schedule_of, without_fixed_v
 from pipetui.settings.model import Settings
 from pipetui.settings.plan_options import SETUP_PINS, PlanOptions
 from pipetui.settings.prediction import predict_model
-from pipetui.text import listed
+from pipetui.text import counted, listed
 
 _SWITCHES = ("shard_optimizer", "flash_attention", "sequence_parallel")
 _SCHEDULE_PINS = ("schedule", "virtual_stages", "placement", "split", "memory")
@@ -113,7 +113,7 @@ def _changes(request: ClusterRequest) -> Iterator[str]:
     larger = sorted((load_gpu(name).memory, name) for name in GpuName().names)
     for name in (name for memory, name in larger if memory > own):
         if _fitting(replace(request, settings=replace(settings, gpu=name))):
-            yield f"as many {name}s"
+            yield counted(request.gpus, name)
             break
 
 

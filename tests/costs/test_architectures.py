@@ -1,0 +1,76 @@
+"""Parameter counts, against the published ones and against transformers' own models."""
+
+import json
+
+import pytest
+
+from pipetui.costs.gpu.families import Config
+from pipetui.settings.configs import ModelName
+from pipetui.settings.estimates import architecture_of
+from pipetui.settings.model import Settings
+
+PUBLISHED = {
+    "gpt2": 124_439_808,
+    "llama-3.1-8b": 8_030_261_248,
+    "llama-3.1-70b": 70_553_706_496,
+    "llama-3.1-405b": 405_853_388_800,
+    "qwen2.5-7b": 7_615_616_512,
+    "mixtral-8x7b": 46_702_792_704,
+    "qwen3-235b-a22b": 235_093_634_560,
+    "deepseek-v3": 671_026_404_352,
+}
+SIZE = {"num_hidden_layers": 4, "hidden_size": 48, "num_attention_heads": 4, "vocab_size": 101}
+DECODER = {"intermediate_size": 80, "num_key_value_heads": 2}
+EXPERTS = {"num_experts_per_tok": 2, "moe_intermediate_size": 24}
+LATENT = {"kv_lora_rank": 10, "qk_rope_head_dim": 4, "qk_nope_head_dim": 6, "v_head_dim": 14}
+DEEPSEEK = DECODER | EXPERTS | LATENT | {"n_routed_experts": 8, "num_key_value_heads": 4}
+SMALL = [
+    ("gpt2", {}),
+    ("gpt2", {"n_inner": 70, "tie_word_embeddings": False, "n_positions": 33}),
+    ("llama", DECODER | {"tie_word_embeddings": True, "head_dim": 20}),
+    ("llama", DECODER | {"attention_bias": True, "mlp_bias": True}),
+    ("mistral", DECODER | {"head_dim": 20}),
+    ("mixtral", DECODER | {"num_local_experts": 6, "num_experts_per_tok": 2}),
+    ("qwen2", DECODER | {"tie_word_embeddings": True}),
+    ("qwen3", DECODER | {"attention_bias": True}),
+    ("qwen3_moe", DECODER | EXPERTS | {"num_experts": 6, "head_dim": 20}),
+    ("qwen3_moe", DECODER | EXPERTS | {"decoder_sparse_step": 2, "mlp_only_layers": [3]}),
+    ("deepseek_v3", DEEPSEEK | {"q_lora_rank": 18, "attention_bias": True, "n_shared_experts": 2}),
+    ("deepseek_v3", DEEPSEEK | {"q_lora_rank": None, "first_k_dense_replace": 1}),
+]
+
+
+def parameters(**values):
+    return architecture_of(Settings().updated({"sequence_length": 64, **values})).parameters
+
+
+def test_bundled_models_have_their_published_counts():
+    assert {name: parameters(model=name) for name in ModelName().names} == PUBLISHED
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_a_bundled_model_is_its_whole_config(reference, name):
+    models = name, str(reference / "models" / f"{name}.json")
+    own, theirs = (architecture_of(Settings().updated({"model": each})) for each in models)
+    assert own == theirs
+
+
+def test_flags_override_the_config():
+    one_layer = 855_654_400
+    assert (
+        parameters(model="llama-3.1-70b", layers=78) == PUBLISHED["llama-3.1-70b"] - 2 * one_layer
+    )
+    assert parameters(model="gpt2", vocab_size=50_258) == PUBLISHED["gpt2"] + 768
+
+
+@pytest.mark.slow
+def test_each_family_counts_as_transformers_builds_it():
+    import torch
+    from transformers import AutoConfig, AutoModelForCausalLM
+
+    for family, values in SMALL:
+        theirs = AutoConfig.for_model(family, **SIZE, **values)
+        with torch.device("meta"):
+            model = AutoModelForCausalLM.from_config(theirs)
+        config = Config(json.loads(theirs.to_json_string()))
+        assert config.architecture(config.size).parameters == model.num_parameters(), values

@@ -1,0 +1,98 @@
+"""The search of degrees, and what it says when nothing fits."""
+
+import re
+from itertools import product
+
+import pytest
+
+from pipetui.errors import InputError
+from pipetui.settings.jobs import schedule_of
+from pipetui.settings.model import Settings
+from pipetui.settings.prediction import predict
+from tests.planner.helpers import plan_for
+
+MODEL = {"model": "llama-3.1-8b", "layers": 12, "gpu": "A100-40", "sequence_length": 8192}
+JOB = MODEL | {"gpus": 8, "global_batch_size": 8, "for_": "megatron"}
+
+
+def estimate_of(settings):
+    return predict(settings, schedule_of(settings)[0]).estimate
+
+
+def every_estimate(**model):
+    """Megatron's schedules with even stages, on 8 GPUs and a batch of 8."""
+    for p, t, size, v, way in product(*[(1, 2, 4, 8)] * 3, (1, 2, 3), ("none", "full")):
+        if p * t <= 8 and size <= p * t and p * v <= 12 and (v == 1 or 1 < p <= p * t // size):
+            values = {"processes": p, "tensor_parallel": t, "data_parallel": 8 // (p * t)}
+            values |= {"microbatch_size": size, "microbatches": p * t // size, "recompute": way}
+            values |= {"schedule": "interleaved" if v > 1 else "1f1b", "virtual_stages": v}
+            yield estimate_of(Settings().updated(MODEL | model | values))
+
+
+@pytest.mark.parametrize("values", [{}, {"headroom": 0.55}, {"gpu": "H100"}])
+def test_no_plain_setup_that_fits_is_faster_than_the_plan(values):
+    plan = plan_for(**JOB | values)
+    best = min(each.step_seconds for each in every_estimate(**values) if each.fits)
+    assert plan.prediction.step_seconds <= best * (1 + 1e-9)
+
+
+def test_each_of_the_best_few_is_what_its_settings_give():
+    plan = plan_for(**JOB)
+    times = [setup.step_seconds for setup in plan.setups]
+    assert (len(times), times[0]) == (5, plan.prediction.step_seconds)
+    assert times == sorted(times)
+    for setup in plan.setups:
+        again = estimate_of(setup.settings)
+        assert (again.step_seconds, again.peak_bytes) == (setup.step_seconds, setup.peak_bytes)
+        assert (again.fits, again.setup.degrees.gpus, again.global_batch_size) == (True, 8, 8)
+        assert setup.settings.schedule in ("1f1b", "interleaved")
+
+
+def test_what_is_given_is_kept():
+    pins = {"processes": 4, "tensor_parallel": 2, "recompute": "full", "virtual_stages": 3}
+    (setup,) = plan_for(**JOB | pins).setups
+    assert pins.items() <= setup.report().items()
+
+
+def test_other_schedules_win_a_deep_pipeline_where_megatron_is_not_asked_for():
+    deep = JOB | {"processes": 4, "gpu": "H100"}
+    own, free = plan_for(**deep), plan_for(**deep | {"for_": None})
+    assert free.schedule.splits_backwards and not own.schedule.splits_backwards
+    assert free.prediction.step_seconds < own.prediction.step_seconds
+
+
+@pytest.mark.parametrize(
+    ("pins", "name", "offered"),
+    [
+        ({"tensor_parallel": 3}, "tensor_parallel", "1, 2, 4 or 8"),
+        ({"processes": 3}, "processes", "1, 2, 4 or 8"),
+        ({"tensor_parallel": 4, "data_parallel": 4}, "data_parallel", "1 or 2"),
+        ({"data_parallel": 2, "microbatch_size": 3}, "microbatch_size", "1, 2 or 4"),
+        ({"gpus": 104, "global_batch_size": 7}, "global_batch_size", "a batch of 104"),
+    ],
+)
+def test_degrees_that_do_not_divide_are_refused_with_those_that_do(pins, name, offered):
+    with pytest.raises(InputError, match=offered):
+        plan_for(**JOB | pins)
+    assert plan_for(**JOB | pins | {name: int(re.findall(r"\d+", offered)[0])}).setups
+
+
+def test_when_nothing_fits_each_change_that_is_named_does():
+    job = JOB | {"layers": 32, "gpus": 2}
+    with pytest.raises(InputError) as caught:
+        plan_for(**job)
+    too_large, changes = str(caught.value).split("It would fit with ")
+    assert "Nothing fits in 36.0 GiB (40 GiB less 10% headroom)" in too_large
+    assert re.search(r"needs [\d.]+ GiB: 44\.9 GiB of optimizer state", too_large)
+    assert changes == "4 GPUs or 2 A100-80s."
+    for change in {"gpus": 4}, {"gpu": "A100-80"}:
+        assert plan_for(**job | change).prediction.estimate.fits
+    with pytest.raises(InputError, match="Nothing fits"):
+        plan_for(**job | {"gpus": 3})
+
+
+def test_given_degrees_that_do_not_fit_are_told_of_recomputing():
+    fixed = MODEL | {"processes": 4, "microbatches": 8, "sequence_length": 16_384}
+    with pytest.raises(InputError, match="It would fit with recompute full"):
+        plan_for(**fixed, for_="megatron")
+    assert plan_for(**fixed, for_="megatron", recompute="full").prediction.estimate.fits

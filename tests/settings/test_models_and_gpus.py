@@ -1,0 +1,121 @@
+"""Users' own config.json and GPU files."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from pipetui.errors import SettingError
+from pipetui.settings.configs import MAX_CONFIG_BYTES, load_config
+from pipetui.settings.gpus import GpuName, load_gpu
+from pipetui.settings.model import Settings
+from pipetui.settings.plan_options import PlanOptions
+from pipetui.settings.profiles import Profile, load_profile
+from pipetui.settings.saving import save_profile
+
+SAMPLES = Path(__file__).parents[1] / "samples"
+CONFIG, GPU = SAMPLES / "config.json", SAMPLES / "gpu-v1.toml"
+VALUES = json.loads(CONFIG.read_text())
+
+
+def architecture(name):
+    config = load_config(str(name))
+    return config.architecture(config.size)
+
+
+def test_a_config_is_found_by_its_file_its_folder_or_its_id(monkeypatch):
+    asked = []
+    hub = SimpleNamespace(hf_hub_download=lambda *names: asked.append(names) or CONFIG)
+    monkeypatch.setitem(sys.modules, "huggingface_hub", hub)
+    assert architecture(CONFIG) == architecture(SAMPLES) == architecture("owner/small")
+    assert asked == [("owner/small", "config.json")]
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    with pytest.raises(SettingError, match="pip install huggingface_hub"):
+        load_config("owner/other")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_files_as_people_save_them(tmp_path, encoding):
+    for sample in CONFIG, GPU:
+        (tmp_path / sample.name).write_text(sample.read_text(), encoding, newline="\r\n")
+    assert architecture(tmp_path) == architecture(CONFIG)
+    assert load_gpu(str(tmp_path / GPU.name)) == load_gpu(str(GPU))
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ({"model_type": "gemma2", "architectures": ["Gemma2ForCausalLM"]}, "Gemma2ForCausalLM"),
+        ({"architectures": ["LlamaForSequenceClassification"]}, "LlamaForSequenceClassification"),
+        ({"model_type": "mamba", "architectures": None}, "does not know.*mamba"),
+        ({"intermediate_size": None}, "does not give intermediate_size"),
+        ({"num_hidden_layers": -1}, "num_hidden_layers must be a whole number"),
+        ({"num_key_value_heads": 5}, "5 key-value heads"),
+        ({"tie_word_embeddings": "maybe"}, "true or false"),
+        ("[]", "no model_type"),
+        ("{", "not valid JSON"),
+        pytest.param("[" * 100_000, "not valid JSON", id="nested"),
+        pytest.param(" " * (MAX_CONFIG_BYTES + 1), "1.* MiB", id="large"),
+    ],
+)
+def test_a_config_that_is_not_understood_is_refused_by_name(tmp_path, content, words):
+    text = content if isinstance(content, str) else json.dumps(VALUES | content)
+    (path := tmp_path / "config.json").write_text(text)
+    with pytest.raises(SettingError, match=words) as caught:
+        load_config(str(path))
+    assert str(path) in str(caught.value)
+
+
+def test_a_mistyped_name_gets_the_nearest():
+    with pytest.raises(SettingError, match=r"mean.*llama-3\.1-70b"):
+        load_config("llama3-70b")
+
+
+def test_gpu_version_1_opens_whole():
+    speeds = 2e12, 2e11, 1e11, 1.25e10
+    assert load_gpu(str(GPU)) == ("gpu-v1", 4e14, 0.5, 48 << 30, *speeds, 4, False)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("tflops = 400", "", "does not give the GPU's tflops"),
+        ("tflops", "tflop", "line 4.*tflops"),
+        ("0.5", "50", "line 5.*efficiency"),
+        ("version = 1", "version = 2", "newer"),
+    ],
+)
+def test_a_mistake_in_a_gpus_file_is_named(tmp_path, old, new, words):
+    (path := tmp_path / "own.toml").write_text(GPU.read_text().replace(old, new))
+    with pytest.raises(SettingError, match=words):
+        load_gpu(str(path))
+
+
+def test_bundled_gpus_have_the_references_figures(reference):
+    sheets = json.loads((reference / "gpus.json").read_text())["gpus"]
+    assert list(sheets) == GpuName().names
+    for name, sheet in sheets.items():
+        gpu = load_gpu(name)
+        own = gpu.peak / 1e12, gpu.memory >> 30, gpu.memory_speed / 1e9, gpu.node_speed / 1e9
+        keys = "bf16_tflops", "memory_gb", "memory_gb_per_s", "intra_node_gb_per_s"
+        assert own == tuple(map(sheet.get, keys))
+        assert sheet["inter_node_gb_per_s"] in (None, gpu.network_speed / 1e9)
+
+
+@pytest.mark.parametrize("model", ["deepseek-v3", "{folder}/config.json"])
+def test_a_profile_keeps_its_model_and_gpu_when_its_folder_moves(tmp_path, model):
+    def profile_in(folder):
+        names = {"model": model.format(folder=folder), "gpu": str(folder / GPU.name)}
+        settings = Settings().updated(names | {"layers": 4, "flash_attention": False})
+        return Profile(settings, plan=PlanOptions(gpus=8, global_batch_size=16, for_="megatron"))
+
+    (first := tmp_path / "first").mkdir()
+    for sample in CONFIG, GPU:
+        shutil.copy(sample, first)
+    save_profile(profile_in(first), first / "own.toml")
+    second = Path(shutil.copytree(first, tmp_path / "second"))
+    loaded = load_profile(second / "own.toml")
+    assert (loaded.settings, loaded.plan) == (profile_in(second).settings, profile_in(second).plan)
