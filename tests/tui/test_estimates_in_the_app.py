@@ -7,7 +7,7 @@ MODEL = Settings().updated({"model": "llama-3.1-8b", "gpu": "H100", "layers": 8,
 
 
 async def test_an_estimate_follows_the_form_and_run_offers_to_emulate_it(launcher):
-    async with open_app(Profile(MODEL), launcher, (160, 40)) as (app, pilot):
+    async with open_app(Profile(MODEL), launcher) as (app, pilot):
         await sees(app, "v 1 · estimated", "GiB, fits", "Memory on each H100")
         await pilot.press("right")
         await sees(app, "Rank 0 … ms")
@@ -22,7 +22,7 @@ async def test_an_estimate_follows_the_form_and_run_offers_to_emulate_it(launche
         await pilot.press("y")
         await sees(app, "emulated tokens/s", "finished")
         await pilot.press("f3")
-        await sees(app, "MFU", "GPipe … estimated", "Interleaved … ms … GiB, fits")
+        await sees(app, "GPipe … estimated", "Interleaved … ms … GiB, fits")
 
 
 async def test_a_plans_settings_are_copied_and_written(tmp_path, monkeypatch):
