@@ -42,7 +42,7 @@ def seconds(value: float) -> str:
     if value >= 7200:
         return rough_time(value)
     if abs(value) >= 120:
-        return f"{value / 60:.0f} min"
+        return f"{value / 60:.3g} min"
     if abs(value) >= 0.9995:
         return f"{value:.3g} s"
     return f"{value * 1e3:.3g} ms" if abs(value) >= 1e-3 else f"{value * 1e3:.2f} ms"

@@ -55,6 +55,13 @@ def check_spans(spans: bool, as_json: bool) -> None:
         raise click.UsageError("--spans goes with --json.")
 
 
+def without_estimate(settings: Settings) -> Settings:
+    """For when flags give other costs than a profile's real model."""
+    if settings.is_estimated:
+        warn(["The flags give the costs, so the profile's model and GPU are set aside."])
+    return settings.without_estimate()
+
+
 def chosen_source(flags: Flags, others: Mapping[str, str] | None = None) -> str | None:
     """Where the flags say that the costs come from. `others` has more flags, with their sources."""
     chosen = dict(others or {})

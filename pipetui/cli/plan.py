@@ -146,7 +146,7 @@ def _read_inputs(
     # Layer costs beside a profile's choice of the model are refused later, and not dropped here.
     plan = with_source(plan, source) if source else replace(plan, costs_from=source_of(profile))
     if source in (TYPED, TIMELINE):
-        settings = settings.without_estimate()
+        settings = options.without_estimate(settings)
         if not given(flags, ("gpus", "global_batch_size")):
             plan = replace(plan, gpus=None, global_batch_size=None)
     if plan.searches_degrees:

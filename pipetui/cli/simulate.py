@@ -41,7 +41,7 @@ def command(
     settings = open_profile(profile_name, flags).settings
     if source := options.chosen_source(flags):
         settings = replace(settings, costs_from=source)
-        settings = settings.without_estimate() if source == TYPED else settings
+        settings = options.without_estimate(settings) if source == TYPED else settings
     gc.disable()  # a million actions and no cycles: collecting would double the time
     schedule, notes = schedule_of(settings)
     options.refuse_conflicts(settings, schedule, flags)

@@ -70,8 +70,7 @@ class PlanRequest:
     @property
     def layer_groups(self) -> Split:
         """How many of a model's units go together. Megatron keeps its MTP layers on one stage."""
-        layers = self.settings.layers
-        mtp_layers = self.settings.units - 2 * layers - 2
+        layers, mtp_layers = self.settings.layers, self.settings.mtp_units
         return 1, *[2] * layers, *[mtp_layers] * bool(mtp_layers), 1
 
     @property
@@ -233,6 +232,9 @@ def make_request(
         notes.append("The first layer cost is taken for the embedding, and the last for the head.")
     if any(workload.optimizer) and not workload.is_estimate and (sharing := core_sharing(settings)):
         notes.append(f"{sharing}, and this plan's times assume a core for each.")
+    if workload.is_estimate and options.memory:
+        notes.append("memory limits activations alone. To keep more of a GPU free, raise headroom.")
+    notes += target_of(options).caveats(settings)
     request = PlanRequest(settings, options, workload, file, (*workload.notes, *notes))
     if fits_model and not (settings.emulate or request.pinned_stages):
         request = replace(request, most_stages=max(settings.processes, 2 * settings.layers))

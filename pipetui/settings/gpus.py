@@ -9,7 +9,7 @@ from typing import Any
 from pipetui.costs import gpu
 from pipetui.costs.gpu.constants import CHECKED_GPUS
 from pipetui.costs.gpu.setup import Gpu
-from pipetui.errors import InputError, SettingError, did_you_mean
+from pipetui.errors import InputError, SettingError
 from pipetui.settings.fields import fields_of, find_field, setting
 from pipetui.settings.kinds import Integer, NameOrFile, Number
 from pipetui.settings.toml_files import read_toml
@@ -35,10 +35,7 @@ class GpuName(NameOrFile):
 
     def parse(self, raw: object) -> str:
         if (name := super().parse(raw)) not in _NAMES and not self.is_file(name):
-            hint = did_you_mean(name, map(str.lower, _NAMES))
-            raise InputError(
-                f"must be {listed([*_NAMES, 'a .toml file'])}, not {quoted(raw)}.{hint}"
-            )
+            raise InputError(f"must be {listed([*_NAMES, 'a .toml file'])}, not {quoted(raw)}.")
         return name
 
 

@@ -122,18 +122,22 @@ def even_split(layers: int, stages: int) -> tuple[int, ...]:
 
 
 def even_layers(layers: int, stages: int, mtp_layers: int) -> tuple[int, ...]:
-    """Whole layers, as frameworks cut them. The two end stages are the last to get a spare one."""
-    each, spare = divmod(layers, stages)
+    """Whole layers, as frameworks cut them. The two end stages are the last to get a spare one.
+
+    MTP layers take the place of others on the last stage, as far as it has room.
+    """
+    dealt = max(n for n in range(mtp_layers + 1) if (layers + n) // stages >= n)
+    each, spare = divmod(layers + dealt, stages)
     lucky = [*range(1, stages - 1), 0][:spare]
     split = [2 * (each + (stage in lucky)) for stage in range(stages)]
     split[0] += 1
-    split[-1] += 1 + mtp_layers
+    split[-1] += 1 + mtp_layers - 2 * dealt
     return tuple(split)
 
 
 def usual_split(settings: Settings, stages: int) -> tuple[int, ...]:
     """The one that is used where none is given."""
-    layers, mtp_layers = settings.layers, settings.units - 2 * settings.layers - 2
+    layers, mtp_layers = settings.layers, settings.mtp_units
     if settings.is_estimated and stages <= layers + 2:
         return even_layers(layers, stages, mtp_layers)
     *others, last = even_split(layers, stages)
@@ -245,7 +249,9 @@ def split_of(settings: Settings, stages: int) -> tuple[int, ...]:
         return usual_split(settings, stages)
     if len(split) != stages:
         raise SettingError(
-            "split", f"split lists {counted(len(split), 'stage')}, but the pipeline has {stages}."
+            "split",
+            f"split lists {counted(len(split), 'stage')}, but the pipeline has {stages}. "
+            "Leave it blank for an even one.",
         )
     if sum(split) != settings.units:
         mtp = f", {counted(settings.mtp_layers, 'MTP layer')}" * bool(settings.mtp_layers)

@@ -1,6 +1,7 @@
 """The settings of one pipeline. A field added here appears in the form, the flags and TOML."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from math import inf
 from typing import Any
@@ -67,7 +68,7 @@ class Settings:
         "The model's width: a multiple of heads. Compute grows with its square.", "32×heads")
     sequence_length: int = setting(
         64, "model", "Sequence", Integer(1, 1 << 24),
-        "Tokens in each sequence. Activations and hand-offs grow with it.")
+        "Tokens in each sequence, which activations grow with. A real model starts at 4,096.")
     vocab_size: int = setting(
         256, "model", "Vocabulary", Integer(2, 1_048_576),
         "Distinct tokens. A large vocabulary makes the head, and so the last stage, slow.")
@@ -200,8 +201,13 @@ class Settings:
         return self.dim or DIM_PER_HEAD * self.heads
 
     @property
+    def mtp_units(self) -> int:
+        """The model that trains here has none."""
+        return self.mtp_layers * self.is_estimated
+
+    @property
     def units(self) -> int:
-        return 2 * self.layers + 2 + self.mtp_layers * self.is_estimated
+        return 2 * self.layers + 2 + self.mtp_units
 
     @property
     def sequences_per_microbatch(self) -> int:
@@ -266,7 +272,7 @@ class Settings:
             raise SettingError("batch_size", "Give batch_size or microbatch_size, not both.")
         cleared: dict[str, Any] = dict.fromkeys(BATCH_KEYS) if sizes else {}
         if values.get("model", self.model) != self.model and not values.keys() >= set(SIZE_KEYS):
-            cleared |= size_of(values["model"], self.sequence_length)
+            cleared |= size_of(values["model"], chosen_length(self.model, self.sequence_length))
         return replace(self, **{**cleared, **values})
 
     def as_dict(self) -> dict[str, Any]:
@@ -289,14 +295,21 @@ MODEL_FIELDS = (
 GPU_FIELDS = ("model", *(n for n, field in FIELDS.items() if field.section == "gpu"), "mtp_layers")
 
 
-def size_of(model: str | None, sequence_length: int) -> dict[str, Any]:
-    """A model's own values. A sequence length that was chosen stays, if the model allows it."""
+def chosen_length(model: str | None, sequence_length: int) -> int | None:
+    """None if it only came with the model."""
+    with suppress(InputError):
+        if sequence_length == size_of(model)["sequence_length"]:
+            return None
+    return None if sequence_length == FIELDS["sequence_length"].default else sequence_length
+
+
+def size_of(model: str | None, chosen: int | None = None) -> dict[str, Any]:
+    """A model's own values. A real one keeps a sequence length that was `chosen`."""
     if not model:
         return {name: FIELDS[name].default for name in SIZE_KEYS}
     config = load_config(model)
-    if sequence_length == FIELDS["sequence_length"].default:
-        sequence_length = _USUAL_SEQUENCE_LENGTH
-    size = config.size._asdict() | {"sequence_length": min(sequence_length, config.longest or inf)}
+    length = chosen or min(_USUAL_SEQUENCE_LENGTH, config.longest or inf)
+    size = config.size._asdict() | {"sequence_length": length}
     try:
         return {name: FIELDS[name].parse(value) for name, value in size.items()}
     except InputError as error:

@@ -121,5 +121,8 @@ class PlanOptions:
 
 
 PLAN_FIELDS = fields_of(PlanOptions)
-SETUP_PINS = tuple(PLAN_FIELDS)[tuple(PLAN_FIELDS).index("processes") :]
+SETUP_PINS = (
+    *("processes", "microbatches", "microbatch_size"),
+    *("tensor_parallel", "data_parallel", "context_parallel", "expert_parallel", "recompute"),
+)
 TYPED_COSTS = (*COST_FIELDS, "layer_costs", "layer_memory")

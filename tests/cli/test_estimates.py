@@ -38,3 +38,7 @@ def test_a_real_model_is_emulated_and_never_trained(cli):
     assert (result.returncode, "It can be emulated" in result.stderr) == (2, True)
     run = cli("run", *SMALL, "--emulate", 0.1, "--steps", 1, "--warmup", 0, "--json").json
     assert (run["source"], run["status"]) == ("emulated", "finished")
+
+
+def test_typed_costs_over_a_real_profile_say_that_they_replace_it(cli):
+    assert "model and GPU are set aside" in cli("simulate", "llama-70b", "--latency", 1).stderr

@@ -23,6 +23,8 @@ TITANS_DEBUG_MODEL = {
     "intermediate_size": 768,
     "vocab_size": 2048,
 }
+HARNESS = Path(__file__).with_name("torchtitan_on_cpu.py")
+opt_in = pytest.mark.skipif("TORCHTITAN" not in os.environ, reason="make test-torchtitan runs it")
 
 
 def random_request(draw):
@@ -103,6 +105,26 @@ def test_a_shell_reads_the_pasted_lines_as_the_flags(target):
     assert printed.stdout.splitlines() == export.report["flags"]
 
 
+def test_megatron_is_told_of_a_sliding_window(tmp_path):
+    config = {"model_type": "mistral", "num_key_value_heads": 4, "sliding_window": 512}
+    (tmp_path / "config.json").write_text(json.dumps(TITANS_DEBUG_MODEL | config))
+    plan = plan_for(**LLAMA | {"model": str(tmp_path)}, for_="megatron")
+    assert "--window-size 511,0" in plan.export().text
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        ({"for_": "megatron", "microbatches": 9}, "Interleaved is left out"),
+        ({"for_": "torchtitan"}, "FSDP will differ"),
+        ({"for_": "torchtitan", "model": "llama-3.1-405b", "layers": 4}, "FP8"),
+        ({"for_": "megatron", "memory": "40GiB"}, "activations alone"),
+    ],
+)
+def test_a_plan_says_where_it_may_mislead(values, words):
+    assert words in " ".join(plan_for(**LLAMA | values).notes)
+
+
 def test_torchtitan_gets_each_stages_modules():
     pins = {"layers": 6, "processes": 2, "schedule": "1f1b", "split": "9,5"}
     flags = plan_for(**LLAMA | pins, for_="torchtitan").export().report["flags"]
@@ -114,7 +136,20 @@ def test_torchtitan_gets_each_stages_modules():
 
 
 @pytest.mark.slow
-@pytest.mark.skipif("TORCHTITAN" not in os.environ, reason="make test-torchtitan runs it")
+@opt_in
+@pytest.mark.parametrize("model", ["llama-3.1-8b", "llama-3.1-70b", "deepseek-v3"])
+@pytest.mark.parametrize("overlaps", [True, False])
+def test_torchtitan_reads_the_flags_over_its_own_configs(model, overlaps):
+    job = {"model": model, "gpu": "H200", "gpus": 512, "global_batch_size": 512, "processes": 8}
+    job |= {"tensor_parallel": 4, "overlap_tensor_parallel": overlaps, "for_": "torchtitan"}
+    flags = plan_for(**job).export().report["flags"]
+    environment = {"PYTHONPATH": os.environ["TORCHTITAN"]}
+    with torchrun.python(HARNESS, "only-parse", *flags, env=environment) as parsing:
+        assert torchrun.finish(parsing).split()[-3:] == ["8", "4", str(overlaps)]
+
+
+@pytest.mark.slow
+@opt_in
 @pytest.mark.parametrize(
     ("pins", "schedule"),
     [
@@ -131,8 +166,7 @@ def test_torchtitan_trains_with_the_exported_settings(cli, tmp_path, pins, sched
     values |= {"processes": 2, "microbatch_size": 1, "for": "torchtitan", "time_limit": 0} | pins
     words = [f"--{name.replace('_', '-')}={value}" for name, value in values.items()]
     plan = cli("plan", *words, "--export", tmp_path / "order.csv", "--json").json
-    harness = Path(__file__).with_name("torchtitan_on_cpu.py")
-    arguments = f"--nproc-per-node={values['gpus']}", harness, "--training.steps=3"
+    arguments = f"--nproc-per-node={values['gpus']}", HARNESS, "--training.steps=3"
     options = {"cwd": tmp_path, "env": {"PYTHONPATH": os.environ["TORCHTITAN"]}}
     flags = plan["torchtitan"]["flags"]
     with torchrun.agent(*arguments, *flags, port=torchrun.free_port(), **options) as job:

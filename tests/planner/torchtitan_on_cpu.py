@@ -2,7 +2,8 @@
 
     torchrun --standalone --nproc-per-node N torchtitan_on_cpu.py <torchtitan flags>
 
-Each rank writes what it really ran to rank<N>.json in the working directory.
+Each rank writes what it really ran to rank<N>.json in the working directory. With only-parse
+before the flags, one process reads them and prints P, TP and whether TP is overlapped.
 """
 
 import json
@@ -42,6 +43,14 @@ def step_with_split_inputs(schedule):
 def modules_with_parameters(part):
     paths = (name.split(".") for name, _ in part.named_parameters())
     return list(dict.fromkeys(".".join(p[:2]) if p[0] == "layers" else p[0] for p in paths))
+
+
+def only_parse():
+    from torchtitan.config import ConfigManager
+
+    config = ConfigManager().parse_args(sys.argv[2:])
+    degrees = config.parallelism.pipeline_parallel_degree, config.parallelism.tensor_parallel_degree
+    print(*degrees, config.compile.enable_async_tensor_parallel)
 
 
 def main():
@@ -103,4 +112,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    only_parse() if sys.argv[1] == "only-parse" else main()

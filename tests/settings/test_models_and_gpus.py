@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from itertools import accumulate, product
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,6 +12,7 @@ import pytest
 from pipetui.errors import SettingError
 from pipetui.settings.configs import MAX_CONFIG_BYTES, load_config
 from pipetui.settings.gpus import GpuName, load_gpu
+from pipetui.settings.jobs import usual_split
 from pipetui.settings.model import Settings
 from pipetui.settings.plan_options import PlanOptions
 from pipetui.settings.profiles import Profile, load_profile
@@ -119,3 +121,22 @@ def test_a_profile_keeps_its_model_and_gpu_when_its_folder_moves(tmp_path, model
     second = Path(shutil.copytree(first, tmp_path / "second"))
     loaded = load_profile(second / "own.toml")
     assert (loaded.settings, loaded.plan) == (profile_in(second).settings, profile_in(second).plan)
+
+
+def test_a_sequence_length_stays_with_another_model_only_if_it_was_chosen():
+    def lengths(settings):
+        for model in "gpt2", "llama-3.1-8b", None:
+            yield (settings := settings.updated({"model": model})).sequence_length
+
+    assert list(lengths(Settings())) == [1024, 4096, 64]
+    assert list(lengths(Settings(sequence_length=8192))) == [8192, 8192, 64]
+
+
+@pytest.mark.parametrize("mtp_layers", range(4))
+def test_the_usual_split_has_every_unit_and_whole_layers(mtp_layers):
+    for layers, stages in product(range(1, 10), range(1, 12)):
+        if stages <= layers + 2:
+            settings = Settings(gpu="H100", layers=layers, mtp_layers=mtp_layers)
+            split = usual_split(settings, stages)
+            assert (len(split), sum(split), min(split) > 0) == (stages, settings.units, True)
+            assert all(cut % 2 and cut <= 2 * layers + 1 for cut in accumulate(split[:-1]))

@@ -1,6 +1,7 @@
 from pipetui.settings.model import Settings
 from pipetui.settings.plan_options import PlanOptions
 from pipetui.settings.profiles import Profile
+from pipetui.tui.form.widget import Form
 from tests.tui.piloting import enter, open_app, sees, until
 
 MODEL = Settings().updated({"model": "llama-3.1-8b", "gpu": "H100", "layers": 8, "microbatches": 2})
@@ -38,3 +39,12 @@ async def test_a_plans_settings_are_copied_and_written(tmp_path, monkeypatch):
         await until(lambda: list(tmp_path.glob("*.sh")))
     assert next(tmp_path.glob("*.sh")).read_text() == app.clipboard
     assert "--pipeline-model-parallel-layout" in app.clipboard
+
+
+async def test_passing_a_model_on_the_way_to_another_leaves_nothing_behind():
+    async with open_app() as (app, pilot):
+        (form := app.tab.query_one(Form)).focus()
+        form.state.go_to("model")
+        await pilot.press("right", "right")
+        await until(lambda: app.workspace.profile.settings.model == "llama-3.1-8b")
+        assert app.workspace.profile.settings == Settings().updated({"model": "llama-3.1-8b"})

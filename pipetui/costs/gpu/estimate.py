@@ -121,7 +121,9 @@ class Estimate:
 
     @property
     def assumptions(self) -> list[str]:
-        return [self.error, *_hardware(self.setup), *_training(self.setup, self.schedule)]
+        sequences = counted(self.global_batch_size, "sequence")
+        batch = f"A step has {sequences} of {counted(self.setup.sequence_length, 'token')}."
+        return [self.error, batch, *_hardware(self.setup), *_training(self.setup, self.schedule)]
 
     def report(self) -> dict[str, Any]:
         """What `--json` adds for a GPU."""

@@ -22,7 +22,7 @@ from pipetui.text import counted, listed
 
 # A larger microbatch gains nothing on a GPU, and is tried only if it is pinned.
 _MOST_TOKENS = 32_768
-_MOST_MICROBATCHES = 16_384
+_USUAL_MICROBATCHES, _MOST_MICROBATCHES = 2_048, 16_384
 
 Choice = dict[str, Any]
 
@@ -57,7 +57,7 @@ class ClusterRequest:
         choices = self._usual(
             choices, "microbatch_size", _MOST_TOKENS // self.settings.sequence_length
         )
-        choices = self._usual(choices, "microbatches", _MOST_MICROBATCHES // 8)
+        choices = self._usual(choices, "microbatches", _USUAL_MICROBATCHES)
         ways = [NONE, *[SELECTIVE] * (not self.settings.flash_attention), FULL]
         ways = [self.pins["recompute"]] if "recompute" in self.pins else ways
         return [each | {"recompute": way} for each in choices for way in ways]

@@ -11,7 +11,7 @@ from pipetui.planner.cluster.request import ClusterRequest
 from pipetui.planner.cluster.setups import RatedSetup, SetupSearch
 from pipetui.planner.cluster.shortfall import as_cluster, explain_shortfall
 from pipetui.planner.export import settings_for
-from pipetui.planner.plan import Plan
+from pipetui.planner.plan import Finder, Plan
 from pipetui.planner.request import PlanRequest
 from pipetui.planner.room import NothingFitsError
 from pipetui.planner.search import Phase, Search
@@ -21,6 +21,7 @@ _FOR_DEGREES, _FOR_ALL = 0.6, 0.85
 # An estimate's error is larger than what a long search of orders gains.
 _FOR_REFINING = 0.15
 _CUT_SHORT = "The time limit ended the search of degrees early. A longer one may find better ones."
+_ONE_ORDER = "Only the first setup had its order searched. Pin another's degrees to search its own."
 
 Request = PlanRequest | ClusterRequest
 
@@ -69,6 +70,8 @@ class ClusterSearch:
         own = replace(settings_for(plan), schedule=plan.schedule.name)
         setups = RatedSetup.of(own, plan.prediction), *(each.rated for each in found[1:])
         notes = *self._request.notes, *plan.notes, *[_CUT_SHORT] * self._is_cut_short
+        if plan.found_by is not Finder.RANKING and len(setups) > 1:
+            notes = *notes, _ONE_ORDER
         return replace(plan, setups=setups, notes=notes)
 
     def _search_of_best(self) -> Search:

@@ -129,5 +129,6 @@ def _more_gpus(request: ClusterRequest, besides: str = "") -> str:
         else:
             count += 1 if count < gpu.per_node else gpu.per_node - count % gpu.per_node
         if _fitting(replace(request, gpus=count)):
-            return f"{count} GPUs{besides}"
+            nodes = f" in {count // gpu.per_node} whole nodes" * (count > gpu.per_node)
+            return f"{count} GPUs{nodes * (not count % gpu.per_node)}{besides}"
     return ""

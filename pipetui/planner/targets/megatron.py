@@ -26,6 +26,15 @@ class Megatron(Target):
     name, title, suffix = "megatron", "Megatron", ".sh"
     cuts_layers = runs_any_order = False
 
+    def caveats(self, settings: Settings) -> list[str]:
+        processes, microbatches = settings.processes, settings.microbatches
+        if not microbatches % round_size(processes, microbatches):
+            return []
+        return [
+            f"Interleaved is left out, as pipetui has no order for it at P = {processes} and "
+            f"M = {microbatches}. Megatron may have. A batch that makes M a multiple of P has one."
+        ]
+
     def why_not_setup(self, setup: Setup) -> str:
         if setup.architecture.experts and setup.degrees.tensor > 1 and not setup.sequence_parallel:
             return "With experts and tensor parallelism, Megatron needs sequence_parallel on."
@@ -72,7 +81,7 @@ class Megatron(Target):
             groups.append(_FULL_RECOMPUTE)
         lines = [
             f'# Megatron-LM, {where}: pretrain_gpt.py "${{MEGATRON_ARGS[@]}}" …',
-            "# Add your own data, tokenizer, optimizer, rotary base and any routing.",
+            "# Add your own data, tokenizer, optimizer, rotary base, norm epsilon and routing.",
             *shell_array("MEGATRON_ARGS", groups),
         ]
         flags = words_of([flag for group in groups for flag in group])
@@ -144,6 +153,8 @@ def _model_flags(model: Architecture, length: int) -> Iterator[Flag]:
     if model.key_value_heads != model.heads:
         yield ("--group-query-attention",)
         yield "--num-query-groups", model.key_value_heads
+    if 0 < model.window < length:
+        yield "--window-size", f"{model.window - 1},0"  # a config's window counts the token itself
     yield "--max-position-embeddings", model.positions or length
     if not model.positions:
         yield "--position-embedding-type", "rope"

@@ -37,6 +37,10 @@ class Target:
         """Without what the framework leaves out of a model, and notes on that."""
         return settings, []
 
+    def caveats(self, settings: Settings) -> list[str]:
+        """Where the plan may not hold in this framework, or may miss something that it runs."""
+        return []
+
     def why_not_setup(self, setup: Setup) -> str:
         """A whole sentence."""
         return ""

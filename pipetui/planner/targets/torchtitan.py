@@ -28,6 +28,7 @@ _CONFIGS = {
     "llama-3.1-405b": ("llama3", "llama3_405b"),
     "deepseek-v3": ("deepseek_v3", "deepseek_v3_671b"),
 }
+_IN_FP8 = ("llama-3.1-405b",)
 _PIPELINE = "--parallelism.pipeline_parallel"
 
 
@@ -43,6 +44,11 @@ class Torchtitan(Target):
             return settings, []
         note = "torchtitan has no multi-token prediction in a pipeline, so that is left out."
         return replace(settings, mtp_layers=0), [note]
+
+    def caveats(self, settings: Settings) -> list[str]:
+        memory = "Memory is estimated as Megatron lays it out. torchtitan's FSDP will differ."
+        in_fp8 = "torchtitan's config for this model trains in FP8, and the estimate is for bf16."
+        return [memory] * settings.is_estimated + [in_fp8] * (settings.model in _IN_FP8)
 
     def why_not_setup(self, setup: Setup) -> str:
         degrees = setup.degrees
@@ -161,7 +167,7 @@ def _batch_flags(settings: Settings) -> list[Flag]:
 
 
 def _degree_flags(settings: Settings) -> list[Flag]:
-    """Those of 1 too, as its configs have degrees of their own."""
+    """Those of 1 too, and what is off, as its configs have choices of their own."""
     if not settings.is_estimated:
         return []
     replicas, is_sharded = settings.data_parallel, settings.shard_optimizer
@@ -175,6 +181,7 @@ def _degree_flags(settings: Settings) -> list[Flag]:
     flags: list[Flag] = [(f"--parallelism.{name}_degree", n) for name, n in degrees.items()]
     if not settings.sequence_parallel:
         flags.append(("--parallelism.no_enable_sequence_parallel",))
-    if _is_compiled(settings):
-        flags += [("--compile.enable",), ("--compile.enable_async_tensor_parallel",)]
-    return flags
+    if not _is_compiled(settings):
+        return [*flags, ("--compile.no_enable",), ("--compile.no_enable_async_tensor_parallel",)]
+    flags += [("--compile.enable",), ("--compile.components", "model,loss")]
+    return [*flags, ("--compile.enable_async_tensor_parallel",)]

@@ -46,7 +46,7 @@ def _ask_for_model(app: App[object], use: Callable[[str], object]) -> None:
 
         if name := ModelName().parse(typed or ""):
             app.notify(f"Reading {printable(name)}…", timeout=2, markup=False)
-            in_background(app, partial(attempt, partial(size_of, name, 1)), fetched)
+            in_background(app, partial(attempt, partial(size_of, name)), fetched)
 
     explanation = "A config.json or its folder, or a Hugging Face id such as Qwen/Qwen3-32B."
     app.push_screen(Prompt("A model of your own", explanation, "", str), fetch)

@@ -9,7 +9,7 @@ from pipetui.errors import InputError, SettingError
 from pipetui.schedules.catalog import SCHEDULE_TYPES
 from pipetui.settings.fields import Field
 from pipetui.settings.kinds import Choice, NameOrFile, ScheduleName, to_text
-from pipetui.settings.model import size_of
+from pipetui.settings.model import chosen_length, size_of
 from pipetui.settings.stepping import can_step, stepped
 
 
@@ -104,11 +104,11 @@ class FormState:
 
         return re.sub(r'"[^"]*"|(?<![\w/.-])[a-z_]+(?![\w/-]|\.\w)', label, message)
 
-    def follow_model(self) -> None:
+    def follow_model(self, previous: str) -> None:
         """Another model brings its own size. One that cannot be read is reported by the reader."""
         with suppress(InputError):
             length = self.fields["sequence_length"].parse(self.texts["sequence_length"])
-            size = size_of(self.texts["model"] or None, length)
+            size = size_of(self.texts["model"] or None, chosen_length(previous or None, length))
             self.texts |= {name: to_text(size[name]) for name in size.keys() & self.texts.keys()}
 
     def go_to(self, stop: str) -> None:

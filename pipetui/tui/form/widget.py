@@ -164,7 +164,7 @@ class Form(Widget, can_focus=True):
             self._redraw()
             return
         if self.state.texts.get("model") != before.get("model"):
-            self.state.follow_model()
+            self.state.follow_model(before["model"])
         self.post_message(self.Edited())
         # Drawing now would take a frame, and the timeline would have to wait for the next.
         self._lines = None

@@ -24,8 +24,8 @@ from pipetui.tui.widgets.notice import Notice
 from pipetui.tui.widgets.timeline_panel import TimelinePanel
 
 _INVITATION = (
-    "Press ^r to find the best schedule and layer split for the form's P, M, memory and costs. "
-    "Whatever the form does not pin is searched."
+    "Press ^r to find the best schedule and layer split for what the form gives. "
+    "Whatever it does not pin is searched."
 )
 
 
