@@ -7,7 +7,9 @@ from pathlib import Path
 import psutil
 
 from pipetui.costs.store import Rig, load_calibration
+from pipetui.settings.jobs import schedule_of
 from pipetui.settings.model import Settings
+from pipetui.settings.prediction import predict
 
 TINY = {"layers": 4, "heads": 2, "dim": 16, "sequence_length": 8, "vocab_size": 32}
 
@@ -20,6 +22,10 @@ def tiny(**changes):
 def tiny_flags(**changes):
     values = {**TINY, "steps": 2, "warmup": 1, **changes}
     return [f"--{name.replace('_', '-')}={value}" for name, value in values.items()]
+
+
+def prediction_of(settings):
+    return predict(settings, schedule_of(settings)[0])
 
 
 def install_calibration():

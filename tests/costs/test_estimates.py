@@ -8,17 +8,12 @@ import pytest
 
 from pipetui.costs.gpu import constants
 from pipetui.errors import SettingError
-from pipetui.settings.jobs import schedule_of
 from pipetui.settings.model import Settings
-from pipetui.settings.prediction import predict
 from tests.published_runs import NOT_MEGATRON, memory_errors, settings_of
+from tests.support import prediction_of
 
 RUNS = json.loads((Path(__file__).parents[1] / "samples/published-runs.json").read_text())["runs"]
 LLAMA = {"model": "llama-3.1-8b", "gpu": "H100", "schedule": "1f1b", "processes": 4}
-
-
-def prediction_of(settings):
-    return predict(settings, schedule_of(settings)[0])
 
 
 def estimate(**values):

@@ -6,17 +6,16 @@ from itertools import product
 import pytest
 
 from pipetui.errors import InputError
-from pipetui.settings.jobs import schedule_of
 from pipetui.settings.model import Settings
-from pipetui.settings.prediction import predict
 from tests.planner.helpers import plan_for
+from tests.support import prediction_of
 
 MODEL = {"model": "llama-3.1-8b", "layers": 12, "gpu": "A100-40", "sequence_length": 8192}
 JOB = MODEL | {"gpus": 8, "global_batch_size": 8, "for_": "megatron"}
 
 
 def estimate_of(settings):
-    return predict(settings, schedule_of(settings)[0]).estimate
+    return prediction_of(settings).estimate
 
 
 def every_estimate(**model):

@@ -5,11 +5,11 @@ import pytest
 from pipetui import machine
 from pipetui.errors import InputError
 from pipetui.schedules import catalog
-from pipetui.settings.jobs import make_job, schedule_of
+from pipetui.settings.jobs import make_job
 from pipetui.settings.model import FIELDS, Settings
-from pipetui.settings.prediction import NOT_CALIBRATED, expectation, predict, typed_notes
+from pipetui.settings.prediction import NOT_CALIBRATED, expectation, typed_notes
 from pipetui.settings.preview import against_width
-from tests.support import install_calibration
+from tests.support import install_calibration, prediction_of
 
 
 @pytest.fixture(autouse=True)
@@ -19,7 +19,7 @@ def two_cores(monkeypatch):
 
 def predicted(**changes):
     settings = Settings(costs_from="model", **changes)
-    return predict(settings, schedule_of(settings)[0])
+    return prediction_of(settings)
 
 
 def test_bytes_need_no_calibration_and_the_times_are_then_the_textbooks():

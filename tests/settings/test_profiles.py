@@ -9,9 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipetui.errors import InputError
-from pipetui.settings.jobs import make_job, schedule_of
+from pipetui.settings.jobs import make_job
 from pipetui.settings.model import FIELDS, Settings
-from pipetui.settings.prediction import predict
 from pipetui.settings.profiles import (
     Profile,
     bundled_profiles,
@@ -20,6 +19,7 @@ from pipetui.settings.profiles import (
     summary_of,
 )
 from pipetui.settings.saving import save_profile
+from tests.support import prediction_of
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "profile-v1.toml"
 TEXT = SAMPLE.read_text()
@@ -48,7 +48,7 @@ def test_bundled_profiles_open_by_name_and_can_run(name):
     assert profile.is_bundled
     assert summary_of(profile.path)
     if (settings := profile.settings).is_estimated:
-        estimate = predict(settings, schedule_of(settings)[0]).estimate
+        estimate = prediction_of(settings).estimate
         assert estimate.fits
         assert estimate.setup.degrees.gpus == profile.plan.gpus
         assert estimate.global_batch_size == profile.plan.global_batch_size

@@ -129,6 +129,7 @@ def _more_gpus(request: ClusterRequest, besides: str = "") -> str:
         else:
             count += 1 if count < gpu.per_node else gpu.per_node - count % gpu.per_node
         if _fitting(replace(request, gpus=count)):
-            nodes = f" in {count // gpu.per_node} whole nodes" * (count > gpu.per_node)
-            return f"{count} GPUs{nodes * (not count % gpu.per_node)}{besides}"
+            nodes, spare = divmod(count, gpu.per_node)
+            where = f" in {nodes} whole nodes" if nodes > 1 and not spare else ""
+            return f"{count} GPUs{where}{besides}"
     return ""

@@ -10,6 +10,7 @@ from pipetui.costs.gpu.setup import Setup
 from pipetui.costs.transformer import FULL, SELECTIVE
 from pipetui.planner.targets.layers import StageLayers, stage_layers
 from pipetui.planner.targets.target import Export, Flag, Target, shell_array, words_of
+from pipetui.schedules.catalog import SCHEDULE_TYPES
 from pipetui.schedules.generators import round_size
 from pipetui.schedules.registry import ScheduleType, Shape
 from pipetui.schedules.schedule import Schedule
@@ -28,7 +29,8 @@ class Megatron(Target):
 
     def caveats(self, settings: Settings) -> list[str]:
         processes, microbatches = settings.processes, settings.microbatches
-        if not microbatches % round_size(processes, microbatches):
+        rule = SCHEDULE_TYPES["interleaved"].rule
+        if not rule or rule.holds(processes, microbatches):
             return []
         return [
             f"Interleaved is left out, as pipetui has no order for it at P = {processes} and "
