@@ -39,12 +39,19 @@ def _is_count(value: object) -> bool:
     return type(value) is int and 0 <= value < 1 << 63
 
 
+def _is_words(value: object) -> bool:
+    return type(value) is list and all(type(item) is str for item in value)
+
+
 _CHECKS: dict[object, Callable[[Any], bool]] = {
     int: _is_count,
     float: lambda value: type(value) in (int, float) and abs(value) < 1e15,
     str: lambda value: type(value) is str,
     bool: lambda value: type(value) is bool,
-    list[str]: lambda value: type(value) is list and all(type(item) is str for item in value),
+    list[str]: _is_words,
+    dict[str, list[str]] | None: lambda value: (
+        value is None or (type(value) is dict and all(map(_is_words, value.values())))
+    ),
     list[int] | None: lambda value: (
         value is None or (type(value) is list and all(map(_is_count, value)))
     ),

@@ -9,6 +9,7 @@ class Header(NamedTuple):
     """Comes first. `order` is what this rank means to run in each step.
 
     `rank` counts within the pipeline, and `group` gives the job's own number for each such rank.
+    `wrappers` are those of each of its stages, where the recorder looked.
     """
 
     version: int
@@ -22,13 +23,20 @@ class Header(NamedTuple):
     tokens_per_step: int | None = None
     group: list[int] | None = None
     host: str = ""
+    wrappers: dict[str, list[str]] | None = None
+    sums_losses: bool = False
 
 
 class StepBegan(NamedTuple):
+    """`optimizer` and `loader` are the seconds that each has run since the step before."""
+
     step: int
     time: float
     warmup: bool = False
     forward_only: bool = False
+    tokens: int | None = None
+    optimizer: float | None = None
+    loader: float | None = None
 
 
 class ActionBegan(NamedTuple):

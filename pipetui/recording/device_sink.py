@@ -3,18 +3,20 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from typing import Any, Protocol
 
 import torch
 
 from pipetui.events.codec import encode
 from pipetui.events.records import Record, StepBegan, StepEnded
+from pipetui.recording.hooks import Method, wrapped
 from pipetui.recording.sink import Clock, LineSink, PacedSink, Sink, Write
 
 _POLL_SECONDS = 0.05
 _TIME_FIELDS = ("time", "start", "end")
+_TOTAL_FIELDS = ("optimizer", "loader")
 
 
 class Event(Protocol):
@@ -38,16 +40,20 @@ def sink_for(
         event.record(torch.cuda.current_stream(device))
         return event
 
-    return DeviceSink(write, mark, clock)
+    return DeviceSink(write, mark, clock, torch.cuda.CUDAGraph)
 
 
 class DeviceSink:
     """A mark is an event on the GPU's stream. Records are handed on once the GPU has passed them.
 
     A thread does that, so that a reader sees where the GPU is even while the host is blocked.
+    Asking about an event, from any thread, breaks a CUDA graph's capture. So the sink leaves the
+    GPU alone while an instance of `graph_class` is capturing.
     """
 
-    def __init__(self, write: Write, mark: Callable[[], Event], clock: Clock) -> None:
+    def __init__(
+        self, write: Write, mark: Callable[[], Event], clock: Clock, graph_class: type
+    ) -> None:
         self._write = write
         self._mark = mark
         self._clock = clock
@@ -55,18 +61,44 @@ class DeviceSink:
         self._lock = threading.Lock()
         self._closing = threading.Event()
         self._base, self._base_time = self._tie_clocks()
+        self.is_paused = False
+        self._hooks = ExitStack()
+        self._hooks.enter_context(wrapped(graph_class, "capture_begin", self._pausing))
+        self._hooks.enter_context(wrapped(graph_class, "capture_end", self._resuming))
         self._thread = threading.Thread(target=self._poll, name="pipetui-events", daemon=True)
         self._thread.start()
 
-    def now(self) -> Event:
-        return self._mark()
+    def _pausing(self, begin: Method) -> Method:
+        def hook(*args: Any, **kwargs: Any) -> Any:
+            with self._lock:
+                result = begin(*args, **kwargs)
+                self.is_paused = True
+            return result
+
+        return hook
+
+    def _resuming(self, end: Method) -> Method:
+        def hook(*args: Any, **kwargs: Any) -> Any:
+            try:
+                return end(*args, **kwargs)
+            finally:
+                self.is_paused = False
+
+        return hook
+
+    def now(self) -> Event | None:
+        return None if self.is_paused else self._mark()
 
     def value_of(self, scalar: Any) -> Any:
         # The copy is queued, and has landed by the time that the record's mark is passed.
         return scalar.to("cpu", non_blocking=True)
 
+    def total(self, stretches: Sequence[tuple[Event, Event]]) -> Any:
+        return stretches
+
     def add(self, record: Record) -> None:
-        self._pending.append(record)
+        if not self.is_paused:
+            self._pending.append(record)
 
     def flush(self) -> None:
         """The thread does it."""
@@ -80,6 +112,7 @@ class DeviceSink:
     def close(self) -> None:
         self._closing.set()
         self._thread.join()
+        self._hooks.close()
         # After a device fault every query raises, and the training code reports that itself.
         with self._lock, suppress(RuntimeError):
             self._hand_on(wait=False)
@@ -97,13 +130,14 @@ class DeviceSink:
 
     def _hand_on(self, *, wait: bool) -> None:
         lines = []
-        while self._pending:
+        while self._pending and not self.is_paused:
             record = self._pending[0]
             marks = {name: getattr(record, name) for name in _TIME_FIELDS if name in record._fields}
+            ends = (end for stretches in _totals(record).values() for _, end in stretches)
             if wait:
-                for mark in marks.values():
+                for mark in (*marks.values(), *ends):
                     mark.synchronize()
-            elif not all(mark.query() for mark in marks.values()):
+            elif not all(mark.query() for mark in (*marks.values(), *ends)):
                 break
             lines.append(encode(self._resolved(self._pending.popleft(), marks)))
         if lines:
@@ -114,9 +148,15 @@ class DeviceSink:
             name: self._base_time + self._base.elapsed_time(mark) / 1e3
             for name, mark in marks.items()
         }
+        for name, stretches in _totals(record).items():
+            values[name] = sum(start.elapsed_time(end) for start, end in stretches) / 1e3
         if isinstance(record, StepBegan):
             # Elapsed times are 32-bit floats, which only stay precise over a short stretch.
             self._base, self._base_time = marks["time"], values["time"]
         elif isinstance(record, StepEnded) and record.loss is not None:
             values["loss"] = float(record.loss)
         return record._replace(**values)
+
+
+def _totals(record: Record) -> dict[str, Sequence[tuple[Event, Event]]]:
+    return {name: pairs for name in _TOTAL_FIELDS if (pairs := getattr(record, name, None))}

@@ -1,33 +1,81 @@
 """Counting the activation bytes that autograd really holds."""
 
-from collections.abc import Iterable
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 import torch
+
+from pipetui.recording import torch_private
+from pipetui.recording.hooks import Method, wrapped
 
 
 class _Saved:
     """Stands in for a saved tensor, and tells the meter when autograd lets go of it."""
 
-    __slots__ = ("address", "meter", "tensor")
+    __slots__ = ("addresses", "meter", "tensor")
 
-    def __init__(self, tensor: torch.Tensor, meter: "ActivationMeter", address: int) -> None:
-        self.tensor, self.meter, self.address = tensor, meter, address
+    def __init__(self, tensor: torch.Tensor, meter: "ActivationMeter") -> None:
+        self.tensor, self.meter = tensor, meter
+        self.addresses: list[int] = []
 
     def __del__(self) -> None:
-        self.meter.release(self.address)
+        for address in self.addresses:
+            self.meter.release(address)
 
 
 class ActivationMeter:
-    """Each storage counts once, however many tensors view it. Parameters do not count."""
+    """Each storage on this rank counts once, however many tensors view it. Weights do not count."""
 
-    def __init__(self, parameters: Iterable[torch.Tensor]) -> None:
+    def __init__(
+        self, modules: Sequence[torch.nn.Module], on_fault: Callable[[Exception], None]
+    ) -> None:
         self.held = 0
-        self._parameters = {parameter.untyped_storage().data_ptr() for parameter in parameters}
+        self._modules, self._on_fault = modules, on_fault
+        self._weights: set[torch.UntypedStorage] = set()
         self._users_and_size: dict[int, list[int]] = {}
+        # torch keeps a stack of such hooks for each thread.
+        self._hooks: dict[int, torch.autograd.graph.saved_tensors_hooks] = {}
 
-    def counting(self) -> torch.autograd.graph.saved_tensors_hooks:
-        """A context in which whatever autograd saves is counted."""
-        return torch.autograd.graph.saved_tensors_hooks(self.hold, _unpack)
+    @contextmanager
+    def measuring(self) -> Iterator[None]:
+        """Around a step. torch.func refuses to run under the hooks, so they then make way."""
+
+        def making_way(forbid: Method) -> Method:
+            def hook(*args: Any) -> Any:
+                if self._unhook():
+                    self._on_fault(RuntimeError("torch.func allows no saved tensor hooks"))
+                return forbid(*args)
+
+            return hook
+
+        try:
+            parameters = (each for module in self._modules for each in module.parameters())
+            self._weights = {storage for each in parameters for storage in _storages(each)}
+        except Exception as error:
+            self._on_fault(error)
+        with wrapped(*torch_private.HOOK_BAN, making_way):
+            yield
+        self._weights = set()
+
+    def counted(self, method: Method, *args: Any, **kwargs: Any) -> Any:
+        """Calls it, and counts whatever autograd saves meanwhile."""
+        try:
+            hooks = torch.autograd.graph.saved_tensors_hooks(self.hold, _unpack)
+            hooks.__enter__()
+            self._hooks[threading.get_ident()] = hooks
+        except Exception as error:
+            self._on_fault(error)
+        try:
+            return method(*args, **kwargs)
+        finally:
+            self._unhook()
+
+    def _unhook(self) -> bool:
+        if hooks := self._hooks.pop(threading.get_ident(), None):
+            hooks.__exit__()
+        return hooks is not None
 
     def release(self, address: int) -> None:
         entry = self._users_and_size[address]
@@ -38,19 +86,36 @@ class ActivationMeter:
 
     def hold(self, tensor: torch.Tensor) -> object:
         """Counts the tensor for as long as the result is kept."""
-        storage = tensor.untyped_storage()
-        address = storage.data_ptr()
-        if address in self._parameters:
-            return tensor
+        saved = _Saved(tensor, self)
+        try:
+            # FSDP gathers its weights into parameters that the module shows only for a moment.
+            if torch_private.views_parameter(tensor):
+                return saved
+            # Detached, or an output saved by its own node would keep that node alive for good.
+            saved.tensor = tensor.detach()
+            for storage in _storages(saved.tensor):
+                if storage not in self._weights:
+                    saved.addresses.append(self._count(storage))
+        except Exception as error:
+            self._on_fault(error)
+        return saved
+
+    def _count(self, storage: torch.UntypedStorage) -> int:
+        address = int(storage.data_ptr())
         if entry := self._users_and_size.get(address):
             entry[0] += 1
         else:
             size = storage.nbytes()
             self._users_and_size[address] = [1, size]
             self.held += size
-        # Detached, or an output saved by its own node would keep that node alive for good.
-        return _Saved(tensor.detach(), self, address)
+        return address
 
 
-def _unpack(packed: _Saved | torch.Tensor) -> torch.Tensor:
-    return packed.tensor if isinstance(packed, _Saved) else packed
+def _storages(tensor: torch.Tensor) -> list[torch.UntypedStorage]:
+    if inner := torch_private.tensors_inside(tensor):
+        return [storage for part in inner for storage in _storages(part)]
+    return [tensor.untyped_storage()]
+
+
+def _unpack(saved: _Saved) -> torch.Tensor:
+    return saved.tensor

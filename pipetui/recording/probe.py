@@ -3,35 +3,26 @@
 import re
 import socket
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
+from threading import get_ident
+from typing import Any, NoReturn
 
 import torch
 
 from pipetui.errors import InputError
 from pipetui.events.records import FORMAT_VERSION, ActionBegan, ActionEnded, Header, Waited
 from pipetui.recording import torch_private
+from pipetui.recording.folder import warn
+from pipetui.recording.hooks import Method, wrapped
 from pipetui.recording.memory import ActivationMeter
 from pipetui.recording.sink import Sink
 from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT
 
-Method = Callable[..., Any]
 # gloo opens its messages with the place in its own source that raised them.
 _SOURCE_LINE = re.compile(r"^\[\S+:[0-9]+\] ")
-
-
-@contextmanager
-def wrapped(owner: Any, name: str, wrap: Callable[[Method], Method]) -> Iterator[None]:
-    """Replace one attribute of one object, and put it back as it was."""
-    original, was_own = torch_private.need(owner, name), name in vars(owner)
-    setattr(owner, name, wrap(original))
-    try:
-        yield
-    finally:
-        if was_own:
-            setattr(owner, name, original)
-        else:
-            delattr(owner, name)
+# Hooks run with cold caches, where each call into Python, a record's constructor too, is dear.
+_new = tuple.__new__
 
 
 def cause_of(error: BaseException) -> str:
@@ -46,22 +37,34 @@ def cause_of(error: BaseException) -> str:
     return f"{type(error).__name__}: {first_line}" if first_line else type(error).__name__
 
 
+def _raise(error: Exception) -> NoReturn:
+    raise error
+
+
 class Probe:
+    """`on_fault` gets any error in the hooks' own work. The schedule's errors pass through."""
+
     def __init__(
-        self, schedule: Any, sink: Sink, *, measure_memory: bool, keep_losses: bool = False
+        self,
+        schedule: Any,
+        sink: Sink,
+        *,
+        measure_memory: bool,
+        keep_losses: bool = False,
+        on_fault: Callable[[Exception], None] = _raise,
     ) -> None:
-        self._keep_losses = keep_losses
+        self._keep_losses, self._on_fault = keep_losses, on_fault
         self._losses: list[torch.Tensor] = []
         self._schedule = schedule
         self._stages = torch_private.stages_of(schedule)
         self._sink = sink
-        self._running = ""
+        self._is_in_step = False
+        # By thread. torch computes the loss after the forward returns; it belongs to that forward.
+        self._awaiting_loss: dict[int, str] = {}
         self._held: dict[str, int] = {}
         self.meter: ActivationMeter | None = None
         if measure_memory:
-            self.meter = ActivationMeter(
-                parameter for stage in self._stages for parameter in stage.submod.parameters()
-            )
+            self.meter = ActivationMeter([stage.submod for stage in self._stages], self._drop_meter)
 
     def header(self) -> Header:
         stage = self._stages[0]
@@ -90,69 +93,91 @@ class Probe:
         """
         self.meter = None
 
+    def _drop_meter(self, error: Exception) -> None:
+        if self.meter:
+            self.meter, self._held = None, {}
+            warn(f"pipetui cannot count activations ({cause_of(error)}). It goes on timing.")
+
     @contextmanager
-    def watching(self) -> Iterator[None]:
-        """Report what the schedule does inside this block, which should be one step."""
-        self._running, self._losses = "", []
+    def installed(self) -> Iterator[None]:
+        """Hooks the schedule and its stages. They report only inside `step`."""
         with ExitStack() as hooks:
             for stage in self._stages:
-                self._hook_stage(hooks, stage)
+                for name, kind in (
+                    (torch_private.FORWARD_METHOD, FORWARD),
+                    (torch_private.BACKWARD_METHOD, BACKWARD),
+                    (torch_private.WEIGHT_METHOD, WEIGHT),
+                ):
+                    hooks.enter_context(wrapped(stage, name, partial(self._action, stage, kind)))
             hooks.enter_context(wrapped(self._schedule, torch_private.LOSS_METHOD, self._loss))
-            hooks.enter_context(
-                wrapped(torch_private.SCHEDULES_MODULE, torch_private.WAIT_FUNCTION, self._wait)
-            )
-            if self.meter:
-                hooks.enter_context(self.meter.counting())
             yield
 
-    def _hook_stage(self, hooks: ExitStack, stage: Any) -> None:
-        index = stage.stage_index
-        # torch computes the loss after the forward returns; it belongs to that forward.
-        ends_with_loss = stage.is_last and torch_private.computes_loss(self._schedule)
+    @contextmanager
+    def step(self) -> Iterator[None]:
+        """Report what the schedule does inside this block."""
+        self._awaiting_loss, self._losses, self._is_in_step = {}, [], True
+        waiting = torch_private.SCHEDULES_MODULE, torch_private.WAIT_FUNCTION
+        try:
+            with (
+                wrapped(*waiting, self._wait) if hasattr(*waiting) else nullcontext(),
+                self.meter.measuring() if self.meter else nullcontext(),
+            ):
+                yield
+            for action in self._awaiting_loss.values():
+                self._end(action)
+        finally:
+            self._is_in_step = False
 
-        def timed(kind: str, *, ends: bool = True) -> Callable[[Method], Method]:
-            def wrap(method: Method) -> Method:
-                def hook(*args: Any, **kwargs: Any) -> Any:
-                    if kind != FORWARD and not stage.has_backward:
-                        return method(*args, **kwargs)
-                    halved = kind == BACKWARD and not torch_private.is_whole_backward(args, kwargs)
-                    microbatch = torch_private.microbatch_in(args, kwargs)
-                    action = f"{index}{INPUT if halved else kind}{microbatch}"
-                    self._begin(action)
-                    result = method(*args, **kwargs)
-                    if ends and self._running == action:
-                        self._end()
-                    return result
+    def _action(self, stage: Any, kind: str, method: Method) -> Method:
+        index, is_forward = stage.stage_index, kind == FORWARD
+        has_loss = is_forward and stage.is_last and torch_private.computes_loss(self._schedule)
+        add, now, flush = self._sink.add, self._sink.now, self._sink.flush
 
-                return hook
+        def hook(*args: Any, **kwargs: Any) -> Any:
+            if not (self._is_in_step and (is_forward or stage.has_backward)):
+                return method(*args, **kwargs)
+            action = ""
+            try:
+                if self._awaiting_loss:
+                    self._end_forward()
+                halved = kind == BACKWARD and not torch_private.is_whole_backward(args, kwargs)
+                microbatch = args[0] if args else torch_private.microbatch_in(kwargs)
+                action = f"{index}{INPUT if halved else kind}{microbatch}"
+                add(_new(ActionBegan, (action, now())))
+                flush()
+            except Exception as error:
+                self._on_fault(error)
+            if is_forward and (meter := self.meter):
+                result = meter.counted(method, *args, **kwargs)
+            else:
+                result = method(*args, **kwargs)
+            if has_loss:
+                self._awaiting_loss[get_ident()] = action
+            else:
+                self._end(action)
+            return result
 
-            return wrap
+        return hook
 
-        for name, wrap in (
-            (torch_private.FORWARD_METHOD, timed(FORWARD, ends=not ends_with_loss)),
-            (torch_private.BACKWARD_METHOD, timed(BACKWARD)),
-            (torch_private.WEIGHT_METHOD, timed(WEIGHT)),
-        ):
-            hooks.enter_context(wrapped(stage, name, wrap))
+    def _end(self, action: str) -> None:
+        try:
+            if meter := self.meter:
+                self._held[action] = meter.held
+            self._sink.add(_new(ActionEnded, (action, self._sink.now(), self._held.get(action))))
+        except Exception as error:
+            self._on_fault(error)
 
-    def _begin(self, action: str) -> None:
-        # A schedule's own function may run two actions at once. They are drawn one after another.
-        self._end()
-        self._running = action
-        self._sink.add(ActionBegan(action, self._sink.now()))
-        self._sink.flush()
-
-    def _end(self) -> None:
-        if action := self._running:
-            self._running = ""
-            if self.meter:
-                self._held[action] = self.meter.held
-            self._sink.add(ActionEnded(action, self._sink.now(), self._held.get(action)))
+    def _end_forward(self) -> None:
+        if action := self._awaiting_loss.pop(get_ident(), ""):
+            self._end(action)
 
     def _loss(self, compute: Method) -> Method:
         def hook(*args: Any, **kwargs: Any) -> Any:
-            loss = compute(*args, **kwargs)
-            self._end()
+            if not self._is_in_step:
+                return compute(*args, **kwargs)
+            meter = self.meter
+            loss = meter.counted(compute, *args, **kwargs) if meter else compute(*args, **kwargs)
+            self._end_forward()
             # Reading a sharded loss would take a collective, so only plain ones are kept.
             if self._keep_losses and type(loss) is torch.Tensor and loss.ndim == 0:
                 self._losses.append(loss.detach())
@@ -161,11 +186,22 @@ class Probe:
         return hook
 
     def _wait(self, wait: Method) -> Method:
-        def hook(work: list[Any]) -> None:
-            if work:
-                self._sink.flush()
-                start = self._sink.now()
-                wait(work)
-                self._sink.add(Waited(start, self._sink.now()))
+        add, now, flush = self._sink.add, self._sink.now, self._sink.flush
+
+        def hook(work: Any, *args: Any, **kwargs: Any) -> Any:
+            start = None
+            try:
+                if work:
+                    flush()
+                    start = now()
+            except Exception as error:
+                self._on_fault(error)
+            result = wait(work, *args, **kwargs)
+            try:
+                if start is not None:
+                    add(_new(Waited, (start, now())))
+            except Exception as error:
+                self._on_fault(error)
+            return result
 
         return hook

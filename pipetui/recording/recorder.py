@@ -14,10 +14,15 @@ from pipetui.events.codec import encode
 from pipetui.events.records import Closed, Header, StepBegan, StepEnded
 from pipetui.files import reason
 from pipetui.recording import torch_private
+from pipetui.recording.between import BetweenSteps
 from pipetui.recording.device_sink import sink_for
 from pipetui.recording.folder import RankWriter, make_room, rank_path, warn
-from pipetui.recording.probe import Method, Probe, cause_of, wrapped
+from pipetui.recording.hooks import Method, wrapped
+from pipetui.recording.probe import Probe, cause_of
 from pipetui.recording.sink import steady_unix_time
+from pipetui.recording.stages import tokens_in, wrappers_of
+from pipetui.schedules.actions import INPUT
+from pipetui.schedules.cautions import DDP, why_not_split
 
 
 @dataclass
@@ -46,8 +51,7 @@ def recording(schedule: Any, path: str | os.PathLike[str], *, memory: bool) -> I
         return
     _being_recorded[id(schedule)] = os.fspath(path)
     try:
-        with wrapped(schedule, torch_private.STEP_METHOD, recorder.timed):
-            yield
+        yield
     except BaseException as error:
         left_early = isinstance(error, SystemExit | GeneratorExit) and not any(error.args)
         recorder.close(None if left_early else error)
@@ -67,28 +71,46 @@ def _start(schedule: Any, folder: str, memory: bool) -> "_Recorder | None":
         return _Recorder(schedule, folder, memory)
     except torch_private.UnsupportedTorchError as error:
         problem = str(error)
-    except (OSError, ValueError, RuntimeError) as error:
+    except OSError as error:
         problem = f"pipetui cannot record to {folder}: {reason(error)}."
+    except Exception as error:
+        problem = f"pipetui cannot record to {folder} ({cause_of(error)})."
     _unwritable.add(folder)
     warn(f"{problem} Training goes on unrecorded.")
     return None
 
 
 class _Recorder:
+    """Its hooks are on from the start until `close`. None of its own faults reaches training."""
+
     def __init__(self, schedule: Any, folder: str, memory: bool) -> None:
         torch_private.check_hook_points(schedule)
-        self._folder = folder
-        self._stage = torch_private.stages_of(schedule)[0]
-        device = torch.device(self._stage.device)
+        self._folder, self._has_failed = folder, False
+        self._stages = torch_private.stages_of(schedule)
+        device = torch.device(self._stages[0].device)
+        if device.type == "cuda" and torch.cuda.is_current_stream_capturing():
+            raise RuntimeError("a CUDA graph is being captured")
         with ExitStack() as undo:
             self._sink = sink_for(device, self._write, steady_unix_time, paced=True)
             undo.callback(self._sink.close)
-            self._probe = Probe(schedule, self._sink, measure_memory=memory, keep_losses=True)
-            group = dist.get_process_group_ranks(self._stage.group or dist.group.WORLD)
-            self._open(self._probe.header()._replace(group=group))
-            undo.pop_all()
+            self._probe = Probe(
+                schedule, self._sink, measure_memory=memory, keep_losses=True, on_fault=self._fail
+            )
+            self._between = BetweenSteps(self._sink, self._fail)
+            self._open(self._header(schedule))
+            undo.enter_context(self._probe.installed())
+            undo.enter_context(self._between.installed())
+            undo.enter_context(wrapped(schedule, torch_private.STEP_METHOD, self._timed))
+            self._undo = undo.pop_all()
         if device.type not in ("cpu", "cuda"):
             warn(f"pipetui records when work is queued on {device.type}, and not when it runs.")
+
+    def _header(self, schedule: Any) -> Header:
+        return self._probe.header()._replace(
+            group=dist.get_process_group_ranks(self._stages[0].group or dist.group.WORLD),
+            wrappers={str(stage.stage_index): wrappers_of(stage.submod) for stage in self._stages},
+            sums_losses=not getattr(schedule, "scale_grads", False),
+        )
 
     def _open(self, header: Header) -> None:
         folder, rank = Path(self._folder).expanduser().absolute(), dist.get_rank()
@@ -101,35 +123,62 @@ class _Recorder:
         self._writer, self._progress = RankWriter(path), _progress[path]
         if is_new:
             self._writer.write(encode(header).encode())
+            has_ddp = any(DDP in names for names in (header.wrappers or {}).values())
+            if has_ddp and any(INPUT in action for action in header.order):
+                warn(f"pipetui: this schedule splits backwards, and {why_not_split([DDP])}.")
 
     def _write(self, lines: bytes) -> None:
-        self._writer.write(lines)
+        if not self._has_failed:
+            self._writer.write(lines)
 
-    def timed(self, run_step: Method) -> Method:
+    def _fail(self, error: Exception) -> None:
+        if not self._has_failed:
+            self._has_failed = True
+            warn(f"pipetui's recorder failed ({cause_of(error)}). Training goes on unrecorded.")
+
+    def _timed(self, run_step: Method) -> Method:
         def hook(*args: Any, **kwargs: Any) -> Any:
-            if self._writer.has_failed:
-                return run_step(*args, **kwargs)
-            sink, step = self._sink, self._progress.steps
+            step = self._progress.steps
             self._progress.steps += 1
-            sink.add(StepBegan(step, sink.now(), forward_only=not self._stage.has_backward))
-            sink.flush()
-            with self._probe.watching():
+            if self._has_failed or self._writer.has_failed or self._sink.is_paused:
+                return run_step(*args, **kwargs)
+            try:
+                self._begin_step(step, args, kwargs)
+            except Exception as error:
+                self._fail(error)
+            with self._probe.step():
                 result = run_step(*args, **kwargs)
-            loss = self._probe.mean_loss()
-            value = None if loss is None else sink.value_of(loss)
-            sink.add(StepEnded(step, sink.now(), value))
-            sink.flush()
+            try:
+                self._end_step(step)
+            except Exception as error:
+                self._fail(error)
             return result
 
         return hook
 
+    def _begin_step(self, step: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        sink, has_batch = self._sink, any(stage.is_first for stage in self._stages)
+        tokens = tokens_in(*torch_private.inputs_in(args, kwargs)) if has_batch else None
+        is_eval = not self._stages[0].has_backward
+        sink.add(StepBegan(step, sink.now(), False, is_eval, tokens, *self._between.end()))
+        sink.flush()
+
+    def _end_step(self, step: int) -> None:
+        sink, loss = self._sink, self._probe.mean_loss()
+        value = None if loss is None else sink.value_of(loss)
+        sink.add(StepEnded(step, sink.now(), value))
+        sink.flush()
+        self._between.begin()
+
     def close(self, error: BaseException | None) -> None:
         try:
-            if error is None:
-                self._sink.drain()
+            with self._undo:
+                if error is None and not self._has_failed:
+                    self._sink.drain()
+            self._write(encode(Closed(cause_of(error) if error else "")).encode())
+        except Exception as own:
+            self._fail(own)
         finally:
-            self._sink.close()
-            self._writer.write(encode(Closed(cause_of(error) if error else "")).encode())
             self._writer.close()
-            if self._writer.has_failed:
+            if self._has_failed or self._writer.has_failed:
                 _unwritable.add(self._folder)

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from pipetui.events.codec import encode
@@ -13,10 +13,10 @@ Write = Callable[[bytes], object]
 Clock = Callable[[], float]
 
 _UNIX_TIME_AT_ZERO = time.time() - time.monotonic()
-# A PacedSink writes once in this many seconds on average, and may save up a few writes.
-_PACE_SECONDS = 0.025
+# A PacedSink earns a write for each long stretch between two flushes, and may save up a few.
+_LONG_SECONDS = 0.025
 _SAVED_WRITES = 8
-_CATCH_UP_SECONDS = 0.1
+_CATCH_UP_SECONDS = 0.2
 
 
 def steady_unix_time() -> float:
@@ -25,13 +25,20 @@ def steady_unix_time() -> float:
 
 
 class Sink(Protocol):
+    @property
+    def is_paused(self) -> bool:
+        """Whether work is being captured and not run, so that there is nothing to time."""
+
     def now(self) -> Any:
         """A mark to put in a record's time fields."""
 
     def value_of(self, scalar: Any) -> Any:
         """A tensor's number, to put in a record whose mark is taken after this call."""
 
-    def add(self, record: Record) -> None: ...
+    def total(self, stretches: Sequence[tuple[Any, Any]]) -> Any:
+        """The seconds between these pairs of marks, to put in a record."""
+
+    def add(self, record: Record, /) -> None: ...
 
     def flush(self) -> None:
         """Called before anything that may take long, so that a reader knows where the rank is."""
@@ -46,19 +53,19 @@ class Sink(Protocol):
 class LineSink:
     """Times with the host's clock, and hands on JSON lines."""
 
+    is_paused = False
+
     def __init__(self, write: Write, clock: Clock = time.monotonic) -> None:
         self._write = write
-        self._clock = clock
         self._pending: deque[Record] = deque()
-
-    def now(self) -> float:
-        return self._clock()
+        # Not methods, as each would be one more call around every action.
+        self.now, self.add = clock, self._pending.append
 
     def value_of(self, scalar: Any) -> float:
         return float(scalar)
 
-    def add(self, record: Record) -> None:
-        self._pending.append(record)
+    def total(self, stretches: Sequence[tuple[float, float]]) -> float:
+        return sum(end - start for start, end in stretches)
 
     def flush(self) -> None:
         self.drain()
@@ -80,16 +87,19 @@ class PacedSink(LineSink):
 
     def __init__(self, write: Write, clock: Clock) -> None:
         super().__init__(write, clock)
-        self._next_write = 0.0
+        self._flushed, self._writes = clock(), 1.0
         self._lock = threading.Lock()
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._catch_up, name="pipetui-writer", daemon=True)
         self._thread.start()
 
     def flush(self) -> None:
-        if (now := self._clock()) >= self._next_write:
-            earliest = now - _SAVED_WRITES * _PACE_SECONDS
-            self._next_write = max(self._next_write, earliest) + _PACE_SECONDS
+        now = self.now()
+        stretch, self._flushed = now - self._flushed, now
+        if stretch >= _LONG_SECONDS:
+            self._writes = min(_SAVED_WRITES, self._writes + stretch / _LONG_SECONDS)
+        if self._writes >= 1:
+            self._writes -= 1
             self.drain()
 
     def drain(self) -> None:

@@ -11,7 +11,7 @@ from pipetui.schedules import catalog
 from pipetui.schedules.actions import parse_slot
 from pipetui.schedules.schedule import Schedule
 
-TESTED_TORCH = "2.13 and 2.14"
+TESTED_TORCH = "2.9 to 2.16"
 
 # Where the hooks go: on a stage, on a schedule, and on torch's schedules module.
 FORWARD_METHOD = "forward_one_chunk"
@@ -22,6 +22,8 @@ LOSS_METHOD = "_compute_loss"
 WAIT_FUNCTION = "_wait_batch_p2p"
 LABEL_FUNCTION = "record_function"
 SCHEDULES_MODULE = torch_schedules
+# What torch.func calls to forbid saved tensor hooks. It raises if there are any.
+HOOK_BAN = torch._C._autograd, "_saved_tensors_hooks_disable"
 
 
 class UnsupportedTorchError(RuntimeError):
@@ -50,13 +52,41 @@ def check_hook_points(schedule: object) -> None:
             need(stage, name)
     for name in (STEP_METHOD, LOSS_METHOD):
         need(schedule, name)
-    need(SCHEDULES_MODULE, WAIT_FUNCTION)
     computes_loss(schedule)
 
 
-def microbatch_in(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Of the arguments to one of a stage's three methods."""
-    return args[0] if args else kwargs.get("fwd_chunk_id", kwargs.get("bwd_chunk_id"))
+def microbatch_in(kwargs: dict[str, Any]) -> Any:
+    """Of the arguments to one of a stage's three methods, where it is not the first by position."""
+    return kwargs.get("fwd_chunk_id", kwargs.get("bwd_chunk_id"))
+
+
+def inputs_in(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
+    """Of the arguments to the step's method, each microbatch's own, by position and by name."""
+    given = dict(zip(("arg_mbs", "kwarg_mbs"), args, strict=False)) | kwargs
+    return given.get("arg_mbs") or (), given.get("kwarg_mbs") or ()
+
+
+def loader_iterator() -> type | None:
+    """The class whose __next__ gives a DataLoader's batches."""
+    return getattr(torch.utils.data.dataloader, "_BaseDataLoaderIter", None)
+
+
+def views_parameter(tensor: torch.Tensor) -> bool:
+    return isinstance(tensor if (base := tensor._base) is None else base, torch.nn.Parameter)
+
+
+def tensors_inside(tensor: torch.Tensor) -> list[torch.Tensor]:
+    """Of a tensor with no storage of its own: a DTensor's local shard, or a sparse one's parts."""
+    if flatten := getattr(tensor, "__tensor_flatten__", None):
+        inner = (getattr(tensor, name) for name in flatten()[0])
+        return [part for part in inner if isinstance(part, torch.Tensor)]
+    if tensor.is_sparse:
+        return [tensor._indices(), tensor._values()]
+    if tensor.layout in (torch.sparse_csr, torch.sparse_bsr):
+        return [tensor.crow_indices(), tensor.col_indices(), tensor.values()]
+    if tensor.layout in (torch.sparse_csc, torch.sparse_bsc):
+        return [tensor.ccol_indices(), tensor.row_indices(), tensor.values()]
+    return []
 
 
 def is_whole_backward(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:

@@ -153,7 +153,7 @@ class PipelineTrainer(Trainer):
             return self._run_schedule(batch)
         for deferral in self._deferrals.values():
             deferral.meter = self._probe.meter
-        with self._probe.watching():
+        with self._probe.installed(), self._probe.step():
             loss = self._run_schedule(batch)
         self._probe.repeat_memory()
         return loss

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from pipetui.recording import torch_private
-from pipetui.recording.probe import wrapped
+from pipetui.recording.hooks import wrapped
 
 
 @contextmanager

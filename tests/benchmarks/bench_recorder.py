@@ -20,7 +20,7 @@ from statistics import median
 from tests import torchrun
 from tests.benchmarks.reporting import paired_ratio, report, show_ratio
 
-SCHEDULES = ("1f1b", "zbv")
+SCHEDULES = ("gpipe", "1f1b", "interleaved", "looped-bfs", "interleaved-zb", "zbv", "dualpipev")
 
 
 def main(pairs=120):

@@ -105,12 +105,12 @@ def hooks_alone(step_seconds):
         stage_index=1, is_last=False, has_backward=True, submod=module, **methods
     )
     schedule = SimpleNamespace(_stages=[stage], _compute_loss=nothing, _loss_fn=None)
-    meter, work = ActivationMeter(module.parameters()), [SimpleNamespace(wait=nothing)]
+    meter, work = ActivationMeter([module], print), [SimpleNamespace(wait=nothing)]
     with open(os.devnull, "wb", buffering=0) as nowhere:
         probe = Probe(schedule, LineSink(nowhere.write), measure_memory=False)
 
         def events():
-            with probe.watching():
+            with probe.installed(), probe.step():
                 for microbatch in range(settings.microbatches):
                     for method in (stage.forward_one_chunk, stage.backward_one_chunk):
                         schedules._wait_batch_p2p(work)

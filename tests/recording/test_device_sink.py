@@ -1,5 +1,7 @@
 """The GPU's timing logic, on a stand-in for torch.cuda.Event. It shows nothing about real CUDA."""
 
+import time
+
 import pytest
 
 from pipetui.events.codec import decode
@@ -15,14 +17,28 @@ class Gpu:
     def __init__(self):
         self.queued = self.reached = 0.0
         self.waits = 0
-        self.is_broken = False
+        self.is_broken = self.is_capturing = False
+        self.calls_in_capture = 0
+
+
+class Graph:
+    def __init__(self, gpu):
+        self.gpu = gpu
+
+    def capture_begin(self):
+        self.gpu.is_capturing = True
+
+    def capture_end(self):
+        self.gpu.is_capturing = False
 
 
 class Event:
     def __init__(self, gpu):
         self.gpu, self.time = gpu, gpu.queued
+        gpu.calls_in_capture += gpu.is_capturing
 
     def query(self):
+        self.gpu.calls_in_capture += self.gpu.is_capturing
         if self.gpu.is_broken:
             raise RuntimeError("CUDA error: an illegal memory access was encountered")
         return self.time <= self.gpu.reached
@@ -67,7 +83,7 @@ def sink(gpu, heard):
     def write(lines):
         heard.extend(map(decode, lines.splitlines()))
 
-    sink = DeviceSink(write, lambda: Event(gpu), lambda: HOST_AHEAD + gpu.reached)
+    sink = DeviceSink(write, lambda: Event(gpu), lambda: HOST_AHEAD + gpu.reached, Graph)
     yield sink
     sink.close()
 
@@ -120,6 +136,28 @@ def test_draining_waits_once_and_hands_on_everything(sink, gpu, heard):
         queue_step(sink, gpu, step)
         sink.drain()
         assert heard[5 * step :] == expected_step(step) and gpu.waits == step + 1
+
+
+def test_a_graphs_capture_is_left_alone_and_timing_goes_on_after_it(sink, gpu, heard):
+    queue_step(sink, gpu)
+    (graph := Graph(gpu)).capture_begin()
+    gpu.reached = gpu.queued
+    sink.add(ActionBegan("1F1", sink.now()))
+    time.sleep(0.2)  # the thread has had several turns
+    assert heard == []
+    graph.capture_end()
+    wait_until(lambda: len(heard) == 5)
+    sink.close()
+    assert heard == expected_step() and gpu.calls_in_capture == 0
+    assert Graph.capture_begin.__name__ == "capture_begin"
+
+
+def test_the_optimizers_time_is_the_gpus(sink, gpu, heard):
+    start = sink.now()
+    gpu.queued += 3
+    sink.add(StepBegan(0, end := sink.now(), optimizer=sink.total([(start, end)])))
+    sink.drain()
+    assert heard == [StepBegan(0, HOST_AHEAD + 3, optimizer=3)]
 
 
 def test_a_device_fault_is_left_to_the_training_code(sink, gpu, heard):

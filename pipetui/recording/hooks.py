@@ -1,0 +1,23 @@
+"""Putting a hook on someone else's object, and taking it off again."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pipetui.recording import torch_private
+
+Method = Callable[..., Any]
+
+
+@contextmanager
+def wrapped(owner: Any, name: str, wrap: Callable[[Method], Method]) -> Iterator[None]:
+    """Replace one attribute of one object, and put it back as it was."""
+    original, was_own = torch_private.need(owner, name), name in vars(owner)
+    setattr(owner, name, wrap(original))
+    try:
+        yield
+    finally:
+        if was_own:
+            setattr(owner, name, original)
+        else:
+            delattr(owner, name)
