@@ -72,3 +72,16 @@ def listed(items: Iterable[object], conjunction: str = "or") -> str:
     if len(words) < 2:
         return "".join(words)
     return f"{', '.join(words[:-1])} {conjunction} {words[-1]}"
+
+
+def numbered(noun: str, numbers: Iterable[int], most: int = 9) -> str:
+    """As in "ranks 1 and 3". A long list is cut short."""
+    words = [str(each) for each in numbers]
+    if len(words) > most:
+        words[most - 1 :] = [f"{len(words) - most + 1} more"]
+    return f"{noun if len(words) == 1 else noun + 's'} {listed(words, 'and')}"
+
+
+def capitalized(words: str) -> str:
+    """Unlike str.capitalize, it leaves the other letters alone."""
+    return words[:1].upper() + words[1:]

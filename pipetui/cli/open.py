@@ -10,11 +10,14 @@ import click
 
 from pipetui.cli import options, output
 from pipetui.errors import InputError
+from pipetui.exits import EXIT_FAILED
+from pipetui.render.reports import findings
 from pipetui.render.reports.figures import palette_for
 from pipetui.render.reports.recording import pipeline_name, rank_status_table, step_figures
 from pipetui.render.timeline.picture import heading
 from pipetui.settings.profiles import Profile
 from pipetui.timeline.model import Timeline
+from pipetui.traces.findings.analysis import Analysis
 from pipetui.traces.follow import POLL_SECONDS, Follower, PollResult, diagnosis, is_stuck, report
 from pipetui.traces.load import find_files
 from pipetui.traces.loaded import RECORDING, LoadedJob, Pipeline, no_such_pipeline
@@ -28,22 +31,24 @@ _SETTLED_SECONDS = 2.0
     "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(path_type=Path)
 )
 @click.option("--follow", is_flag=True, help="Keep reading a job that is running, or about to.")
-@click.option(
-    "--pipeline",
-    type=click.IntRange(1),
-    default=1,
-    metavar="N",
-    help="Which data-parallel replica to show, from 1.",
-)
+@options.pipeline_flag
 @click.option("--step", type=click.IntRange(1), metavar="N", help="Print this step, not the last.")
+@click.option(
+    "--pass",
+    "pass_",
+    type=click.IntRange(1),
+    metavar="N",
+    help="With --step, where a profiler's step ran the schedule several times.",
+)
 @options.json_flag
 @options.spans_flag
 @options.export_flag
 def command(
     paths: tuple[Path, ...],
     follow: bool,
-    pipeline: int,
+    pipeline: int | None,
     step: int | None,
+    pass_: int | None,
     as_json: bool,
     spans: bool,
     export: Path | None,
@@ -51,8 +56,8 @@ def command(
     """View a recording, torch.profiler's traces, or a trace that pipetui exported.
 
     Each PATH is a rank's file or a folder of them. On a terminal this opens the app. In a pipe,
-    or with --json, --step or --export, it prints the last whole step; with --follow it prints a
-    line for each step until the job ends.
+    or with --json, --step or --export, it prints the findings and the last whole step. With
+    --follow it prints a line for each step until the job ends, and exits with 1 if that failed.
 
     \b
     Examples:
@@ -65,64 +70,81 @@ def command(
         raise click.UsageError(
             "--step and --export take one step, so they do not go with --follow."
         )
+    if pass_ and not step:
+        raise click.UsageError("--pass goes with --step.")
     if sys.stdin.isatty() and sys.stdout.isatty() and not (as_json or step or export):
-        return _open_app(list(paths), follow, pipeline - 1)
-    printer = _Printer(pipeline - 1, as_json, spans)
+        return _open_app(list(paths), follow, pipeline)
+    printer = _Printer(pipeline, as_json, spans)
     if follow:
-        _follow(paths, printer)
-        return 0
+        return _follow(paths, printer)
     with output.progress("Reading", with_time=True) as show:
-        polled = Follower(paths).poll(lambda done, total: show(completed=done, total=total))
-    printer.print_once(polled, step, export)
+        follower = Follower(paths, wanted=step)
+        polled = follower.poll(lambda done, total: show(completed=done, total=total))
+    printer.print_once(polled, step, pass_, export)
     return 0
 
 
-def _open_app(paths: list[Path], follow: bool, index: int) -> int:
+def _open_app(paths: list[Path], follow: bool, number: int | None) -> int:
     from pipetui.tui.launch import launch
     from pipetui.tui.recording.screen import RecordingScreen
 
     if not follow:
         find_files(paths)  # a wrong name is better said here than on a screen
+    index = None if number is None else number - 1
     return launch(Profile(), RecordingScreen(paths, follow, pipeline=index))
 
 
 @dataclass
 class _Printer:
-    index: int
+    """`number` is that of the pipeline to print, from 1, if one was asked for."""
+
+    number: int | None
     as_json: bool
     spans: bool
 
-    def print_once(self, polled: PollResult, step: int | None, export: Path | None) -> None:
+    def print_once(
+        self,
+        polled: PollResult,
+        step: int | None = None,
+        pass_: int | None = None,
+        export: Path | None = None,
+    ) -> None:
         if (loaded := polled.loaded) is None:
             raise InputError(polled.missing_reason)
-        if self.index >= len(loaded.pipelines):
-            raise InputError(no_such_pipeline(loaded, self.index))
-        pipeline, silence = loaded.pipelines[self.index], polled.silences[self.index]
-        timeline = pipeline.step_numbered(step) if step else pipeline.require_latest()
-        output.warn(loaded.notes)
-        if name := pipeline_name(loaded, self.index):
+        index = loaded.index_of(self.number)
+        pipeline, silence = loaded.pipelines[index], polled.silences[index]
+        timeline = pipeline.step_numbered(step, pass_) if step else pipeline.require_latest()
+        output.warn(loaded.all_notes)
+        if name := pipeline_name(loaded, index):
             output.warn([f"This is {name}. --pipeline picks another."])
         output.export(timeline, export)
         if self.as_json:
             output.warn(timeline.notes)
-            self.print_json(loaded, timeline, silence)
+            self.print_step(loaded, index, timeline, silence)
             return
-        output.print_timeline(timeline, step_figures(pipeline, timeline))
+        self.print_findings(loaded.analysis)
+        output.print_timeline(timeline, step_figures(loaded, index, timeline))
+        if loaded.analysis.between:
+            out = output.console()
+            out.print("", findings.between_table(loaded.analysis, palette_for(out)))
         if not pipeline.is_finished:
             click.echo()
             self.print_rank_statuses(pipeline, silence)
 
-    def print_json(self, loaded: LoadedJob, timeline: Timeline, silence: float) -> None:
-        output.print_json(report(loaded, self.index, timeline, silence, spans=self.spans))
+    def print_findings(self, analysis: Analysis) -> None:
+        if analysis.steps and not self.as_json:
+            out = output.console()
+            palette = palette_for(out)
+            out.print(findings.title(analysis), style="bold")
+            out.print(findings.findings_table(analysis, palette))
+            out.print(findings.account(analysis, palette), end="\n\n")
 
-    def print_step(self, loaded: LoadedJob, timeline: Timeline, silence: float) -> None:
+    def print_step(self, loaded: LoadedJob, index: int, timeline: Timeline, silence: float) -> None:
         if self.as_json:
-            self.print_json(loaded, timeline, silence)
+            output.print_json(report(loaded, index, timeline, silence, spans=self.spans))
         else:
-            figures = step_figures(loaded.pipelines[self.index], timeline)
-            click.echo(
-                f"{heading(timeline, with_shape=False)}: {', '.join(map(' '.join, figures))}"
-            )
+            figures = ", ".join(map(" ".join, step_figures(loaded, index, timeline)))
+            click.echo(f"{heading(timeline, with_shape=False)}: {figures}")
 
     def print_rank_statuses(self, pipeline: Pipeline, silence: float) -> None:
         console = output.console(stderr=self.as_json)
@@ -130,38 +152,48 @@ class _Printer:
         console.print(rank_status_table(pipeline, palette_for(console)))
 
 
-def _follow(paths: Sequence[Path], printer: _Printer) -> None:
-    follower = Follower(paths)
-    printed: tuple[Timeline, ...] | None = None
+def _follow(paths: Sequence[Path], printer: _Printer) -> int:
+    """Returns the exit code."""
+    follower, number = Follower(paths), printer.number
+    # By time, as a step is made again once its replicas are in, and a new run counts from 1 again.
+    printed: set[object] | None = None
     missing_reason, reported = "", None
     while True:
         polled = follower.poll()
         loaded, earlier_reason = polled.loaded, missing_reason
         if loaded and loaded.kind != RECORDING:
             output.warn(["A trace does not grow, so there is nothing to follow."])
-            printer.print_once(polled, None, None)
-            return
-        if loaded is None or printer.index >= len(loaded.pipelines):
+            printer.print_once(polled)
+            return 0
+        if loaded is None or (number or 0) > len(loaded.pipelines):
             missing_reason = (
-                no_such_pipeline(loaded, printer.index) if loaded else polled.missing_reason
+                no_such_pipeline(loaded, (number or 1) - 1) if loaded else polled.missing_reason
             )
             if loaded and all(pipeline.is_finished for pipeline in loaded.pipelines):
                 raise InputError(missing_reason)
             output.warn([f"Waiting. {missing_reason}"] * (missing_reason != earlier_reason))
-            printed = ()
+            printed, number = set(), printer.number
         else:
-            pipeline, silence = loaded.pipelines[printer.index], polled.silences[printer.index]
-            printed = pipeline.steps[:-1] if printed is None else printed
-            for timeline in (step for step in pipeline.steps if step not in printed):
-                printer.print_step(loaded, timeline, silence)
-            printed = pipeline.steps
-            is_settled = silence > _SETTLED_SECONDS
-            if is_stuck(pipeline, silence) and is_settled and reported != pipeline.statuses:
+            index = loaded.index_of(number)
+            number, pipeline, silence = index + 1, loaded.pipelines[index], polled.silences[index]
+            steps = {step.edges and step.edges.origin: step for step in pipeline.steps}
+            printed = set(list(steps)[:-1]) if printed is None else printed
+            for timeline in (step for origin, step in steps.items() if origin not in printed):
+                printer.print_step(loaded, index, timeline, silence)
+            printed = set(steps)
+            # One replica's failure is the job's, and the others may hang for it.
+            if has_failed := any(each.has_failed for each in loaded.pipelines):
+                index = index if pipeline.has_failed else loaded.first_to_show
+                pipeline = loaded.pipelines[index]
+            is_settled = min(polled.silences) > _SETTLED_SECONDS
+            is_new = silence > _SETTLED_SECONDS and reported != pipeline.statuses
+            if is_stuck(pipeline, silence) and is_new:
                 reported = pipeline.statuses
                 printer.print_rank_statuses(pipeline, silence)
                 if printer.as_json and pipeline.latest:
-                    printer.print_json(loaded, pipeline.latest, silence)
-            if is_settled and (pipeline.is_finished or pipeline.has_failed):
-                return
+                    printer.print_step(loaded, index, pipeline.latest, silence)
+            if is_settled and (pipeline.is_finished or has_failed):
+                printer.print_findings(loaded.analysis)
+                return EXIT_FAILED if has_failed else 0
         sys.stdout.flush()
         time.sleep(POLL_SECONDS)

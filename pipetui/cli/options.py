@@ -82,3 +82,11 @@ def chosen_source(flags: Flags, others: Mapping[str, str] | None = None) -> str 
 def refuse_conflicts(settings: Settings, schedule: Schedule, flags: Flags) -> None:
     if is_schedule_file(settings.schedule):
         warn(check_overruled(settings, schedule, flags, settings.schedule))
+
+
+pipeline_flag = click.option(
+    "--pipeline",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Which data-parallel replica to take, from 1.  [default: the slowest]",
+)

@@ -105,4 +105,4 @@ def export(timeline: "Timeline", path: Path | None) -> None:
     if path:
         from pipetui.render.timeline.export import export_timeline
 
-        export_timeline(timeline, path)
+        warn(export_timeline(timeline, path))

@@ -2,6 +2,7 @@
 
 import gc
 import math
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -25,6 +26,7 @@ from pipetui.render.reports import plan as reports
 from pipetui.render.reports.figures import figure_row, palette_for
 from pipetui.render.reports.setups import setups_table
 from pipetui.runs.launcher.launcher import Launcher
+from pipetui.schedules.cautions import export_cautions
 from pipetui.settings.estimates import unused_notes
 from pipetui.settings.flags import (
     Flags,
@@ -39,6 +41,7 @@ from pipetui.settings.model import FIELDS, TYPED, Settings
 from pipetui.settings.plan_options import PLAN_FIELDS, SETUP_PINS
 from pipetui.settings.prediction import typed_notes
 from pipetui.settings.profiles import Profile, updated_options
+from pipetui.simulator.measured import Measured
 from pipetui.text import number, printable, seconds
 
 # --schedule, --virtual-stages and --split are pins here, and not the profile's own settings.
@@ -55,6 +58,13 @@ _CHART_HEIGHT = 14
     metavar="RUN|PATH",
     help="Take the costs from a run in the history, by number, or from a recording or a trace.",
 )
+@click.option(
+    "--step",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Take the timeline's costs from this step.  [default: the median of its training steps]",
+)
+@options.pipeline_flag
 @click.option("--run", is_flag=True, help="Run the plan against 1F1B, and check its gradients.")
 @click.option(
     "--save",
@@ -68,6 +78,8 @@ _CHART_HEIGHT = 14
 def command(
     profile_name: str | None,
     timeline: str | None,
+    step: int | None,
+    pipeline: int | None,
     run: bool,
     save: Path | None,
     export: Path | None,
@@ -88,6 +100,7 @@ def command(
       pipetui plan --schedule 1f1b --layer-costs 0.1,80x1,4 --processes 8
       pipetui plan heavy-head --run --save my-plan.toml
       pipetui plan --timeline 12 --memory 512MiB
+      pipetui plan --timeline runs/today --stage-layers 8,8,8,8
       pipetui plan --model llama-3.1-70b --gpu H100 --gpus 512 \\
           --global-batch-size 512 --sequence-length 8192 --for megatron
     """
@@ -95,8 +108,13 @@ def command(
     if save:
         order_path(save)
         require_folder(save)
+    if timeline is None and (step or pipeline or flags["stage_layers"]):
+        raise click.UsageError("--step, --pipeline and --stage-layers go with --timeline.")
     sources = Sources()
-    profile = _read_inputs(profile_name, timeline, flags, sources)
+    find = (
+        None if timeline is None else partial(find_timeline, timeline, step=step, pipeline=pipeline)
+    )
+    profile = _read_inputs(profile_name, find, flags, sources)
     with Launcher() as launcher:
         settings = profile.settings
         calibrate, fits_model = (
@@ -137,7 +155,10 @@ def command(
 
 
 def _read_inputs(
-    profile_name: str | None, timeline: str | None, flags: Flags, sources: Sources
+    profile_name: str | None,
+    timeline: Callable[[Settings], tuple[Measured, Settings]] | None,
+    flags: Flags,
+    sources: Sources,
 ) -> Profile:
     """A flag that gives costs replaces the profile's choice of where they come from."""
     profile = open_profile(profile_name, {})
@@ -156,7 +177,7 @@ def _read_inputs(
             )
         plan = updated_options(plan, given(flags, SETUP_PINS))
     if timeline is not None:
-        settings = sources.use_timeline(*find_timeline(timeline, settings))
+        settings = sources.use_timeline(*timeline(settings))
     return replace(profile, settings=settings.updated(given(flags, _SETTINGS)), plan=plan)
 
 
@@ -227,6 +248,7 @@ def _export(
         click.echo(f"\n{printable(usage(plan, export))}", err=to_stderr)
     if save:
         csv = save_plan(plan, profile, save)
+        output.warn(export_cautions(plan.schedule))
         click.echo(printable(f"Saved {save}, with its schedule in {csv}."), err=True)
 
 

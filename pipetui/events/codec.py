@@ -31,6 +31,7 @@ _TYPES: dict[str, Any] = {
     "done": StepEnded,
     "closed": Closed,
 }
+_LATEST = 1e15
 _TAGS = {record_type: tag for tag, record_type in _TYPES.items()}
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
@@ -45,7 +46,7 @@ def _is_words(value: object) -> bool:
 
 _CHECKS: dict[object, Callable[[Any], bool]] = {
     int: _is_count,
-    float: lambda value: type(value) in (int, float) and abs(value) < 1e15,
+    float: lambda value: type(value) in (int, float) and abs(value) < _LATEST,
     str: lambda value: type(value) is str,
     bool: lambda value: type(value) is bool,
     list[str]: _is_words,
@@ -86,12 +87,42 @@ def decode_own(lines: list[bytes]) -> list[Record]:
     return records
 
 
+def decode_lines(lines: list[bytes]) -> list[Record] | None:
+    """As `decode`, several times as fast. None unless each line is a record: `decode` says why."""
+    records: list[Record] = []
+    add, new = records.append, tuple.__new__
+    try:
+        for fields in json.loads(b"[%s]" % b",".join(lines)):
+            if (tag := fields["type"]) == "wait":
+                start, end = fields["start"], fields["end"]
+                if type(start) is type(end) is float and 0 < start <= end < _LATEST:
+                    add(new(Waited, (start, end)))
+                    continue
+            elif tag == "begin" or tag == "end":
+                action, time = fields["action"], fields["time"]
+                if type(action) is str and type(time) is float and 0 < time < _LATEST:
+                    if tag == "begin":
+                        add(new(ActionBegan, (action, time)))
+                        continue
+                    if (held := fields.get("held")) is None or _is_count(held):
+                        add(new(ActionEnded, (action, time, held)))
+                        continue
+            add(_checked(fields))
+    except (InputError, ValueError, RecursionError, KeyError, TypeError):
+        return None
+    return records if len(records) == len(lines) else None
+
+
 def decode(line: str | bytes) -> Record:
     """Unknown keys are passed over, so that a version can gain optional ones."""
     try:
         fields = json.loads(line)
     except (ValueError, RecursionError) as error:
         raise InputError("the line is not JSON") from error
+    return _checked(fields)
+
+
+def _checked(fields: Any) -> Record:
     tag = fields.get("type") if isinstance(fields, dict) else None
     if not isinstance(tag, str) or tag not in _TYPES:
         raise InputError("the line is not a pipetui record")

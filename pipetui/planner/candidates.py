@@ -131,9 +131,8 @@ def list_candidates(
 
     target, settings, pinned = request.target, request.settings, request.options.schedule
     if file := request.file:
-        yield admit(
-            file.name, file.virtual_stages, file.placement, target.why_not_file(file, settings)
-        )
+        reason = request.why_whole * file.splits_backwards or target.why_not_file(file, settings)
+        yield admit(file.name, file.virtual_stages, file.placement, reason)
         return
     for name, built_in in catalog.SCHEDULE_TYPES.items():
         if pinned not in (None, name) or name not in names:
@@ -144,7 +143,9 @@ def list_candidates(
                 yield Candidate(name, v, f"needs {rule.wording}")
             else:
                 shape = Shape(request.processes, request.microbatches, v)
-                reason = target.why_not_built_in(built_in, shape, settings, bool(pinned))
+                reason = request.why_whole * built_in.splits_backwards or target.why_not_built_in(
+                    built_in, shape, settings, bool(pinned)
+                )
                 yield admit(name, v, place(built_in.placement, request.processes, v), reason)
 
 

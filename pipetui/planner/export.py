@@ -12,6 +12,7 @@ from pipetui.planner.targets.torchtitan import csv_lines
 from pipetui.schedules.csv_format import write_csv
 from pipetui.settings.kinds import is_schedule_file
 from pipetui.settings.model import MODEL, TYPED, Settings
+from pipetui.settings.plan_options import WHOLE
 from pipetui.settings.profiles import Profile
 from pipetui.settings.saving import save_profile
 
@@ -53,6 +54,8 @@ def save_plan(plan: Plan, source: Profile, path: Path) -> Path:
         options,
         costs_from=MODEL if is_measured else None,
         layer_costs=None,
+        stage_layers=None,
+        backwards=WHOLE if plan.request.why_whole else options.backwards,
         layer_memory=held if len(set(held)) > 1 and not is_measured else None,
         memory=None if plan.request.counts_bytes and not is_measured else options.memory,
         split=options.split if settings.split else plan.split,

@@ -10,8 +10,10 @@ from pipetui.costs.workload import Split, Workload
 from pipetui.planner.candidates import Candidate
 from pipetui.planner.orders.problem import PLAN_NAME
 from pipetui.planner.request import PlanRequest, describe_placement
+from pipetui.planner.targets.layers import stage_layers
 from pipetui.planner.targets.target import Export
 from pipetui.schedules import catalog
+from pipetui.schedules.cautions import DEVICE_ID, export_cautions
 from pipetui.schedules.placement import shape_of
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.jobs import schedule_of, usual_split
@@ -135,6 +137,26 @@ class Plan:
         return self.baseline.with_optimizer / whole if whole else 1.0
 
     @cached_property
+    def gain_over_job(self) -> float | None:
+        """The predicted speedup of the measured job, whose time between steps stays as it is."""
+        if not (job := self.request.job) or job.timeline.microbatches != self.schedule.microbatches:
+            return None
+        before = makespan(job.timeline.whole_schedule(), job.costs) + job.between
+        return before / after if (after := self.makespan + job.between) else None
+
+    @property
+    def stage_layers(self) -> list[int] | None:
+        """How many layers each stage gets, where the request said how many they had."""
+        if not (self.request.job and self.request.options.stage_layers):
+            return None
+        return [len(stage.layers) for stage in stage_layers(self)]
+
+    @property
+    def cautions(self) -> list[str]:
+        """For whoever runs it in torch."""
+        return export_cautions(self.schedule) + [DEVICE_ID] * (self.schedule.name == PLAN_NAME)
+
+    @cached_property
     def peak_microbatches(self) -> float:
         return max(self.schedule.peak_microbatches(self.workload.held))
 
@@ -173,6 +195,8 @@ class Plan:
                 "makespan": self.baseline.makespan,
             },
             "predicted_speedup": self.gain,
+            "speedup_over_timeline": self.gain_over_job,
+            "stage_layers": self.stage_layers,
             "candidates": [candidate.report() for candidate in self.candidates],
             "notes": list(self.notes),
         }

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pipetui.costs.workload import Split, Workload
 from pipetui.errors import SettingError
+from pipetui.planner.backwards import decide_backwards
 from pipetui.planner.orders.problem import Problem
 from pipetui.planner.room import Room
 from pipetui.planner.targets.catalog import target_of
@@ -20,6 +21,7 @@ from pipetui.settings.kinds import is_schedule_file
 from pipetui.settings.model import Settings
 from pipetui.settings.plan_options import ByteLimit, PlanOptions
 from pipetui.settings.prediction import core_sharing
+from pipetui.simulator.measured import Measured
 from pipetui.text import MIB, counted, listed, number
 
 # The most that v is searched up to, without layers to cut and with them.
@@ -31,7 +33,8 @@ class PlanRequest:
     """`file` is a pinned schedule that was read from one.
 
     `most_stages` is how many the model can be cut into, where its costs do not say. A request that
-    is in whole layers has the one that it was made from as its `original`.
+    is in whole layers has the one that it was made from as its `original`. `job` is the one that
+    the costs were measured on. `why_whole` follows a schedule's name, if none may use I and W.
     """
 
     settings: Settings
@@ -41,6 +44,8 @@ class PlanRequest:
     notes: tuple[str, ...] = ()
     most_stages: int | None = None
     original: "PlanRequest | None" = None
+    job: Measured | None = None
+    why_whole: str = ""
 
     @property
     def processes(self) -> int:
@@ -132,7 +137,8 @@ class PlanRequest:
     def keeps_backwards_whole(self) -> bool:
         """The order search cannot count bytes that an I adds, so it then leaves I and W alone."""
         in_bytes = self.counts_bytes or self.workload.is_estimate
-        return in_bytes and any(unit.growth > 0 for unit in self.workload.units)
+        grows = any(unit.growth > 0 for unit in self.workload.units)
+        return bool(self.why_whole) or (in_bytes and grows)
 
     def why_excluded(self, placement: Placement) -> str:
         """Why nothing can lie on this placement, whatever its order; empty if something can."""
@@ -196,7 +202,8 @@ def describe_scope(request: PlanRequest) -> str:
     splits = "whole-layer splits" if request.original else "splits"
     if not (request.searches_orders or request.options.schedule):
         also = f" and {splits}" * request.searches_split
-        return f"{request.target.title}'s own schedules{also}{fitting}"
+        whole = " with whole backwards" * bool(request.why_whole)
+        return f"{request.target.title}'s own schedules{whole}{also}{fitting}"
     if pinned := request.options.schedule:
         name = catalog.title_of(pinned)
         built_in = catalog.SCHEDULE_TYPES.get(pinned)
@@ -216,7 +223,12 @@ def describe_scope(request: PlanRequest) -> str:
 
 
 def make_request(
-    settings: Settings, options: PlanOptions, workload: Workload, *, fits_model: bool = False
+    settings: Settings,
+    options: PlanOptions,
+    workload: Workload,
+    *,
+    fits_model: bool = False,
+    job: Measured | None = None,
 ) -> PlanRequest:
     """The settings give P, M and the model. Their schedule and split pin nothing.
 
@@ -235,7 +247,9 @@ def make_request(
     if workload.is_estimate and options.memory:
         notes.append("memory limits activations alone. To keep more of a GPU free, raise headroom.")
     notes += target_of(options).caveats(settings)
-    request = PlanRequest(settings, options, workload, file, (*workload.notes, *notes))
+    why_whole, of_backwards = decide_backwards(options, job, file)
+    every = *workload.notes, *of_backwards, *notes
+    request = PlanRequest(settings, options, workload, file, every, job=job, why_whole=why_whole)
     if fits_model and not (settings.emulate or request.pinned_stages):
         request = replace(request, most_stages=max(settings.processes, 2 * settings.layers))
     if not (request.target.cuts_layers or workload.units):

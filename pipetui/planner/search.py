@@ -21,12 +21,14 @@ from pipetui.planner.budget import (
 from pipetui.planner.candidates import Candidate
 from pipetui.planner.layouts import Layout, lay_out
 from pipetui.planner.orders.merge_backwards import merge_backwards
+from pipetui.planner.orders.problem import PLAN_NAME
 from pipetui.planner.plan import BASELINE, TOLERANCE, Finder, Plan, SolverUse, baseline_of
 from pipetui.planner.ranking import Ranking
 from pipetui.planner.request import USUAL_VIRTUAL_STAGES, PlanRequest, describe_scope
 from pipetui.planner.room import NothingFitsError
 from pipetui.planner.splits import SplitSearch
 from pipetui.schedules import catalog
+from pipetui.schedules.cautions import DEVICE_ID
 from pipetui.schedules.schedule import Schedule
 
 _WORK_PER_TASK = 2_500
@@ -177,6 +179,7 @@ class Search:
         notes = [*self.request.notes, _CUT_SHORT * is_cut_short]
         if not self.request.workload.is_estimate:  # its error is more than the solver gains
             notes.insert(-1, _NOTES.get(self._solver, ""))
+        notes.insert(-1, DEVICE_ID * (best.schedule.name == PLAN_NAME))
         in_units = self.request.in_units
         return Plan(
             self.request.whole,

@@ -17,8 +17,8 @@ from pipetui.settings.model import MODEL, TYPED, Settings
 from pipetui.settings.plan_options import PlanOptions
 from pipetui.settings.prediction import calibration_for, machine_workload
 from pipetui.settings.profiles import Profile
-from pipetui.simulator.calibration import workload_of
-from pipetui.timeline.model import Timeline
+from pipetui.simulator.layer_fit import by_layer
+from pipetui.simulator.measured import Measured
 
 # A choice that a flag or the form can make, but that no profile can name.
 TIMELINE = "timeline"
@@ -41,11 +41,12 @@ class Sources:
     """Gives each source's workload. It keeps the chosen timeline."""
 
     def __init__(self) -> None:
-        self.timeline: Workload | None = None
+        self.timeline: Measured | None = None
 
-    def use_timeline(self, timeline: Timeline, settings: Settings) -> Settings:
+    def use_timeline(self, measured: Measured, settings: Settings) -> Settings:
         """Returns the settings with the timeline's P and M."""
-        self.timeline = workload_of(timeline)
+        _ = measured.workload  # refuses a step that did not train
+        self.timeline, timeline = measured, measured.timeline
         return replace(settings, processes=timeline.processes, microbatches=timeline.microbatches)
 
     def request(
@@ -65,7 +66,8 @@ class Sources:
             return make_cluster_request(settings, options)
         if not settings.is_estimated:
             workload = self._known(settings, options) or machine_workload(settings, calibrate())
-            return make_request(settings, options, workload, fits_model=fits_model)
+            job = self.timeline if options.costs_from == TIMELINE else None
+            return make_request(settings, options, workload, fits_model=fits_model, job=job)
         target = target_of(options)
         settings, notes = target.prepare(settings)
         if options.schedule and is_schedule_file(options.schedule):
@@ -91,7 +93,8 @@ class Sources:
             if self.timeline is None:
                 message = "There is no timeline to take costs from yet: press u on a measured one."
                 raise SettingError("costs_from", message)
-            return self.timeline
+            layers = options.stage_layers
+            return by_layer(self.timeline, layers) if layers else self.timeline.workload
         costs, memory = options.layer_costs, options.layer_memory
         if options.costs_from == MODEL:
             if name := ("layer_costs" if costs else memory and "layer_memory"):
@@ -110,15 +113,25 @@ class Sources:
         return settings.workload.with_layers(costs, memory)
 
 
-def find_timeline(name: str, settings: Settings) -> tuple[Timeline, Settings]:
+def find_timeline(
+    name: str, settings: Settings, step: int | None = None, pipeline: int | None = None
+) -> tuple[Measured, Settings]:
     """A recording's or a trace's, or by number a run's, which brings its own settings."""
     from pipetui.history.store import open_history
     from pipetui.traces.load import load_paths
 
     if not (name.isascii() and name.isdigit() and len(name) < 20):
-        return load_paths([Path(name).expanduser()]).steps[-1], settings
+        loaded = load_paths([Path(name).expanduser()], step)
+        index = loaded.index_of(pipeline)
+        measured = loaded.measured(index)
+        if step:
+            own = Measured.of(loaded.pipelines[index].step_numbered(step))
+            measured = replace(own, between=measured.between, notes=measured.notes)
+        return replace(measured, notes=(*loaded.all_notes, *measured.notes)), settings
+    if step or pipeline:
+        raise InputError("--step and --pipeline are for a recording or a trace, and not for a run.")
     with open_history() as history:
         state = history.run_state(int(name))
     if (timeline := state.typical_timeline) is None:
         raise InputError(f"Run {name} ended before its first step did, so it gives no costs.")
-    return timeline, state.job.settings
+    return Measured.of(timeline), state.job.settings

@@ -1,24 +1,31 @@
 """Finding a built-in schedule by name, and building it for a shape that it accepts."""
 
+from collections.abc import Sequence
+
 from pipetui.errors import InputError, SettingError, did_you_mean
 from pipetui.schedules import generators as _generators  # noqa: F401 (fills the registry)
+from pipetui.schedules.actions import Slot
 from pipetui.schedules.registry import SCHEDULE_TYPES, Rule, ScheduleType, Shape
 from pipetui.schedules.schedule import MAX_ACTIONS, Schedule
 from pipetui.text import listed, quoted
 
 __all__ = [
     "CLASSIC",
+    "CUSTOM",
     "SCHEDULE_TYPES",
     "build",
     "check_shape",
     "find_type",
     "lookup",
+    "name_of_order",
     "title_of",
     "torch_class_for",
 ]
 
 
 CLASSIC = ("gpipe", "1f1b", "interleaved")
+# The name of an order that ran, and that is no built-in's.
+CUSTOM = "custom order"
 
 
 def _key(name: str) -> str:
@@ -44,6 +51,26 @@ def find_type(name: str) -> ScheduleType:
 def title_of(name: str) -> str:
     """How to show a schedule's name, or a CSV file's."""
     return SCHEDULE_TYPES[name].title if name in SCHEDULE_TYPES else name.rpartition("/")[2]
+
+
+def name_of_order(
+    order: Sequence[Sequence[Slot]],
+    stages: int,
+    microbatches: int,
+    likely: ScheduleType | None = None,
+) -> str:
+    """A built-in that has exactly this order, or else CUSTOM. Several may, at small sizes."""
+    shape = Shape(len(order), microbatches, stages // len(order))
+    if sum(map(len, order)) < stages * microbatches:  # a file's shape alone must not cost work
+        return CUSTOM
+    for built_in in filter(None, (likely, *SCHEDULE_TYPES.values())):
+        try:
+            check_shape(built_in, shape)
+        except InputError:
+            continue
+        if all(list(built_in.generate(r, shape)) == list(row) for r, row in enumerate(order)):
+            return built_in.name
+    return CUSTOM
 
 
 def torch_class_for(schedule: Schedule) -> str | None:

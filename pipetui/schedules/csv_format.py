@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -11,12 +11,15 @@ from pipetui.errors import InputError
 from pipetui.files import read_text
 from pipetui.schedules.actions import FORWARD, WEIGHT, Overlap, Slot, parse_slot
 from pipetui.schedules.checker import MAX_FAULTS, check
+from pipetui.schedules.printed import printed_rows
 from pipetui.schedules.schedule import MAX_ACTIONS, Schedule
 from pipetui.text import MIB, quoted
 
 MAX_FILE_BYTES = 16 * MIB
 
-_COMMUNICATION = re.compile(r"[0-9]+((SEND|RECV)_[FB][0-9]+|UNSHARD|RESHARD|REDUCE_GRAD)")
+_COMMUNICATION = re.compile(
+    r"[0-9]+((WAIT_)?(SEND|RECV)_[FB][0-9]+|UNSHARD|RESHARD|(WAIT_)?REDUCE_GRAD)"
+)
 _LOOKS_LIKE_ACTION = re.compile(r"\(?[0-9]+([FBIW]|BW|(SEND|RECV)_[FB])[0-9]+([^A-Z0-9].*)?")
 _RANK_LABEL = re.compile(r"(?:(?:PP)?[_-]?RANK|R|STAGE|GPU|DEVICE|PROCESS)?[_#-]?([0-9]{1,6}):?")
 _OLD_WHOLE_BACKWARD = re.compile(r"[0-9]+BW[0-9]+")
@@ -76,7 +79,17 @@ def read_csv(text: str, name: str) -> ParsedCsv:
     if sum(map(text.count, ",;\t\n")) > 2 * MAX_ACTIONS:
         parsed.faults.append(CellFault(1, 1, f"the limit is {MAX_ACTIONS:,} actions"))
         return parsed
-    rows = _read_rows(text, parsed)
+    if not (printed := printed_rows(text)):
+        return _read_lines(_split_lines(text, parsed), name, parsed)
+    _read_lines(enumerate((row.cells for row in printed), start=1), name, parsed)
+    for index, (row, cell, message) in enumerate(parsed.faults):
+        places = printed[row - 1].places or [(1, 1)]
+        parsed.faults[index] = CellFault(*places[cell - 1], message)
+    return parsed
+
+
+def _read_lines(lines: Iterable[tuple[int, list[str]]], name: str, parsed: ParsedCsv) -> ParsedCsv:
+    rows = _read_rows(lines, parsed)
     if not parsed.faults:
         parsed.faults.extend(_label_faults(rows))
     if parsed.faults:
@@ -102,10 +115,9 @@ def _split_lines(text: str, parsed: ParsedCsv) -> Iterator[tuple[int, list[str]]
             return
 
 
-def _read_rows(text: str, parsed: ParsedCsv) -> list[_Row]:
+def _read_rows(split: Iterable[tuple[int, list[str]]], parsed: ParsedCsv) -> list[_Row]:
     lines = [
-        (line, cells, ["".join(cell.split()).upper() for cell in cells])
-        for line, cells in _split_lines(text, parsed)
+        (line, cells, ["".join(cell.split()).upper() for cell in cells]) for line, cells in split
     ]
     old_dialect = any(
         "BW" in word and _OLD_WHOLE_BACKWARD.fullmatch(word) for *_, row in lines for word in row

@@ -12,6 +12,7 @@ from pipetui.text import quoted
 
 _BYTES = {"KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30, "kB": 10**3, "MB": 10**6, "GB": 10**9}
 _LARGEST = 1e12
+AUTO, WHOLE, SPLIT = "auto", "whole", "split"
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,13 @@ class PlanOptions:
     layer_memory: tuple[float, ...] | None = setting(
         None, "plan", "Layer memory", ListOf(Number()),
         "What each of those layers holds, relative to the others, as in 0,80x1,3.", "equal")
+    stage_layers: tuple[int, ...] | None = setting(
+        None, "plan", "Stage layers", ListOf(Integer(0, 10_000)),
+        "How many layers each stage of the timeline held. The split, v and P can then change.",
+        "unknown")
+    backwards: str = setting(
+        AUTO, "plan", "Backwards", Choice((AUTO, WHOLE, SPLIT)),
+        "Whether the plan may use I and W. auto does, unless a timeline did not measure them.")
     time_limit: float = setting(
         10.0, "plan", "Time limit s", Number(0, 86_400, "S"),
         "Seconds that the search for a better order may take. 0 runs only the heuristic.")

@@ -1,25 +1,26 @@
 """Reading costs off a measured timeline, and accounting for its step time with them."""
 
 from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import count, pairwise
 from statistics import fmean, median
+from typing import Any
 
 from pipetui.costs.workload import Workload
-from pipetui.errors import InputError
 from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT
+from pipetui.schedules.schedule import Schedule
 from pipetui.simulator.engine import simulate
 from pipetui.timeline import metrics
-from pipetui.timeline.blockers import ready_time
-from pipetui.timeline.model import SEND, WAIT, Timeline
+from pipetui.timeline.model import REPLICAS, SEND, WAIT, Timeline, by_node
 
 
 @dataclass(frozen=True)
 class Breakdown:
-    """Four parts that add up to a step's makespan, and the prediction they come from.
+    """Parts that add up to a step's makespan, and the prediction they come from.
 
-    `rest` is hand-offs and contention. It and `imbalance` can be slightly negative: actions vary
-    about their mean, and some orders gain from uneven stages.
+    `rest` is hand-offs and contention, without any wait for `replicas`. It and `imbalance` can be
+    slightly negative: actions vary about their mean, and some orders gain from uneven stages.
     """
 
     predicted: Timeline
@@ -27,19 +28,25 @@ class Breakdown:
     bubble: float
     imbalance: float
     rest: float
+    replicas: float = 0.0
 
 
-def costs_of(timeline: Timeline) -> Workload:
+def costs_of(timeline: Timeline, *, alone: bool = False) -> Workload:
     """Each stage's mean costs, and the hand-off costs where the timeline shows them.
 
     A stage that ran only whole backwards is given half for I and half for W; one that ran only
-    halves is given their sum for B.
+    halves is given their sum for B. With `alone`, actions that shared their time with another count
+    only where there is no other sample.
     """
     samples: dict[tuple[int, str], list[float]] = defaultdict(list)
+    shared: dict[tuple[int, str], list[float]] = defaultdict(list)
     for lane in timeline.lanes:
-        for span in lane.spans:
-            samples[span.stage, span.kind].append(span.duration)
-    means = {key: fmean(durations) for key, durations in samples.items()}
+        together = {*lane.together, *(index - 1 for index in lane.together)} if alone else ()
+        for index, (stage, kind, _), start, end in zip(
+            count(), lane.actions, lane.starts, lane.ends
+        ):
+            (shared if index in together else samples)[stage, kind].append(end - start)
+    means = {key: fmean(durations) for key, durations in (shared | samples).items()}
     rows = []
     for stage in range(timeline.stages):
         half = means.get((stage, BACKWARD), 0.0) / 2
@@ -59,26 +66,16 @@ def costs_of(timeline: Timeline) -> Workload:
     )
 
 
-def workload_of(timeline: Timeline) -> Workload:
-    """`costs_of` a whole training step, with the bytes that each stage holds."""
-    ran = {(stage, kind) for lane in timeline.lanes for stage, kind, _ in lane.actions}
-    for stage in range(timeline.stages):
-        if (stage, FORWARD) not in ran or not {(stage, BACKWARD), (stage, WEIGHT)} & ran:
-            raise InputError(
-                f"This timeline has no whole forward and backward on stage {stage}, so it gives "
-                "no costs. Take a finished training step, with every rank."
-            )
-    kinds, notes = {kind for _, kind in ran}, []
-    if WEIGHT not in kinds:
-        notes.append("The timeline has only whole backwards, so I and W are taken as half each.")
-    elif BACKWARD not in kinds:
-        notes.append("The timeline has only split backwards, so a whole one is taken as I + W.")
-    return replace(
-        costs_of(timeline),
-        held=bytes_by_stage(timeline) if timeline.has_bytes else (),
-        source=f"from the {timeline.source} timeline of {timeline.name.rpartition('/')[2]}",
-        notes=tuple(notes),
-    )
+def median_costs(
+    steps: Sequence[Workload], middle: Callable[[Sequence[float]], float] = median
+) -> Workload:
+    """Of several `costs_of` one pipeline, each figure's median."""
+    medians: dict[str, Any] = {}
+    for name, cost in steps[0].costs.items():
+        every = [getattr(step, name) for step in steps]
+        is_list = isinstance(cost, tuple)
+        medians[name] = tuple(map(middle, zip(*every, strict=True))) if is_list else middle(every)
+    return replace(steps[0], **medians)
 
 
 def bytes_by_stage(timeline: Timeline) -> tuple[int, ...]:
@@ -107,7 +104,7 @@ def _overhead(timeline: Timeline) -> float:
             waited = sum(
                 end - start
                 for start, end, kind in lane.intervals
-                if kind == WAIT and first <= start and end <= last
+                if kind in (WAIT, REPLICAS) and first <= start and end <= last
             )
             unexplained += last - first - lane.busy - waited
     return max(0.0, unexplained / hand_offs)
@@ -115,26 +112,29 @@ def _overhead(timeline: Timeline) -> float:
 
 def _delay(timeline: Timeline) -> float:
     """The usual time from a result to its use on a rank that was already waiting for it."""
-    graph, delays = timeline.graph, []
+    graph, (starts, ends), delays = timeline.graph, by_node(timeline.lanes), []
+    waits, pairs, firsts = graph.waits, graph.pairs, set(graph.firsts)
     for _, node in graph.hand_offs():
-        (rank, index), ready = graph.locate(node), ready_time(timeline, node)
-        lane = timeline.lanes[rank]
-        if index not in lane.paired and ready >= (lane.ends[index - 1] if index else 0.0):
-            delays.append(lane.starts[index] - ready)
+        ready = ends[waits[node]]
+        if node - 1 not in pairs and (node in firsts or ready >= ends[node - 1]):
+            delays.append(starts[node] - ready)
     return max(0.0, median(delays)) if delays else 0.0
 
 
 def break_down(timeline: Timeline) -> Breakdown:
-    schedule = timeline.whole_schedule()
-    costs = replace(costs_of(timeline), latency=0.0, overhead=0.0)
-    predicted = simulate(schedule, costs)
-    balanced = simulate(schedule, costs.evened(timeline.processes))
     compute = sum(lane.busy for lane in timeline.lanes) / timeline.processes
-    own_bubble = balanced.makespan * metrics.bubble(balanced)
-    return Breakdown(
-        predicted=predicted,
-        compute=compute,
-        bubble=own_bubble,
-        imbalance=predicted.makespan - compute - own_bubble,
-        rest=timeline.makespan - predicted.makespan,
-    )
+    ideal = ideal_step(timeline.whole_schedule(), costs_of(timeline))
+    rest = timeline.makespan - ideal.predicted.makespan
+    replicas = max(0.0, min(rest, metrics.replica_wait(timeline)))
+    imbalance = ideal.predicted.makespan - compute - ideal.bubble
+    return Breakdown(ideal.predicted, compute, ideal.bubble, imbalance, rest - replicas, replicas)
+
+
+def ideal_step(schedule: Schedule, costs: Workload) -> Breakdown:
+    """The step at these costs, with free hand-offs."""
+    costs = replace(costs, latency=0.0, overhead=0.0)
+    predicted = simulate(schedule, costs)
+    balanced = simulate(schedule, costs.evened(schedule.processes))
+    compute = sum(lane.busy for lane in predicted.lanes) / schedule.processes
+    bubble = balanced.makespan * metrics.bubble(balanced)
+    return Breakdown(predicted, compute, bubble, predicted.makespan - compute - bubble, 0.0)

@@ -89,8 +89,7 @@ def simulate(
     timeline = Timeline(
         schedule.name, source, lanes, *shape, workload.in_seconds, contents=contents
     )
-    vars(timeline)["graph"] = schedule.graph  # fills the cache: the two are the same
-    return timeline
+    return timeline.with_graph(schedule.graph)
 
 
 def _lane(schedule: Schedule, workload: Workload, timing: _Timing, rank: int) -> Lane:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from pipetui.text import round_off
-from pipetui.timeline.model import Timeline
+from pipetui.timeline.model import REPLICAS, Timeline
 
 
 def bubble(timeline: Timeline) -> float:
@@ -41,6 +41,16 @@ def peak_bytes(timeline: Timeline) -> list[int] | None:
 def hand_offs(timeline: Timeline) -> int:
     """Tensors sent between ranks."""
     return timeline.size - timeline.graph.links.count(0)
+
+
+def replica_wait(timeline: Timeline) -> float:
+    """The longest that one rank waited for other pipelines."""
+    if timeline.is_simulated:
+        return 0.0
+    return max(
+        sum(end - start for start, end, kind in lane.intervals if kind == REPLICAS)
+        for lane in timeline.lanes
+    )
 
 
 def build_indexes(timeline: Timeline) -> None:

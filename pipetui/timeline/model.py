@@ -3,9 +3,9 @@
 from bisect import bisect_right
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import accumulate, repeat
-from operator import attrgetter, sub
+from functools import cached_property, reduce
+from itertools import accumulate, chain, repeat
+from operator import add, attrgetter, sub
 from typing import NamedTuple
 
 from pipetui import text
@@ -23,6 +23,7 @@ EMULATED = "emulated"
 WAIT = "wait"
 SEND = "send"
 OPTIMIZER = "optimizer"
+REPLICAS = "replicas"
 
 
 class Span(NamedTuple):
@@ -51,11 +52,36 @@ class Span(NamedTuple):
 
 
 class Interval(NamedTuple):
-    """Time that a rank spends outside any action: WAIT, SEND or OPTIMIZER."""
+    """Time that a rank spends outside any action: WAIT, SEND, OPTIMIZER or REPLICAS.
+
+    REPLICAS is a wait for the same stage of another pipeline.
+    """
 
     start: float
     end: float
     kind: str
+
+
+class RankEdges(NamedTuple):
+    """When a rank entered the schedule and left it, and how long it had been outside before.
+
+    `optimizer` and `loader` are the parts of that `gap` that are known.
+    """
+
+    began: float
+    left: float
+    gap: float | None = None
+    optimizer: float | None = None
+    loader: float | None = None
+
+
+class Edges(NamedTuple):
+    """What surrounds a measured step. `origin` is its time 0 on the first rank's clock."""
+
+    origin: float
+    ranks: tuple[RankEdges, ...]
+    starts_iteration: bool = False
+    tokens: int | None = None
 
 
 class StageContents(NamedTuple):
@@ -73,6 +99,9 @@ class Lane:
     The actions are kept as columns, as a million spans take seconds to make. `held` is empty
     where memory was not measured, and `paired` has the indexes of the second halves of pairs.
     `sizes` says how much each stage holds, where the stages are known to differ.
+
+    `swapped` are the pairs' second halves that the order has first. An action that is `together`
+    ran at the same time as the one before it, and the two are given shares of that time.
     """
 
     rank: int
@@ -83,6 +112,8 @@ class Lane:
     held: Sequence[int | None] = ()
     paired: Collection[int] = ()
     sizes: Sequence[int] = ()
+    swapped: Collection[int] = ()
+    together: Collection[int] = ()
 
     @classmethod
     def of(cls, spans: Sequence[Span], intervals: Sequence[Interval] = ()) -> "Lane":
@@ -134,9 +165,9 @@ class Lane:
     def end(self) -> float:
         return self.ends[-1] if self else 0.0
 
-    @property
+    @cached_property
     def busy(self) -> float:
-        return self.busy_before[-1]
+        return reduce(add, map(sub, self.ends, self.starts), 0.0)
 
     @cached_property
     def stages(self) -> list[int]:
@@ -186,15 +217,31 @@ class Lane:
         first = bisect_right(self.intervals, start, key=attrgetter("end"))
         return self.intervals[first : bisect_right(self.intervals, end, key=attrgetter("start"))]
 
+    def at_once(self, index: int) -> range:
+        """The indexes of this action and of those that ran at the same time."""
+        first = last = index
+        while first in self.together:
+            first -= 1
+        while last + 1 in self.together:
+            last += 1
+        return range(first, last + 1)
+
     def slots(self) -> list[tuple[Slot, float, float]]:
         """The order as it ran, with each slot's start and end."""
         slots: list[tuple[Slot, float, float]] = []
         for index, slot in enumerate(zip(self.actions, self.starts, self.ends, strict=True)):
             if index in self.paired and slots and isinstance(first := slots[-1][0], Action):
-                slots[-1] = (Overlap(first, slot[0]), slots[-1][1], slot[2])
+                halves = (slot[0], first) if index in self.swapped else (first, slot[0])
+                slots[-1] = (Overlap(*halves), slots[-1][1], slot[2])
             else:
                 slots.append(slot)
         return slots
+
+
+def by_node(lanes: Sequence[Lane]) -> tuple[list[float], list[float]]:
+    """Every action's start and end, in the order in which a graph numbers them."""
+    starts = list(chain.from_iterable(lane.starts for lane in lanes))
+    return starts, list(chain.from_iterable(lane.ends for lane in lanes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,7 +250,8 @@ class Timeline:
 
     Times are seconds when `in_seconds`, and cost units otherwise. A step still under way has a
     `now`. `notes` are caveats that must be shown with it. `contents` is by stage, where the model
-    is known.
+    is known. `wrappers` are what any stage's module was wrapped in, where that is known. If the
+    schedule ran several times under one step's number, `passes` is which time, and of how many.
     """
 
     name: str
@@ -217,6 +265,9 @@ class Timeline:
     now: float | None = None
     notes: tuple[str, ...] = ()
     contents: tuple[StageContents, ...] = ()
+    wrappers: frozenset[str] | None = None
+    passes: tuple[int, int] | None = None
+    edges: Edges | None = None
 
     @property
     def processes(self) -> int:
@@ -265,6 +316,11 @@ class Timeline:
     def graph(self) -> Graph:
         lanes = self.lanes
         return Graph([each.actions for each in lanes], self.stages, [each.paired for each in lanes])
+
+    def with_graph(self, graph: Graph) -> "Timeline":
+        """Fills the cache with the graph of the same order, which saves building it again."""
+        vars(self)["graph"] = graph
+        return self
 
     def span_of(self, node: int) -> Span:
         rank, index = self.graph.locate(node)

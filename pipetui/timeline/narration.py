@@ -2,10 +2,12 @@
 
 from pipetui.schedules.actions import FORWARD, KINDS
 from pipetui.schedules.catalog import SCHEDULE_TYPES
-from pipetui.text import byte_size, counted, number, round_off, seconds
+from pipetui.text import byte_size, counted, listed, number, round_off, seconds
 from pipetui.timeline import metrics
 from pipetui.timeline.blockers import Gap, gap_at, hand_offs_at, last_to_finish, ready_instead
-from pipetui.timeline.model import ESTIMATED, OPTIMIZER, SEND, Lane, Span, Timeline
+from pipetui.timeline.model import ESTIMATED, OPTIMIZER, REPLICAS, SEND, Lane, Span, Timeline
+
+_STATUSES = {OPTIMIZER: "optimizer", SEND: "sends", REPLICAS: "waits for twin"}
 
 
 def rank_status(timeline: Timeline, rank: int, time: float) -> str:
@@ -14,8 +16,8 @@ def rank_status(timeline: Timeline, rank: int, time: float) -> str:
     if span := lane.span_at(time):
         return f"{KINDS[span.kind].short_name} {span.microbatch}"
     interval = lane.interval_at(time)
-    if interval and interval.kind in (OPTIMIZER, SEND):
-        return "sends" if interval.kind == SEND else "optimizer"
+    if interval and interval.kind in _STATUSES:
+        return _STATUSES[interval.kind]
     gap = gap_at(timeline, rank, time)
     if gap is None or gap.upcoming is None:
         return "done" if timeline.now is None else "waits"
@@ -46,8 +48,15 @@ def describe(timeline: Timeline, rank: int, time: float) -> str:
     """One sentence: the block under the cursor, or why the rank is idle there."""
     lane = timeline.lanes[rank]
     if span := lane.span_at(time):
+        if len(group := lane.at_once(lane.index_at(time))) > 1:
+            start, end = map(timeline.format_time, (lane.starts[group[0]], lane.ends[group[-1]]))
+            names = listed((lane.actions[index] for index in group), "and")
+            return f"Rank {rank} runs {names} at the same time, from {start} to {end}."
         return _describe_span(timeline, span)
     interval = lane.interval_at(time)
+    if interval and interval.kind == REPLICAS:
+        length = _length(timeline, interval.end - interval.start)
+        return f"Rank {rank} waits about {length} for the same stage of another replica."
     if interval and interval.kind in (OPTIMIZER, SEND):
         is_torch = timeline.in_seconds and timeline.source != ESTIMATED
         doing = "is busy with hand-offs and torch" if is_torch else "sends a hand-off"
@@ -103,6 +112,9 @@ def _explain_gap(timeline: Timeline, rank: int, gap: Gap) -> str:
     needs = (
         f"it needs microbatch {blocker.microbatch}'s {_tensor(blocker)} from rank {blocker.rank}"
     )
+    held_up = timeline.lanes[blocker.rank].interval_at(blocker.end)
+    if held_up and held_up.kind == REPLICAS:
+        return f"{opening}: {needs}, which waits for another replica until {show(held_up.end)}"
     if gap.ready <= gap.start:
         return f"{opening}: {needs}, whose {blocker.action} is done and arrives at {show(gap.end)}"
     return f"{opening}: {needs}, whose {blocker.action} ends at {show(gap.ready)}"

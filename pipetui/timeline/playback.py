@@ -136,10 +136,15 @@ class Playback:
     def change_step(self, direction: int) -> None:
         self._hold()
         if self.steps:
-            index = (
-                self.steps.index(self.stack[0]) + direction if self.stack[0] in self.steps else 0
-            )
+            shown = self.stack[0]
+            index = self.steps.index(shown) + direction if shown in self.steps else 0
+            if shown not in self.steps and shown.step is not None:  # unfinished, or no longer kept
+                index = sum((step.step or 0) < shown.step for step in self.steps) - (direction < 0)
             self._replace((self.steps[max(0, min(index, len(self.steps) - 1))],))
+
+    def go_to_step(self, step: Timeline) -> None:
+        self._hold()
+        self._replace((step,))
 
     def toggle_play(self) -> None:
         """On a live stream, the first press only pauses the view."""

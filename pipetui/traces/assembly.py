@@ -1,7 +1,8 @@
 """Folding the ranks' records into one timeline per step."""
 
-import math
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from pipetui.errors import InputError
@@ -16,13 +17,26 @@ from pipetui.events.records import (
     StepEnded,
     Waited,
 )
-from pipetui.schedules.actions import FORWARD, Action, Overlap, parse_action, parse_slot, parts
+from pipetui.schedules import catalog
+from pipetui.schedules.actions import (
+    FORWARD,
+    Action,
+    Overlap,
+    Slot,
+    parse_action,
+    parse_slot,
+    parts,
+)
 from pipetui.schedules.graph import Graph
 from pipetui.text import quoted
 from pipetui.timeline import metrics
-from pipetui.timeline.model import OPTIMIZER, WAIT, Interval, Span, Timeline
-from pipetui.traces.clocks import Clocks, after_inputs, alignment_note, shifted_lane
+from pipetui.timeline.model import Edges, Lane, Timeline
+from pipetui.traces.clocks import Clocks, after_inputs, alignment_note, shifted
 from pipetui.traces.limits import check_size
+from pipetui.traces.rank_step import RankStep
+
+# What the recorder calls the class that runs a CSV.
+_RUNTIME = "PipelineScheduleRuntime"
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +55,8 @@ class StepFigures:
 
 
 class Step(NamedTuple):
+    """One that ended without an action of its order has a timeline with a `now`."""
+
     figures: StepFigures
     timeline: Timeline
 
@@ -58,22 +74,6 @@ class Position(NamedTuple):
     inside: bool = False
 
 
-@dataclass
-class _RankStep:
-    began: StepBegan
-    spans: list[Span] = field(default_factory=list)
-    intervals: list[Interval] = field(default_factory=list)
-    running: tuple[Action, float] | None = None
-    ended: StepEnded | None = None
-
-    def spans_until(self, rank: int, now: float) -> list[Span]:
-        """With the action that is running."""
-        if self.running is None:
-            return self.spans
-        (action, start), held = self.running, self.spans[-1].held if self.spans else None
-        return [*self.spans, Span(rank, start, max(start, now), *action, held)]
-
-
 class Assembler:
     """Takes each rank's records in that rank's order. Without `clocks`, they share one clock."""
 
@@ -81,14 +81,35 @@ class Assembler:
         self.headers: dict[int, Header] = {}
         self.closed: dict[int, Closed] = {}
         self._clocks = clocks
+        self._slots: dict[int, list[Slot]] = {}
         self._planned: dict[int, list[Action]] = {}
+        self._actions: dict[str, Action] = {}
         self._graph: Graph | None = None
-        self._second_halves: set[Action] = set()
-        self._current: dict[int, _RankStep] = {}
-        self._open_steps: dict[int, dict[int, _RankStep]] = {}
+        self._pairs: dict[Action, Overlap] = {}
+        self._current: dict[int, RankStep] = {}
+        self._open_steps: dict[int, dict[int, RankStep]] = {}
 
-    def feed(self, rank: int, record: Record) -> Step | None:
-        """Returns a step when this record is the last that it was waiting for."""
+    def feed(self, rank: int, records: Iterable[Record]) -> list[Step]:
+        """Returns the steps that these were the last records of."""
+        steps, known, state = [], self._actions, self._open_step(rank)
+        for record in records:
+            # All but a few records are of these three types, so they take no further call.
+            if state and type(record) is Waited:
+                state.waits.append(record)
+            elif state and type(record) is ActionBegan:
+                state.begin(known.get(record.action) or self._parse(record.action), record)
+            elif state and type(record) is ActionEnded:
+                state.end(record)
+            else:
+                steps += self._take(rank, record)
+                state = self._open_step(rank)
+        return steps
+
+    def _open_step(self, rank: int) -> RankStep | None:
+        state = self._current.get(rank)
+        return state if state and not state.ended else None
+
+    def _take(self, rank: int, record: Record) -> list[Step]:
         if isinstance(record, Header):
             self._introduce(rank, record)
         elif rank not in self.headers:
@@ -96,45 +117,43 @@ class Assembler:
         elif isinstance(record, Closed):
             self.closed[rank] = record
         elif isinstance(record, StepBegan):
-            self.closed.pop(rank, None)
-            self._current[rank] = _RankStep(record)
+            # Outside the recorder, the script may have run any number of steps.
+            before = None if self.closed.pop(rank, None) else self._current.get(rank)
+            self._current[rank] = RankStep.after(before, record)
             self._open_steps.setdefault(record.step, {})[rank] = self._current[rank]
-        elif (state := self._current.get(rank)) is None or state.ended:
+        elif (state := self._open_step(rank)) is None:
             raise InputError("a record is outside any step")
-        elif isinstance(record, ActionBegan):
-            self._begin(rank, state, record)
-        elif isinstance(record, ActionEnded):
-            self._end(rank, state, record)
-        elif isinstance(record, Waited | Optimized):
-            kind = WAIT if isinstance(record, Waited) else OPTIMIZER
-            state.intervals.append(Interval(record.start, record.end, kind))
-        else:
+        elif isinstance(record, Optimized):
+            state.optimizers.append(record)
+        elif isinstance(record, StepEnded):
             state.ended = record
             return self._finish(state.began.step)
-        return None
+        return []
 
     def under_way(self, now: float | None = None) -> Timeline | None:
         """The oldest unfinished step, up to `now` or else to its latest record."""
         if not self._open_steps:
             return None
         states = self._open_steps[min(self._open_steps)]
-        offsets = self._offsets(states, remember=False)
-        times = [s.running[1] + offsets[rank] for rank, s in states.items() if s.running]
-        times += [s.spans[-1].end + offsets[rank] for rank, s in states.items() if s.spans]
-        if not times:
+        latest = {rank: max(state.ends) for rank, state in states.items() if state.ends}
+        if not latest:
             return None
-        return self._timeline(states, offsets, max(times) if now is None else max(now, *times))
+        # A running action gets a length, so that its start says something of its clock.
+        begun = self._lanes(states, {rank: time + 1e-6 for rank, time in latest.items()})
+        offsets = self._offsets(begun, remember=False)
+        last = max(time + offsets[rank] for rank, time in latest.items())
+        now = last if now is None else max(now, last)
+        lanes = self._lanes(states, {rank: now - offsets[rank] for rank in states})
+        return self._timeline(states, lanes, offsets, now)
 
     def position(self, rank: int) -> Position:
         if (state := self._current.get(rank)) is None:
             return Position()
-        planned = self._planned[rank]
-        if state.began.forward_only:
-            planned = [action for action in planned if action.kind == FORWARD]
-        upcoming = None if state.ended else next(iter(planned[len(state.spans) :]), None)
-        action = state.running[0] if state.running and not state.ended else upcoming
-        done, in_step = frozenset(span.action for span in state.spans), state.ended is None
-        return Position(state.began.step, in_step, done, action, in_step and bool(state.running))
+        running = [state.actions[index] for index in state.running.values() if not state.ended]
+        done = frozenset(state.actions).difference(running)
+        upcoming = [] if state.ended else self._lacking(rank, state, state.actions)
+        action = next(iter(running or upcoming), None)
+        return Position(state.began.step, state.ended is None, done, action, bool(running))
 
     def supplier(self, rank: int, action: Action) -> tuple[int, Action] | None:
         """The other rank that is to make this action's input, and its action."""
@@ -148,42 +167,69 @@ class Assembler:
             return None
         return self._graph.ranks[source], self._graph.actions[source]
 
+    @property
+    def _header(self) -> Header:
+        return next(iter(self.headers.values()))
+
+    @cached_property
+    def _name(self) -> str:
+        """A class says little of its order once a CSV has been loaded into it."""
+        header = self._header
+        order = [self._slots.get(rank) or [] for rank in range(header.processes)]
+        built_in, shape = catalog.SCHEDULE_TYPES.get(header.schedule), _shape(header)[1:]
+        if self._clocks and all(order) and (built_in or header.schedule == _RUNTIME):
+            return catalog.name_of_order(order, *shape, built_in)
+        return header.schedule
+
     def _introduce(self, rank: int, header: Header) -> None:
+        if rank in self.headers:
+            raise InputError("a second header: each file holds one rank of one run")
         if rank >= header.processes:
             raise InputError("the header's rank and processes do not fit together")
         check_size(*_shape(header))
         for other in self.headers.values():
             if _shape(other) != _shape(header):
                 raise InputError(f"rank {rank} and rank {other.rank} ran different pipelines")
-        slots = [slot for word in header.order if (slot := parse_slot(word))]
+        slots = self._slots[rank] = [slot for word in header.order if (slot := parse_slot(word))]
         self.headers[rank], self._graph = header, None
         planned = (action for slot in slots for action in parts(slot))
         self._planned[rank] = [action for action in planned if action.stage < header.stages]
-        self._second_halves.update(slot.second for slot in slots if isinstance(slot, Overlap))
+        self._pairs |= {half: slot for slot in slots if isinstance(slot, Overlap) for half in slot}
 
-    def _begin(self, rank: int, state: _RankStep, record: ActionBegan) -> None:
-        action, header = parse_action(record.action), self.headers[rank]
+    def _parse(self, word: str) -> Action:
+        action, header = parse_action(word), self._header
         if not action or action.stage >= header.stages or action.microbatch >= header.microbatches:
-            raise InputError(f"{quoted(record.action)} is not an action of this pipeline")
-        state.running = action, max(record.time, state.spans[-1].end if state.spans else -1e15)
+            raise InputError(f"{quoted(word)} is not an action of this pipeline")
+        self._actions[word] = action
+        return action
 
-    def _end(self, rank: int, state: _RankStep, record: ActionEnded) -> None:
-        if state.running is None or str(state.running[0]) != record.action:
-            raise InputError(f"{quoted(record.action)} ends without having begun")
-        action, start = state.running
-        paired = action in self._second_halves
-        state.spans.append(Span(rank, start, max(start, record.time), *action, record.held, paired))
-        state.running = None
+    def _lacking(self, rank: int, state: RankStep, ran: Iterable[Action]) -> list[Action]:
+        """What the rank's order has, and these do not."""
+        if (planned := self._planned[rank]) == ran:
+            return []
+        done, is_eval = set(ran), state.began.forward_only
+        return [
+            each for each in planned if each not in done and (each.kind == FORWARD or not is_eval)
+        ]
 
-    def _finish(self, step: int) -> Step | None:
-        states, header = self._open_steps.get(step, {}), next(iter(self.headers.values()))
+    def _finish(self, step: int) -> list[Step]:
+        states, header = self._open_steps.get(step, {}), self._header
+        if len(states) < header.processes:
+            return []
         endings = [state.ended for _, state in sorted(states.items()) if state.ended]
         if len(endings) < header.processes:
-            return None
+            return []
         # An earlier step that is still open was given up, as after an exception.
         self._open_steps = {later: s for later, s in self._open_steps.items() if later > step}
-        offsets = self._offsets(states, remember=True)
-        timeline = self._timeline(states, offsets, now=None)
+        lanes = self._lanes(states, {})
+        offsets = self._offsets(lanes, remember=True)
+        timeline = self._timeline(states, lanes, offsets, now=None)
+        for rank, lane in enumerate(lanes):
+            if timeline.now is None and (
+                lacking := self._lacking(rank, states[rank], lane.actions)
+            ):
+                note = f"Step {step + 1} is not whole: rank {rank} did not record {lacking[0]}."
+                timeline = replace(timeline, now=timeline.makespan, notes=(note, *timeline.notes))
         seconds = max(end.time + offsets[rank] for rank, end in enumerate(endings)) - min(
             state.began.time + offsets[rank] for rank, state in states.items()
         )
@@ -200,45 +246,61 @@ class Assembler:
             peak_bytes=tuple(peaks) if peaks else None,
             buffer_bytes=buffers or None,
         )
-        return Step(figures, timeline)
+        return [Step(figures, timeline)]
 
-    def _offsets(self, states: dict[int, _RankStep], *, remember: bool) -> list[float]:
-        """What to add to each rank's times."""
-        header = next(iter(self.headers.values()))
-        if self._clocks is None:
-            return [0.0] * header.processes
-        ranks = range(header.processes)
-        rows = [
-            states[rank].spans_until(rank, math.inf) if rank in states else [] for rank in ranks
+    def _lanes(self, states: dict[int, RankStep], nows: dict[int, float]) -> list[Lane]:
+        return [
+            states[rank].lane(rank, self._pairs, nows.get(rank)) if rank in states else Lane.of(())
+            for rank in range(self._header.processes)
         ]
-        return self._clocks.offsets(rows, header.stages, remember=remember)
+
+    def _offsets(self, lanes: list[Lane], *, remember: bool) -> list[float]:
+        """What to add to each rank's times."""
+        if self._clocks is None:
+            return [0.0] * len(lanes)
+        return self._clocks.offsets(lanes, self._header.stages, remember=remember)
 
     def _timeline(
-        self, states: dict[int, _RankStep], offsets: list[float], now: float | None
+        self,
+        states: dict[int, RankStep],
+        lanes: list[Lane],
+        offsets: list[float],
+        now: float | None,
     ) -> Timeline:
-        header, began = next(iter(self.headers.values())), next(iter(states.values())).began
-        rows: list[list[Span]] = [[] for _ in offsets]
-        for rank, state in states.items():
-            rows[rank] = (
-                state.spans if now is None else state.spans_until(rank, now - offsets[rank])
-            )
-        firsts = (row[0].start + offset for row, offset in zip(rows, offsets, strict=True) if row)
+        header, began = self._header, next(iter(states.values())).began
+        firsts = (lane.starts[0] + by for lane, by in zip(lanes, offsets, strict=True) if lane)
         origin = min(firsts, default=began.time)
-        lanes = [
-            shifted_lane(row, states[rank].intervals if rank in states else (), origin - offset)
-            for rank, (row, offset) in enumerate(zip(rows, offsets, strict=True))
-        ]
-        return Timeline(
-            name=header.schedule,
+        origins = [origin - offset for offset in offsets]
+        lanes = list(map(shifted, lanes, origins))
+        for rank, state in states.items():
+            lanes[rank] = replace(lanes[rank], intervals=state.intervals(origins[rank]))
+        graph = self._clocks.graph(lanes, header.stages) if self._clocks else None
+        timeline = Timeline(
+            name=self._name,
             source=header.source,
-            lanes=tuple(after_inputs(lanes, header.stages) if self._clocks else lanes),
+            lanes=tuple(after_inputs(lanes, graph) if graph else lanes),
             stages=header.stages,
             microbatches=header.microbatches,
             step=began.step,
             warmup=began.warmup,
             now=None if now is None else now - origin,
             notes=alignment_note(offsets),
+            wrappers=self._wrappers,
+            edges=_edges(states, origins) if now is None and self._clocks else None,
         )
+        return timeline.with_graph(graph) if graph and not self._pairs else timeline
+
+    @cached_property
+    def _wrappers(self) -> frozenset[str] | None:
+        known = [header.wrappers for header in self.headers.values() if header.wrappers is not None]
+        names = (name for by_stage in known for names in by_stage.values() for name in names)
+        return frozenset(names) if known else None
+
+
+def _edges(states: dict[int, RankStep], origins: list[float]) -> Edges:
+    ranks = tuple(states[rank].edges(origin) for rank, origin in enumerate(origins))
+    tokens = next((state.began.tokens for state in states.values() if state.began.tokens), None)
+    return Edges(origins[0], ranks, any(rank.optimizer is not None for rank in ranks), tokens)
 
 
 def _shape(header: Header) -> tuple[int, int, int]:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from pipetui.errors import InputError
@@ -14,6 +15,7 @@ from pipetui.timeline.model import (
     MEASURED,
     OPTIMIZER,
     PREDICTED,
+    REPLICAS,
     SEND,
     WAIT,
     Interval,
@@ -26,6 +28,9 @@ from pipetui.traces.limits import check_size
 
 EXPORT_KEY = "pipetui"
 EXPORT_VERSION = 1
+
+# A lane's sets of indexes, which are keys of its actions' events.
+_MARKS = ("paired", "swapped", "together")
 
 _Event = dict[str, Any]
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
@@ -45,6 +50,10 @@ def write_chrome_trace(timeline: Timeline) -> str:
         "now": timeline.now,
         "notes": timeline.notes,
     }
+    if timeline.wrappers is not None:
+        about["wrappers"] = sorted(timeline.wrappers)
+    if timeline.passes:
+        about["passes"] = timeline.passes
     events = ",\n".join(map(_to_json, _events(timeline)))
     return (
         f'{{"displayTimeUnit":"ms",\n"{EXPORT_KEY}":{_to_json(about)},\n'
@@ -71,10 +80,9 @@ def _events(timeline: Timeline) -> Iterator[_Event]:
         yield event("M", "process_name", rank, 0, args={"name": f"rank {rank}"})
         yield event("M", "process_sort_index", rank, 0, args={"sort_index": rank})
         yield event("M", "thread_name", rank, 0, args={"name": timeline.source})
-        for span, count in zip(lane.spans, lane.held_counts, strict=True):
+        for index, (span, count) in enumerate(zip(lane.spans, lane.held_counts, strict=True)):
             args: _Event = {} if span.held is None else {"held": span.held}
-            if span.paired:
-                args["paired"] = True
+            args |= {mark: True for mark in _MARKS if index in getattr(lane, mark)}
             yield block(str(span.action), KINDS[span.kind].name, rank, span.start, span.end, **args)
             held = (
                 {"bytes": span.held or 0} if timeline.has_bytes else {"microbatches": count * share}
@@ -107,6 +115,7 @@ def _read(file: TraceFile, on_position: Callable[[int], None]) -> Timeline:
     processes, stages, microbatches = _shape(about)
     spans: list[list[Span]] = [[] for _ in range(processes)]
     intervals: list[list[Interval]] = [[] for _ in range(processes)]
+    marks: list[dict[str, Any]] = [{mark: set() for mark in _MARKS} for _ in range(processes)]
     for event in file.events(on_position):
         if event.get("ph") != "X":
             continue
@@ -117,7 +126,7 @@ def _read(file: TraceFile, on_position: Callable[[int], None]) -> Timeline:
             raise _DamagedError(f"the event {quoted(name)} lacks its rank, start or end")
         if not 0 <= start <= end:
             raise _DamagedError(f"the event {quoted(name)} ends before it starts")
-        if name in (WAIT, SEND, OPTIMIZER):
+        if name in (WAIT, SEND, OPTIMIZER, REPLICAS):
             intervals[rank].append(Interval(start, end, name))
             continue
         action = parse_action(name)
@@ -125,14 +134,18 @@ def _read(file: TraceFile, on_position: Callable[[int], None]) -> Timeline:
             raise _DamagedError(f"{quoted(name)} is not an action of this pipeline")
         if spans[rank] and start < spans[rank][-1].end:
             raise _DamagedError(f"{action} starts before {spans[rank][-1].action} ends")
-        held, paired = as_count(args.get("held")), args.get("paired") is True
-        spans[rank].append(Span(rank, start, end, *action, held, paired))
+        for mark, indexes in marks[rank].items():
+            if args.get(mark) is True and spans[rank]:
+                indexes.add(len(spans[rank]))
+        spans[rank].append(Span(rank, start, end, *action, as_count(args.get("held"))))
     if file.is_cut_off:
         raise _DamagedError("the file is cut off")
+    lanes = map(Lane.of, spans, map(sorted, intervals))
+    wrappers, passes = about.get("wrappers"), [as_count(n) for n in as_list(about.get("passes"))]
     return Timeline(
         name=str(about.get("schedule", "trace")),
         source=about["source"],
-        lanes=tuple(map(Lane.of, spans, map(sorted, intervals))),
+        lanes=tuple(replace(lane, **own) for lane, own in zip(lanes, marks, strict=True)),
         stages=stages,
         microbatches=microbatches,
         in_seconds=about.get("time_unit") != "cost",
@@ -140,6 +153,8 @@ def _read(file: TraceFile, on_position: Callable[[int], None]) -> Timeline:
         warmup=about.get("warmup") is True,
         now=as_number(about.get("now")),
         notes=tuple(map(str, as_list(about.get("notes")))),
+        wrappers=frozenset(map(str, wrappers)) if isinstance(wrappers, list) else None,
+        passes=(passes[0], passes[1]) if len(passes) == 2 and passes[0] and passes[1] else None,
     )
 
 

@@ -5,13 +5,15 @@ and gradients from the other, so the middle is right to within half the fastest 
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from array import array
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain, pairwise
+from itertools import pairwise
 
 from pipetui import text
+from pipetui.schedules.actions import Action
 from pipetui.schedules.graph import Graph
-from pipetui.timeline.model import Interval, Lane, Span
+from pipetui.timeline.model import Lane, by_node
 
 _WORTH_A_NOTE_SECONDS = 1e-3
 
@@ -24,10 +26,18 @@ class Clocks:
 
     def __init__(self) -> None:
         self._known: list[float] = []
+        self._last: tuple[list[Sequence[Action]], Graph] | None = None
+
+    def graph(self, lanes: Sequence[Lane], stages: int) -> Graph:
+        """Without its pairs, as a measured half starts and ends by itself. Most steps share one."""
+        rows = [lane.actions for lane in lanes]
+        if self._last is None or self._last[0] != rows:
+            self._last = rows, Graph(rows, stages)
+        return self._last[1]
 
     def offsets(
         self,
-        rows: Sequence[Sequence[Span]],
+        lanes: Sequence[Lane],
         stages: int,
         *,
         remember: bool = True,
@@ -38,15 +48,15 @@ class Clocks:
         Without `exact_starts` a span may begin with its wait, so only its end says anything.
         """
         gaps: _Gaps = {}
-        spans = list(chain.from_iterable(rows))
-        for nodes in Graph([[span.action for span in row] for row in rows], stages).hand_offs():
-            sender, receiver = (spans[node] for node in nodes)
-            # A span of no length was placed, not measured; one with no end is still running.
-            if 0 < sender.duration < math.inf and receiver.duration > 0:
-                gap = (receiver.start if exact_starts else receiver.end) - sender.end
-                pair = sender.rank, receiver.rank
-                gaps[pair] = min(gap, gaps.get(pair, gap))
-        offsets = self._known or [0.0] * len(rows)
+        graph, (starts, ends) = self.graph(lanes, stages), by_node(lanes)
+        ranks, received = graph.ranks, starts if exact_starts else ends
+        for sender, receiver in graph.hand_offs():
+            # A span of no length was placed, not measured.
+            if starts[sender] < ends[sender] and starts[receiver] < ends[receiver]:
+                gap, pair = received[receiver] - ends[sender], (ranks[sender], ranks[receiver])
+                if gap < gaps.get(pair, math.inf):
+                    gaps[pair] = gap
+        offsets = self._known or [0.0] * len(lanes)
         if any(offsets[to] + gap < offsets[by] for (by, to), gap in gaps.items()):
             offsets = _middle(gaps, offsets)
         if remember:
@@ -85,38 +95,32 @@ def alignment_note(offsets: Sequence[float]) -> tuple[str, ...]:
     return (f"The ranks' clocks were {text.seconds(spread)} apart, and are aligned by hand-offs.",)
 
 
-def shifted_lane(spans: Sequence[Span], intervals: Iterable[Interval], origin: float) -> Lane:
-    """With times counted from `origin`."""
-    lane = Lane.of(spans)
-    return replace(
-        lane,
-        starts=[start - origin for start in lane.starts],
-        ends=[end - origin for end in lane.ends],
-        intervals=sorted(
-            Interval(max(0.0, start - origin), end - origin, kind)
-            for start, end, kind in intervals
-            if end > origin and end >= start
-        ),
-    )
+def shifted(lane: Lane, origin: float) -> Lane:
+    """With its actions' times counted from `origin`."""
+    starts, ends = ([time - origin for time in times] for times in (lane.starts, lane.ends))
+    return replace(lane, starts=starts, ends=ends)
 
 
-def after_inputs(lanes: Sequence[Lane], stages: int) -> list[Lane]:
+def after_inputs(lanes: Sequence[Lane], graph: Graph) -> list[Lane]:
     """With each span starting no earlier than its input and the span before it end.
 
     No offset can do that when a clock drifts within the step, or when a span includes its wait.
     """
-    # Without its pairs: a measured pair runs, and sends, one half after the other.
-    graph = Graph([lane.actions for lane in lanes], stages)
-    starts = [start for lane in lanes for start in lane.starts]
-    ends = [end for lane in lanes for end in lane.ends]
-    free, reached = [0.0] * len(lanes), set(graph.order)
-    # Nodes are left over only where a damaged file has ranks waiting in a circle.
-    for node in (*graph.order, *(node for node in range(len(ends)) if node not in reached)):
-        rank = graph.ranks[node]
-        arrival = ends[graph.sources[node]] if graph.links[node] and node in reached else 0.0
-        starts[node] = max(starts[node], arrival, free[rank])
-        free[rank] = ends[node] = max(ends[node], starts[node])
+    starts, ends = by_node(lanes)
+    ranks, sources, links, order = graph.ranks, graph.sources, graph.links, graph.order
+    if len(order) < len(ends):  # only where a damaged file has ranks waiting in a circle
+        reached = set(order)
+        links = [link * (node in reached) for node, link in enumerate(links)]
+        order = [*order, *(node for node in range(len(ends)) if node not in reached)]
+    free = [0.0] * len(lanes)
+    for node in order:
+        earliest = free[rank := ranks[node]]
+        if links[node] and ends[sources[node]] > earliest:
+            earliest = ends[sources[node]]
+        if starts[node] < earliest:
+            starts[node], ends[node] = earliest, max(ends[node], earliest)
+        free[rank] = ends[node]
     return [
-        replace(lane, starts=starts[first:last], ends=ends[first:last])
+        replace(lane, starts=array("d", starts[first:last]), ends=array("d", ends[first:last]))
         for lane, (first, last) in zip(lanes, pairwise(graph.firsts), strict=True)
     ]

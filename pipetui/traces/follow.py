@@ -11,8 +11,8 @@ from pipetui.timeline import metrics
 from pipetui.timeline.model import Timeline
 from pipetui.traces.load import Loader
 from pipetui.traces.loaded import LoadedJob, Pipeline, Progress
+from pipetui.traces.rank_file import NotYetError
 from pipetui.traces.rank_status import verdict
-from pipetui.traces.recordings import NotYetError
 
 POLL_SECONDS = 0.2
 # A job that is silent for this long, and for longer than a whole step took, is reported.
@@ -28,8 +28,13 @@ class PollResult(NamedTuple):
 
 
 class Follower:
-    def __init__(self, paths: Sequence[Path], clock: Callable[[], float] = time.time) -> None:
-        self._loader = Loader(paths)
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        clock: Callable[[], float] = time.time,
+        wanted: int | None = None,
+    ) -> None:
+        self._loader = Loader(paths, wanted)
         self._clock = clock
         self._heard: dict[tuple[int, ...], tuple[float, float]] = {}
 
@@ -81,20 +86,25 @@ def report(
     pipeline = loaded.pipelines[index]
     figures = pipeline.figures_of(timeline)
     loss = figures.loss if figures else None
+    loss = loss if loss is not None and math.isfinite(loss * timeline.microbatches) else None
     if pipeline.is_finished or pipeline.has_failed:
         status = "failed" if pipeline.has_failed else "finished"
     else:
         status = "silent" if is_stuck(pipeline, silence) else "running"
     return {
+        **loaded.analysis.report(),
         **metrics.report(timeline, spans=spans),
-        "notes": [*loaded.notes, *timeline.notes],
+        "notes": [*loaded.all_notes, *timeline.notes],
         "kind": loaded.kind,
         "status": status,
         "step": None if timeline.step is None else timeline.step + 1,
         "whole": timeline.now is None,
         "steps": pipeline.step_count,
-        "loss": loss if loss is not None and math.isfinite(loss) else None,
-        "tokens_per_second": figures.tokens_per_second if figures else None,
+        "pass": timeline.passes and timeline.passes[0],
+        "loss": loss,
+        "loss_sum": None if loss is None else loss * timeline.microbatches,
+        "tokens_per_second": loaded.tokens_per_second(figures),
+        "wrappers": None if timeline.wrappers is None else sorted(timeline.wrappers),
         "peak_activation_bytes": metrics.peak_bytes(timeline),
         "pipeline": index + 1,
         "pipelines": [list(other.ranks) for other in loaded.pipelines],

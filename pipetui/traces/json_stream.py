@@ -1,10 +1,14 @@
 """Streaming a Chrome trace's events, plain or gzipped, without holding the file in memory."""
 
 import gzip
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
+from functools import partial
+from io import BufferedIOBase
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +26,15 @@ _MAX_HEAD_DEPTH = 100
 # torch copies names into its traces unescaped, stray bytes included. No name that matters has any,
 # and as spaces they do no harm. Nor then does a byte order mark.
 _TO_ASCII = bytes(byte if 32 <= byte <= 126 else 32 for byte in range(256))
+# Nor does it escape quotes or backslashes. A value ends where its line or the next key begins.
+_VALUE = re.compile(rb'(?<=": ")(.{1,4096}?)(?="(?:,\s*"[\w ]{1,40}": |[\s,}]*$))')
+_MAX_LINE_BYTES = 1 << 16
+
+
+def _mended(file: BufferedIOBase, _size: int) -> bytes:
+    """The next line, with no quote or backslash inside its strings."""
+    line = file.readline(_MAX_LINE_BYTES)
+    return _VALUE.sub(lambda value: value[0].translate(None, b'"\\'), line)
 
 
 class _Source:
@@ -49,20 +62,33 @@ class TraceFile:
         self.path = path
         self.is_cut_off = False
         self.head: dict[str, Any] = {}
+        self._needs_mending = False
         self._prefix = self._read_head()
 
     def events(self, on_position: Callable[[int], None]) -> Iterator[dict[str, Any]]:
-        with self._open(on_position) as source:
-            # Fractions come as Decimal: ijson's use_float would refuse a 64-bit address.
-            for event in ijson.items(source, self._prefix, buf_size=_CHUNK_BYTES):
-                if type(event) is dict:
-                    yield event
+        return (event for event in self._items(self._prefix, on_position) if type(event) is dict)
+
+    def _items(self, prefix: str, on_position: Callable[[int], None]) -> Iterator[Any]:
+        """Mending is slow, so it starts only once the file has turned out not to be JSON."""
+        given = 0
+        while True:
+            try:
+                with self._open(on_position) as source:
+                    # Fractions come as Decimal: ijson's use_float would refuse a 64-bit address.
+                    items = ijson.items(source, prefix, buf_size=_CHUNK_BYTES)
+                    for item in islice(items, given, None):
+                        given += 1
+                        yield item
+                return
+            except _NotJsonError:
+                if self._needs_mending:
+                    raise
+                self._needs_mending = True
 
     def value(self, key: str) -> Any:
         """A top-level value. One that comes after the events costs another pass."""
         if key not in self.head and self._prefix != "item":
-            with self._open() as source:
-                self.head[key] = next(ijson.items(source, key), None)
+            self.head[key] = next(self._items(key, lambda _: None), None)
         return self.head.get(key)
 
     def _read_head(self) -> str:
@@ -90,7 +116,8 @@ class TraceFile:
             with self.path.open("rb") as raw:
                 # read1 hands over what a cut-off gzip file has, where read would lose it.
                 file = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == _GZIP_MARK else raw
-                source = _Source(file.read1, lambda: on_position(raw.tell()))
+                read = partial(_mended, file) if self._needs_mending else file.read1
+                source = _Source(read, lambda: on_position(raw.tell()))
                 yield source
         except (OSError, zlib.error) as error:
             raise InputError(f"Cannot read {self.path}: {reason(error)}.") from error
@@ -99,8 +126,12 @@ class TraceFile:
         except (ijson.JSONError, ValueError, ArithmeticError) as error:
             if not (source and source.is_at_end):
                 cause = str(error).partition("\n")[0].rstrip(". ")[:100]
-                raise InputError(f"{self.path} is not valid JSON ({cause}).") from None
+                raise _NotJsonError(f"{self.path} is not valid JSON ({cause}).") from None
             self.is_cut_off = True
+
+
+class _NotJsonError(InputError):
+    pass
 
 
 class NotATraceError(InputError):

@@ -5,9 +5,11 @@ from pipetui.schedules.schedule import MAX_ACTIONS
 
 MAX_PROCESSES = 1024
 MAX_STAGES = 65_536
-# Of a long recording or trace, the latest steps are kept, within both of these.
+# Of a long recording or trace, the latest steps are kept, within both of these for the whole job.
 KEPT_STEPS = 200
 KEPT_SPANS = 300_000
+# So are this many of its slow steps.
+KEPT_LONGEST = 8
 
 
 def check_size(processes: int, stages: int, microbatches: int) -> None:

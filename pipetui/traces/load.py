@@ -3,6 +3,7 @@
 import re
 import stat
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
@@ -11,20 +12,25 @@ from typing import NamedTuple
 from pipetui.errors import InputError
 from pipetui.files import reason
 from pipetui.traces.chrome import EXPORT_KEY, read_chrome_trace
+from pipetui.traces.job_steps import JobSteps
 from pipetui.traces.json_stream import NotATraceError, TraceFile
 from pipetui.traces.loaded import EXPORT, LoadedJob, Pipeline, Progress
 from pipetui.traces.profiler.reader import read_profiler_traces
-from pipetui.traces.recordings import NotYetError, RecordingReader
+from pipetui.traces.rank_file import NotYetError
+from pipetui.traces.recordings import RecordingReader
+from pipetui.traces.replicas import shape_of
 
 _RECORDING_SUFFIX = ".jsonl"
 _TRACE_SUFFIXES = (".json", ".json.gz")
 _RECORDING_START = re.compile(r'\s*\{\s*"type"\s*:\s*"header"')
+# torchtitan and others write each profiled step's traces to a folder of its own.
+_STEP_FOLDER = re.compile(r"(iter|iteration|step)[-_]?[0-9]+", re.IGNORECASE)
 _RANK_FILE = re.compile(r"rank-[0-9]+\.jsonl")
 
 
-def load_paths(paths: Sequence[Path]) -> LoadedJob:
+def load_paths(paths: Sequence[Path], wanted: int | None = None) -> LoadedJob:
     """Read files, or folders of them. The result's `steps` has at least one timeline."""
-    loaded = Loader(paths).read()
+    loaded = Loader(paths, wanted).read()
     loaded.pipelines[0].require_latest()
     return loaded
 
@@ -55,11 +61,14 @@ def find_files(paths: Sequence[Path]) -> Files:
 
 
 class Loader:
-    """Reads the same paths again and again. Of a recording, it reads only what is new."""
+    """Reads the same paths again and again. Of a recording, it reads only what is new.
 
-    def __init__(self, paths: Sequence[Path]) -> None:
-        self._paths = list(paths)
-        self._recording = RecordingReader()
+    The step numbered `wanted` is kept, however many follow it.
+    """
+
+    def __init__(self, paths: Sequence[Path], wanted: int | None = None) -> None:
+        self._paths, self._wanted = list(paths), wanted
+        self._recording = RecordingReader(wanted)
 
     def read(self, progress: Progress | None = None) -> LoadedJob:
         """Raises NotYetError for what may pass, such as a folder that is not there."""
@@ -95,14 +104,19 @@ class Loader:
             notes += [
                 f"{trace.path.name} is pipetui's own export, and is left out." for trace in exports
             ]
-            loaded = read_profiler_traces([t for t in traces if t not in exports], on_position)
-        return LoadedJob(loaded.kind, loaded.pipelines, (*notes, *loaded.notes))
+            others = [trace for trace in traces if trace not in exports]
+            loaded = read_profiler_traces(others, on_position, self._wanted)
+        return replace(loaded, notes=(*notes, *loaded.notes))
 
 
 def _read_exports(files: list[TraceFile], on_position: Callable[[Path, int], None]) -> LoadedJob:
     """Each file is one step."""
     steps = tuple(read_chrome_trace(file, partial(on_position, file.path)) for file in files)
-    return LoadedJob(EXPORT, (Pipeline(tuple(range(steps[-1].processes)), steps, len(steps)),))
+    ranks, job = tuple(range(steps[-1].processes)), JobSteps()
+    for step in steps:
+        if step.now is None and step.size and shape_of(step) == shape_of(steps[-1]):
+            job.add({ranks: step})
+    return LoadedJob(EXPORT, (Pipeline(ranks, steps, len(steps)),), (), job.analysis)
 
 
 def _files_of(path: Path) -> list[Path]:
@@ -110,14 +124,20 @@ def _files_of(path: Path) -> list[Path]:
         if not stat.S_ISREG(path.stat().st_mode):
             raise InputError(f"{path} is not a regular file.")
         return [path]
-    inside = sorted(f for f in path.iterdir() if not f.name.startswith(".") and f.is_file())
+    folders = [f for f in path.iterdir() if _STEP_FOLDER.fullmatch(f.name) and f.is_dir()]
+    inside = _visible_files(path)
     # A job's folder often holds other JSON lines too, such as its metrics.
     recordings = [f for f in inside if _RANK_FILE.fullmatch(f.name) or _has_header(f)]
+    inside += [file for folder in sorted(folders) for file in _visible_files(folder)]
     if files := recordings or [f for f in inside if f.name.lower().endswith(_TRACE_SUFFIXES)]:
         return files
-    below = sorted(path.glob("*/rank-0.jsonl"))
+    below = sorted([*path.glob("*/rank-0.jsonl"), *path.glob("*/iteration_*")])
     hint = f" Did you mean {below[-1].parent}?" if below else ""
     raise NotYetError(f"{path} holds no recording (.jsonl) and no trace (.json, .json.gz).{hint}")
+
+
+def _visible_files(folder: Path) -> list[Path]:
+    return sorted(f for f in folder.iterdir() if not f.name.startswith(".") and f.is_file())
 
 
 def _is_recording(path: Path) -> bool:

@@ -1,13 +1,17 @@
 """What opening a recording or a trace gives."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from pipetui.errors import InputError
-from pipetui.text import counted, listed
+from pipetui.schedules.actions import INPUT
+from pipetui.schedules.cautions import DDP, why_not_split
+from pipetui.simulator.measured import Measured
+from pipetui.text import counted, numbered
 from pipetui.timeline.model import Timeline
 from pipetui.traces.assembly import StepFigures
-from pipetui.traces.rank_status import RankStatus, State
+from pipetui.traces.findings.analysis import Analysis
+from pipetui.traces.rank_status import RankStatus, State, verdict
 
 RECORDING = "recording"
 PROFILER_TRACE = "profiler trace"
@@ -21,8 +25,9 @@ Progress = Callable[[int, int], None]
 class Pipeline:
     """One pipeline of a job: data parallelism makes several. `ranks` are the job's own numbers.
 
-    `steps` are the latest whole ones, of `step_count`. The rest comes only from a recording:
-    `last_written` is the Unix time at which one of its files last grew.
+    `steps` are the whole ones that were kept, of `step_count`. The rest comes only from a
+    recording: `broken` steps ended without an action of their order, and `last_written` is the Unix
+    time at which one of its files last grew.
     """
 
     ranks: tuple[int, ...]
@@ -32,6 +37,8 @@ class Pipeline:
     figures: tuple[StepFigures, ...] = ()
     statuses: tuple[RankStatus, ...] = ()
     last_written: float | None = None
+    broken: tuple[Timeline, ...] = ()
+    sums_losses: bool = False
 
     @property
     def timelines(self) -> tuple[Timeline, ...]:
@@ -51,21 +58,31 @@ class Pipeline:
     def has_failed(self) -> bool:
         return any(status.state is State.FAILED for status in self.statuses)
 
+    @property
+    def is_starting(self) -> bool:
+        return any(status.state is State.STARTING for status in self.statuses)
+
     def require_latest(self) -> Timeline:
         if self.latest is None:
             places = [f"Rank {s.rank} {s.description}." for s in self.statuses[:8]]
-            raise InputError(" ".join(["The recording has no action yet.", *places]))
+            opening = verdict(self.statuses) if self.is_starting else "It has no action yet."
+            raise InputError(" ".join(["The recording has no step to show.", opening, *places]))
         return self.latest
 
-    def step_numbered(self, number: int) -> Timeline:
-        """Counting from 1, as the screen does."""
+    def step_numbered(self, number: int, pass_: int | None = None) -> Timeline:
+        """Counting from 1, as the screen does. Of several passes, the last unless one is named."""
         self.require_latest()
-        by_number = {1 + (timeline.step or 0): timeline for timeline in self.timelines}
-        if number not in by_number:
-            first, last = min(by_number), max(by_number)
-            there = f"steps {first} to {last}" if first < last else f"step {last}"
+        every = [(1 + (each.step or 0), each) for each in (*self.broken, *self.timelines)]
+        if not (passes := [timeline for own, timeline in every if own == number]):
+            numbers = sorted({own for own, _ in every})
+            is_run = len(numbers) > 1 and (self.statuses or numbers[-1] < numbers[0] + len(numbers))
+            first = 1 if self.step_count > len(self.steps) else numbers[0]
+            there = f"steps {first} to {numbers[-1]}" if is_run else numbered("step", numbers)
             raise InputError(f"There is no step {number} to show, only {there}.")
-        return by_number[number]
+        if pass_ and pass_ > len(passes):
+            there = counted(len(passes), "pass", "passes")
+            raise InputError(f"There is no pass {pass_} to show: step {number} has {there}.")
+        return passes[pass_ - 1 if pass_ else -1]
 
     def figures_of(self, timeline: Timeline) -> StepFigures | None:
         return next((step for step in self.figures if step.step == timeline.step), None)
@@ -78,6 +95,41 @@ class LoadedJob:
     kind: str
     pipelines: tuple[Pipeline, ...]
     notes: tuple[str, ...] = ()
+    analysis: Analysis = field(default_factory=Analysis)
+
+    @property
+    def first_to_show(self) -> int:
+        """The index of a pipeline that failed, or else of the slowest."""
+        keys = [
+            (not each.has_failed, each.ranks != self.analysis.slowest) for each in self.pipelines
+        ]
+        return keys.index(min(keys))
+
+    def index_of(self, number: int | None) -> int:
+        """Of the pipeline that --pipeline names, if it does."""
+        if number and number > len(self.pipelines):
+            raise InputError(no_such_pipeline(self, number - 1))
+        return number - 1 if number else self.first_to_show
+
+    @property
+    def all_notes(self) -> list[str]:
+        """With a warning if the job itself runs an order that its stages cannot."""
+        steps = [each.latest for each in self.pipelines if each.latest and each.latest.wrappers]
+        halved = [step for step in steps if any(INPUT in lane.kinds for lane in step.lanes)]
+        is_unsafe = any(DDP in (step.wrappers or ()) for step in halved)
+        return [
+            *[f"This job splits backwards, and {why_not_split([DDP])}."] * is_unsafe,
+            *self.notes,
+        ]
+
+    def tokens_per_second(self, figures: StepFigures | None) -> float | None:
+        """The built-in model's steps have their own. A recorded script's is for an iteration."""
+        return (figures and figures.tokens_per_second) or self.analysis.tokens_per_second
+
+    def measured(self, index: int) -> Measured:
+        """The median of the pipeline's training steps."""
+        pipeline = self.pipelines[index]
+        return self.analysis.measured.get(pipeline.ranks) or Measured.of(pipeline.require_latest())
 
     @property
     def steps(self) -> tuple[Timeline, ...]:
@@ -88,11 +140,3 @@ class LoadedJob:
 def no_such_pipeline(loaded: LoadedJob, index: int) -> str:
     there = counted(len(loaded.pipelines), "pipeline")
     return f"There is no pipeline {index + 1}: the job has {there}."
-
-
-def name_ranks(ranks: Iterable[int]) -> str:
-    """As in "ranks 1 and 3". A long list is cut short."""
-    numbers = [str(rank) for rank in ranks]
-    if len(numbers) > 9:
-        numbers[8:] = [f"{len(numbers) - 8} more"]
-    return f"{'rank' if len(numbers) == 1 else 'ranks'} {listed(numbers, 'and')}"

@@ -5,11 +5,12 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from pipetui.schedules.actions import KINDS, Action
-from pipetui.text import listed, printable
+from pipetui.text import numbered, printable
 from pipetui.traces.assembly import Assembler, Position
 
 
 class State(StrEnum):
+    STARTING = "starting"
     COMPUTING = "computing"
     WAITING = "waiting"
     BETWEEN_ACTIONS = "between actions"
@@ -41,13 +42,16 @@ class RankStatus(NamedTuple):
 def rank_statuses(assembler: Assembler, ahead: Collection[int] = ()) -> tuple[RankStatus, ...]:
     """`ahead` are the ranks whose files go on well past where another rank's file ends."""
     positions = {rank: assembler.position(rank) for rank in sorted(assembler.headers)}
+    # Before the first action, torch has the ranks agree on shapes, and no record shows who is late.
+    is_starting = not any(each.step or each.done or each.inside for each in positions.values())
     statuses = []
     for rank, position in positions.items():
         header, closed = assembler.headers[rank], assembler.closed.get(rank)
         action, inside, place = position.action, position.inside, _place(position)
         step = None if position.step is None else position.step + 1
         waits_for, owed = None, None
-        supplier = assembler.supplier(rank, action) if action and not inside else None
+        is_next = action and not (inside or is_starting)
+        supplier = assembler.supplier(rank, action) if action and is_next else None
         if (
             supplier
             and rank not in ahead
@@ -66,6 +70,8 @@ def rank_statuses(assembler: Assembler, ahead: Collection[int] = ()) -> tuple[Ra
         elif not position.in_step:
             state = State.BETWEEN_STEPS
             words = f"is outside the schedule, {place}"
+        elif is_starting:
+            state, words = State.STARTING, "is in step 1, before its first action"
         elif action and inside:
             state = State.COMPUTING
             words = f"is {place}, the {KINDS[action.kind].name} of microbatch {action.microbatch}"
@@ -107,6 +113,10 @@ def verdict(statuses: Sequence[RankStatus]) -> str:
     # A rank that failed while it waited, as by a timeout, is not the cause.
     if failed := [s.rank for s in statuses if s.state is State.FAILED and s.waits_for is None]:
         return f"{_ranks(failed)} failed."
+    if any(status.state is State.STARTING for status in statuses):
+        if outside := [status.rank for status in statuses if status.state is State.BETWEEN_STEPS]:
+            return f"{_ranks(outside)} {'have' if outside[1:] else 'has'} not entered the schedule."
+        return "The ranks have not begun their first action, and the records do not show why."
     if any(status.state is State.AHEAD for status in statuses):
         behind = [status.rank for status in statuses if status.state is not State.AHEAD]
         return f"{_ranks(behind)} stopped recording before the rest."
@@ -118,4 +128,4 @@ def verdict(statuses: Sequence[RankStatus]) -> str:
 
 
 def _ranks(ranks: Sequence[int]) -> str:
-    return f"{'Rank' if len(ranks) == 1 else 'Ranks'} {listed(ranks, 'and')}"
+    return numbered("Rank", ranks)

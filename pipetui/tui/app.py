@@ -221,7 +221,7 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
         from pipetui.tui.plan.tab import PlanTab
 
         await self.show_tab(TabName.PLAN)
-        self.query_one(PlanTab).use_timeline(message.timeline)
+        self.query_one(PlanTab).use_timeline(message.measured or message.timeline)
 
     async def on_sweep_requested(self, message: SweepRequested) -> None:
         from pipetui.tui.sweep.tab import SweepTab

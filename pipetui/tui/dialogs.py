@@ -144,6 +144,11 @@ class Page(Dialog[None]):
             yield Static(self._content)
 
 
+def show_cautions(app: App[object], cautions: list[str]) -> None:
+    for caution in cautions:
+        app.notify(caution, severity="warning", timeout=20, markup=False)
+
+
 def ask_to_export(app: App[object], timeline: Timeline) -> None:
     from pipetui.render.timeline.export import export_timeline
 
@@ -152,6 +157,6 @@ def ask_to_export(app: App[object], timeline: Timeline) -> None:
             "Export the timeline",
             "Name it .csv for torch's schedule, .json for Perfetto, or .svg for a picture.",
             f"{Path(timeline.name).stem}-{timeline.source}.csv",
-            lambda path: export_timeline(timeline, path),
+            lambda path: show_cautions(app, export_timeline(timeline, path)),
         )
     )

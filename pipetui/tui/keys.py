@@ -20,6 +20,7 @@ _KEYS = {
     "next": ("n", "Next"),
     "name": ("N", "Name"),
     "start_over": ("o", "Start over"),
+    "slow_step": ("O", "Slow step"),
     "breakdown": ("p", "Breakdown"),
     "race": ("r", "Race"),
     "next_replica": ("R", "Replica"),

@@ -12,6 +12,7 @@ from pipetui.timeline.model import Timeline
 
 if TYPE_CHECKING:
     from pipetui.lessons.model import Lesson
+    from pipetui.simulator.measured import Measured
     from pipetui.sweeps.results import SweepState
 
 
@@ -24,9 +25,13 @@ class CompareRequested(Message):
 
 @dataclass
 class PlanRequested(Message):
-    """Give the Plan tab this timeline's costs, and go there."""
+    """Give the Plan tab this timeline's costs, and go there.
+
+    A screen that has the timeline's whole job puts that job's costs in `measured`.
+    """
 
     timeline: Timeline
+    measured: "Measured | None" = None
 
 
 @dataclass

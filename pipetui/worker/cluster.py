@@ -6,6 +6,7 @@ import shlex
 import socket
 import sys
 import time
+import uuid
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -35,6 +36,7 @@ from pipetui.worker.relay import Collector, Sender
 from pipetui.worker.training import PipelineTrainer
 
 _PATIENCE_AFTER_FAILURE_SECONDS = 2.0
+_MEETING_POLL_SECONDS = 0.005
 
 
 class Request(NamedTuple):
@@ -48,7 +50,6 @@ class _Place(NamedTuple):
     rank: int
     processes: int
     local_rank: int
-    ranks_here: int
 
 
 def run_rank(request: Request) -> int:
@@ -62,18 +63,15 @@ def run_rank(request: Request) -> int:
 
 def _run_rank(request: Request) -> int:
     store, rank, processes = next(dist.rendezvous("env://"))
-    # torchrun keeps its store when it restarts the ranks.
-    attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
-    local_rank = int(os.environ.get("LOCAL_RANK", "0"))
-    ranks_here = int(os.environ.get("LOCAL_WORLD_SIZE", local_rank + 1))
-    store = dist.PrefixStore(f"pipetui/{attempt}", store)
-    place = _Place(store, rank, processes, local_rank, ranks_here)
+    store = dist.PrefixStore(f"pipetui/{_name_this_attempt(store, rank, processes)}", store)
+    place = _Place(store, rank, processes, int(os.environ.get("LOCAL_RANK", "0")))
+    neighbours = _neighbours(place)
     folder = Path(request.folder or time.strftime("runs/%Y%m%d-%H%M%S"))
     try:
         job = _agree_on_job(request, place)
-        writers = _prepare(job, folder, place)
+        writers = _prepare(job, folder, place, gpus=1 + max(neighbours.values()))
     except InputError as error:
-        if local_rank == 0:
+        if rank == min(neighbours):
             _say(f"Error: {error}")
         _leave_together(place)
         return EXIT_BAD_INPUT
@@ -86,6 +84,35 @@ def _run_rank(request: Request) -> int:
     if rank == 0 and not code:
         print(printable(f"Ran {counted(job.settings.steps, 'step')}. To view: {viewing}"))
     return code
+
+
+def _name_this_attempt(store: dist.Store, rank: int, processes: int) -> str:
+    """torchrun keeps its store when it restarts the ranks, and its agents count restarts apart.
+
+    So each rank leaves a new word, and rank 0 answers every word with its own. One that is left
+    from an earlier attempt gets an answer too, but no rank says that it heard it.
+    """
+    deadline = time.monotonic() + dist.default_pg_timeout.total_seconds()
+    store, word = dist.PrefixStore("pipetui/meeting", store), uuid.uuid4().hex
+    if rank:
+        store.set(f"word/{rank}", word)
+        name = store.get(f"answer/{word}").decode()
+        store.set(f"heard/{name}/{rank}", "")
+        return name
+    for other in range(1, processes):
+        while not store.check([f"heard/{word}/{other}"]):
+            store.set(f"answer/{store.get(f'word/{other}').decode()}", word)
+            if time.monotonic() > deadline:
+                raise dist.DistStoreError(f"rank {other} did not start")
+            time.sleep(_MEETING_POLL_SECONDS)
+    return word
+
+
+def _neighbours(place: _Place) -> dict[int, int]:
+    """The local rank of each rank on this machine. With --virtual-local-rank, they are all 0."""
+    node = os.environ.get("GROUP_RANK", f"alone-{place.rank}")
+    heard = (words.split() for words in _gather(place, "node", f"{node} {place.local_rank}"))
+    return {rank: int(local) for rank, (own, local) in enumerate(heard) if own == node}
 
 
 def job_for(request: Request, processes: int) -> Job:
@@ -126,14 +153,14 @@ def _agree_on_job(request: Request, place: _Place) -> Job:
     return make_job(Settings().updated(dict(shared["settings"])), schedule, local=False)
 
 
-def _prepare(job: Job, folder: Path, place: _Place) -> list[RankWriter]:
+def _prepare(job: Job, folder: Path, place: _Place, gpus: int) -> list[RankWriter]:
     """Every rank hears of any machine's problem before training starts. Rank 0 gets the files."""
     problem, writers = "", []
     try:
-        devices.check_available(job.settings.device, place.ranks_here)
+        devices.check_available(job.settings.device, gpus)
     except InputError as error:
         problem = f"On {socket.gethostname()}: {error}"
-    if problem := _gather(place, "devices", problem):
+    if problem := next(filter(None, _gather(place, "devices", problem)), ""):
         raise InputError(problem)
     try:
         if place.rank == 0:
@@ -141,16 +168,16 @@ def _prepare(job: Job, folder: Path, place: _Place) -> list[RankWriter]:
             writers = [RankWriter(rank_path(folder, rank)) for rank in range(place.processes)]
     except (OSError, ValueError) as error:
         problem = f"On {socket.gethostname()}: cannot record to {folder}: {reason(error)}."
-    if problem := _gather(place, "folder", problem):
+    if problem := next(filter(None, _gather(place, "folder", problem)), ""):
         raise InputError(problem)
     return writers
 
 
-def _gather(place: _Place, topic: str, words: str) -> str:
-    """Waits for every rank, and returns the first words that one of them had."""
+def _gather(place: _Place, topic: str, words: str) -> list[str]:
+    """Waits for every rank, and returns each one's words."""
     place.store.set(f"{topic}/{place.rank}", words)
     heard = place.store.multi_get([f"{topic}/{rank}" for rank in range(place.processes)])
-    return next((value.decode() for value in heard if value), "")
+    return [value.decode() for value in heard]
 
 
 def _leave_together(place: _Place) -> None:

@@ -19,8 +19,8 @@ from pipetui.schedules.csv_format import write_csv
 from pipetui.settings.jobs import make_job
 from pipetui.settings.prediction import machine_workload
 from pipetui.settings.profiles import Profile, find_profile, load_profile
-from pipetui.simulator.calibration import workload_of
 from pipetui.simulator.engine import simulate
+from pipetui.simulator.measured import Measured
 from pipetui.timeline.model import Lane
 from tests.planner.helpers import find_plan, plan_for
 from tests.support import TINY, is_running, rank_pids, tiny
@@ -88,7 +88,7 @@ def test_layer_costs_of_another_model_cannot_be_run():
 def test_a_runs_timeline_gives_costs_and_bytes_for_its_own_stages(launcher):
     settings = tiny(schedule="interleaved", microbatches=4, split=(4, 3, 2, 1))
     state = Run(make_job(settings)).execute(launcher)
-    workload = workload_of(state.typical_timeline)
+    workload = Measured.of(state.typical_timeline).workload
     same = plan_for(measured=workload, schedule="interleaved", **SMALL)
     # Microbatches share the batch's tokens, which the plan, to be safe, counts for each of them.
     shared = 8 * settings.tokens_per_step
@@ -107,7 +107,7 @@ def test_a_step_that_was_cut_short_gives_no_costs():
     timeline = simulate(catalog.build("gpipe", 2, 2))
     lanes = tuple(Lane.of(lane.spans[:2]) for lane in timeline.lanes)
     with pytest.raises(InputError, match="no whole forward and backward on stage 0"):
-        workload_of(replace(timeline, lanes=lanes))
+        _ = Measured.of(replace(timeline, lanes=lanes)).workload
 
 
 def test_a_saved_plan_runs_predicts_and_plans_the_same_after_a_move(tmp_path):

@@ -7,7 +7,6 @@ import json
 import os
 import shutil
 import sys
-import threading
 import time
 import traceback
 import warnings
@@ -17,62 +16,10 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
-from torch import nn
-from torch.distributed import pipelining
+from field_scenes import SCENES
+from small_pipeline import CLASSES, MICROBATCHES, Pipeline
 
 import pipetui
-
-CLASSES = {
-    "gpipe": pipelining.ScheduleGPipe,
-    "1f1b": pipelining.Schedule1F1B,
-    "interleaved": pipelining.ScheduleInterleaved1F1B,
-    "looped-bfs": pipelining.ScheduleLoopedBFS,
-    "interleaved-zb": pipelining.ScheduleInterleavedZeroBubble,
-    "zbv": pipelining.ScheduleZBVZeroBubble,
-    "dualpipev": pipelining.ScheduleDualPipeV,
-}
-MICROBATCHES, WIDTH = 4, 16
-
-
-class Pipeline:
-    def __init__(self, name, group):
-        torch.manual_seed(dist.get_rank())
-        rank, is_single = dist.get_rank(group), name in ("gpipe", "1f1b")
-        indexes = [rank] if is_single else [rank, 3 - rank if "v" in name[-1] else rank + 2]
-        self.stages = [
-            pipelining.PipelineStage(
-                nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.Dropout(0.1), nn.Tanh()),
-                index,
-                2 * len(indexes),
-                torch.device("cpu"),
-                group=group,
-            )
-            for index in indexes
-        ]
-        stages = self.stages[0] if is_single else self.stages
-        self.schedule = CLASSES[name](stages, MICROBATCHES, loss_fn=nn.functional.mse_loss)
-        self.parameters = [p for stage in self.stages for p in stage.submod.parameters()]
-        self.optimizer = torch.optim.SGD(self.parameters, lr=0.1)
-        self.losses = []
-
-    def step(self, method="step"):
-        batch, losses = torch.randn(2 * MICROBATCHES, WIDTH), []
-        inputs = [batch] if self.stages[0].is_first else []
-        getattr(self.schedule, method)(*inputs, target=batch, losses=losses)
-        self.optimizer.step()
-        self.optimizer.zero_grad()
-        self.losses += [sum(loss.item() for loss in losses) / MICROBATCHES] if losses else []
-
-    def train(self, context):
-        with context:
-            self.step()
-            self.step()
-        return [self.losses, [parameter.tolist() for parameter in self.parameters]]
-
-    def callables(self):
-        owners = self.schedule, *self.stages, pipelining.schedules
-        found = [{k: v for k, v in vars(owner).items() if callable(v)} for owner in owners]
-        return found, threading.active_count()
 
 
 def every_schedule(folder, group, seen):
@@ -162,7 +109,7 @@ def run_rank(rank, folder):
     dist.init_process_group("gloo", store=store, rank=rank, world_size=4, timeout=timedelta(0, 120))
     group, seen = [dist.new_group(ranks) for ranks in ([0, 2], [1, 3])][rank % 2], {}
     dist.new_subgroups_by_enumeration([[0, 1], [2, 3]])
-    for scene in (every_schedule, epochs, nested, unwritable, stuck, failing, profiled):
+    for scene in (every_schedule, epochs, nested, unwritable, stuck, failing, profiled, *SCENES):
         scene(folder, group, seen)
         dist.barrier()
     seen["modules"] = sorted({name.partition(".")[0] for name in sys.modules.keys() - AT_START})

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 import pytest
@@ -15,9 +16,10 @@ from pipetui.simulator.calibration import break_down
 from pipetui.timeline import metrics
 from pipetui.traces.load import load_paths
 from tests import torchrun
+from tests.recording.small_pipeline import CLASSES
 from tests.recordings import early_receives, spans_of
 
-SCHEDULES = [name for name, built_in in catalog.SCHEDULE_TYPES.items() if built_in.torch_class]
+SCHEDULES = list(CLASSES)
 EXAMPLE = Path(__file__).parents[2] / "examples" / "record_gpt2.py"
 
 
@@ -108,12 +110,96 @@ def test_a_real_label_counts_from_the_end_of_its_receive(folder):
 
 
 def test_real_traces_with_no_labels_or_a_missing_rank_say_so(folder):
-    with pytest.raises(InputError, match=r"1F1B.*pipetui\.record"):
+    with pytest.raises(InputError, match=r"no pipeline labels.*pipetui\.record") as refusal:
         load_paths([folder / "traces-1f1b"])
+    assert "1F1B" not in str(refusal.value)
     files = [folder / "traces-gpipe" / name for name in ("a.json", "c.json")]
     assert [pipeline.ranks for pipeline in load_paths(files).pipelines] == [(0, 2)]
     with pytest.raises(InputError, match="no trace for rank 2"):
         load_paths(files[:1])
+
+
+def test_a_plan_for_a_job_under_ddp_keeps_its_replicas_the_same(folder, seen):
+    assert load_paths([folder / "ddp"]).steps[0].wrappers == {"ddp"}
+    assert "W" not in (folder / "advised.csv").read_text()
+    for one, other in (seen[:2], seen[2:]):
+        assert one["advised"] == other["advised"] and not one["advised"]["warnings"]
+
+
+def test_split_backwards_under_ddp_diverge_and_are_warned_of(folder, seen):
+    assert seen[2]["halved"]["weights"] != seen[3]["halved"]["weights"]
+    (warning,) = seen[2]["halved"]["warnings"]
+    loaded = load_paths([folder / "halved"])
+    assert "replicas diverge" in warning and "replicas diverge" in loaded.all_notes[0]
+    assert "Runtime" not in loaded.steps[0].name
+
+
+def test_memory_counts_local_shards_and_no_gathered_weights(folder, seen):
+    def held(name):
+        assert all(rank[name] == {"same": True, "warnings": []} for rank in seen), name
+        return metrics.peak_bytes(load_paths([folder / name]).steps[-1])[0] // 4
+
+    # Of each microbatch, stage 0 keeps the whole batch once, and two rows of 64 floats.
+    batch, hidden = 2 * 16 * 4, 2 * 64 * 4
+    assert held("plain") == held("fsdp") == batch + hidden
+    assert held("tensor-parallel") == batch + hidden // 2
+    assert held("checkpoint") == batch
+    for name in ("jagged", "sparse", "compressed"):
+        assert batch + hidden < held(name) < batch + 3 * hidden, name
+
+
+def test_a_meter_that_fails_leaves_the_timings(folder, seen):
+    for name in ("opaque", "functional"):
+        assert all(rank[name]["same"] for rank in seen)
+        (warning,) = seen[0][name]["warnings"]
+        steps = load_paths([folder / name]).steps
+        assert "cannot count activations" in warning
+        assert [(step.size, step.has_bytes) for step in steps] == [(16, False)] * 2
+
+
+def test_each_stages_wrappers_are_noted(folder):
+    import torch
+
+    from pipetui.recording.stages import wrappers_of
+
+    for name, wrappers in (("plain", set()), ("fsdp", {"fsdp"}), ("checkpoint", {"checkpoint"})):
+        assert load_paths([folder / name]).steps[0].wrappers == wrappers
+    in_place, by_function, hugging_face = (torch.nn.Linear(1, 1) for _ in range(3))
+    in_place.compile(backend="eager")
+    by_function.forward = torch.compile(by_function.forward, backend="eager")
+    for module in (in_place, by_function, torch.compile(torch.nn.Tanh(), backend="eager")):
+        assert wrappers_of(torch.nn.Sequential(module)) == ["compile"]
+    hugging_face.gradient_checkpointing = True
+    assert wrappers_of(hugging_face) == ["checkpoint"]
+
+
+def test_no_fault_of_the_recorder_reaches_training(seen):
+    assert [rank["faults"] for rank in seen] == [[[True, True, 1]] * 11] * 4
+
+
+def test_a_pair_on_two_threads_is_one_pair_and_all_of_it_is_compute(folder):
+    if "dualpipev" not in SCHEDULES:
+        pytest.skip("this torch has no pairs")
+    step = load_paths([folder / "threads"]).steps[-1]
+    assert step.schedule().order == catalog.build("dualpipev", 2, 4).order
+    records = map(json.loads, (folder / "threads" / "rank-0.jsonl").read_text().splitlines())
+    marks = sorted((r["time"], r["type"] == "begin") for r in records if "action" in r)
+    marks = marks[len(marks) // 2 :]
+    depths = accumulate(1 if begins else -1 for _, begins in marks)
+    at_work = [b[0] - a[0] for (a, b), depth in zip(pairwise(marks), depths, strict=False) if depth]
+    assert step.lanes[0].together
+    assert step.lanes[0].busy == pytest.approx(sum(at_work), abs=1e-4)
+
+
+def test_the_loader_the_optimizer_and_the_tokens_of_an_iteration_are_seen(folder):
+    loaded = load_paths([folder / "accumulating"])
+    analysis = loaded.analysis
+    assert analysis.iterations[1:] == (2, 2 * 8 * 5) and analysis.iterations.seconds > 0.2
+    assert all(0 < own.optimizer + own.loader <= own.gap for own in analysis.between.values())
+    assert all(own.optimizer and own.loader for own in analysis.between.values())
+    assert analysis.between[1].loader >= 0.1
+    assert loaded.pipelines[0].sums_losses
+    assert not load_paths([folder / "1f1b"]).pipelines[0].sums_losses
 
 
 def test_the_example_records_a_traced_gpt2_under_torchrun(tmp_path, cli):

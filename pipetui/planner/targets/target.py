@@ -1,6 +1,7 @@
 """What a plan needs to know of a framework."""
 
 import shlex
+import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -57,6 +58,10 @@ class Target:
     def export(self, plan: "Plan", csv: Path | None) -> Export:
         """`csv` is where the plan's order has been written, if anywhere."""
         raise NotImplementedError
+
+
+def caution_lines(plan: "Plan") -> list[str]:
+    return [f"# {line}" for caution in plan.cautions for line in textwrap.wrap(caution, 74)]
 
 
 def words_of(flags: list[Flag]) -> list[str]:

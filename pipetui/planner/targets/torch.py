@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pipetui.planner.targets.target import Export, Target
+from pipetui.planner.targets.target import Export, Target, caution_lines
 from pipetui.schedules.catalog import torch_class_for
 from pipetui.schedules.placement import LOOPED, STRAIGHT, V_SHAPED, shape_of
 from pipetui.settings.kinds import to_text
@@ -30,9 +30,13 @@ class Torch(Target):
         }.get(shape_of(schedule.placement), f"{schedule.stages_on}[rank]")
         own = None if csv and not plan.request.options.for_ else torch_class_for(schedule)
         name, given = own or "_PipelineScheduleRuntime", "stages" + "[0]" * (own in _TAKE_ONE_STAGE)
+        holding = f"{to_text(plan.split)} of its units"
+        if layers := plan.stage_layers:
+            holding = f"{to_text(tuple(layers))} of its layers"
         lines = [
             f"# In torch, on {processes} ranks. parts[i] is stage i of your model.",
-            *([f"# The stages hold {to_text(plan.split)} of its units."] if plan.split else []),
+            *[f"# The stages hold {holding}."] * bool(plan.split),
+            *caution_lines(plan),
             *[WRITE_IT] * (not own and not csv),
             "from torch.distributed.pipelining import PipelineStage",
             f"from torch.distributed.pipelining.schedules import {name}",

@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING
 from pipetui.costs.gpu.setup import Setup
 from pipetui.costs.transformer import FULL, SELECTIVE
 from pipetui.planner.targets.layers import StageLayers, stage_layers
-from pipetui.planner.targets.target import Export, Flag, Target, shell_array, words_of
+from pipetui.planner.targets.target import (
+    Export,
+    Flag,
+    Target,
+    caution_lines,
+    shell_array,
+    words_of,
+)
 from pipetui.planner.targets.torch import UNWRITTEN, WRITE_IT
 from pipetui.schedules.catalog import torch_class_for
 from pipetui.schedules.placement import LOOPED, STRAIGHT, V_SHAPED, shape_of
@@ -95,6 +102,7 @@ class Torchtitan(Target):
                 comments += [WRITE_IT] * (not file)
             names = map(_module_names, stage_layers(plan))
             modules.append(("--parallelism.module_fqns_per_model_part", *names))
+        comments += caution_lines(plan)
         model = _model_flags(settings)
         if not model:
             layers = stage_layers(plan)[-1].layers.stop

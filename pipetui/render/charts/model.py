@@ -21,7 +21,7 @@ class Series:
     kind: Literal["line", "points", "named points", "line and points", "bars"] = "line"
     intervals: Sequence[tuple[float, float] | None] = ()
     schedule: str = ""
-    ink: Literal["text", "muted", "good"] = "text"
+    ink: Literal["text", "muted", "good", "warning"] = "text"
     shade: int = 0
     mark: str = "●"
 

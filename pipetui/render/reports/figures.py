@@ -16,7 +16,7 @@ from pipetui.render.timeline.picture import draw, heading
 from pipetui.schedules.actions import FORWARD, KINDS
 from pipetui.text import byte_size, counted, printable
 from pipetui.timeline import metrics
-from pipetui.timeline.model import Timeline
+from pipetui.timeline.model import REPLICAS, Timeline
 from pipetui.timeline.playback import Scene
 
 if TYPE_CHECKING:
@@ -40,7 +40,9 @@ def legend(stack: Sequence[Timeline], palette: Palette, width: int = 1000) -> Te
     entries.append(Text.assemble(("▄", palette.memory), " activations held"))
     if palette.has_colour and any(len(lane.stages) > 1 for lane in lanes):
         entries.append(Text.assemble(("■", block_colour(FORWARD, 1, 2)), " later stage"))
-    others = {interval.kind for lane in lanes for interval in lane.intervals[-1:]}
+    others = {interval.kind for lane in lanes for interval in lane.intervals[-1:]} - {REPLICAS}
+    if any(metrics.replica_wait(timeline) for timeline in stack):
+        entries.insert(-1, Text(f"{INTERVAL_MARKS[REPLICAS]} waits for replicas"))
     entries += [Text(f"{mark} {kind}") for kind, mark in INTERVAL_MARKS.items() if kind in others]
     if not palette.has_colour and any(len(lane) > 100 for lane in lanes):
         entries.append(Text(f"{MIXED} several kinds"))
@@ -78,7 +80,7 @@ def breakdown_figures(breakdown: "Breakdown") -> Figures:
         "schedule's bubble": breakdown.bubble,
         "stage imbalance": breakdown.imbalance,
         "hand-offs, contention": breakdown.rest,
-    }
+    } | ({"replicas": breakdown.replicas} if breakdown.replicas else {})
     total, show = sum(parts.values()) or 1.0, breakdown.predicted.format_time
     return [(name, f"{show(value)} · {value / total:.0%}") for name, value in parts.items()]
 

@@ -48,7 +48,9 @@ def plan_figures(plan: Plan) -> Figures:
     return [
         ("predicted step", _time(plan, plan.makespan)),
         ("lower bound", "met" if plan.is_optimal else bound),
-        ("gain over 1F1B", f"{plan.gain:.2f}×"),
+        ("gain over the job", f"{plan.gain_over_job:.2f}×")
+        if plan.gain_over_job
+        else ("gain over 1F1B", f"{plan.gain:.2f}×"),
         ("peak memory", byte_size(max(plan.peak_bytes)) if plan.peak_bytes else peak),
         ("bubble", f"{metrics.bubble(plan.timeline):.1%}"),
     ]
@@ -69,6 +71,8 @@ def verdict(plan: Plan) -> str:
 def headline(plan: Plan) -> str:
     """What to run, and what it beats."""
     words = plan.title + (f", split {with_repeats(plan.split)}" if plan.split else "")
+    if layers := plan.stage_layers:
+        words = f"{plan.title}, with {with_repeats(tuple(layers))} layers in its stages"
     if plan.workload.is_estimate:
         settings = plan.request.settings
         title = Candidate(plan.schedule.name, plan.schedule.virtual_stages).title
@@ -93,7 +97,7 @@ def costs_line(plan: Plan) -> str:
     workload, costs = plan.request.workload, plan.workload
     finder = _FINDERS.get(plan.found_by)
     words = f"Found by {finder}. " * bool(finder) + f"Costs: {workload.source}"
-    if workload.whole_first:
+    if workload.whole_first and not plan.request.job:
         whole = sum(unit.backward for unit in workload.units[1:]) + workload.per_stage.backward
         halves = sum(
             unit.backward_input + unit.backward_weight

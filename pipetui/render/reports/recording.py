@@ -1,52 +1,88 @@
 """What is shown with a recording or a trace: its figures, its steps, and where its ranks are."""
 
+from dataclasses import replace
+
+from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from pipetui.render.charts.model import Chart, Series
 from pipetui.render.palette import Palette
+from pipetui.render.reports import findings
 from pipetui.render.reports.figures import Figures, timeline_figures
+from pipetui.text import numbered, printable, seconds
 from pipetui.timeline.model import EMULATED, Timeline
-from pipetui.traces.loaded import LoadedJob, Pipeline, name_ranks
+from pipetui.traces.findings.analysis import Analysis
+from pipetui.traces.follow import diagnosis, is_stuck
+from pipetui.traces.loaded import LoadedJob, Pipeline
 from pipetui.traces.rank_status import State
 
 NO_STEPS = "Each step's time appears here once there are two."
 
 
-def step_figures(pipeline: Pipeline, timeline: Timeline) -> Figures:
+def step_figures(loaded: LoadedJob, index: int, timeline: Timeline) -> Figures:
+    """The step's own, with the job's median iteration among them."""
+    pipeline, more = loaded.pipelines[index], []
     figures, step = timeline_figures(timeline), pipeline.figures_of(timeline)
-    if step and step.loss is not None:
-        figures.insert(2, ("loss", f"{step.loss:.3g}"))
-    if step and step.tokens_per_second:
+    if iterations := loaded.analysis.iterations:
+        name = "iteration" + f" of {iterations.steps} steps" * (iterations.steps > 1)
+        more.append((name, seconds(iterations.seconds)))
+    if rate := loaded.tokens_per_second(step):
         name = "emulated tokens/s" if timeline.source == EMULATED else "tokens/s"
-        figures.insert(2, (name, f"{step.tokens_per_second:,.0f}"))
-    return figures
+        more.append((name + " per pipeline" * (len(loaded.pipelines) > 1), f"{rate:,.0f}"))
+    if step and step.loss is not None:
+        # A schedule that does not scale its gradients trains on the sum.
+        name, count = ("summed", timeline.microbatches) if pipeline.sums_losses else ("mean", 1)
+        more.append((f"{name} loss", f"{step.loss * count:.3g}"))
+    return [*figures[:2], *more, *figures[2:]]
 
 
 def pipeline_name(loaded: LoadedJob, index: int) -> str:
     """Nothing when the job has only the one."""
     if len(loaded.pipelines) == 1:
         return ""
-    ranks = name_ranks(loaded.pipelines[index].ranks)
+    ranks = numbered("rank", loaded.pipelines[index].ranks)
     return f"pipeline {index + 1} of {len(loaded.pipelines)} (the job's {ranks})"
 
 
-def step_chart(pipeline: Pipeline) -> Chart:
-    steps = [step for step in pipeline.steps if step.in_seconds and not step.warmup]
-    if len(steps) < 2:
+def step_chart(analysis: Analysis, shown: int | None = None) -> Chart:
+    """Of the whole recording, in ms. `shown` is the number of the step in view."""
+    if len(points := analysis.points) < 2:
         return Chart((), empty=NO_STEPS)
-    numbers = [1 + (index if step.step is None else step.step) for index, step in enumerate(steps)]
-    wholes = [step.makespan * 1e3 for step in steps]
-    computes = [sum(lane.busy for lane in step.lanes) / step.processes * 1e3 for step in steps]
+    slow = {number for finding in analysis.findings for number in finding.steps}
+    wholes = [(point.number, point.period * 1e3) for point in points]
+    series = [Series("step time", [(point.number, point.makespan * 1e3) for point in points])]
+    if analysis.iterations:
+        series = [replace(series[0], ink="muted"), Series("with the time between steps", wholes)]
+    if outliers := [point for point in wholes if point[0] in slow]:
+        series.append(Series("slow", outliers, "points", ink="warning"))
+    is_plotted = shown is not None and points[0].number <= shown <= points[-1].number
     return Chart(
-        (
-            Series("step time", list(zip(numbers, wholes, strict=True))),
-            Series("mean compute", list(zip(numbers, computes, strict=True)), ink="muted"),
-        ),
+        series,
         x_label="step",
         from_zero=False,
         is_jagged=True,
+        marks=[(shown, "")] if shown and is_plotted else [],
     )
+
+
+def details(
+    analysis: Analysis, pipeline: Pipeline, silence: float, notes: list[str], palette: Palette
+) -> Group:
+    """For a stuck job, where its ranks are comes first."""
+    sections: list[RenderableType] = []
+    if analysis.steps:
+        table, title = findings.findings_table(analysis, palette), findings.title(analysis)
+        sections.append(Group(Text(title, "bold"), table, findings.account(analysis, palette)))
+    if analysis.between:
+        sections.append(findings.between_table(analysis, palette))
+    if pipeline.statuses:
+        ranks = Group(
+            Text(diagnosis(pipeline, silence), "bold"), rank_status_table(pipeline, palette)
+        )
+        sections.insert(0 if is_stuck(pipeline, silence) else len(sections), ranks)
+    sections += [Text(printable(note), palette.warning) for note in notes]
+    return Group(*(part for section in sections for part in (section, "")))
 
 
 def rank_status_table(pipeline: Pipeline, palette: Palette) -> Table:

@@ -6,6 +6,7 @@ from pathlib import Path
 from pipetui.errors import InputError
 from pipetui.files import write_text
 from pipetui.render.timeline.svg import write_svg
+from pipetui.schedules.cautions import export_cautions
 from pipetui.schedules.csv_format import write_csv
 from pipetui.text import listed
 from pipetui.timeline.model import Timeline
@@ -30,7 +31,9 @@ def check_export_path(path: Path) -> None:
         raise InputError(f"Cannot export to {path}: end the name with {choices}.")
 
 
-def export_timeline(timeline: Timeline, path: Path) -> None:
+def export_timeline(timeline: Timeline, path: Path) -> list[str]:
+    """Returns what whoever runs the file must be told."""
     check_export_path(path)
     _, write = FORMATS[path.suffix.lower()]
     write_text(path, write(timeline))
+    return export_cautions(timeline.schedule()) if write is _write_schedule else []

@@ -15,10 +15,10 @@ from pipetui.render.timeline.blocks import (
     draw_letters,
     place,
 )
-from pipetui.timeline.model import OPTIMIZER, SEND, Lane
+from pipetui.timeline.model import OPTIMIZER, REPLICAS, SEND, Lane
 
 IDLE = "·"
-INTERVAL_MARKS = {OPTIMIZER: "▒", SEND: "»"}
+INTERVAL_MARKS = {OPTIMIZER: "▒", SEND: "»", REPLICAS: "≈"}
 _BUBBLE = "bubble"
 _WIDE_GAP = re.compile(f"{IDLE}{{{len(_BUBBLE)},}}")
 

@@ -60,6 +60,8 @@ def heading(timeline: Timeline, *, with_shape: bool = True) -> str:
     ]
     if timeline.step is not None:
         words.append(f"step {timeline.step + 1}" + (" (warm-up)" if timeline.warmup else ""))
+    if timeline.passes:
+        words[-1] += ", pass {} of {}".format(*timeline.passes)
     return " · ".join([*words, "forwards only"] if timeline.is_forward_only else words)
 
 

@@ -11,7 +11,7 @@ from pipetui.render.timeline.picture import heading
 from pipetui.schedules.actions import FORWARD, KINDS
 from pipetui.text import printable
 from pipetui.timeline import metrics
-from pipetui.timeline.model import OPTIMIZER, SEND, Lane, Span, Timeline
+from pipetui.timeline.model import OPTIMIZER, REPLICAS, SEND, Lane, Span, Timeline
 
 _WIDTH, _LEFT, _RIGHT, _TOP, _MARGIN = 1200, 84, 84, 66, 20
 _PLOT = _WIDTH - _LEFT - _RIGHT
@@ -19,7 +19,7 @@ _CHARACTER = 7
 _LINE = 20
 _NOTE_CHARACTERS = 170
 _TRACK = LIGHT.bubble
-_INTERVAL_COLOURS = {OPTIMIZER: LIGHT.faint, SEND: LIGHT.muted}
+_INTERVAL_COLOURS = {OPTIMIZER: LIGHT.faint, SEND: LIGHT.muted, REPLICAS: LIGHT.faint}
 _NOT_IN_XML = re.compile("[\ufffe\uffff]")
 
 

@@ -110,9 +110,7 @@ class Ranks:
         assert self._active is not None
         records = decode_own(lines)
         with self._lock:
-            for record in records:
-                if step := self._active.assembler.feed(rank, record):
-                    self._finished.append(step)
+            self._finished += self._active.assembler.feed(rank, records)
 
     def position(self, rank: int) -> Position | None:
         if self._active and self._is_training:

@@ -23,6 +23,12 @@ _RANK_IN_NAME = re.compile(r"rank[-_ ]?([0-9]{1,6})", re.IGNORECASE)
 _BACKWARD_OPERATOR = "autograd::engine::evaluate_function"
 _LAUNCHES = ("cuda_runtime", "cuda_driver")
 _DEVICE_WORK = ("kernel", "gpu_memcpy", "gpu_memset")
+# These libraries' kernels spin while they wait for other GPUs.
+_COMMUNICATES = re.compile(
+    "nccl|rccl|mscclpp|nvshmem|rocshmem|deep_?ep|hybrid_?ep|pplx|uccl|symm_?mem|symmetric_memory"
+    "|multimem_|cross_device_reduce|(one|two)_shot_all_reduce|userbuffers_",
+    re.IGNORECASE,
+)
 _MAX_WORLD = 1 << 20
 
 
@@ -154,7 +160,7 @@ def _take_device_event(events: Events, event: dict[str, Any], start: float, end:
         return
     if event["cat"] in _LAUNCHES:
         events.launches[number] = start
-    elif "nccl" not in event["name"].lower():  # NCCL's kernels spin while they wait
+    elif not _COMMUNICATES.search(event["name"]):
         events.kernel_numbers.append(number)
         events.kernel_starts.append(start)
         events.kernel_ends.append(end)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from pipetui.traces.profiler.events import UNNAMED_STAGE, Identity
-from pipetui.traces.profiler.steps import RankStep
+from pipetui.traces.profiler.steps import TracedStep
 
 _PIPELINE_GROUP = re.compile(r"(?<![a-z])(pp(?![a-z])|pipe)", re.IGNORECASE)
 
@@ -15,7 +15,7 @@ class TracedRank:
     """`receives_forwards` is None when the trace shows no receive at all."""
 
     identity: Identity
-    steps: list[RankStep] = field(default_factory=list)
+    steps: list[TracedStep] = field(default_factory=list)
     stages: frozenset[int] = frozenset()
     forwarding_stages: frozenset[int] = frozenset()
     receives_forwards: bool | None = None

@@ -3,25 +3,37 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
 from pipetui.errors import InputError
 from pipetui.schedules import catalog
 from pipetui.schedules.actions import parts
-from pipetui.schedules.registry import Shape
-from pipetui.text import counted
-from pipetui.timeline.model import MEASURED, OPTIMIZER, WAIT, Interval, Lane, Span, Timeline
-from pipetui.traces.clocks import Clocks, after_inputs, alignment_note, shifted_lane
+from pipetui.text import counted, numbered
+from pipetui.timeline.model import (
+    MEASURED,
+    OPTIMIZER,
+    WAIT,
+    Edges,
+    Interval,
+    Lane,
+    RankEdges,
+    Span,
+    Timeline,
+)
+from pipetui.traces.clocks import Clocks, after_inputs, alignment_note, shifted
+from pipetui.traces.job_steps import JobSteps
 from pipetui.traces.json_stream import TraceFile
-from pipetui.traces.limits import check_size, steps_to_keep
-from pipetui.traces.loaded import PROFILER_TRACE, LoadedJob, Pipeline, name_ranks
+from pipetui.traces.limits import check_size
+from pipetui.traces.loaded import PROFILER_TRACE, LoadedJob
 from pipetui.traces.profiler.events import UNNAMED_STAGE, read_events, read_identity
 from pipetui.traces.profiler.grouping import TracedRank, pipelines_of
-from pipetui.traces.profiler.steps import Evidence, RankStep, receives_forwards, steps_of
+from pipetui.traces.profiler.steps import Evidence, TracedStep, receives_forwards, steps_of
+from pipetui.traces.rank_step import one_at_a_time
 
 _USE_THE_RECORDER = (
-    "Record the job instead, which works for every schedule: put "
+    "If the job uses torch.distributed.pipelining, record it instead: put "
     '`with pipetui.record(schedule, "runs/today"):` around the training loop.'
 )
 _GUESSED_SPLIT = "The trace does not show where a pair's halves meet: a third is drawn as forward."
@@ -29,7 +41,7 @@ _UNKNOWN_SCHEDULE = "trace"
 
 
 def read_profiler_traces(
-    files: Sequence[TraceFile], on_position: Callable[[Path, int], None]
+    files: Sequence[TraceFile], on_position: Callable[[Path, int], None], wanted: int | None = None
 ) -> LoadedJob:
     traced: dict[int, TracedRank] = {}
     for file in files:
@@ -45,12 +57,16 @@ def read_profiler_traces(
     missing = sorted({rank for ranks in groups for rank in ranks if rank not in traced})
     if not whole:
         raise InputError(
-            f"There is no trace for {name_ranks(missing)}. Give one file per rank, or their folder."
+            f"There is no trace for {numbered('rank', missing)}. Give one file per rank, or their "
+            "folder."
         )
     if missing:
-        notes.append(f"Pipelines that lack a trace are left out: {name_ranks(missing)}.")
-    pipelines = tuple(_pipeline(ranks, traced, notes) for ranks in whole)
-    return LoadedJob(PROFILER_TRACE, pipelines, tuple(dict.fromkeys(notes)))
+        notes.append(f"Pipelines that lack a trace are left out: {numbered('rank', missing)}.")
+    job, makers = JobSteps(wanted), {ranks: _steps(ranks, traced, notes) for ranks in whole}
+    for key in sorted({key for by_key in makers.values() for key in by_key}):
+        job.add({ranks: by_key[key]() for ranks, by_key in makers.items() if key in by_key})
+    pipelines = tuple(map(job.pipeline, whole))
+    return LoadedJob(PROFILER_TRACE, pipelines, tuple(dict.fromkeys(notes)), job.analysis)
 
 
 def _add_file(
@@ -61,8 +77,8 @@ def _add_file(
         if file.is_cut_off:
             raise InputError(f"{file.path} is cut off before its first pipeline action.")
         raise InputError(
-            f"{file.path} has no pipeline labels: torch's profiler writes none for 1F1B. "
-            f"{_USE_THE_RECORDER}"
+            f"{file.path} has no pipeline labels, such as PP:0F1 or Forward 0, so it does not show "
+            f"a schedule. {_USE_THE_RECORDER}"
         )
     identity = read_identity(file)
     stages = frozenset(action.stage for label in events.labels for action in parts(label.slot))
@@ -83,7 +99,10 @@ def _add_file(
     rank.steps = sorted(rank.steps + steps, key=lambda step: step.start)
 
 
-def _pipeline(ranks: tuple[int, ...], traced: dict[int, TracedRank], notes: list[str]) -> Pipeline:
+def _steps(
+    ranks: tuple[int, ...], traced: dict[int, TracedRank], notes: list[str]
+) -> dict[tuple[int, int], Callable[[], Timeline]]:
+    """What makes each whole step's timeline, to be called in order."""
     members = [traced[rank] for rank in ranks]
     stages = _stage_count(ranks, members)
     is_numbered = all(step.number is not None for member in members for step in member.steps)
@@ -91,20 +110,24 @@ def _pipeline(ranks: tuple[int, ...], traced: dict[int, TracedRank], notes: list
     keys = [key for key in sorted(tables[0]) if all(key in table for table in tables)]
     keys = [key for key in keys if _is_whole([table[key] for table in tables])]
     if not keys:
-        raise InputError(f"The traces of {name_ranks(ranks)} have no whole step in common.")
-    if partial := len({key for table in tables for key in table}) - len(keys):
-        notes.append(f"Left out: {counted(partial, 'step')} that not every rank traced whole.")
-    # The profiler's own numbers are kept, unless one of its steps holds several of the schedule's.
-    keeps_numbers = is_numbered and all(ordinal == 0 for _, ordinal in keys)
-    numbered = [(key[0] if keeps_numbers else index, key) for index, key in enumerate(keys)]
-    kept = steps_to_keep(sum(len(table[keys[-1]].pieces) for table in tables))
-    clocks = Clocks()
-    steps = [
-        _timeline([table[key] for table in tables], stages, number, clocks)
-        for number, key in numbered[-kept:]
-    ]
-    name = "gpipe" if UNNAMED_STAGE in members[0].stages else _name_of(steps[-1])
-    return Pipeline(ranks, tuple(replace(step, name=name) for step in steps), len(keys))
+        raise InputError(f"The traces of {numbered('rank', ranks)} have no whole step in common.")
+    if partly := len({key for table in tables for key in table}) - len(keys):
+        notes.append(f"Left out: {counted(partly, 'step')} that not every rank traced whole.")
+    last, clocks = _timeline([table[keys[-1]] for table in tables], stages, Clocks()), Clocks()
+    name = "gpipe" if UNNAMED_STAGE in members[0].stages else _name_of(last)
+    passes = Counter(number for number, _ in tables[0])
+
+    def make(index: int, key: tuple[int, int]) -> Timeline:
+        number, ordinal = key
+        timeline = _timeline([table[key] for table in tables], stages, clocks)
+        if not is_numbered:
+            return replace(timeline, name=name, step=index)
+        assert timeline.edges is not None
+        own = (ordinal + 1, passes[number]) if passes[number] > 1 else None
+        edges = timeline.edges._replace(starts_iteration=not ordinal)
+        return replace(timeline, name=name, step=number, passes=own, edges=edges)
+
+    return {key: partial(make, index, key) for index, key in enumerate(keys)}
 
 
 def _stage_count(ranks: tuple[int, ...], members: list[TracedRank]) -> int:
@@ -112,7 +135,7 @@ def _stage_count(ranks: tuple[int, ...], members: list[TracedRank]) -> int:
     if stages[-1] == UNNAMED_STAGE:
         return len(members)
     if stages[0] == UNNAMED_STAGE or len(set(stages)) < len(stages):
-        raise InputError(f"The traces of {name_ranks(ranks)} are of different schedules.")
+        raise InputError(f"The traces of {numbered('rank', ranks)} are of different schedules.")
     absent = next((stage for stage, found in enumerate(stages) if stage != found), None)
     if absent is None and any(stages[-1] in member.forwarding_stages for member in members):
         absent = len(stages)
@@ -121,7 +144,7 @@ def _stage_count(ranks: tuple[int, ...], members: list[TracedRank]) -> int:
     return len(stages)
 
 
-def _by_key(steps: list[RankStep], is_numbered: bool) -> dict[tuple[int, int], RankStep]:
+def _by_key(steps: list[TracedStep], is_numbered: bool) -> dict[tuple[int, int], TracedStep]:
     """Keys that match a step across ranks: the profiler's number, and the place within it."""
     seen: Counter[int] = Counter()
     table = {}
@@ -132,7 +155,7 @@ def _by_key(steps: list[RankStep], is_numbered: bool) -> dict[tuple[int, int], R
     return table
 
 
-def _is_whole(steps: list[RankStep]) -> bool:
+def _is_whole(steps: list[TracedStep]) -> bool:
     """In a whole step, each stage runs each of its kinds for the same microbatches."""
     counts = Counter(
         (rank, piece.action.stage, piece.action.kind.replace("I", "B"))
@@ -148,45 +171,50 @@ def _is_whole(steps: list[RankStep]) -> bool:
     )
 
 
-def _timeline(steps: list[RankStep], stages: int, number: int, clocks: Clocks) -> Timeline:
+def _timeline(steps: list[TracedStep], stages: int, clocks: Clocks) -> Timeline:
     microbatches = 1 + max(piece.action.microbatch for step in steps for piece in step.pieces)
     try:
         check_size(len(steps), stages, microbatches)
     except InputError as error:
         raise InputError(f"The traces' {error}.") from None
-    rows = [_spans(rank, step, step.base - steps[0].base) for rank, step in enumerate(steps)]
+    lanes = [_lane(rank, step, step.base - steps[0].base) for rank, step in enumerate(steps)]
     has_exact_starts = all(step.evidence is not Evidence.NONE for step in steps)
-    offsets = clocks.offsets(rows, stages, exact_starts=has_exact_starts)
-    origin = min(row[0].start + offset for row, offset in zip(rows, offsets, strict=True))
-    lanes = after_inputs(
-        [shifted_lane(row, (), origin - offset) for row, offset in zip(rows, offsets, strict=True)],
-        stages,
-    )
+    offsets = clocks.offsets(lanes, stages, exact_starts=has_exact_starts)
+    origin = min(lane.starts[0] + offset for lane, offset in zip(lanes, offsets, strict=True))
+    lanes = [shifted(lane, origin - offset) for lane, offset in zip(lanes, offsets, strict=True)]
+    lanes = after_inputs(lanes, clocks.graph(lanes, stages))
+    shifts = [s.base - steps[0].base + by - origin for s, by in zip(steps, offsets, strict=True)]
     notes = [step.evidence.value for step in steps if step.evidence.value]
     notes += [_GUESSED_SPLIT for step in steps if step.has_guessed_split]
     return Timeline(
         name=_UNKNOWN_SCHEDULE,
         source=MEASURED,
-        lanes=tuple(
-            _with_intervals(lane, step, step.base - steps[0].base + offset - origin)
-            for lane, step, offset in zip(lanes, steps, offsets, strict=True)
-        ),
+        lanes=tuple(map(_with_intervals, lanes, steps, shifts)),
         stages=stages,
         microbatches=microbatches,
-        step=number,
         notes=(*dict.fromkeys(notes), *alignment_note(offsets)),
+        edges=Edges(
+            steps[0].base + origin,
+            tuple(map(_edges, steps, shifts)),
+            any(step.optimizer is not None for step in steps),
+        ),
     )
 
 
-def _spans(rank: int, step: RankStep, shift: float) -> list[Span]:
+def _edges(step: TracedStep, shift: float) -> RankEdges:
+    began, left = step.pieces[0].reached + shift, step.pieces[-1].end + shift
+    return RankEdges(began, left, step.gap, step.optimizer)
+
+
+def _lane(rank: int, step: TracedStep, shift: float) -> Lane:
     spans = []
     for (stage, kind, microbatch), _, start, end, paired in step.pieces:
         stage = rank if stage == UNNAMED_STAGE else stage
         spans.append(Span(rank, start + shift, end + shift, stage, kind, microbatch, None, paired))
-    return spans
+    return one_at_a_time(Lane.of(spans))
 
 
-def _with_intervals(lane: Lane, step: RankStep, shift: float) -> Lane:
+def _with_intervals(lane: Lane, step: TracedStep, shift: float) -> Lane:
     intervals, free = [], 0.0
     for piece, start, end in zip(step.pieces, lane.starts, lane.ends, strict=True):
         reached = max(free, piece.reached + shift)
@@ -202,15 +230,5 @@ def _with_intervals(lane: Lane, step: RankStep, shift: float) -> Lane:
 
 def _name_of(timeline: Timeline) -> str:
     """Labels do not name the schedule, but one of torch's may have exactly this order."""
-    shape = Shape(timeline.processes, timeline.microbatches, timeline.stages // timeline.processes)
-    if timeline.size < 2 * timeline.stages * timeline.microbatches:
-        return _UNKNOWN_SCHEDULE
-    order = timeline.schedule().order
-    for built_in in catalog.SCHEDULE_TYPES.values():
-        try:
-            catalog.check_shape(built_in, shape)
-        except InputError:
-            continue
-        if all(tuple(built_in.generate(rank, shape)) == row for rank, row in enumerate(order)):
-            return built_in.name
-    return _UNKNOWN_SCHEDULE
+    name = catalog.name_of_order(timeline.schedule().order, timeline.stages, timeline.microbatches)
+    return _UNKNOWN_SCHEDULE if name == catalog.CUSTOM else name

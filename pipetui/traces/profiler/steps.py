@@ -6,6 +6,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, Action, Overlap, parts
@@ -35,8 +36,11 @@ class Piece(NamedTuple):
 
 
 @dataclass
-class RankStep:
-    """Times are seconds from `base`. `number` is the profiler's own, where it has one."""
+class TracedStep:
+    """Times are seconds from `base`. `number` is the profiler's own, where it has one.
+
+    `gap` is the time outside the schedule that belongs to it, and `optimizer` a part of that.
+    """
 
     base: float
     number: int | None
@@ -44,6 +48,8 @@ class RankStep:
     pieces: list[Piece] = field(default_factory=list)
     optimizers: list[tuple[float, float]] = field(default_factory=list)
     has_guessed_split: bool = False
+    gap: float | None = None
+    optimizer: float | None = None
 
     @property
     def start(self) -> float:
@@ -54,7 +60,7 @@ class RankStep:
         return self.base + self.pieces[-1].end
 
 
-def steps_of(events: Events) -> list[RankStep]:
+def steps_of(events: Events) -> list[TracedStep]:
     evidence = _evidence(events)
     arrivals = _arrivals(events)
     kernels = _Kernels(events)
@@ -62,7 +68,7 @@ def steps_of(events: Events) -> list[RankStep]:
     steps = []
     for labels, following in zip(batches, [*batches[1:], None], strict=True):
         first, last = labels[0].start, labels[-1].end
-        step = RankStep(events.base + first / 1e6, _number_at(events, first), evidence)
+        step = TracedStep(events.base + first / 1e6, _number_at(events, first), evidence)
         for label in labels:
             step.pieces += _pieces(events, label, arrivals, step)
         begin = bisect_left(events.optimizers, (last,))
@@ -76,7 +82,28 @@ def steps_of(events: Events) -> list[RankStep]:
             ]
         step.pieces = [_in_seconds(piece, first) for piece in step.pieces]
         steps.append(step)
+    _find_gaps(events, steps)
     return steps
+
+
+def _find_gaps(events: Events, steps: list[TracedStep]) -> None:
+    """The first pass of a profiler's step gets all of that step's time outside its passes."""
+    lengths = {number: (end - start) / 1e6 for start, end, number in events.profiler_steps}
+    for number, group in groupby(steps, key=lambda step: step.number):
+        passes = list(group)
+        for before, step in pairwise(passes):
+            step.gap, step.optimizer = max(0.0, step.start - before.end), _optimizer_time(before)
+        if number is not None:
+            passes[0].gap = max(0.0, lengths[number] - (passes[-1].end - passes[0].start))
+            passes[0].optimizer = _optimizer_time(passes[-1])
+
+
+def _optimizer_time(step: TracedStep) -> float | None:
+    """One optimizer may step others, which then lie inside it."""
+    total, free = 0.0, -math.inf
+    for start, end in step.optimizers:
+        total, free = total + max(0.0, end - max(start, free)), max(free, end)
+    return total if step.optimizers else None
 
 
 def _in_seconds(piece: Piece, origin: float) -> Piece:
@@ -135,7 +162,7 @@ def _arrivals(events: Events) -> dict[Action, list[float]]:
 
 
 def _pieces(
-    events: Events, label: Label, arrivals: dict[Action, list[float]], step: RankStep
+    events: Events, label: Label, arrivals: dict[Action, list[float]], step: TracedStep
 ) -> list[Piece]:
     def arrival(action: Action) -> float | None:
         times = arrivals.get(action._replace(kind=BACKWARD) if action.kind == INPUT else action, [])

@@ -16,9 +16,10 @@ from pipetui.planner.targets.target import Target
 from pipetui.render.reports.estimate import estimate_page
 from pipetui.render.reports.plan import ranking_table
 from pipetui.render.timeline.export import export_timeline
+from pipetui.schedules.cautions import export_cautions
 from pipetui.settings.profiles import Profile
 from pipetui.text import printable
-from pipetui.tui.dialogs import Page, SaveAs
+from pipetui.tui.dialogs import Page, SaveAs, show_cautions
 from pipetui.tui.themes import palette_of
 
 
@@ -67,12 +68,16 @@ def show_estimate(app: App[object], plan: Plan) -> None:
 
 
 def ask_to_save(app: App[object], plan: Plan, profile: Profile) -> None:
+    def save(path: Path) -> None:
+        save_plan(plan, profile, path)
+        show_cautions(app, export_cautions(plan.schedule))
+
     app.push_screen(
         SaveAs(
             "Save the plan as a profile",
             "Its schedule goes in a CSV beside it. Open the profile to run the plan.",
             f"{profile.path.stem}-plan.toml" if profile.path else "plan.toml",
-            lambda path: save_plan(plan, profile, path),
+            save,
         )
     )
 

@@ -20,8 +20,8 @@ _SECTIONS = {
         *(name for name in SETUP_PINS if name not in ("processes", "microbatches")),
         *(name for name in GPU_FIELDS if name not in ("model", "gpu", *SETUP_PINS)),
     ),
-    "Costs": ("costs_from", "layer_costs", "layer_memory", *COST_FIELDS),
-    "Pins": ("schedule", "virtual_stages", "placement", "split"),
+    "Costs": ("costs_from", "stage_layers", "layer_costs", "layer_memory", *COST_FIELDS),
+    "Pins": ("schedule", "virtual_stages", "placement", "split", "backwards"),
     "Search": ("time_limit", "pairs"),
 }
 _FOLDED = (REAL_MODEL, "Costs", "Pins", "Search")
@@ -80,6 +80,8 @@ class PlanForm(Form):
             self.state.texts |= {name: to_text(values[name]) for name in SETUP_PINS}
         is_typed = self.costs_from == TYPED and not profile.settings.is_estimated
         unused = dict.fromkeys(() if is_typed else TYPED_COSTS, "not used")
+        if self.costs_from != TIMELINE:
+            unused["stage_layers"] = "not used"
         if profile.settings.is_estimated and self.costs_from != TIMELINE:
             unused["costs_from"] = "estimated"
         automatic = automatic_values(profile.settings)

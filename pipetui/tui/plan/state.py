@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-from pipetui.costs.workload import Workload
 from pipetui.planner.plan import Plan
 from pipetui.planner.race import RaceState
 from pipetui.planner.sources import TIMELINE, Sources
@@ -11,9 +10,10 @@ from pipetui.render.reports.plan import race_progress
 from pipetui.runs.task import Status
 from pipetui.settings.model import Settings
 from pipetui.settings.plan_options import PlanOptions
+from pipetui.simulator.measured import Measured
 from pipetui.tui.remark import Remark
 
-Inputs = tuple[Settings, PlanOptions, Workload | None]
+Inputs = tuple[Settings, PlanOptions, Measured | None]
 
 
 def inputs_of(settings: Settings, options: PlanOptions, sources: Sources) -> Inputs:

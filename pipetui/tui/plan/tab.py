@@ -15,6 +15,7 @@ from pipetui.planner.task import SearchTask
 from pipetui.render.reports.plan import BASELINE_TITLE
 from pipetui.settings.model import Settings
 from pipetui.settings.plan_options import PlanOptions
+from pipetui.simulator.measured import Measured
 from pipetui.timeline.model import Timeline
 from pipetui.tui.background import attempt
 from pipetui.tui.keys import key
@@ -116,11 +117,12 @@ class PlanTab(TaskTab):
         self.form.show_profile(self.workspace.profile, from_timeline=uses_timeline)
         self._show_problem(None)
 
-    def use_timeline(self, timeline: Timeline) -> None:
+    def use_timeline(self, timeline: Timeline | Measured) -> None:
         """Plan with this timeline's costs, P and M."""
         profile = self.workspace.profile
+        measured = timeline if isinstance(timeline, Measured) else Measured.of(timeline)
         try:
-            settings = self.sources.use_timeline(timeline, profile.settings)
+            settings = self.sources.use_timeline(measured, profile.settings)
         except InputError as error:
             self._show_problem(error)
             return

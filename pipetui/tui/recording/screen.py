@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
-from rich.console import Group
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import BindingType
@@ -15,6 +14,7 @@ from textual.screen import Screen
 from textual.widgets import ProgressBar, Static
 
 from pipetui.errors import InputError
+from pipetui.render.reports import findings
 from pipetui.render.reports import recording as reports
 from pipetui.render.reports.figures import breakdown_figures, breakdown_titles
 from pipetui.simulator.calibration import Breakdown, break_down
@@ -24,6 +24,7 @@ from pipetui.traces.follow import POLL_SECONDS, Follower, PollResult, diagnosis
 from pipetui.tui.background import Latest, attempt
 from pipetui.tui.dialogs import Page
 from pipetui.tui.keys import key
+from pipetui.tui.messages import PlanRequested
 from pipetui.tui.recording.state import RecordingState
 from pipetui.tui.themes import palette_of
 from pipetui.tui.widgets.chart import ChartView
@@ -37,6 +38,10 @@ class _ClosedError(InputError):
     """The screen was left while its files were being read."""
 
 
+def _place(step: Timeline) -> tuple[object, object]:
+    return step.step, step.passes
+
+
 class RecordingScreen(Screen[None]):
     SCOPED_CSS = False
     DEFAULT_CSS = """
@@ -48,20 +53,25 @@ class RecordingScreen(Screen[None]):
     RecordingScreen #ranks { display: none; height: auto; max-height: 35%; padding: 0 1; }
     RecordingScreen.-stuck #ranks { display: block; border-title-color: $warning; }
     RecordingScreen.-stuck ChartView, RecordingScreen.-short ChartView { display: none; }
+    RecordingScreen #findings { display: none; height: auto; max-height: 35%; padding: 0 1; }
+    RecordingScreen.-findings #findings { display: block; }
     RecordingScreen.-no-steps ChartView { display: none; }
     """
     AUTO_FOCUS = "TimelinePanel"
     BINDINGS: ClassVar[list[BindingType]] = [
         key("next_replica", "Show the next data-parallel pipeline", show=True),
+        key("slow_step", "Go to the slowest step, and then to the next slow one", show=True),
         key("follow", "Keep reading a running job, or stop doing so", show=True),
-        key("details", "Where each rank is, and the notes on these files", show=True),
+        key("details", "Every finding, the time between steps, and where each rank is", show=True),
         key("breakdown", "Stack this step on a simulation of its own costs", show=True),
         key("back", "Close this, and go to the tabs", show=True),
     ]
     state = var(RecordingState(), init=False)
 
-    def __init__(self, paths: list[Path], follow: bool = False, *, pipeline: int = 0) -> None:
-        """`pipeline` is the index of the data-parallel replica to show first."""
+    def __init__(
+        self, paths: list[Path], follow: bool = False, *, pipeline: int | None = None
+    ) -> None:
+        """`pipeline` is the index of the replica to show first, if not the slowest."""
         super().__init__(classes="-no-steps")
         self.set_reactive(RecordingScreen.state, RecordingState(pipeline, follow))
         self.notice = Notice()
@@ -76,6 +86,8 @@ class RecordingScreen(Screen[None]):
         self._is_closed = False
         self._name_bar, self._status = Static(Text(self._title), id="name"), Static(id="status")
         self._progress = ProgressBar(show_eta=False)
+        self._findings = Static(id="findings", classes="panel")
+        self._charted: object = None
         self._statuses = Static()
         self._ranks = VerticalScroll(self._statuses, id="ranks", classes="panel")
 
@@ -86,6 +98,7 @@ class RecordingScreen(Screen[None]):
             yield self._status
         yield self._progress
         yield self.notice
+        yield self._findings
         yield self.panel
         yield self.figures
         yield self._ranks
@@ -111,12 +124,35 @@ class RecordingScreen(Screen[None]):
             self._ranks.border_title = Text(diagnosis(pipeline, new.silence))
             self._statuses.update(reports.rank_status_table(pipeline, palette))
         if pipeline:
-            self.set_class(len(pipeline.steps) < 2 and not new.is_following, "-no-steps")
-            if pipeline.steps and not (old.pipeline and old.pipeline.steps == pipeline.steps):
-                self.chart.border_title = f"Steps · ms, {pipeline.steps[-1].source}"
-                self.chart.show(reports.step_chart(pipeline))
+            self.set_class(len(new.analysis.points) < 2 and not new.is_following, "-no-steps")
+        self.set_class(bool(new.analysis.steps) and not (new.stacked or new.is_stuck), "-findings")
+        if new.analysis is not old.analysis or new is old:
+            self._draw_findings()
         self._draw_figures()
         self.refresh_bindings()
+
+    def _draw_findings(self) -> None:
+        analysis, is_short = self.state.analysis, self.has_class("-short")
+        most = 2 if is_short else 3 if self.has_class("-medium") else 5
+        more = len(analysis.findings[most:])
+        self._findings.border_title = findings.title(analysis)
+        hint = (
+            f"i: {more} more" if more else "i: what to try" * bool(is_short and analysis.findings)
+        )
+        self._findings.border_subtitle = hint
+        palette = palette_of(self.app)
+        self._findings.update(
+            findings.findings_table(analysis, palette, most, with_advice=not is_short)
+        )
+
+    def _draw_chart(self, step: Timeline) -> None:
+        analysis, shown = self.state.analysis, 1 + (step.step or 0)
+        if self._charted != (analysis, shown):
+            self._charted, self.chart.border_title = (analysis, shown), f"Steps · ms, {step.source}"
+            self.chart.show(reports.step_chart(analysis, shown))
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self._draw_findings)
 
     def _draw_top_bar(self, state: RecordingState) -> None:
         loaded = state.polled.loaded
@@ -131,7 +167,10 @@ class RecordingScreen(Screen[None]):
 
     def _draw_figures(self) -> None:
         state, step, stack = self.state, self._step, self.panel.playback.stack
-        figures = reports.step_figures(state.pipeline, step) if state.pipeline and step else []
+        figures = []
+        if (loaded := state.polled.loaded) and state.pipeline and step:
+            figures = reports.step_figures(loaded, state.index, step)
+            self._draw_chart(step)
         if step and stack and stack[0] is not step:
             figures.insert(0, ("last whole step", str(1 + (step.step or 0))))
         self.figures.show(breakdown_figures(state.stacked[1]) if state.stacked else figures)
@@ -182,15 +221,31 @@ class RecordingScreen(Screen[None]):
         offered = {
             "next_replica": bool(state.pipelines) and (len(state.pipelines) > 1 or state.index > 0),
             "follow": state.can_follow,
-            "details": bool(state.pipeline and state.pipeline.statuses),
+            "slow_step": bool(state.slow_steps),
+            "details": bool(state.pipeline and (state.pipeline.statuses or state.analysis.steps)),
             "breakdown": step is not None and not step.is_simulated,
         }
         return offered.get(action, True)
 
     def action_next_replica(self) -> None:
         self._predicting.cancel()
+        place = self._step and _place(self._step)
         index = self.state.index + 1 if self.state.index + 1 < len(self.state.pipelines) else 0
-        self.state = replace(self.state, index=index, stacked=None)
+        self.state = replace(self.state, chosen=index, stacked=None)
+        same = (each for each in self.state.pipelines[index].steps if _place(each) == place)
+        if not self.state.is_following and (step := next(same, None)):
+            self.panel.go_to_step(step)
+
+    def action_slow_step(self) -> None:
+        if slow := self.state.slow_steps:
+            places, shown = [_place(step) for _, step in slow], self._step and _place(self._step)
+            index, step = slow[(places.index(shown) + 1) % len(slow) if shown in places else 0]
+            self.state = replace(self.state, chosen=index, stacked=None)
+            self.panel.go_to_step(step)
+
+    def on_plan_requested(self, message: PlanRequested) -> None:
+        if loaded := self.state.polled.loaded:
+            message.measured = loaded.measured(self.state.index)
 
     def action_follow(self) -> None:
         self.state = replace(self.state, is_following=not self.state.is_following, stacked=None)
@@ -200,11 +255,9 @@ class RecordingScreen(Screen[None]):
 
     def action_details(self) -> None:
         if pipeline := self.state.pipeline:
-            palette = palette_of(self.app)
-            opening = Text(diagnosis(pipeline, self.state.silence) + "\n", "bold")
-            table = reports.rank_status_table(pipeline, palette)
-            closing = (Text(f"\n{printable(note)}", palette.warning) for note in self.state.notes)
-            self.app.push_screen(Page("Where each rank is", Group(opening, table, *closing)))
+            state, palette = self.state, palette_of(self.app)
+            page = reports.details(state.analysis, pipeline, state.silence, state.notes, palette)
+            self.app.push_screen(Page("Where the time goes, and where each rank is", page))
 
     def action_breakdown(self) -> None:
         if self.state.stacked:

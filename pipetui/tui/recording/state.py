@@ -9,18 +9,21 @@ from pipetui.render.palette import Palette
 from pipetui.simulator.calibration import Breakdown
 from pipetui.text import counted, printable
 from pipetui.timeline.model import Timeline
+from pipetui.traces.findings.analysis import Analysis
+from pipetui.traces.findings.digest import period_of
 from pipetui.traces.follow import PollResult, is_stuck
 from pipetui.traces.loaded import RECORDING, Pipeline, no_such_pipeline
 from pipetui.tui.remark import Remark
 
+_NO_ANALYSIS = Analysis()
 _WAITING = "Waiting for the job: its timeline appears here when it writes."
 
 
 @dataclass(frozen=True, eq=False)
 class RecordingState:
-    """`index` is the data-parallel replica on show. `stacked` is a step with its breakdown."""
+    """`chosen` is the index of a data-parallel replica. `stacked` is a step with its breakdown."""
 
-    index: int = 0
+    chosen: int | None = None
     is_following: bool = False
     polled: PollResult = PollResult(None)  # noqa: RUF009 (a tuple)
     error: str = ""
@@ -32,6 +35,30 @@ class RecordingState:
         state = replace(self, polled=polled, error="")
         stacked = self.stacked if state.pipeline else None
         return replace(state, is_following=self.is_following and state.can_follow, stacked=stacked)
+
+    @property
+    def index(self) -> int:
+        """Of the replica on show, which is the slowest until one is chosen."""
+        loaded = self.polled.loaded
+        return self.chosen if self.chosen is not None else loaded.first_to_show if loaded else 0
+
+    @property
+    def analysis(self) -> Analysis:
+        return self.polled.loaded.analysis if self.polled.loaded else _NO_ANALYSIS
+
+    @property
+    def slow_steps(self) -> list[tuple[int, Timeline]]:
+        """Those that can be viewed, each with the index of the pipeline where it started."""
+        found = []
+        for finding in self.analysis.findings:
+            owners = (
+                i for i, each in enumerate(self.pipelines) if {*each.ranks} & {*finding.ranks}
+            )
+            index = next(owners, min(self.index, len(self.pipelines) - 1))
+            for number in finding.steps:
+                passes = [s for s in self.pipelines[index].steps if s.step == number - 1]
+                found += [(index, max(passes, key=period_of))] if passes else []
+        return found
 
     @property
     def pipelines(self) -> tuple[Pipeline, ...]:
@@ -67,9 +94,11 @@ class RecordingState:
     def notes(self) -> list[str]:
         """About the files. The panel shows a step's own."""
         loaded, pipeline = self.polled.loaded, self.pipeline
-        notes = list(loaded.notes) if loaded else []
+        notes = loaded.all_notes if loaded else []
         if pipeline and pipeline.step_count > len(pipeline.steps):
-            notes.append(f"Only the last {counted(len(pipeline.steps), 'step')} can be viewed.")
+            notes.append(
+                "Only the latest steps and the slow ones are here: --step prints any other."
+            )
         return notes
 
     @property

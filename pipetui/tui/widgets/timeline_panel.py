@@ -122,6 +122,9 @@ class TimelinePanel(Widget, can_focus=True):
         if before != (self.playback.stack, self.playback.is_live):
             self._changed()
 
+    def go_to_step(self, step: Timeline) -> None:
+        self._act(self.playback.go_to_step, step)
+
     def settle(self, typical: Timeline) -> None:
         self.playback.settle(typical)
         self._changed()

@@ -1,0 +1,49 @@
+"""The time that ranks spend outside the schedule."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from statistics import fmean
+
+from pipetui.text import capitalized, seconds
+from pipetui.traces.findings.digest import Ranks, RankTimes
+from pipetui.traces.findings.finding import Cause, Finding, job_ranks
+from pipetui.traces.findings.slow_steps import times_by_rank
+from pipetui.traces.findings.tally import Sample
+
+_PARTS = {
+    "loader": ("the data loader", "Try more workers or more prefetching."),
+    "optimizer": ("the optimizer", "Try a fused one, or more microbatches for each of its steps."),
+}
+
+
+def mean_times(samples: Sequence[tuple[Sample, float]]) -> dict[int, RankTimes]:
+    """By the job's rank. A mean, as the optimizer or a log may run only once in several steps."""
+    every: dict[int, list[tuple[RankTimes, float]]] = defaultdict(list)
+    for sample, weight in samples:
+        for rank, own in times_by_rank(sample).items():
+            every[rank].append((own, weight))
+    means = {}
+    for rank, pairs in sorted(every.items()):
+        rows, weights = zip(*pairs, strict=True)
+        means[rank] = RankTimes(*(fmean(column, weights) for column in zip(*rows, strict=True)))
+    return means
+
+
+def between_finding(
+    by_rank: Mapping[int, RankTimes], cost: float, period: float, pipelines: Collection[Ranks]
+) -> Finding:
+    """`cost` is what a step loses. A rank may only be waiting in a collective, unless it says."""
+    least = min(cost, max(own.late for own in by_rank.values()))
+    ranks = [rank for rank, own in by_rank.items() if own.gap >= 0.75 * least]
+    detail, advice = "", "Time what the script does there: loading data, the optimizer, logging."
+    for name, (words, remedy) in _PARTS.items():
+        if named := [rank for rank in ranks if getattr(by_rank[rank], name) >= least / 2]:
+            spent = max(getattr(by_rank[rank], name) for rank in named)
+            ranks, detail, advice = named, f", {seconds(spent)} a step in {words}", remedy
+            break
+    share = min(1.0, max(by_rank[rank].gap for rank in ranks) / period)
+    statement = (
+        f"{capitalized(job_ranks(ranks, pipelines))} {'spend up to' if ranks[1:] else 'spends'} "
+        f"{share:.0%} of each iteration outside the schedule{detail}."
+    )
+    return Finding(Cause.BETWEEN_STEPS, tuple(ranks), cost / period, statement, advice)

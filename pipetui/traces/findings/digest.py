@@ -1,0 +1,60 @@
+"""One step of one pipeline, in the few figures that findings need."""
+
+from typing import NamedTuple
+
+from pipetui.costs.workload import Workload
+from pipetui.schedules.graph import NONE
+from pipetui.simulator.calibration import costs_of
+from pipetui.timeline.model import Timeline
+
+# A pipeline goes by the job's numbers for its ranks.
+Ranks = tuple[int, ...]
+
+
+class RankTimes(NamedTuple):
+    """`gap` is the time outside the schedule before the step, of which the pipeline lost `late`."""
+
+    busy: float
+    gap: float = 0.0
+    late: float = 0.0
+    optimizer: float = 0.0
+    loader: float = 0.0
+
+
+class Digest(NamedTuple):
+    """`alone` are the costs of actions that had their rank to themselves."""
+
+    ranks: tuple[RankTimes, ...]
+    costs: Workload
+    alone: Workload
+
+
+def has_gaps(step: Timeline) -> bool:
+    return step.edges is not None and all(rank.gap is not None for rank in step.edges.ranks)
+
+
+def period_of(step: Timeline) -> float:
+    """From the end of the step before, or else from this one's first action, to its end."""
+    if not (step.edges and has_gaps(step)):
+        return step.extent
+    return max(rank.left for rank in step.edges.ranks) - _end_before(step)
+
+
+def _end_before(step: Timeline) -> float:
+    assert step.edges is not None
+    return max(rank.began - (rank.gap or 0.0) for rank in step.edges.ranks)
+
+
+def digest(step: Timeline) -> Digest:
+    costs = costs_of(step)
+    alone = costs_of(step, alone=True) if any(lane.together for lane in step.lanes) else costs
+    if not (step.edges and has_gaps(step)):
+        return Digest(tuple(RankTimes(lane.busy) for lane in step.lanes), costs, alone)
+    graph, end_before, ranks = step.graph, _end_before(step), []
+    for lane, first, edges in zip(step.lanes, graph.firsts, step.edges.ranks, strict=False):
+        # A rank that is back before its first input is ready has cost the pipeline nothing.
+        source = graph.sources[first] if lane else NONE
+        ready = end_before if source == NONE else step.span_of(source).end
+        gap, parts = edges.gap or 0.0, (edges.optimizer or 0.0, edges.loader or 0.0)
+        ranks.append(RankTimes(lane.busy, gap, min(gap, max(0.0, edges.began - ready)), *parts))
+    return Digest(tuple(ranks), costs, alone)

@@ -1,0 +1,145 @@
+"""What is remembered of a job's steps, in memory that does not grow with their number."""
+
+import heapq
+import random
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from statistics import median
+from typing import Generic, NamedTuple, TypeVar
+
+from pipetui.timeline.model import Timeline
+from pipetui.traces.findings.digest import Digest, Ranks, digest, has_gaps, period_of
+
+SAMPLED_STEPS = 200
+_LONGEST_STEPS = 16
+_MAX_POINTS = 512
+Item = TypeVar("Item")
+
+
+class Sample(NamedTuple):
+    """One step of the whole job. `serial` counts steps; `number` is the one on the screen."""
+
+    period: float
+    serial: int
+    number: int
+    starts_iteration: bool
+    # The first steps allocate the optimizer's state, and the like.
+    is_settling: bool
+    pipelines: Mapping[Ranks, Digest]
+
+
+class Point(NamedTuple):
+    period: float
+    makespan: float
+    number: int
+
+
+@dataclass
+class Reservoir(Generic[Item]):
+    """Every item so far has the same chance of being among `items`."""
+
+    items: list[Item] = field(default_factory=list)
+    seen: int = 0
+    chance: random.Random = field(default_factory=partial(random.Random, 0))
+
+    def add(self, item: Item) -> None:
+        self.seen += 1
+        if self.seen <= SAMPLED_STEPS:
+            self.items.append(item)
+        elif (place := self.chance.randrange(self.seen)) < SAMPLED_STEPS:
+            self.items[place] = item
+
+
+class Iterations(NamedTuple):
+    """The median one, from one run of the optimizer to the next. `tokens` are one pipeline's."""
+
+    seconds: float
+    steps: int
+    tokens: int | None
+
+
+class Tally:
+    """Steps of one kind. `points` has the longest of each few, and `latest` is by pipeline."""
+
+    def __init__(self) -> None:
+        self.points: list[Point] = []
+        self.latest: dict[Ranks, Timeline] = {}
+        self._sampled = Reservoir[Sample]()
+        # A step after the optimizer is longer than the rest of its group, so each has a heap.
+        self._longest: dict[bool, list[Sample]] = {False: [], True: []}
+        self._steps_per_point = 1
+        self._lags: dict[Ranks, float] = {}
+        self._steps = Reservoir[Iterations]()
+        self._groups = Reservoir[Iterations]()
+        self._open_group: Iterations | None = None
+
+    @property
+    def count(self) -> int:
+        return self._sampled.seen
+
+    def add(self, steps: Mapping[Ranks, Timeline]) -> Sample:
+        first, period = next(iter(steps.values())), self._period(steps)
+        starts = any(step.edges and step.edges.starts_iteration for step in steps.values())
+        is_settling = first.step == 1 or (starts and self._open_group is None and not first.passes)
+        digests = {ranks: digest(step) for ranks, step in steps.items()}
+        sample = Sample(period, self.count, 1 + (first.step or 0), starts, is_settling, digests)
+        self._plot(Point(period, max(step.makespan for step in steps.values()), sample.number))
+        self._sampled.add(sample)
+        heap = self._longest[starts]
+        (heapq.heappush if len(heap) < _LONGEST_STEPS else heapq.heappushpop)(heap, sample)
+        self.latest |= steps
+        if has_gaps(first):
+            self._group(Iterations(period, 1, first.edges and first.edges.tokens), starts)
+        return sample
+
+    def _period(self, steps: Mapping[Ranks, Timeline]) -> float:
+        """How much later the last replica ends than before. One that catches up adds nothing."""
+        ends = {
+            ranks: self._lags.get(ranks, 0.0) + period_of(each) for ranks, each in steps.items()
+        }
+        period = max(ends.values())
+        if all(map(has_gaps, steps.values())):
+            self._lags = {ranks: end - period for ranks, end in ends.items()}
+        return max(period, 1e-9)
+
+    def _plot(self, point: Point) -> None:
+        if self.count % self._steps_per_point:
+            self.points[-1] = max(self.points[-1], point)
+            return
+        if len(self.points) == _MAX_POINTS:
+            self.points = list(map(max, self.points[::2], self.points[1::2]))
+            self._steps_per_point *= 2
+        self.points.append(point)
+
+    def _group(self, step: Iterations, starts: bool) -> None:
+        self._steps.add(step)
+        if starts:
+            if self._open_group:
+                self._groups.add(self._open_group)
+            self._open_group = step
+        elif group := self._open_group:
+            tokens = group.tokens and step.tokens and group.tokens + step.tokens
+            self._open_group = Iterations(group.seconds + step.seconds, group.steps + 1, tokens)
+
+    def iterations(self) -> Iterations | None:
+        """Where no optimizer was seen, each step is one."""
+        groups, last = list(self._groups.items), self._open_group
+        if last and (not groups or last.steps == groups[-1].steps):
+            groups.append(last)
+        if not (groups := groups or self._steps.items):
+            return None
+        seconds, steps, tokens = zip(*groups, strict=True)
+        usual = round(median(tokens)) if all(tokens) else None
+        return Iterations(median(seconds), round(median(steps)), usual)
+
+    def weighted(self) -> list[tuple[Sample, float]]:
+        """The longest steps and a fair sample of the others, with how many each stands for."""
+        longest = {each.serial: each for heap in self._longest.values() for each in heap}
+        others = [each for each in self._sampled.items if each.serial not in longest]
+        weight = (self.count - len(longest)) / max(1, len(others))
+        return [*((each, 1.0) for each in longest.values()), *((each, weight) for each in others)]
+
+    @property
+    def sampled(self) -> list[Sample]:
+        return self._sampled.items

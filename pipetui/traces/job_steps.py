@@ -1,0 +1,117 @@
+"""A job's steps as they are read: every one is counted, and some are kept to be looked at."""
+
+import heapq
+from collections import Counter, defaultdict, deque
+from collections.abc import Mapping
+from enum import IntEnum
+from typing import NamedTuple
+
+from pipetui.timeline.model import Timeline
+from pipetui.traces.assembly import StepFigures
+from pipetui.traces.findings.analysis import Analysis, analyse
+from pipetui.traces.findings.digest import Ranks, has_gaps
+from pipetui.traces.findings.tally import Tally
+from pipetui.traces.limits import KEPT_LONGEST, steps_to_keep
+from pipetui.traces.loaded import Pipeline
+from pipetui.traces.replicas import shape_of, without_replica_waits
+
+
+class _Kind(IntEnum):
+    """The job is judged by the steps of the first kind that it has."""
+
+    TRAINING = 0
+    TRAINING_WITH_NO_STEP_BEFORE = 1
+    WARMING_UP = 2
+    EVALUATING = 3
+    EVALUATING_WITH_NO_STEP_BEFORE = 4
+
+
+class _Kept(NamedTuple):
+    period: float
+    serial: int
+    timelines: Mapping[Ranks, Timeline]
+    figures: Mapping[Ranks, StepFigures]
+
+
+class JobSteps:
+    """The step numbered `wanted`, from 1, is kept whatever else is."""
+
+    def __init__(self, wanted: int | None = None) -> None:
+        self._wanted = wanted
+        self._serial = 0
+        self._counts = Counter[Ranks]()
+        self._tallies: dict[_Kind, Tally] = defaultdict(Tally)
+        self._latest: deque[_Kept] = deque()
+        self._last: dict[Ranks, _Kept] = {}
+        self._longest: dict[bool, list[_Kept]] = {False: [], True: []}
+        self._asked_for: list[_Kept] = []
+        self._analysis: Analysis | None = Analysis()
+
+    def add(
+        self, steps: Mapping[Ranks, Timeline], figures: Mapping[Ranks, StepFigures] | None = None
+    ) -> None:
+        """One whole step, of every pipeline that has it."""
+        timelines, first = _with_waits_apart(steps), next(iter(steps.values()))
+        kept = _Kept(0.0, self._serial, timelines, figures or {})
+        room = steps_to_keep(sum(step.size for step in steps.values()))
+        if first.in_seconds and not first.is_simulated:
+            sample = self._tallies[self._kind_of(first)].add(timelines)
+            self._analysis = None
+            if self._kind_of(first) is min(self._tallies):
+                heap = self._longest[sample.starts_iteration]
+                heapq.heappush(heap, kept._replace(period=sample.period))
+                while len(heap) > min(KEPT_LONGEST, room):
+                    heapq.heappop(heap)
+        self._latest.append(kept)
+        while len(self._latest) > room:
+            self._latest.popleft()
+        if 1 + (first.step or 0) == self._wanted:
+            self._asked_for.append(kept)
+        self._last |= dict.fromkeys(steps, kept)
+        self._counts.update(steps.keys())
+        self._serial += 1
+
+    def _kind_of(self, step: Timeline) -> _Kind:
+        if step.is_forward_only:
+            return _Kind.EVALUATING if has_gaps(step) else _Kind.EVALUATING_WITH_NO_STEP_BEFORE
+        # The first one infers shapes and compiles. A profiler is started later than that.
+        if step.warmup or (step.step == 0 and not has_gaps(step)):
+            return _Kind.WARMING_UP
+        return _Kind.TRAINING if has_gaps(step) else _Kind.TRAINING_WITH_NO_STEP_BEFORE
+
+    @property
+    def analysis(self) -> Analysis:
+        if self._analysis is None:
+            self._analysis = analyse(self._tallies[min(self._tallies)])
+        return self._analysis
+
+    def pipeline(self, ranks: Ranks) -> Pipeline:
+        """With the latest steps, the slow ones and the one that was asked for."""
+        slow = {number for finding in self.analysis.findings for number in finding.steps}
+        longest = [each for heap in self._longest.values() for each in heap]
+        outliers = [each for each in longest if _number_of(each) in slow]
+        last = [self._last[ranks]] if ranks in self._last else []
+        every = (*outliers, *self._asked_for, *last, *self._latest)
+        by_serial = {each.serial: each for each in every if ranks in each.timelines}
+        kept = [by_serial[serial] for serial in sorted(by_serial)]
+        return Pipeline(
+            ranks,
+            tuple(each.timelines[ranks] for each in kept),
+            self._counts[ranks],
+            figures=tuple(each.figures[ranks] for each in kept if each.figures),
+        )
+
+
+def _number_of(kept: _Kept) -> int:
+    return 1 + (next(iter(kept.timelines.values())).step or 0)
+
+
+def _with_waits_apart(steps: Mapping[Ranks, Timeline]) -> dict[Ranks, Timeline]:
+    by_shape: dict[tuple[int, ...], dict[Ranks, Timeline]] = defaultdict(dict)
+    for ranks, step in sorted(steps.items()):
+        by_shape[shape_of(step)][ranks] = step
+    return {
+        ranks: step
+        for twins in by_shape.values()
+        for ranks, step in zip(twins, without_replica_waits(list(twins.values())), strict=True)
+    }

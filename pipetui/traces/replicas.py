@@ -1,0 +1,91 @@
+"""Telling a wait for another replica from the action that it hides in.
+
+DDP reduces gradients inside a stage's last backward, and FSDP gathers weights inside its first
+forward. Whichever replica gets there first waits, and its action only looks long.
+"""
+
+from array import array
+from bisect import insort
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import median
+
+from pipetui.schedules.actions import FORWARD, Action
+from pipetui.schedules.cautions import DDP
+from pipetui.timeline.model import REPLICAS, Interval, Lane, Timeline
+
+# A wait is at least this share of the action's usual length.
+_LEAST_WAIT = 0.25
+# Actions that met in a collective end within this share of the wait of each other.
+_SAME_END = 0.25
+
+
+def shape_of(timeline: Timeline) -> tuple[int, int, int]:
+    """Pipelines of one shape are taken for replicas."""
+    return timeline.processes, timeline.stages, timeline.microbatches
+
+
+def without_replica_waits(steps: Sequence[Timeline]) -> list[Timeline]:
+    """The same step of each replica, with those waits as intervals of their own."""
+    if len(steps) < 2 or not all(step.edges for step in steps):
+        return list(steps)
+    lanes = [list(step.lanes) for step in steps]
+    for rank, first in enumerate(steps[0].lanes):
+        twins = [step.lanes[rank] for step in steps]
+        if all(twin.actions == first.actions for twin in twins):
+            for index, alike in _meeting_points(first.actions):
+                for place, wait in enumerate(_waits(steps, twins, index, alike)):
+                    if wait:
+                        lanes[place][rank] = _trimmed(lanes[place][rank], index, wait)
+    return [
+        step if tuple(own) == step.lanes else replace(step, lanes=tuple(own)).with_graph(step.graph)
+        for step, own in zip(steps, lanes, strict=True)
+    ]
+
+
+def _meeting_points(actions: Sequence[Action]) -> list[tuple[int, list[int]]]:
+    """Each stage's first and last action by index, with the others of its kind there."""
+    alike: dict[tuple[int, str], list[int]] = defaultdict(list)
+    ends: dict[int, list[int]] = {}
+    for index, (stage, kind, _) in enumerate(actions):
+        alike[stage, kind].append(index)
+        ends.setdefault(stage, [index, index])[1] = index
+    points = (index for first, last in ends.values() for index in {first, last})
+    others = ((index, [i for i in alike[actions[index][:2]] if i != index]) for index in points)
+    return [(index, rest) for index, rest in others if rest]
+
+
+def _waits(
+    steps: Sequence[Timeline], twins: Sequence[Lane], index: int, alike: list[int]
+) -> list[float]:
+    """The replica that came last waited for nobody: its excess is the collective's own cost."""
+    usual = [median([lane.ends[i] - lane.starts[i] for i in alike]) for lane in twins]
+    excess = [
+        max(0.0, lane.ends[index] - lane.starts[index] - length)
+        for lane, length in zip(twins, usual, strict=True)
+    ]
+    ends = [
+        lane.ends[index] + step.edges.origin
+        for lane, step in zip(twins, steps, strict=True)
+        if step.edges
+    ]
+    last = min(range(len(twins)), key=excess.__getitem__)
+    is_reduced = DDP in (steps[0].wrappers or ()) and twins[0].actions[index].kind != FORWARD
+    waits = [own - excess[last] for own in excess]
+    return [
+        wait
+        * (wait > _LEAST_WAIT * length and (is_reduced or abs(end - ends[last]) < _SAME_END * wait))
+        for wait, length, end in zip(waits, usual, ends, strict=True)
+    ]
+
+
+def _trimmed(lane: Lane, index: int, wait: float) -> Lane:
+    starts, ends, intervals = array("d", lane.starts), array("d", lane.ends), list(lane.intervals)
+    if lane.actions[index].kind == FORWARD:
+        starts[index] += wait
+        insort(intervals, Interval(lane.starts[index], starts[index], REPLICAS))
+    else:
+        ends[index] -= wait
+        insort(intervals, Interval(ends[index], lane.ends[index], REPLICAS))
+    return replace(lane, starts=starts, ends=ends, intervals=intervals)
