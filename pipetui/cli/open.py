@@ -1,5 +1,6 @@
 """`pipetui open`."""
 
+import gc
 import sys
 import time
 from collections.abc import Sequence
@@ -74,6 +75,7 @@ def command(
         raise click.UsageError("--pass goes with --step.")
     if sys.stdin.isatty() and sys.stdout.isatty() and not (as_json or step or export):
         return _open_app(list(paths), follow, pipeline)
+    gc.set_threshold(50_000)  # millions of records and no cycles
     printer = _Printer(pipeline, as_json, spans)
     if follow:
         return _follow(paths, printer)

@@ -84,10 +84,9 @@ class RankStep:
 
     def lane(self, rank: int, pairs: Mapping[Action, Overlap], now: float | None) -> Lane:
         """On the rank's clock. What is still running ends `now`, or else is left out."""
-        actions, starts, ends = self.actions, self.starts, self.ends
+        actions, starts, ends = list(self.actions), list(self.starts), list(self.ends)
         held = [self.held.get(index) for index in range(len(actions))] if self.held else []
         if now is not None:
-            actions, starts, ends = list(actions), list(starts), list(ends)
             for index in self.running.values():
                 ends[index] = max(starts[index], now)
                 if held and index:

@@ -142,7 +142,8 @@ class RecordingReader:
         while numbers := [group.waiting[0].figures.step for group in self._whole if group.waiting]:
             number, furthest = min(numbers), max(group.reached for group in self._whole)
             for group in self._whole:
-                is_near = furthest <= number + _MAX_LEAD_STEPS and not group.assembler.closed
+                is_open = len(group.assembler.closed) < len(group.ranks)
+                is_near = is_open and furthest <= number + _MAX_LEAD_STEPS
                 if group.reached < number and not group.waiting and (is_near or group in reading):
                     return
             steps = {

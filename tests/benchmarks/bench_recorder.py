@@ -17,10 +17,11 @@ from dataclasses import replace
 from datetime import timedelta
 from statistics import median
 
+from pipetui.schedules.catalog import SCHEDULE_TYPES
 from tests import torchrun
 from tests.benchmarks.reporting import paired_ratio, report, show_ratio
 
-SCHEDULES = ("gpipe", "1f1b", "interleaved", "looped-bfs", "interleaved-zb", "zbv", "dualpipev")
+SCHEDULES = [name for name, built_in in SCHEDULE_TYPES.items() if built_in.torch_class]
 
 
 def main(pairs=120):

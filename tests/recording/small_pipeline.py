@@ -27,6 +27,16 @@ def layers(_stage):
     return nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.Dropout(0.1), nn.Tanh())
 
 
+def _stage(module, index, stages, group):
+    shapes = {}
+    if isinstance(module, nn.parallel.DistributedDataParallel):  # inferring them breaks it
+        shapes["input_args"] = torch.empty(2, WIDTH, requires_grad=index > 0)
+        shapes["output_args"] = torch.empty(2, WIDTH, requires_grad=True)
+    return pipelining.PipelineStage(
+        module, index, stages, torch.device("cpu"), group=group, **shapes
+    )
+
+
 class Pipeline:
     """With a `csv`, `name` only places the stages."""
 
@@ -34,12 +44,7 @@ class Pipeline:
         torch.manual_seed(dist.get_rank())
         rank, is_single = dist.get_rank(group), name in ("gpipe", "1f1b")
         indexes = [rank] if is_single else [rank, 3 - rank if "v" in name[-1] else rank + 2]
-        self.stages = [
-            pipelining.PipelineStage(
-                module(index), index, 2 * len(indexes), torch.device("cpu"), group=group
-            )
-            for index in indexes
-        ]
+        self.stages = [_stage(module(i), i, 2 * len(indexes), group) for i in indexes]
         stages = self.stages[0] if is_single and not csv else self.stages
         build = pipelining.schedules._PipelineScheduleRuntime if csv else CLASSES[name]
         self.schedule = build(stages, MICROBATCHES, loss_fn=nn.functional.mse_loss)

@@ -34,7 +34,7 @@ async def test_the_figures_follow_the_step_in_view(tmp_path):
     async with on_a_recording(tmp_path) as (app, pilot):
         await pilot.press("[")
         await sees(app, "measured · step 2")
-        await until(lambda: ("loss", "8") in app.screen.figures.figures)
+        await until(lambda: ("mean loss", "8") in app.screen.figures.figures)
 
 
 async def test_the_cursor_explains_a_gap(tmp_path):

@@ -40,4 +40,4 @@ def job_ranks(ranks: Iterable[int], pipelines: Collection[Ranks]) -> str:
 
 
 def times(ratio: float) -> str:
-    return f"{round(ratio, 1):g}×" if ratio >= 1.5 else f"{ratio:.2f}×"
+    return f"{round(ratio, 1):g}×"

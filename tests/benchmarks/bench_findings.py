@@ -1,0 +1,44 @@
+"""`pipetui open --json` on a generated recording of 64 ranks, and on one four times as long."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from pipetui.text import MIB
+from tests import jobs
+from tests.benchmarks.reporting import report
+
+SHAPE = {"processes": 8, "replicas": 8, "microbatches": 32}
+
+
+def main(steps=200):
+    peaks = []
+    for count in (steps, 4 * steps):
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            jobs.write(folder, steps=count, slowness=lambda _, rank, __: 1 + (rank == 35), **SHAPE)
+            start = time.perf_counter()
+            for path in folder.iterdir():
+                with path.open() as lines:
+                    sum(1 for _ in map(json.loads, lines))
+            parsing, start = time.perf_counter() - start, time.perf_counter()
+            command = [sys.executable, "-m", "pipetui", "open", folder, "--json"]
+            with subprocess.Popen(
+                command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+            ) as run:
+                result = json.load(run.stdout)
+                _, _, usage = os.wait4(run.pid, 0)
+            seconds = time.perf_counter() - start
+            size = sum(path.stat().st_size for path in folder.iterdir())
+        assert (result["steps"], result["findings"][0]["ranks"]) == (count, [35])
+        peaks.append(usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / MIB)
+        report(
+            f"64 ranks × {count} steps, {size / 1e6:.0f} MB",
+            f"{seconds:.1f} s, {seconds / parsing:.2f}× json.loads on each line; {peaks[-1]:.0f} MiB",
+        )
+    growth = peaks[1] / peaks[0]
+    report("Peak memory, the longer over the shorter", f"{growth:.2f}×", "under 1.1×", growth < 1.1)

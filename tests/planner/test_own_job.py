@@ -1,0 +1,153 @@
+"""Plans from a recording. A forward of one of its stages takes 20 ms, and a backward 40."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from pipetui.errors import SettingError
+from pipetui.planner.export import save_plan, usage
+from pipetui.planner.sources import TIMELINE, Sources, find_timeline
+from pipetui.render.timeline.export import export_timeline
+from pipetui.settings.model import Settings
+from pipetui.settings.plan_options import PlanOptions
+from pipetui.settings.profiles import Profile, load_profile
+from pipetui.traces.load import load_paths
+from tests import jobs
+from tests.planner.helpers import find_plan
+
+
+def plan_from(folder, step=None, pipeline=None, processes=None, **options):
+    sources = Sources()
+    settings = sources.use_timeline(*find_timeline(str(folder), Settings(), step, pipeline))
+    settings = replace(settings, processes=processes or settings.processes)
+    options = PlanOptions(**{"costs_from": TIMELINE, "time_limit": 0, **options})
+    return find_plan(sources.request(settings, options, None))
+
+
+def typed_plan(**options):
+    options = PlanOptions(costs_from="typed", time_limit=0, **options)
+    settings = Settings(processes=3, microbatches=6, forward=(10.0, 9.0, 11.0), latency=1.0)
+    return find_plan(Sources().request(settings, options, None))
+
+
+def test_whole_backwards_rule_out_every_order_with_i_and_w():
+    assert typed_plan().schedule.splits_backwards
+    plan = typed_plan(backwards="whole")
+    assert not plan.schedule.splits_backwards and "whole backwards" in plan.among
+    assert {c.schedule for c in plan.candidates if not c.reason} >= {"1f1b", "gpipe"}
+    assert "splits backwards" in next(c.reason for c in plan.candidates if c.schedule == "zb-h1")
+    with pytest.raises(ValueError, match="ZB-H1 splits backwards"):
+        typed_plan(backwards="whole", schedule="zb-h1")
+
+
+@pytest.mark.parametrize(
+    ("name", "wrappers", "options", "splits"),
+    [
+        ("1f1b", None, {}, False),
+        ("1f1b", ["fsdp"], {}, False),
+        ("1f1b", ["fsdp"], {"backwards": "split"}, True),
+        ("1f1b", None, {"schedule": "zb-h1"}, True),
+        ("zb-h1", ["fsdp"], {}, True),
+        ("zb-h1", ["ddp"], {}, False),
+        ("zb-h1", ["compile"], {}, False),
+    ],
+)
+def test_a_plan_splits_backwards_only_where_the_job_showed_that_it_can(
+    tmp_path, name, wrappers, options, splits
+):
+    jobs.write(tmp_path, name, steps=3, wrappers=wrappers and {"0": wrappers})
+    assert plan_from(tmp_path, **options).schedule.splits_backwards == splits
+
+
+@pytest.mark.parametrize("options", [{"backwards": "split"}, {"schedule": "zb-h1"}])
+@pytest.mark.parametrize(("wrapper", "words"), [("ddp", "diverge"), ("compile", "crash")])
+def test_asking_for_what_the_wrappers_cannot_run_is_refused(tmp_path, wrapper, words, options):
+    folder = jobs.write(tmp_path / "run", steps=2, wrappers={"1": [wrapper]})
+    export_timeline(load_paths([folder]).steps[-1], exported := tmp_path / "step.json")
+    for source in (folder, exported):
+        with pytest.raises(SettingError, match=words):
+            plan_from(source, **options)
+
+
+def test_splitting_under_checkpointing_is_called_slow(tmp_path):
+    jobs.write(tmp_path, steps=2, wrappers={"0": ["checkpoint"]})
+    assert any("checkpointing" in note for note in plan_from(tmp_path, backwards="split").notes)
+
+
+def test_exports_say_where_they_are_unsafe(tmp_path):
+    halved, whole = typed_plan(memory=2), typed_plan(schedule="1f1b")
+    assert halved.schedule.name == "plan" and any("device_id" in note for note in halved.notes)
+    for word in ("DDP", "compiled", "checkpointing", "device_id"):
+        assert word in usage(halved, Path("plan.csv"))
+        assert word not in usage(whole, Path("plan.csv")) + " ".join(whole.notes)
+    assert "DDP" in export_timeline(halved.timeline, tmp_path / "plan.csv")[0]
+    assert export_timeline(whole.timeline, tmp_path / "plan.csv") == []
+    for target in ("torch", "torchtitan"):
+        assert "DDP" in typed_plan(for_=target, schedule="zb-h1").export().text
+
+
+def test_costs_are_the_median_of_the_training_steps(tmp_path):
+    def slowness(step, rank, _stage):
+        return {1: 9, 7: 4}.get(step, 1) * (2 if rank == 3 else 1)
+
+    jobs.write(tmp_path, replicas=2, steps=10, slowness=slowness, evaluates=lambda step: step > 7)
+    for choice, forward in (
+        ({}, [0.02, 0.04]),
+        ({"pipeline": 1}, [0.02, 0.02]),
+        ({"pipeline": 1, "step": 7}, [0.08, 0.08]),
+    ):
+        plan = plan_from(tmp_path, schedule="1f1b", **choice)
+        assert plan.workload.forward == pytest.approx(forward, rel=0.05)
+        assert plan.workload.backward == pytest.approx([2 * each for each in forward], rel=0.05)
+        assert any("Job rank 3" in note for note in plan.notes) == (not choice)
+    with pytest.raises(ValueError, match="no whole forward and backward"):
+        plan_from(tmp_path, step=9)
+
+
+def layered(folder, layers, first=0.0, last=4.0, **job):
+    """Each layer costs one, and the model's ends so many."""
+    ends = {0: first, len(layers) - 1: last}
+
+    def slowness(_step, _rank, stage):
+        return layers[stage] + ends.get(stage, 0)
+
+    job = {"processes": len(layers), "microbatches": 8, "steps": 6, "jitter": 0.01} | job
+    return jobs.write(folder, slowness=slowness, **job)
+
+
+def seconds_of(folder):
+    return load_paths([folder]).analysis.iterations.seconds
+
+
+@pytest.mark.parametrize(("layers", "first"), [((4, 4), 0), ((3, 3, 3, 3), 1)])
+def test_a_new_split_gains_what_was_predicted(tmp_path, layers, first):
+    job = {"first": first, "between": lambda _step, _rank: {"optimizer": 0.5}}
+    before = layered(tmp_path / "before", layers, **job)
+    plan = plan_from(before, stage_layers=layers, schedule="1f1b")
+    units = plan.request.workload.units
+    fitted = [unit.forward / jobs.FORWARD for unit in (units[0], units[1], units[-1])]
+    assert fitted == pytest.approx([first, 1, 4], abs=0.05)
+    assert sum(plan.stage_layers) == sum(layers) and plan.stage_layers[-1] < layers[-1]
+    after = layered(tmp_path / "after", plan.stage_layers, **job)
+    assert plan.gain_over_job > 1.1
+    assert plan.gain_over_job == pytest.approx(seconds_of(before) / seconds_of(after), rel=0.01)
+
+
+def test_layers_free_v_and_p_too(tmp_path):
+    before = layered(tmp_path / "before", (6, 6))
+    plan = plan_from(
+        before, processes=4, stage_layers=(6, 6), schedule="interleaved", virtual_stages=2
+    )
+    after = layered(tmp_path / "after", plan.stage_layers, name="interleaved", processes=4)
+    assert plan.makespan == pytest.approx(seconds_of(after), rel=0.01)
+    save_plan(plan, Profile(), tmp_path / "plan.toml")
+    assert load_profile(tmp_path / "plan.toml").plan.backwards == "whole"
+
+
+def test_layers_that_do_not_fit_the_stages_are_told_so(tmp_path):
+    layered(tmp_path, (2, 2, 5, 2))
+    with pytest.raises(SettingError, match="4 stages"):
+        plan_from(tmp_path, stage_layers=(2, 2))
+    plan = plan_from(tmp_path, stage_layers=(2, 2, 2, 2), schedule="1f1b")
+    assert any("rough" in note for note in plan.notes)
