@@ -11,7 +11,7 @@ from pipetui.schedules import catalog
 from pipetui.schedules.actions import parse_slot
 from pipetui.schedules.schedule import Schedule
 
-TESTED_TORCH = "2.9 to 2.16"
+TESTED_TORCH = "2.8 to 2.16"
 
 # Where the hooks go: on a stage, on a schedule, and on torch's schedules module.
 FORWARD_METHOD = "forward_one_chunk"
@@ -38,6 +38,14 @@ def need(owner: object, name: str) -> Any:
             f"torch {torch.__version__} has no {name}, which pipetui needs. "
             f"pipetui is tested with torch {TESTED_TORCH}."
         ) from None
+
+
+def check_can_train() -> None:
+    """The recorder works on an older torch than the built-in model does."""
+    if torch.__version__ < (2, 10):
+        raise UnsupportedTorchError(
+            f"The built-in model needs torch 2.10 or later, and this is {torch.__version__}."
+        )
 
 
 def is_schedule(value: object) -> bool:
@@ -135,6 +143,12 @@ def receive_buffer_bytes(stage: object) -> int:
         for info in infos
         if getattr(info, "buffer", None) is not None
     )
+
+
+def skip_warm_up(stage: Any) -> Any:
+    """For gloo, which needs none. An older torch has a rank of a V send to itself, and fails."""
+    stage._get_init_p2p_neighbors_ops = list
+    return stage
 
 
 def make_schedule(schedule: Schedule, stages: list[Any], loss: Callable[..., Any]) -> Any:

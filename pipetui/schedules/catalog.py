@@ -1,10 +1,10 @@
 """Finding a built-in schedule by name, and building it for a shape that it accepts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from pipetui.errors import InputError, SettingError, did_you_mean
 from pipetui.schedules import generators as _generators  # noqa: F401 (fills the registry)
-from pipetui.schedules.actions import Slot
+from pipetui.schedules.actions import Action, Slot, parts
 from pipetui.schedules.registry import SCHEDULE_TYPES, Rule, ScheduleType, Shape
 from pipetui.schedules.schedule import MAX_ACTIONS, Schedule
 from pipetui.text import listed, quoted
@@ -68,9 +68,14 @@ def name_of_order(
             check_shape(built_in, shape)
         except InputError:
             continue
-        if all(list(built_in.generate(r, shape)) == list(row) for r, row in enumerate(order)):
+        if all(_flat(built_in.generate(r, shape)) == _flat(row) for r, row in enumerate(order)):
             return built_in.name
     return CUSTOM
+
+
+def _flat(row: Iterable[Slot]) -> list[Action]:
+    """torch 2.9 takes DualPipeV's pairs apart."""
+    return [action for slot in row for action in parts(slot)]
 
 
 def torch_class_for(schedule: Schedule) -> str | None:

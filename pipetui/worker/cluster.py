@@ -69,7 +69,7 @@ def _run_rank(request: Request) -> int:
     folder = Path(request.folder or time.strftime("runs/%Y%m%d-%H%M%S"))
     try:
         job = _agree_on_job(request, place)
-        writers = _prepare(job, folder, place, gpus=1 + max(neighbours.values()))
+        writers = _prepare(job, folder, place, _gpus_needed(neighbours))
     except InputError as error:
         if rank == min(neighbours):
             _say(f"Error: {error}")
@@ -113,6 +113,10 @@ def _neighbours(place: _Place) -> dict[int, int]:
     node = os.environ.get("GROUP_RANK", f"alone-{place.rank}")
     heard = (words.split() for words in _gather(place, "node", f"{node} {place.local_rank}"))
     return {rank: int(local) for rank, (own, local) in enumerate(heard) if own == node}
+
+
+def _gpus_needed(neighbours: Mapping[int, int]) -> int:
+    return 1 + max(neighbours.values())
 
 
 def job_for(request: Request, processes: int) -> Job:

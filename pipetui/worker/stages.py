@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.distributed.pipelining import PipelineStage
 
+from pipetui.recording import torch_private
 from pipetui.settings.jobs import Job
 from pipetui.worker import emulation, model
 from pipetui.worker.deferral import Deferral
@@ -46,4 +47,6 @@ def build_stage(
     )
     if isinstance(stage, emulation.SleepingStage):
         stage.seconds = {kind: seconds[index] for kind, seconds in job.emulated_seconds.items()}
+    if device.type == "cpu":
+        torch_private.skip_warm_up(stage)
     return stage

@@ -98,6 +98,7 @@ class PipelineTrainer(Trainer):
     """This rank's stages, under torch's schedule."""
 
     def __init__(self, job: Job, sink: Sink, device: torch.device) -> None:
+        torch_private.check_can_train()
         indexes = job.schedule.stages_on[rank := dist.get_rank()]
         modules = {index: build_module(job, index).to(device) for index in indexes}
         is_tuned = job.settings.runtime == TUNED

@@ -1,4 +1,4 @@
-"""From a recording to a faster job: a script with a heavy last stage takes the split that is advised.
+"""A script with a heavy last stage takes the split that its recording advises.
 
 It is recorded with its layers divided equally, and planned by the command line. Then both splits
 take turns in the same two processes.
@@ -16,14 +16,21 @@ from datetime import timedelta
 from tests import torchrun
 from tests.benchmarks.reporting import paired_ratio, report, show_ratio
 
-EQUAL, WIDTH, VOCABULARY, MICROBATCHES, BATCH, LENGTH = (4, 4), 128, 4096, 8, 16, 64
+EQUAL, WIDTH, MICROBATCHES, BATCH, LENGTH = (4, 4), 128, 8, 16, 64
+VOCABULARIES = 4096, 12_288
 RECORDED_STEPS = 40
 
 
 def main(pairs=120):
+    for vocabulary in VOCABULARIES:
+        print(f"With a vocabulary of {vocabulary:,}")
+        _one_job(vocabulary, pairs)
+
+
+def _one_job(vocabulary, pairs):
     with (
         tempfile.TemporaryDirectory() as folder,
-        torchrun.python("-m", __spec__.name, folder, pairs) as job,
+        torchrun.python("-m", __spec__.name, folder, vocabulary, pairs) as job,
     ):
         result = json.loads(torchrun.finish(job).splitlines()[-1])
     report("the first finding", result["finding"])
@@ -35,7 +42,7 @@ def main(pairs=120):
     report(f"measured gain, {pairs} pairs", measured, "within 5%", abs(error) <= 0.05)
 
 
-def _script(rank, layers):
+def _script(rank, layers, vocabulary):
     """Returns its schedule, and a function that trains for one iteration."""
     import torch
     from torch import nn
@@ -45,7 +52,7 @@ def _script(rank, layers):
         nn.TransformerEncoderLayer(WIDTH, 4, 4 * WIDTH, dropout=0, batch_first=True)
         for _ in range(layers[rank])
     ]
-    head, embedding = nn.Linear(WIDTH, VOCABULARY), nn.Embedding(VOCABULARY, WIDTH)
+    head, embedding = nn.Linear(WIDTH, vocabulary), nn.Embedding(vocabulary, WIDTH)
     module = nn.Sequential(*blocks, head) if rank else nn.Sequential(embedding, *blocks)
 
     def loss(logits, targets):
@@ -56,7 +63,7 @@ def _script(rank, layers):
     optimizer = torch.optim.AdamW(module.parameters(), fused=True)
 
     def iteration():
-        tokens = torch.randint(VOCABULARY, (BATCH, LENGTH))
+        tokens = torch.randint(vocabulary, (BATCH, LENGTH))
         schedule.step(*[tokens] * (not rank), target=tokens, return_outputs=False)
         optimizer.step()
         optimizer.zero_grad()
@@ -69,7 +76,7 @@ def _ask(*arguments):
     return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
 
 
-def _run_ranks(folder, pairs):
+def _run_ranks(folder, vocabulary, pairs):
     import torch.distributed as dist
 
     import pipetui
@@ -77,14 +84,14 @@ def _run_ranks(folder, pairs):
 
     rank = 0 if os.fork() else 1
     devices.join("cpu", dist.FileStore(f"{folder}/store", 2), rank, 2, rank, timedelta(minutes=2))
-    schedule, equal = _script(rank, EQUAL)
+    schedule, equal = _script(rank, EQUAL, vocabulary)
     with pipetui.record(schedule, folder):
         for _ in range(RECORDED_STEPS):
             equal()
     dist.barrier()
     layers = ",".join(map(str, EQUAL))
     plan = _ask("plan", f"--timeline={folder}", f"--stage-layers={layers}", "--schedule=1f1b")
-    arms = {"equal": equal, "advised": _script(rank, plan["stage_layers"])[1]}
+    arms = {"equal": equal, "advised": _script(rank, plan["stage_layers"], vocabulary)[1]}
     result = {"layers": plan["stage_layers"], "predicted": plan["speedup_over_timeline"]}
     result["finding"] = _ask("open", folder)["findings"][0]["message"]
     arms["advised"]()
@@ -102,4 +109,4 @@ def _run_ranks(folder, pairs):
 
 
 if __name__ == "__main__":
-    _run_ranks(sys.argv[1], int(sys.argv[2]))
+    _run_ranks(sys.argv[1], *map(int, sys.argv[2:]))

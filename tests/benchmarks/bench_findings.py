@@ -38,7 +38,7 @@ def main(steps=200):
         peaks.append(usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / MIB)
         report(
             f"64 ranks × {count} steps, {size / 1e6:.0f} MB",
-            f"{seconds:.1f} s, {seconds / parsing:.2f}× json.loads on each line; {peaks[-1]:.0f} MiB",
+            f"{seconds:.1f} s, {seconds / parsing:.2f}× json.loads per line; {peaks[-1]:.0f} MiB",
         )
     growth = peaks[1] / peaks[0]
     report("Peak memory, the longer over the shorter", f"{growth:.2f}×", "under 1.1×", growth < 1.1)

@@ -183,3 +183,10 @@ def test_torchtitan_trains_with_the_exported_settings(cli, tmp_path, pins, sched
         assert held[stage] == [name for unit in units[start:end] for name in unit]
     first, _, last = next(rank["losses"] for rank in ranks if rank["losses"])
     assert last < first
+    recorded = cli("open", tmp_path / "runs" / "today", "--json").json
+    assert (recorded["order"], recorded["steps"]) == (plan["order"], 3)
+    assert recorded["schedule"] == pins["schedule"]
+    assert recorded["loss_sum"] * len(recorded["pipelines"]) == pytest.approx(last, rel=1e-4)
+    tokens = recorded["tokens_per_second"] * recorded["iteration_seconds"]
+    assert tokens * len(recorded["pipelines"]) == pytest.approx(8 * 64)
+    assert all(rank["optimizer"] for rank in recorded["between_steps"])

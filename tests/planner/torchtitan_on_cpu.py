@@ -2,7 +2,8 @@
 
     torchrun --standalone --nproc-per-node N torchtitan_on_cpu.py <torchtitan flags>
 
-Each rank writes what it really ran to rank<N>.json in the working directory. With only-parse
+Each rank writes what it really ran to rank<N>.json in the working directory, and is recorded in
+runs/today as docs/recording.md says. With only-parse
 before the flags, one process reads them and prints P, TP and whether TP is overlapped.
 """
 
@@ -16,6 +17,8 @@ import torch
 import torch.distributed as dist
 from torch.distributed.fsdp import FSDPModule
 from torch.distributed.pipelining import schedules
+
+import pipetui
 
 # Imported by torchtitan but not used here, so they need not be installed.
 for name in (
@@ -97,7 +100,8 @@ def main():
     losses = []
     if not schedule or trainer.pp_has_last_stage:
         trainer.metrics_processor.log = lambda step, loss, *_, **__: losses.append(loss)
-    trainer.train()
+    with pipetui.record(trainer.pp_schedule, "runs/today"):
+        trainer.train()
 
     parts = map(modules_with_parameters, trainer.model_parts)
     result = {

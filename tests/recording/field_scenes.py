@@ -11,7 +11,7 @@ from unittest.mock import patch
 
 import torch
 import torch.distributed as dist
-from small_pipeline import CLASSES, MICROBATCHES, WIDTH, Pipeline, layers
+from small_pipeline import MICROBATCHES, WIDTH, Pipeline, layers
 from torch import nn
 from torch.distributed import pipelining
 from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
@@ -151,7 +151,7 @@ class Nap(torch.autograd.Function):
 
 def pairs_on_two_threads(folder, group, seen):
     """The backward's thread starts first, and the order has the forward first."""
-    if "dualpipev" not in CLASSES:
+    if torch.__version__ < (2, 10):
         return
 
     def at_once(pair, _context):

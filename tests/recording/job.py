@@ -34,7 +34,7 @@ def every_schedule(folder, group, seen):
 
 
 def profiled(folder, group, seen):
-    for name in ("gpipe", "1f1b", "interleaved", "dualpipev"):
+    for name in sorted({"gpipe", "1f1b", "interleaved", "dualpipev"} & CLASSES.keys()):
         job, traces = Pipeline(name, group), folder / f"traces-{name}"
         traces.mkdir(exist_ok=True)
         job.step()
@@ -48,7 +48,7 @@ def epochs(folder, group, seen):
     job = Pipeline("gpipe", group)
     job.train(pipetui.record(job.schedule, folder / "epochs"))
     job = Pipeline("1f1b", group)
-    for method in ("step", "eval", "step"):
+    for method in ("step", "eval", "step") if hasattr(job.schedule, "eval") else ():
         with pipetui.record(job.schedule, str(folder / "epochs")):
             job.step(method)
 

@@ -7,6 +7,8 @@ import torch.distributed as dist
 from torch import nn
 from torch.distributed import pipelining
 
+from pipetui.recording.torch_private import skip_warm_up
+
 _CLASS_NAMES = {
     "gpipe": "ScheduleGPipe",
     "1f1b": "Schedule1F1B",
@@ -20,6 +22,8 @@ _CLASS_NAMES = {
 CLASSES = {
     n: getattr(pipelining, own) for n, own in _CLASS_NAMES.items() if hasattr(pipelining, own)
 }
+if torch.__version__ < (2, 10):  # its ZBV has a rank send to itself, which gloo cannot
+    del CLASSES["zbv"]
 MICROBATCHES, WIDTH = 4, 16
 
 
@@ -32,9 +36,8 @@ def _stage(module, index, stages, group):
     if isinstance(module, nn.parallel.DistributedDataParallel):  # inferring them breaks it
         shapes["input_args"] = torch.empty(2, WIDTH, requires_grad=index > 0)
         shapes["output_args"] = torch.empty(2, WIDTH, requires_grad=True)
-    return pipelining.PipelineStage(
-        module, index, stages, torch.device("cpu"), group=group, **shapes
-    )
+    cpu = torch.device("cpu")
+    return skip_warm_up(pipelining.PipelineStage(module, index, stages, cpu, group=group, **shapes))
 
 
 class Pipeline:

@@ -8,9 +8,11 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 
 import pytest
+import torch
 
 import pipetui
 from pipetui.errors import InputError
+from pipetui.recording.stages import wrappers_of
 from pipetui.schedules import catalog
 from pipetui.simulator.calibration import break_down
 from pipetui.timeline import metrics
@@ -21,6 +23,10 @@ from tests.recordings import early_receives, spans_of
 
 SCHEDULES = list(CLASSES)
 EXAMPLE = Path(__file__).parents[2] / "examples" / "record_gpt2.py"
+
+
+def since(minor, what):
+    return pytest.mark.skipif(torch.__version__ < (2, minor), reason=f"this torch has no {what}")
 
 
 @pytest.fixture(scope="module")
@@ -47,11 +53,14 @@ def test_every_schedule_is_recorded_with_no_result_changed_and_nothing_left_behi
             assert [step.loss for step in pipeline.figures] == pytest.approx(losses)
             step = pipeline.latest
             assert (step.name, step.has_bytes) == (name, name == "gpipe")
-            assert step.schedule().order == catalog.build(name, 2, 4).order
+            ran, planned = step.schedule(), catalog.build(name, 2, 4)
+            assert list(map(list, ran.rows)) == list(map(list, planned.rows))
+            assert ran.order == planned.order or torch.__version__ < (2, 10)  # which has no pairs
             assert break_down(step).compute > 0
     assert not {"rich", "textual", "plotext", "click"} & {m for r in seen for m in r["modules"]}
 
 
+@since(9, "eval()")
 def test_a_block_entered_again_carries_on_and_an_earlier_run_is_kept(folder):
     steps = load_paths([folder / "epochs"]).steps
     assert [(step.step, step.size) for step in steps] == [(0, 16), (1, 8), (2, 16)]
@@ -83,6 +92,7 @@ def test_an_exception_passes_through_and_is_recorded(folder, seen):
     assert status.description == "failed after step 1: KeyError: 'no such batch'"
 
 
+@since(10, "labels on every class")
 def test_torchs_own_traces_have_the_order_that_the_recorder_saw(folder):
     for name in ("gpipe", "interleaved", "dualpipev"):
         traced = load_paths([folder / f"traces-{name}"]).pipelines
@@ -97,6 +107,7 @@ def test_torchs_own_traces_have_the_order_that_the_recorder_saw(folder):
             assert 0 < metrics.bubble(ours) < 1
 
 
+@since(10, "labels on every class")
 def test_a_real_label_counts_from_the_end_of_its_receive(folder):
     documents = (json.loads(path.read_text()) for path in folder.glob("traces-interleaved/*.json"))
     events = next(d["traceEvents"] for d in documents if d["distributedInfo"]["rank"] == 2)
@@ -158,10 +169,6 @@ def test_a_meter_that_fails_leaves_the_timings(folder, seen):
 
 
 def test_each_stages_wrappers_are_noted(folder):
-    import torch
-
-    from pipetui.recording.stages import wrappers_of
-
     for name, wrappers in (("plain", set()), ("fsdp", {"fsdp"}), ("checkpoint", {"checkpoint"})):
         assert load_paths([folder / name]).steps[0].wrappers == wrappers
     in_place, by_function, hugging_face = (torch.nn.Linear(1, 1) for _ in range(3))
@@ -177,9 +184,8 @@ def test_no_fault_of_the_recorder_reaches_training(seen):
     assert [rank["faults"] for rank in seen] == [[[True, True, 1]] * 11] * 4
 
 
+@since(10, "custom functions")
 def test_a_pair_on_two_threads_is_one_pair_and_all_of_it_is_compute(folder):
-    if "dualpipev" not in SCHEDULES:
-        pytest.skip("this torch has no pairs")
     step = load_paths([folder / "threads"]).steps[-1]
     assert step.schedule().order == catalog.build("dualpipev", 2, 4).order
     records = map(json.loads, (folder / "threads" / "rank-0.jsonl").read_text().splitlines())

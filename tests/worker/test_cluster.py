@@ -3,6 +3,8 @@
 import json
 import os
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -41,6 +43,7 @@ def monotonic(real=time.monotonic):
     return real() - 7
 
 if "LOCAL_RANK" in os.environ:
+    os.environ["TORCHELASTIC_RESTART_COUNT"] = "1"  # as when only this agent saw a rank fail
     time.time, time.monotonic = lambda real=time.time: real() - 7, monotonic
 """
 
@@ -147,6 +150,37 @@ def test_every_machine_hears_why_the_job_cannot_start(tmp_path):
         for output in (torchrun.finish(first, 2), torchrun.finish(second, 2)):
             assert "device cuda needs 1 GPU" in output and "Traceback" not in output
     assert list(tmp_path.iterdir()) == []
+
+
+def on_every_rank(count, work):
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(work, range(count)))
+
+
+def test_each_attempt_has_a_name_of_its_own_whatever_the_last_one_left(tmp_path):
+    import torch.distributed as dist
+
+    from pipetui.worker.cluster import _name_this_attempt
+
+    def name(rank):
+        time.sleep(0.05 * rank)  # so rank 0 first reads the words of the attempt before
+        return _name_this_attempt(dist.PrefixStore("", store), rank, 3)
+
+    store = dist.HashStore()
+    first, second = (set(on_every_rank(3, name)) for _ in range(2))
+    assert len(first) == len(second) == 1 and first != second
+
+
+@pytest.mark.parametrize(("local_ranks", "gpus"), [((0, 1, 2), 3), ((0, 0, 0), 1)])
+def test_with_virtual_local_ranks_each_needs_to_see_one_gpu(monkeypatch, local_ranks, gpus):
+    import torch.distributed as dist
+
+    from pipetui.worker.cluster import _gpus_needed, _neighbours, _Place
+
+    monkeypatch.setenv("GROUP_RANK", "0")
+    store = dist.HashStore()
+    found = on_every_rank(3, lambda rank: _neighbours(_Place(store, rank, 3, local_ranks[rank])))
+    assert list(map(_gpus_needed, found)) == [gpus] * 3
 
 
 def test_the_worker_says_so_when_torchrun_did_not_start_it():
