@@ -22,7 +22,8 @@ def decide_backwards(
     if harm := why_not_split(wrappers):
         if is_asked_for:
             raise SettingError("backwards", f"This job cannot split its backwards: {harm}.")
-        return "splits backwards, which this job cannot", [f"Backwards stay whole, as {harm}."]
+        note = f"Backwards stay whole. Split ones would do harm: {harm}."
+        return "splits backwards, which this job cannot", [note]
     if job.has_halves:
         return "", []
     if not is_asked_for:

@@ -42,7 +42,7 @@ def need(owner: object, name: str) -> Any:
 
 def check_can_train() -> None:
     """The recorder works on an older torch than the built-in model does."""
-    if torch.__version__ < (2, 10):
+    if torch.__version__ < "2.10":
         raise UnsupportedTorchError(
             f"The built-in model needs torch 2.10 or later, and this is {torch.__version__}."
         )

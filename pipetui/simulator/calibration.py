@@ -46,7 +46,13 @@ def costs_of(timeline: Timeline, *, alone: bool = False) -> Workload:
             count(), lane.actions, lane.starts, lane.ends
         ):
             (shared if index in together else samples)[stage, kind].append(end - start)
-    means = {key: fmean(durations) for key, durations in (shared | samples).items()}
+    # Halves that ran alone say more of a backward than a whole one that did not.
+    samples = {
+        key: each
+        for key, each in shared.items()
+        if key[1] == FORWARD or (key[0], INPUT) not in samples
+    } | samples
+    means = {key: fmean(durations) for key, durations in samples.items()}
     rows = []
     for stage in range(timeline.stages):
         half = means.get((stage, BACKWARD), 0.0) / 2

@@ -252,6 +252,7 @@ class Timeline:
     `now`. `notes` are caveats that must be shown with it. `contents` is by stage, where the model
     is known. `wrappers` are what any stage's module was wrapped in, where that is known. If the
     schedule ran several times under one step's number, `passes` is which time, and of how many.
+    `job_ranks` are the job's own numbers for the lanes.
     """
 
     name: str
@@ -268,6 +269,7 @@ class Timeline:
     wrappers: frozenset[str] | None = None
     passes: tuple[int, int] | None = None
     edges: Edges | None = None
+    job_ranks: tuple[int, ...] = ()
 
     @property
     def processes(self) -> int:

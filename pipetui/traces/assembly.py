@@ -286,6 +286,7 @@ class Assembler:
             now=None if now is None else now - origin,
             notes=alignment_note(offsets),
             wrappers=self._wrappers,
+            job_ranks=tuple(header.group or ()),
             edges=_edges(states, origins) if now is None and self._clocks else None,
         )
         return timeline.with_graph(graph) if graph and not self._pairs else timeline

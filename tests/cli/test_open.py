@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
+from tests import jobs, recordings
 from tests import profiler_traces as traces
-from tests import recordings
 from tests.recordings import age, truth
 
 
@@ -85,3 +85,27 @@ def test_ctrl_c_ends_following(follow, tmp_path):
     assert process.stdout.readline().startswith("1F1B · measured · step 2: step time")
     process.send_signal(signal.SIGINT)
     assert process.wait() == 130
+
+
+def test_following_a_job_that_failed_on_any_replica_exits_with_1(cli, tmp_path):
+    recordings.write(tmp_path, group=[0, 1])
+    recordings.write(tmp_path, group=[2, 3])
+    recordings.stop_at(tmp_path, 3, 2, "begin", "1B1", [{"type": "closed", "error": "No memory"}])
+    result = cli("open", age(tmp_path), "--follow", "--pipeline=1")
+    assert result.returncode == 1 and "No memory" in result.stdout
+
+
+def test_findings_come_first_and_lead_to_a_plan(cli, tmp_path):
+    def slowness(_step, rank, stage):
+        return (1 + stage) * (3 if rank == 3 else 1)
+
+    jobs.write(tmp_path / "run", replicas=2, steps=6, slowness=slowness)
+    lines = cli("open", tmp_path / "run").stdout.splitlines()
+    assert lines[0].startswith("Findings") and "Job rank 3 takes 3× as long as its twin" in lines[1]
+    result = cli("open", tmp_path / "run", "--json").json
+    assert (result["pipeline"], result["findings"][0]["ranks"]) == (2, [3])
+    assert result["tokens_per_second"] == pytest.approx(1000 / result["iteration_seconds"])
+    flags = "--pipeline=1", "--step=2", "--stage-layers=2,2", "--schedule=zb-h1", "--json"
+    plan = cli("plan", "--timeline", tmp_path / "run", *flags, "--export", tmp_path / "plan.csv")
+    assert plan.json["stage_layers"] == [3, 1] and plan.json["speedup_over_timeline"] > 1.2
+    assert "Do not run it under DDP" in plan.stderr

@@ -72,7 +72,8 @@ def test_asking_for_what_the_wrappers_cannot_run_is_refused(tmp_path, wrapper, w
 
 def test_splitting_under_checkpointing_is_called_slow(tmp_path):
     jobs.write(tmp_path, steps=2, wrappers={"0": ["checkpoint"]})
-    assert any("checkpointing" in note for note in plan_from(tmp_path, backwards="split").notes)
+    halves, slow = plan_from(tmp_path, backwards="split").notes[:2]
+    assert "I and W are taken as half each" in halves and "checkpointing" in slow
 
 
 def test_exports_say_where_they_are_unsafe(tmp_path):

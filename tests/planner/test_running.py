@@ -96,7 +96,6 @@ def test_a_runs_timeline_gives_costs_and_bytes_for_its_own_stages(launcher):
         state.summary.peak_bytes[0] + 3 * shared,
         state.summary.peak_bytes[1],
     ]
-    assert "I and W are taken as half each" in same.notes[0]
     searched = plan_for(measured=workload, memory="1MiB", **SMALL)
     assert searched.schedule.stages == 4
     asked_of_the_run = replace(searched, request=replace(searched.request, settings=settings))

@@ -1,6 +1,7 @@
 """The generators and the CSV writer, against the installed torch."""
 
 from itertools import product
+from pprint import pformat
 
 import pytest
 from torch.distributed.pipelining import schedules as torch_schedules
@@ -76,3 +77,26 @@ def test_torch_loads_every_export_and_we_read_its_dump(name, tmp_path):
     runtime._dump_csv(str(theirs))
     assert "SEND_F" in theirs.read_text()
     assert read_csv(theirs.read_text(), name).schedule == schedule
+
+
+@pytest.mark.parametrize("name", ["interleaved", "zbv", "dualpipev"])
+@pytest.mark.parametrize("processes", [2, 12])
+def test_each_form_in_which_torch_prints_an_order_is_read(name, processes):
+    expected = build(name, processes, 2 * processes)
+    stages = [NotingStage(stage, 2 * processes, processes) for stage in expected.stages_on[0]]
+    torch_class = getattr(torch_schedules, SCHEDULE_TYPES[name].torch_class)
+    schedule, as_table = torch_class(stages, 2 * processes), torch_schedules._format_pipeline_order
+    for order in (schedule.pipeline_order, schedule.pipeline_order_with_comms):
+        table = as_table(order, error_step_number=3)
+        for text in (
+            repr(order),
+            pformat(dict(order), compact=True),
+            str([list(map(str, order[rank])) for rank in sorted(order)]),
+            "\n".join(str(order[rank]) for rank in sorted(order)),
+            "\n".join(f"[rank{r}] 12:00:01 rank {r}: {order[r]}" for r in sorted(order)[::-1]),
+            table,
+            f"ERROR:torch:{table}Traceback (most recent call last):\n{table}",
+            "".join(f"[rank1]:E1227 schedules.py:2645] {line}\n" for line in table.split("\n")),
+        ):
+            parsed = read_csv(text, "printed")
+            assert parsed.schedule and parsed.schedule.order == expected.order, text

@@ -134,3 +134,15 @@ def test_a_damaged_file_is_refused_or_else_simulates(rng, insertions):
         text = text[:at] + insertion + text[at + rng.randrange(5) :]
     reading = read_csv(text, "")
     assert reading.faults or simulate(reading.schedule).size == simulate(CLEAN).size
+
+
+@pytest.mark.parametrize(
+    ("text", "place"),
+    [
+        ("{0: [0F0, None, 0B0],\n 1: [None, 1F0,\n     1X0]}", (3, 1)),
+        ("        Rank 0 Rank 1\nStep 0: 0F0\nStep 1:        1F0\nStep 2: 0B0    1X0\n", (4, 2)),
+    ],
+)
+def test_a_fault_in_a_printed_order_is_placed_in_the_file(text, place):
+    (fault,) = read_csv(text, "printed").faults
+    assert fault[:2] == place and "1X0" in fault.message

@@ -2,6 +2,7 @@
 
 import json
 import tracemalloc
+from itertools import product
 
 import pytest
 from hypothesis import given
@@ -193,3 +194,47 @@ def test_a_damaged_trace_opens_or_is_refused(tmp_path, data):
         assert 0 <= metrics.bubble(step) <= 1
         assert all(0 <= span.start <= span.end for lane in step.lanes for span in lane.spans)
         json.dumps(metrics.report(step, spans=True), allow_nan=False)
+
+
+@pytest.mark.parametrize("kernel", ["void deep_ep::intranode::dispatch<8>", "nvshmemi_barrier"])
+def test_other_libraries_communication_is_not_compute(tmp_path, kernel):
+    expected = truth("interleaved")
+    for rank in range(2):
+        content = json.dumps(traces.document(expected, rank, evidence=("kernels",)))
+        (tmp_path / f"{rank}.json").write_text(content.replace("ncclDevKernel_SendRecv", kernel))
+    step = load_paths([tmp_path]).steps[-1]
+    assert metrics.bubble(step) == pytest.approx(metrics.bubble(expected), abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ['load "shard" a', "C:\\x\\", '"', 'say "a", "b"'])
+@pytest.mark.parametrize("one_line", [False, True])
+def test_a_name_that_torch_did_not_escape_changes_nothing(tmp_path, name, one_line):
+    expected = truth("interleaved")
+    for rank in range(2):
+        content = traces.document(expected, rank)
+        content["traceEvents"].insert(40, traces.event("user_annotation", "ODD", 0, 0, note="ODD"))
+        content["distributedInfo"] = content.pop("distributedInfo")
+        text = (
+            json.dumps(content).replace("}}, ", "}},\n")
+            if one_line
+            else json.dumps(content, indent=1)
+        )
+        (tmp_path / f"{rank}.json").write_text(text.replace("ODD", name))
+    steps = load_paths([tmp_path]).steps
+    assert len(steps) == 2 and furthest_apart(steps[-1], expected) < 1e-4
+
+
+def test_folders_of_iterations_keep_their_numbers_and_their_passes(tmp_path):
+    for number, rank in product((3, 12), range(2)):
+        content = traces.document(truth("zbv"), rank, steps=(2 * number, 2 * number + 1))
+        events = [e for e in content["traceEvents"] if "ProfilerStep" not in e["name"]]
+        whole = f"ProfilerStep#{number - 1}", 20 * number - 1, 20 * number + 11
+        content["traceEvents"] = [traces.event("user_annotation", *whole), *events]
+        traces.save(tmp_path / f"iteration_{number}" / f"rank{rank}_trace.json", content)
+    loaded = load_paths([tmp_path])
+    places = [(step.step + 1, step.passes) for step in loaded.steps]
+    assert places == [(3, (1, 2)), (3, (2, 2)), (12, (1, 2)), (12, (2, 2))]
+    assert loaded.analysis.iterations[:2] == (pytest.approx(12, abs=0.01), 2)
+    assert loaded.pipelines[0].step_numbered(12, 1) is loaded.steps[2]
+    with pytest.raises(InputError, match="only steps 3 and 12"):
+        loaded.pipelines[0].step_numbered(4)

@@ -1,6 +1,8 @@
 import json
 import os
 import time
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -8,8 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipetui.errors import InputError
+from pipetui.render.timeline.export import export_timeline
 from pipetui.schedules.catalog import SCHEDULE_TYPES
+from pipetui.schedules.csv_format import read_csv
+from pipetui.simulator.engine import simulate
 from pipetui.timeline import metrics
+from pipetui.timeline.narration import describe
 from pipetui.traces import limits
 from pipetui.traces.follow import Follower, diagnosis, is_stuck, report
 from pipetui.traces.load import load_paths
@@ -274,3 +280,72 @@ def test_following_outlasts_a_restart_with_another_shape(tmp_path, first):
     assert all("different pipelines" in follower.poll().missing_reason for _ in range(2))
     (again / f"rank-{1 - first}.jsonl").replace(folder / f"rank-{1 - first}.jsonl")
     assert [step.microbatches for step in follower.poll().loaded.steps] == [6, 6]
+
+
+@pytest.mark.parametrize("dropped", [("begin", "end"), ("end",)])
+def test_a_step_that_lacks_an_action_of_its_order_is_not_whole(tmp_path, dropped):
+    rows = list(recordings.records(truth(), 1))
+    last = max(index for index, row in enumerate(rows) if row["type"] == "step")
+    rows[last:] = [r for r in rows[last:] if r.get("action") != "1B2" or r["type"] not in dropped]
+    (recordings.write(tmp_path) / "rank-1.jsonl").write_text(recordings.lines(rows))
+    loaded = load_paths([tmp_path])
+    (pipeline,) = loaded.pipelines
+    assert (pipeline.step_count, pipeline.latest.step) == (2, 1)
+    assert loaded.notes[0].startswith("Step 3 is not whole: rank 1 did not record 1B2.")
+    assert not report(loaded, 0, pipeline.step_numbered(3), 0)["whole"]
+    recordings.look_at(pipeline.step_numbered(3))
+
+
+def test_nobody_is_blamed_before_the_first_action(tmp_path):
+    for rank in range(3):
+        stop_at(recordings.write(tmp_path / "all", truth(processes=3)), rank, 0, "step")
+        (tmp_path / "all" / f"rank-{rank}.jsonl").rename(tmp_path / f"rank-{rank}.jsonl")
+    pipeline = Follower([tmp_path]).poll().loaded.pipelines[0]
+    assert {(status.state, status.waits_for) for status in pipeline.statuses} == {
+        ("starting", None)
+    }
+    with pytest.raises(InputError, match="The ranks have not begun their first action"):
+        load_paths([tmp_path])
+    path = tmp_path / "rank-2.jsonl"
+    path.write_text(path.read_text().partition("\n")[0])
+    with pytest.raises(InputError, match="Rank 2 has not entered the schedule"):
+        load_paths([tmp_path])
+
+
+@pytest.mark.parametrize(
+    ("ran", "recorded_as", "title"),
+    [
+        ("zbv", "PipelineScheduleRuntime", "zbv"),
+        ("looped-bfs", "interleaved", "looped-bfs"),
+        ("0F0,0F1,0I0,0I1,0W1,0W0", "PipelineScheduleRuntime", "custom order"),
+        ("0F0,0F1,0I0,0I1,0W1,0W0", "MySchedule", "MySchedule"),
+    ],
+)
+def test_an_order_from_a_csv_is_titled_by_what_it_is(tmp_path, ran, recorded_as, title):
+    step = simulate(read_csv(ran, "").schedule) if "," in ran else truth(ran)
+    assert only(recordings.write(tmp_path, replace(step, name=recorded_as))).latest.name == title
+
+
+@pytest.mark.parametrize("lead", [-0.001, 0.001])
+def test_a_pair_that_runs_at_once_keeps_its_halves_and_its_time(tmp_path, lead):
+    """The backward starts a little before the forward or after it, and takes the pair's length."""
+    expected = truth("dualpipev", 2, 6)
+    pairs = {str(s.second): str(s.first) for s in chain(*expected.schedule().order) if len(s) == 2}
+    for rank in range(2):
+        header, *rows, closed = recordings.records(expected, rank, 1)
+        begun = {row["action"]: row for row in rows if row["type"] == "begin"}
+        for backward, forward in pairs.items():
+            if backward in begun:
+                begun[backward]["time"] = begun[forward]["time"] + max(0, lead)
+                begun[forward]["time"] += max(0, -lead)
+        rows.sort(key=lambda row: row["time"])
+        (tmp_path / f"rank-{rank}.jsonl").write_text(recordings.lines([header, *rows, closed]))
+    export_timeline(only(tmp_path).latest, tmp_path / "step.json")
+    for step in (only(tmp_path).latest, only(tmp_path / "step.json").latest):
+        assert step.schedule().order == expected.schedule().order
+        assert metrics.bubble(step) == pytest.approx(metrics.bubble(expected), abs=1e-4)
+        time = step.lanes[0].starts[min(step.lanes[0].together)]
+        assert "at the same time" in describe(step, 0, time)
+        recordings.look_at(step)
+    # Only the backwards that ran alone say what one costs.
+    assert load_paths([tmp_path]).measured(0).costs.backward == pytest.approx([0.01] * 4, abs=1e-5)

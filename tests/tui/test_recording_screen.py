@@ -5,8 +5,8 @@ import pytest
 
 from pipetui.traces.follow import Follower
 from pipetui.tui.recording.screen import RecordingScreen
+from tests import jobs, recordings
 from tests import profiler_traces as traces
-from tests import recordings
 from tests.recordings import age, truth
 from tests.tui.piloting import open_app, screen_text, sees, until
 
@@ -120,3 +120,21 @@ async def test_a_file_that_cannot_be_opened_says_why(tmp_path):
         await sees(app, "line 1")
         await pilot.press(*"Rip", "space", "a", "escape")
         await until(lambda: len(app.screen_stack) == 1)
+
+
+async def test_findings_lead_and_a_slow_step_is_one_key_away(tmp_path):
+    def slowness(step, rank, _stage):
+        return {3: 2, 0: 9 if step == 5 else 1}.get(rank, 1)
+
+    jobs.write(tmp_path, replicas=2, steps=12, slowness=slowness, wrappers={"0": ["ddp"]})
+    async with open_app(size=(80, 24)) as (app, pilot):
+        await app.push_screen(RecordingScreen([tmp_path]))
+        await sees(app, "Job rank 3 takes 2× as long as its twin", "pipeline 2 of 2", "job 3")
+        await pilot.press("O")
+        await sees(app, "measured · step 5", "pipeline 1 of 2")
+        await pilot.press("R")
+        await sees(app, "measured · step 5", "pipeline 2 of 2")
+        await pilot.press("i")
+        await sees(app, "Step 5 was slow, starting on job rank 0", "All of the time")
+        await pilot.press("escape", "u")
+        await sees(app, "Backwards stay whole", "11 steps")

@@ -39,6 +39,13 @@ def model_lines(timeline: Timeline, rank: int, rows: int, width: int) -> list[st
     return next(fitting, [name])
 
 
+def job_lines(timeline: Timeline, rank: int, width: int) -> list[str]:
+    """The job's own number for the rank, where the pipeline's is another."""
+    if (numbers := timeline.job_ranks) == tuple(range(len(numbers))):
+        return []
+    return [x for x in (f"job {numbers[rank]}", f"#{numbers[rank]}") if len(x) <= width][:1]
+
+
 def shortened(words: str, width: int) -> str:
     """Without its least needed words, if it is too long."""
     for filler in (" for", " held", "holds ", "peak ", "next ", "done "):

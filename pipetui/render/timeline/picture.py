@@ -249,6 +249,8 @@ class _Painter:
         names = [f"rank {rank}" if self._is_roomy else str(rank)]
         if self._shows_model:
             names = gutters.model_lines(whole, rank, len(rows), self.left - 1)
+        elif len(rows) > 1 and self._is_roomy:
+            names += gutters.job_lines(whole, rank, self.left - 1)
         first = max(0, middle - (len(names) - 1) // 2)
         first = min(first, len(rows) - len(names))
         lefts = dict(enumerate(names, first))

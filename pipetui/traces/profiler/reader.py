@@ -120,12 +120,13 @@ def _steps(
     def make(index: int, key: tuple[int, int]) -> Timeline:
         number, ordinal = key
         timeline = _timeline([table[key] for table in tables], stages, clocks)
+        timeline = replace(timeline, name=name, job_ranks=ranks)
         if not is_numbered:
-            return replace(timeline, name=name, step=index)
+            return replace(timeline, step=index)
         assert timeline.edges is not None
         own = (ordinal + 1, passes[number]) if passes[number] > 1 else None
         edges = timeline.edges._replace(starts_iteration=not ordinal)
-        return replace(timeline, name=name, step=number, passes=own, edges=edges)
+        return replace(timeline, step=number, passes=own, edges=edges)
 
     return {key: partial(make, index, key) for index, key in enumerate(keys)}
 

@@ -104,9 +104,9 @@ class RecordingState:
     @property
     def notice(self) -> Remark:
         # A running job's file often ends in the middle of a line.
-        if not self.pipeline or self.is_following:
+        if not (self.pipeline and (loaded := self.polled.loaded)) or self.is_following:
             return Remark()
-        return Remark(self.error, "error") if self.error else Remark(self.notes, "warning")
+        return Remark(self.error, "error") if self.error else Remark(loaded.all_notes, "warning")
 
     def status(self, palette: Palette) -> Text:
         loaded, pipeline, status = self.polled.loaded, self.pipeline, Text(style=palette.muted)
