@@ -32,7 +32,7 @@ _SETTLED_SECONDS = 2.0
     "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(path_type=Path)
 )
 @click.option("--follow", is_flag=True, help="Keep reading a job that is running, or about to.")
-@options.pipeline_flag
+@options.pipeline_flag("the slowest")
 @click.option("--step", type=click.IntRange(1), metavar="N", help="Print this step, not the last.")
 @click.option(
     "--pass",

@@ -1,6 +1,6 @@
 """The flags that several commands have, apart from the settings' own."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import click
@@ -84,9 +84,6 @@ def refuse_conflicts(settings: Settings, schedule: Schedule, flags: Flags) -> No
         warn(check_overruled(settings, schedule, flags, settings.schedule))
 
 
-pipeline_flag = click.option(
-    "--pipeline",
-    type=click.IntRange(1),
-    metavar="N",
-    help="Which data-parallel replica to take, from 1.  [default: the slowest]",
-)
+def pipeline_flag(default: str) -> Callable[[Callable[..., int]], Callable[..., int]]:
+    words = f"Which data-parallel replica to take, from 1.  [default: {default}]"
+    return click.option("--pipeline", type=click.IntRange(1), metavar="N", help=words)

@@ -64,7 +64,7 @@ _CHART_HEIGHT = 14
     metavar="N",
     help="Take the timeline's costs from this step.  [default: the median of its training steps]",
 )
-@options.pipeline_flag
+@options.pipeline_flag("the slowest with no slow rank")
 @click.option("--run", is_flag=True, help="Run the plan against 1F1B, and check its gradients.")
 @click.option(
     "--save",

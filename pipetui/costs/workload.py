@@ -72,6 +72,11 @@ class Stages(NamedTuple):
     links: list[Link]
 
     @property
+    def work(self) -> list[float]:
+        """Each stage's forward and whole backward."""
+        return list(map(add, self.times[FORWARD], self.times[BACKWARD]))
+
+    @property
     def delays(self) -> list[float]:
         """How long a hand-off travels on each link, in either direction."""
         crossing = zip(self.links[1:], self.output, strict=False)

@@ -11,7 +11,7 @@ from pipetui.simulator.measured import Measured
 def decide_backwards(
     options: PlanOptions, job: Measured | None, file: Schedule | None
 ) -> tuple[str, list[str]]:
-    """Why it may not, to follow a schedule's name, or nothing if it may. Then notes on that."""
+    """Returns any reason against schedules with I and W, and notes for the plan."""
     if options.backwards == WHOLE:
         return "splits backwards, and whole ones are pinned", []
     if job is None:

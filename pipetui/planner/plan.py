@@ -10,7 +10,6 @@ from pipetui.costs.workload import Split, Workload
 from pipetui.planner.candidates import Candidate
 from pipetui.planner.orders.problem import PLAN_NAME
 from pipetui.planner.request import PlanRequest, describe_placement
-from pipetui.planner.targets.layers import stage_layers
 from pipetui.planner.targets.target import Export
 from pipetui.schedules import catalog
 from pipetui.schedules.cautions import DEVICE_ID, export_cautions
@@ -145,11 +144,9 @@ class Plan:
         return before / after if (after := self.makespan + job.between) else None
 
     @property
-    def stage_layers(self) -> list[int] | None:
+    def stage_layers(self) -> Split | None:
         """How many layers each stage gets, where the request said how many they had."""
-        if not (self.request.job and self.request.options.stage_layers):
-            return None
-        return [len(stage.layers) for stage in stage_layers(self)]
+        return self.request.as_shown(self.split) if self.request.is_fitted else None
 
     @property
     def cautions(self) -> list[str]:

@@ -99,6 +99,17 @@ class PlanRequest:
         return tuple(sum(islice(groups, count)) for count in split)
 
     @property
+    def is_fitted(self) -> bool:
+        """Whether its units are a job's layers, with one more at either end."""
+        return bool(self.job and self.options.stage_layers)
+
+    def as_shown(self, split: Split | None) -> Split | None:
+        """A fitted split in layers, as the job's was given."""
+        if not (split and self.is_fitted):
+            return split
+        return tuple(n - (i == 0) - (i == len(split) - 1) for i, n in enumerate(split))
+
+    @property
     def is_limited(self) -> bool:
         return self.options.memory is not None or self.workload.is_estimate
 
@@ -247,12 +258,18 @@ def make_request(
     if workload.is_estimate and options.memory:
         notes.append("memory limits activations alone. To keep more of a GPU free, raise headroom.")
     notes += target_of(options).caveats(settings)
+    target = target_of(options)
+    if job and not (workload.units or target.cuts_layers or target.runs_without_layers):
+        raise SettingError(
+            "stage_layers",
+            f"{target.title} places layers, so give stage_layers: how many each stage held.",
+        )
     why_whole, of_backwards = decide_backwards(options, job, file)
     every = *workload.notes, *of_backwards, *notes
     request = PlanRequest(settings, options, workload, file, every, job=job, why_whole=why_whole)
     if fits_model and not (settings.emulate or request.pinned_stages):
         request = replace(request, most_stages=max(settings.processes, 2 * settings.layers))
-    if not (request.target.cuts_layers or workload.units):
+    if not (request.target.cuts_layers or workload.units or job):
         request = replace(request, most_stages=settings.layers)
     _check_stages(request)
     _check_placement(request)
@@ -314,7 +331,7 @@ def _check_whole_layers(request: PlanRequest) -> None:
         if units < 3:
             message = f"For {title}, layer_costs lists the embedding, each layer and the head."
             raise SettingError("layer_costs", message)
-    elif least > (len(request.layer_groups) if units else layers):
+    elif not request.job and least > (len(request.layer_groups) if units else layers):
         raise SettingError(
             "layers",
             f"{title} cuts only between layers, and {counted(layers, 'layer')} cannot fill "

@@ -122,7 +122,7 @@ def find_timeline(
 
     if not (name.isascii() and name.isdigit() and len(name) < 20):
         loaded = load_paths([Path(name).expanduser()], step)
-        index = loaded.index_of(pipeline)
+        index = loaded.index_of(pipeline) if pipeline else loaded.first_to_plan_for
         measured = loaded.measured(index)
         if step:
             own = Measured.of(loaded.pipelines[index].step_numbered(step))

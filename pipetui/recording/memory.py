@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -14,11 +14,12 @@ from pipetui.recording.hooks import Method, wrapped
 class _Saved:
     """Stands in for a saved tensor, and tells the meter when autograd lets go of it."""
 
-    __slots__ = ("addresses", "meter", "tensor")
+    __slots__ = ("addresses", "meter", "tensor", "version")
 
     def __init__(self, tensor: torch.Tensor, meter: "ActivationMeter") -> None:
         self.tensor, self.meter = tensor, meter
         self.addresses: list[int] = []
+        self.version: int | None = None
 
     def __del__(self) -> None:
         for address in self.addresses:
@@ -55,7 +56,8 @@ class ActivationMeter:
             self._weights = {storage for each in parameters for storage in _storages(each)}
         except Exception as error:
             self._on_fault(error)
-        with wrapped(*torch_private.HOOK_BAN, making_way):
+        ban = torch_private.HOOK_BAN
+        with wrapped(*ban, making_way) if hasattr(*ban) else nullcontext():
             yield
         self._weights = set()
 
@@ -88,6 +90,7 @@ class ActivationMeter:
         """Counts the tensor for as long as the result is kept."""
         saved = _Saved(tensor, self)
         try:
+            saved.version = torch_private.version_of(tensor)
             # FSDP gathers its weights into parameters that the module shows only for a moment.
             if torch_private.views_parameter(tensor):
                 return saved
@@ -118,4 +121,10 @@ def _storages(tensor: torch.Tensor) -> list[torch.UntypedStorage]:
 
 
 def _unpack(saved: _Saved) -> torch.Tensor:
+    """Under any such hooks torch skips this check, and would train on wrong gradients."""
+    if saved.version not in (None, version := torch_private.version_of(saved.tensor)):
+        raise RuntimeError(
+            "one of the variables needed for gradient computation has been modified by an inplace "
+            f"operation: it is at version {version}, and was saved at version {saved.version}."
+        )
     return saved.tensor

@@ -79,6 +79,11 @@ def loader_iterator() -> type | None:
     return getattr(torch.utils.data.dataloader, "_BaseDataLoaderIter", None)
 
 
+def version_of(tensor: torch.Tensor) -> int:
+    """How often it has been changed in place."""
+    return tensor._version
+
+
 def views_parameter(tensor: torch.Tensor) -> bool:
     return isinstance(tensor if (base := tensor._base) is None else base, torch.nn.Parameter)
 

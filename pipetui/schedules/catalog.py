@@ -63,7 +63,8 @@ def name_of_order(
     shape = Shape(len(order), microbatches, stages // len(order))
     if sum(map(len, order)) < stages * microbatches:  # a file's shape alone must not cost work
         return CUSTOM
-    for built_in in filter(None, (likely, *SCHEDULE_TYPES.values())):
+    plainest_first = sorted(SCHEDULE_TYPES.values(), key=lambda each: each.any_virtual_stages)
+    for built_in in filter(None, (likely, *plainest_first)):
         try:
             check_shape(built_in, shape)
         except InputError:

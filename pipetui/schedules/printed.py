@@ -37,7 +37,7 @@ def _lists(text: str) -> list[PrintedRow]:
         row = PrintedRow([], [])
         for offset, part in enumerate(match[2].split("\n")):
             for place, cell in enumerate(part.split(","), start=1):
-                row.cells.append(cell.strip(" \t'\"").removeprefix("None"))
+                row.cells.append(cell.strip().strip("'\"").removeprefix("None"))
                 row.places.append((line + offset, place))
         keyed.append((int(match[1] or -1), row))
     # Ranks print their own rows in any order.

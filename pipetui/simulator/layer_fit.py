@@ -24,8 +24,7 @@ def by_layer(job: Measured, layers: Sequence[int]) -> Workload:
             f"{counted(timeline.stages, 'stage')}, with 1 to {MAX_LAYERS:,} in all.",
         )
     stages = measured.resolve(timeline.processes, timeline.stages)
-    times = stages.times
-    work = [one + other for one, other in zip(times[FORWARD], times[BACKWARD], strict=True)]
+    times, work = stages.times, stages.work
     plain, notes = _plain_stages(layers, work)
     columns = (
         _fit(column, layers, plain) for column in (times[FORWARD], times[BACKWARD], stages.held)

@@ -15,7 +15,7 @@ from pipetui.timeline.model import Timeline
 class Measured:
     """One of the job's training steps, and the median costs of so many `steps`.
 
-    `between` is the seconds that the job usually spends outside the schedule, for each step.
+    `between` is the seconds of a step that go between steps and on reducing gradients.
     """
 
     timeline: Timeline
@@ -36,6 +36,11 @@ class Measured:
     def workload(self) -> Workload:
         """By stage, with the bytes that each holds. Refused unless the step trained."""
         timeline, notes = self.timeline, list(self.notes)
+        if timeline.is_forward_only:
+            raise InputError(
+                f"Step {timeline.number} only evaluates, so it has no whole forward and backward "
+                "to take costs from. Take a training step."
+            )
         ran = {(stage, kind) for lane in timeline.lanes for stage, kind, _ in lane.actions}
         for stage in range(timeline.stages):
             if (stage, FORWARD) not in ran or not {(stage, BACKWARD), (stage, WEIGHT)} & ran:

@@ -276,6 +276,15 @@ class Timeline:
         return len(self.lanes)
 
     @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.processes, self.stages, self.microbatches
+
+    @property
+    def number(self) -> int:
+        """The step's, counting from 1 as the screen does."""
+        return 1 + (self.step or 0)
+
+    @property
     def virtual_stages(self) -> int:
         """The most stages on one rank. A step under way may not have reached them all yet."""
         return max(-(-self.stages // self.processes), *(len(lane.stages) for lane in self.lanes))

@@ -228,7 +228,9 @@ class Assembler:
             if timeline.now is None and (
                 lacking := self._lacking(rank, states[rank], lane.actions)
             ):
-                note = f"Step {step + 1} is not whole: rank {rank} did not record {lacking[0]}."
+                own = header.group[rank] if header.group else rank
+                who = f"rank {rank}" if own == rank else f"job rank {own}"
+                note = f"Step {step + 1} is not whole: {who} did not record {lacking[0]}."
                 timeline = replace(timeline, now=timeline.makespan, notes=(note, *timeline.notes))
         seconds = max(end.time + offsets[rank] for rank, end in enumerate(endings)) - min(
             state.began.time + offsets[rank] for rank, state in states.items()

@@ -9,11 +9,11 @@ from typing import NamedTuple
 from pipetui.timeline.model import Timeline
 from pipetui.traces.assembly import StepFigures
 from pipetui.traces.findings.analysis import Analysis, analyse
-from pipetui.traces.findings.digest import Ranks, has_gaps
+from pipetui.traces.findings.digest import Digest, Ranks, digest, has_gaps
 from pipetui.traces.findings.tally import Tally
 from pipetui.traces.limits import KEPT_LONGEST, steps_to_keep
 from pipetui.traces.loaded import Pipeline
-from pipetui.traces.replicas import shape_of, without_replica_waits
+from pipetui.traces.replicas import without_replica_waits
 
 
 class _Kind(IntEnum):
@@ -44,6 +44,7 @@ class JobSteps:
         self._latest: deque[_Kept] = deque()
         self._last: dict[Ranks, _Kept] = {}
         self._longest: dict[bool, list[_Kept]] = {False: [], True: []}
+        self._evaluated: dict[Ranks, Digest] = {}
         self._asked_for: list[_Kept] = []
         self._analysis: Analysis | None = Analysis()
 
@@ -55,7 +56,7 @@ class JobSteps:
         kept = _Kept(0.0, self._serial, timelines, figures or {})
         room = steps_to_keep(sum(step.size for step in steps.values()))
         if first.in_seconds and not first.is_simulated:
-            sample = self._tallies[self._kind_of(first)].add(timelines)
+            sample = self._tallies[self._kind_of(first)].add(timelines, self._digests(timelines))
             self._analysis = None
             if self._kind_of(first) is min(self._tallies):
                 heap = self._longest[sample.starts_iteration]
@@ -65,11 +66,22 @@ class JobSteps:
         self._latest.append(kept)
         while len(self._latest) > room:
             self._latest.popleft()
-        if 1 + (first.step or 0) == self._wanted:
+        if first.number == self._wanted:
             self._asked_for.append(kept)
         self._last |= dict.fromkeys(steps, kept)
         self._counts.update(steps.keys())
         self._serial += 1
+
+    def _digests(self, steps: Mapping[Ranks, Timeline]) -> dict[Ranks, Digest]:
+        """The optimizer or a checkpoint before an evaluation counts with the next training step."""
+        digests = {ranks: digest(step) for ranks, step in steps.items()}
+        for ranks, step in steps.items():
+            joined = digests[ranks].after(self._evaluated.pop(ranks, None))
+            if step.is_forward_only:
+                self._evaluated[ranks] = joined
+            elif has_gaps(step):
+                digests[ranks] = joined
+        return digests
 
     def _kind_of(self, step: Timeline) -> _Kind:
         if step.is_forward_only:
@@ -103,13 +115,13 @@ class JobSteps:
 
 
 def _number_of(kept: _Kept) -> int:
-    return 1 + (next(iter(kept.timelines.values())).step or 0)
+    return next(iter(kept.timelines.values())).number
 
 
 def _with_waits_apart(steps: Mapping[Ranks, Timeline]) -> dict[Ranks, Timeline]:
     by_shape: dict[tuple[int, ...], dict[Ranks, Timeline]] = defaultdict(dict)
     for ranks, step in sorted(steps.items()):
-        by_shape[shape_of(step)][ranks] = step
+        by_shape[step.shape][ranks] = step
     return {
         ranks: step
         for twins in by_shape.values()

@@ -18,7 +18,6 @@ from pipetui.traces.loaded import EXPORT, LoadedJob, Pipeline, Progress
 from pipetui.traces.profiler.reader import read_profiler_traces
 from pipetui.traces.rank_file import NotYetError
 from pipetui.traces.recordings import RecordingReader
-from pipetui.traces.replicas import shape_of
 
 _RECORDING_SUFFIX = ".jsonl"
 _TRACE_SUFFIXES = (".json", ".json.gz")
@@ -114,7 +113,7 @@ def _read_exports(files: list[TraceFile], on_position: Callable[[Path, int], Non
     steps = tuple(read_chrome_trace(file, partial(on_position, file.path)) for file in files)
     ranks, job = tuple(range(steps[-1].processes)), JobSteps()
     for step in steps:
-        if step.now is None and step.size and shape_of(step) == shape_of(steps[-1]):
+        if step.now is None and step.size and step.shape == steps[-1].shape:
             job.add({ranks: step})
     return LoadedJob(EXPORT, (Pipeline(ranks, steps, len(steps)),), (), job.analysis)
 

@@ -10,12 +10,14 @@ from pipetui.simulator.measured import Measured
 from pipetui.text import counted, numbered
 from pipetui.timeline.model import Timeline
 from pipetui.traces.assembly import StepFigures
+from pipetui.traces.findings.account import REPLICAS
 from pipetui.traces.findings.analysis import Analysis
 from pipetui.traces.rank_status import RankStatus, State, verdict
 
 RECORDING = "recording"
 PROFILER_TRACE = "profiler trace"
 EXPORT = "exported trace"
+_WORTH_A_NOTE = 0.1
 
 # Called with the bytes read and the bytes in all. It may raise, to give up.
 Progress = Callable[[int, int], None]
@@ -72,7 +74,7 @@ class Pipeline:
     def step_numbered(self, number: int, pass_: int | None = None) -> Timeline:
         """Counting from 1, as the screen does. Of several passes, the last unless one is named."""
         self.require_latest()
-        every = [(1 + (each.step or 0), each) for each in (*self.broken, *self.timelines)]
+        every = [(each.number, each) for each in (*self.broken, *self.timelines)]
         if not (passes := [timeline for own, timeline in every if own == number]):
             numbers = sorted({own for own, _ in every})
             is_run = len(numbers) > 1 and (self.statuses or numbers[-1] < numbers[0] + len(numbers))
@@ -105,6 +107,13 @@ class LoadedJob:
         ]
         return keys.index(min(keys))
 
+    @property
+    def first_to_plan_for(self) -> int:
+        """Every replica gets the plan, so it is not made around one slow device."""
+        slow, shown = self.analysis.slow_ranks, self.first_to_show
+        healthy = [i for i, each in enumerate(self.pipelines) if slow.isdisjoint(each.ranks)]
+        return shown if shown in healthy or not healthy else healthy[0]
+
     def index_of(self, number: int | None) -> int:
         """Of the pipeline that --pipeline names, if it does."""
         if number and number > len(self.pipelines):
@@ -113,14 +122,17 @@ class LoadedJob:
 
     @property
     def all_notes(self) -> list[str]:
-        """With a warning if the job itself runs an order that its stages cannot."""
+        """With those on the job itself, for which there is no finding."""
         steps = [each.latest for each in self.pipelines if each.latest and each.latest.wrappers]
         halved = [step for step in steps if any(INPUT in lane.kinds for lane in step.lanes)]
         is_unsafe = any(DDP in (step.wrappers or ()) for step in halved)
-        return [
-            *[f"This job splits backwards, and {why_not_split([DDP])}."] * is_unsafe,
-            *self.notes,
-        ]
+        notes = [f"This job splits backwards, and {why_not_split([DDP])}."] * is_unsafe
+        if (share := self.analysis.shares.get(REPLICAS, 0.0)) >= _WORTH_A_NOTE:
+            notes.append(
+                f"{share:.0%} of the time goes on reducing gradients, or on waiting for a replica "
+                "whose records are not here."
+            )
+        return [*notes, *self.notes]
 
     def tokens_per_second(self, figures: StepFigures | None) -> float | None:
         """The built-in model's steps have their own. A recorded script's is for an iteration."""

@@ -59,7 +59,7 @@ class _Group:
             if step.timeline.now is None:
                 self.waiting.append(step)
             else:
-                wanted = (each for each in self.broken if 1 + (each.step or 0) == self.wanted)
+                wanted = (each for each in self.broken if each.number == self.wanted)
                 self.broken = [*wanted, step.timeline]
                 self.broken_count += 1
 

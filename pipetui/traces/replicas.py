@@ -21,14 +21,10 @@ _LEAST_WAIT = 0.25
 _SAME_END = 0.25
 
 
-def shape_of(timeline: Timeline) -> tuple[int, int, int]:
-    """Pipelines of one shape are taken for replicas."""
-    return timeline.processes, timeline.stages, timeline.microbatches
-
-
 def without_replica_waits(steps: Sequence[Timeline]) -> list[Timeline]:
     """The same step of each replica, with those waits as intervals of their own."""
-    if len(steps) < 2 or not all(step.edges for step in steps):
+    has_ddp = DDP in (steps[0].wrappers or ())
+    if not ((has_ddp or steps[1:]) and all(step.edges for step in steps)):
         return list(steps)
     lanes = [list(step.lanes) for step in steps]
     for rank, first in enumerate(steps[0].lanes):
@@ -59,25 +55,21 @@ def _meeting_points(actions: Sequence[Action]) -> list[tuple[int, list[int]]]:
 def _waits(
     steps: Sequence[Timeline], twins: Sequence[Lane], index: int, alike: list[int]
 ) -> list[float]:
-    """The replica that came last waited for nobody: its excess is the collective's own cost."""
     usual = [median([lane.ends[i] - lane.starts[i] for i in alike]) for lane in twins]
     excess = [
         max(0.0, lane.ends[index] - lane.starts[index] - length)
         for lane, length in zip(twins, usual, strict=True)
     ]
-    ends = [
-        lane.ends[index] + step.edges.origin
-        for lane, step in zip(twins, steps, strict=True)
-        if step.edges
-    ]
-    last = min(range(len(twins)), key=excess.__getitem__)
-    is_reduced = DDP in (steps[0].wrappers or ()) and twins[0].actions[index].kind != FORWARD
-    waits = [own - excess[last] for own in excess]
-    return [
-        wait
-        * (wait > _LEAST_WAIT * length and (is_reduced or abs(end - ends[last]) < _SAME_END * wait))
-        for wait, length, end in zip(waits, usual, ends, strict=True)
-    ]
+    # Under DDP the excess is the reduction, even where the replica that came last is not recorded.
+    if not (DDP in (steps[0].wrappers or ()) and twins[0].actions[index].kind != FORWARD):
+        origins = (step.edges.origin if step.edges else 0.0 for step in steps)
+        ends = [lane.ends[index] + origin for lane, origin in zip(twins, origins, strict=True)]
+        least, last_end = min(zip(excess, ends, strict=True))
+        excess = [
+            (own - least) * (abs(end - last_end) < _SAME_END * (own - least))
+            for own, end in zip(excess, ends, strict=True)
+        ]
+    return [own * (own > _LEAST_WAIT * length) for own, length in zip(excess, usual, strict=True)]
 
 
 def _trimmed(lane: Lane, index: int, wait: float) -> Lane:

@@ -1,5 +1,6 @@
 """Plans from a recording. A forward of one of its stages takes 20 ms, and a backward 40."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 from pipetui.errors import SettingError
 from pipetui.planner.export import save_plan, usage
 from pipetui.planner.sources import TIMELINE, Sources, find_timeline
+from pipetui.render.reports.plan import costs_line, headline
 from pipetui.render.timeline.export import export_timeline
 from pipetui.settings.model import Settings
 from pipetui.settings.plan_options import PlanOptions
@@ -94,14 +96,15 @@ def test_costs_are_the_median_of_the_training_steps(tmp_path):
 
     jobs.write(tmp_path, replicas=2, steps=10, slowness=slowness, evaluates=lambda step: step > 7)
     for choice, forward in (
-        ({}, [0.02, 0.04]),
-        ({"pipeline": 1}, [0.02, 0.02]),
+        ({}, [0.02, 0.02]),
+        ({"pipeline": 2}, [0.02, 0.04]),
         ({"pipeline": 1, "step": 7}, [0.08, 0.08]),
     ):
         plan = plan_from(tmp_path, schedule="1f1b", **choice)
         assert plan.workload.forward == pytest.approx(forward, rel=0.05)
         assert plan.workload.backward == pytest.approx([2 * each for each in forward], rel=0.05)
-        assert any("Job rank 3" in note for note in plan.notes) == (not choice)
+        assert "Job rank 3" in plan.notes[0]
+        assert ("include that" in plan.notes[0]) == (choice == {"pipeline": 2})
     with pytest.raises(ValueError, match="no whole forward and backward"):
         plan_from(tmp_path, step=9)
 
@@ -152,3 +155,16 @@ def test_layers_that_do_not_fit_the_stages_are_told_so(tmp_path):
         plan_from(tmp_path, stage_layers=(2, 2))
     plan = plan_from(tmp_path, stage_layers=(2, 2, 2, 2), schedule="1f1b")
     assert any("rough" in note for note in plan.notes)
+
+
+def test_a_frameworks_settings_change_nothing_that_the_timeline_does_not_show(tmp_path):
+    layered(tmp_path, (4, 4))
+    for layers in (None, (4, 4)):
+        flags = plan_from(tmp_path, for_="torchtitan", stage_layers=layers).export().report["flags"]
+        assert not re.search("batch|checkpoint", " ".join(flags))
+        assert re.findall(r"layers\.(\d+)", " ".join(flags)) == list("01234567" * bool(layers))
+    with pytest.raises(SettingError, match="give stage_layers"):
+        plan_from(tmp_path, for_="megatron")
+    plan = plan_from(tmp_path, for_="megatron", stage_layers=(4, 4), virtual_stages=1)
+    assert plan.export().report["layout"] == "Et*6|ttL"
+    assert "6,2" in headline(plan) and "as 4,4" in costs_line(plan)

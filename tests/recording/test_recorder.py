@@ -12,6 +12,7 @@ import torch
 
 import pipetui
 from pipetui.errors import InputError
+from pipetui.recording.memory import ActivationMeter
 from pipetui.recording.stages import wrappers_of
 from pipetui.schedules import catalog
 from pipetui.simulator.calibration import break_down
@@ -227,3 +228,14 @@ def test_anything_but_a_schedule_is_refused(tmp_path):
 def test_importing_pipetui_does_not_import_torch():
     code = "import sys, pipetui; pipetui.record; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_meter_does_not_hide_a_change_in_place():
+    def spoiled(x):
+        return layer(x).sigmoid().mul_(3)
+
+    meter = ActivationMeter([layer := torch.nn.Linear(2, 2)], on_fault=pytest.fail)
+    for output in (spoiled(torch.ones(2)), meter.counted(spoiled, torch.ones(2))):
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            output.sum().backward()
+    meter.counted(lambda x: layer(x).relu_(), torch.ones(2)).sum().backward()

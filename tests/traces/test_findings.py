@@ -212,3 +212,58 @@ def test_the_reference_jobs(reference):
             2,
             4,
         ]
+
+
+def test_a_wait_for_a_replica_that_was_not_recorded_is_not_a_heavy_stage(tmp_path):
+    jobs.write(tmp_path, replicas=2, slowness=slow(3, 3), wrappers={"0": ["ddp"]})
+    (tmp_path / "rank-3.jsonl").unlink()
+    loaded = load_paths([tmp_path])
+    assert alarms(loaded) == [] and "records are not here" in loaded.all_notes[0]
+    assert loaded.analysis.shares["replicas"] == pytest.approx(0.48 / 0.78, abs=0.03)
+    assert loaded.measured(0).costs.backward == pytest.approx([0.04, 0.04], rel=0.05)
+
+
+def test_replicas_that_take_turns_to_be_behind_cost_the_job_every_time(tmp_path):
+    def slowness(step, rank, _stage):
+        return 3 if rank == 2 + step % 2 else 1
+
+    def pause(step, rank):
+        return {"collecting": 0.48 * (rank == step % 2)}
+
+    for name, job, alarm in (
+        ("slow", {"slowness": slowness}, ("slow rank", (2, 3))),
+        ("paused", {"between": pause}, ("between steps", (0, 1))),
+    ):
+        loaded = opened(tmp_path / name, replicas=2, **job)
+        assert alarms(loaded) == [alarm]
+        assert loaded.analysis.findings[0].share == pytest.approx(0.48 / 0.78, abs=0.03)
+
+
+def test_what_runs_just_before_an_evaluation_still_counts(tmp_path):
+    """Two steps accumulate, the optimizer runs, and a step evaluates."""
+
+    def between(step, _rank):
+        return {} if step % 3 else {"optimizer": 0.3}
+
+    analysis = opened(tmp_path, between=between, evaluates=lambda step: not step % 3).analysis
+    assert analysis.iterations[:2] == (pytest.approx(0.9, rel=0.03), 2)
+    assert analysis.between[0].optimizer == pytest.approx(0.3)
+    assert analysis.findings[0].cause == "between steps"
+
+
+@pytest.mark.parametrize("stalled", [5, 9])
+def test_one_stall_in_a_few_iterations_is_a_slow_step(tmp_path, stalled):
+    def between(step, rank):
+        stall = 2.0 * (step == stalled and rank == 1)
+        return {"optimizer": 0.01, "stall": stall} if step % 4 == 1 else {}
+
+    loaded = opened(tmp_path, steps=12, between=between)
+    assert alarms(loaded) == [("slow step", (1,))]
+    assert loaded.analysis.iterations.seconds == pytest.approx(1.21, rel=0.02)
+
+
+def test_a_findings_share_is_the_accounts(tmp_path):
+    analysis = opened(tmp_path, slowness=slow(1, 3, range(8, 21))).analysis
+    assert [f.share for f in analysis.findings] == [
+        analysis.shares[f.cause] for f in analysis.findings
+    ]

@@ -25,7 +25,7 @@ _NOT_ITS_OWN = "is not one of Megatron's"
 
 class Megatron(Target):
     name, title, suffix = "megatron", "Megatron", ".sh"
-    cuts_layers = runs_any_order = False
+    cuts_layers = runs_any_order = runs_without_layers = False
 
     def caveats(self, settings: Settings) -> list[str]:
         processes, microbatches = settings.processes, settings.microbatches
@@ -79,7 +79,7 @@ class Megatron(Target):
             model += _model_flags(setup.architecture, setup.sequence_length)
             groups = [pipeline, [*_degree_flags(setup)], batch, [*_memory_flags(setup)], model]
             groups.append([*_expert_flags(setup)])
-        elif plan.request.settings.recompute == FULL:
+        elif plan.request.settings.recompute == FULL and not plan.request.job:
             groups.append(_FULL_RECOMPUTE)
         lines = [
             f'# Megatron-LM, {where}: pretrain_gpt.py "${{MEGATRON_ARGS[@]}}" …',

@@ -33,6 +33,8 @@ class Target:
 
     name = title = suffix = ""
     cuts_layers = runs_any_order = True
+    # Whether its settings can leave a job's layers where they are.
+    runs_without_layers = True
 
     def prepare(self, settings: Settings) -> tuple[Settings, list[str]]:
         """Without what the framework leaves out of a model, and notes on that."""

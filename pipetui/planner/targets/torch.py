@@ -32,7 +32,7 @@ class Torch(Target):
         name, given = own or "_PipelineScheduleRuntime", "stages" + "[0]" * (own in _TAKE_ONE_STAGE)
         holding = f"{to_text(plan.split)} of its units"
         if layers := plan.stage_layers:
-            holding = f"{to_text(tuple(layers))} of its layers"
+            holding = f"{to_text(layers)} of its layers"
         lines = [
             f"# In torch, on {processes} ranks. parts[i] is stage i of your model.",
             *[f"# The stages hold {holding}."] * bool(plan.split),

@@ -85,31 +85,43 @@ class Torchtitan(Target):
         return _why_whole(settings) * schedule.splits_backwards
 
     def export(self, plan: "Plan", csv: Path | None) -> Export:
-        settings, schedule = plan.request.settings, plan.schedule
+        """A timeline does not show its job's model, batch or checkpointing, so those stay."""
+        request, settings, schedule = plan.request, plan.request.settings, plan.schedule
         pipeline: list[Flag] = [(f"{_PIPELINE}_degree", schedule.processes)]
         modules: list[Flag] = []
         comments = ['# torchtitan 0.3: put "${TORCHTITAN_ARGS[@]}" last on its command line.']
         if schedule.processes > 1:
             own = torch_class_for(schedule)
             name = own.removeprefix("Schedule") if own else _PLACERS[shape_of(schedule.placement)]
-            pipeline += [
-                (f"{_PIPELINE}_schedule", name),
-                (f"{_PIPELINE}_microbatch_size", settings.sequences_per_microbatch),
-            ]
+            pipeline.append((f"{_PIPELINE}_schedule", name))
+            if not request.job:
+                pipeline.append((f"{_PIPELINE}_microbatch_size", settings.sequences_per_microbatch))
             if not own:
-                file = csv or (schedule.name if plan.request.file else None)
+                file = csv or (schedule.name if request.file else None)
                 pipeline.append((f"{_PIPELINE}_schedule_csv", file or UNWRITTEN))
                 comments += [WRITE_IT] * (not file)
-            names = map(_module_names, stage_layers(plan))
-            modules.append(("--parallelism.module_fqns_per_model_part", *names))
+            if request.is_fitted or not request.job:
+                names = map(_module_names, stage_layers(plan))
+                modules.append(("--parallelism.module_fqns_per_model_part", *names))
         comments += caution_lines(plan)
-        model = _model_flags(settings)
-        if not model:
-            layers = stage_layers(plan)[-1].layers.stop
-            comments.append(f"# Give it the --module and --config of a model with {layers} layers.")
-        checkpoint = f"activation-checkpoint:{'full' if settings.recompute == FULL else 'none'}"
-        groups = [model, _batch_flags(settings), _degree_flags(settings), pipeline, modules]
-        groups.append([(checkpoint,)])
+        groups = [pipeline, modules]
+        if request.job:
+            shape = f"{schedule.stages} stages and {schedule.microbatches} microbatches"
+            comments.append(f"# Keep the job's other settings. They must give {shape}.")
+        else:
+            if not (model := _model_flags(settings)):
+                layers = stage_layers(plan)[-1].layers.stop
+                comments.append(
+                    f"# Give it the --module and --config of a model with {layers} layers."
+                )
+            checkpoint = f"activation-checkpoint:{'full' if settings.recompute == FULL else 'none'}"
+            groups = [
+                model,
+                _batch_flags(settings),
+                _degree_flags(settings),
+                *groups,
+                [(checkpoint,)],
+            ]
         flags = words_of([flag for group in groups for flag in group])
         return Export([*comments, *shell_array("TORCHTITAN_ARGS", groups)], {"flags": flags})
 

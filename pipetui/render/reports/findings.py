@@ -49,7 +49,7 @@ def account(analysis: Analysis, palette: Palette) -> Text:
 
 def between_table(analysis: Analysis, palette: Palette) -> RenderableType:
     """The ranks that are away the longest. A part that no rank timed has no column."""
-    by_rank = analysis.between_iterations
+    by_rank = analysis.between
     longest = sorted(by_rank, key=lambda rank: -by_rank[rank].gap)[:_MOST_RANKS]
     parts = [p for p in ("loader", "optimizer") if any(getattr(t, p) for t in by_rank.values())]
     table = Table(box=None, header_style=palette.muted, padding=(0, 2, 0, 0))

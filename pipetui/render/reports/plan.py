@@ -72,7 +72,7 @@ def headline(plan: Plan) -> str:
     """What to run, and what it beats."""
     words = plan.title + (f", split {with_repeats(plan.split)}" if plan.split else "")
     if layers := plan.stage_layers:
-        words = f"{plan.title}, with {with_repeats(tuple(layers))} layers in its stages"
+        words = f"{plan.title}, with {with_repeats(layers)} layers in its stages"
     if plan.workload.is_estimate:
         settings = plan.request.settings
         title = Candidate(plan.schedule.name, plan.schedule.virtual_stages).title
@@ -89,6 +89,8 @@ def headline(plan: Plan) -> str:
             words += f"{joint} {_percent(saving)} shorter than {built_in.title}"
         else:
             words += f"{joint} no built-in fits"
+    if 0.98 < (plan.gain_over_job or 0) < 1.02:
+        words += ". The job as it ran is within 2% of that"
     return printable(f"{words}.")
 
 
@@ -106,7 +108,8 @@ def costs_line(plan: Plan) -> str:
         words += f"; I + W is {halves / (whole or 1):.2f} × B"
     if costs.in_seconds and plan.request.processes > 1:
         words += f"; sending takes {seconds(costs.overhead)}"
-    split = f" as {with_repeats(plan.baseline.split)}" if plan.baseline.split else ""
+    even = plan.request.as_shown(plan.baseline.split)
+    split = f" as {with_repeats(even)}" if even else ""
     return printable(
         f"{words}. 1F1B with equal stages takes {_time(plan, plan.baseline.makespan)}{split}."
     )
@@ -153,8 +156,9 @@ def ranking_table(plan: Plan) -> Table[Candidate]:
         else figure("Peak", peak, number),
     ]
     if plan.split or any(candidate.reason for candidate in plan.candidates):
-        heading = "Split or reason" if plan.split else "Reason against"
-        columns.append(Column(heading, lambda each: each.reason or with_repeats(each.split)))
+        shown, what = plan.request.as_shown, "Layers" if plan.request.is_fitted else "Split"
+        heading = f"{what} or reason" if plan.split else "Reason against"
+        columns.append(Column(heading, lambda c: c.reason or with_repeats(shown(c.split))))
     places = Counter[str]()
     rows = []
     for candidate in plan.candidates:

@@ -29,6 +29,19 @@ def mean_times(samples: Sequence[tuple[Sample, float]]) -> dict[int, RankTimes]:
     return means
 
 
+def per_iteration(samples: Sequence[tuple[Sample, float]], steps: int) -> dict[int, RankTimes]:
+    """One step that follows the optimizer, and the rest that do not."""
+    firsts = [each for each in samples if each[0].starts_iteration]
+    others = [each for each in samples if not each[0].starts_iteration] if steps > 1 else []
+    first, other = mean_times(firsts if others and firsts else samples), mean_times(others)
+    return {
+        rank: RankTimes(
+            *(a + (steps - 1) * b for a, b in zip(own, other.get(rank, own), strict=True))
+        )
+        for rank, own in first.items()
+    }
+
+
 def between_finding(
     by_rank: Mapping[int, RankTimes], cost: float, period: float, pipelines: Collection[Ranks]
 ) -> Finding:

@@ -1,10 +1,12 @@
 """One step of one pipeline, in the few figures that findings need."""
 
+from operator import add
 from typing import NamedTuple
 
 from pipetui.costs.workload import Workload
 from pipetui.schedules.graph import NONE
 from pipetui.simulator.calibration import costs_of
+from pipetui.timeline import metrics
 from pipetui.timeline.model import Timeline
 
 # A pipeline goes by the job's numbers for its ranks.
@@ -22,11 +24,39 @@ class RankTimes(NamedTuple):
 
 
 class Digest(NamedTuple):
-    """`alone` are the costs of actions that had their rank to themselves."""
+    """`alone` are the costs of actions that had their rank to themselves.
+
+    `replicas` is the longest that a rank waited for them.
+    """
 
     ranks: tuple[RankTimes, ...]
     costs: Workload
     alone: Workload
+    period: float
+    replicas: float
+    starts_iteration: bool
+
+    @property
+    def late(self) -> float:
+        return sum(rank.late for rank in self.ranks)
+
+    @property
+    def weight(self) -> float:
+        """Of replicas in one step, the others wait for the one with the most."""
+        return self.late + max(rank.busy for rank in self.ranks)
+
+    def after(self, evaluation: "Digest | None") -> "Digest":
+        """With the time between steps that came before an evaluation, which itself is left out."""
+        if evaluation is None:
+            return self
+        earlier = (rank._replace(busy=0.0) for rank in evaluation.ranks)
+        return self._replace(
+            ranks=tuple(
+                RankTimes(*map(add, *pair)) for pair in zip(self.ranks, earlier, strict=True)
+            ),
+            period=self.period + evaluation.late,
+            starts_iteration=self.starts_iteration or evaluation.starts_iteration,
+        )
 
 
 def has_gaps(step: Timeline) -> bool:
@@ -48,8 +78,13 @@ def _end_before(step: Timeline) -> float:
 def digest(step: Timeline) -> Digest:
     costs = costs_of(step)
     alone = costs_of(step, alone=True) if any(lane.together for lane in step.lanes) else costs
+    starts = step.edges is not None and step.edges.starts_iteration
+    return Digest(_times(step), costs, alone, period_of(step), metrics.replica_wait(step), starts)
+
+
+def _times(step: Timeline) -> tuple[RankTimes, ...]:
     if not (step.edges and has_gaps(step)):
-        return Digest(tuple(RankTimes(lane.busy) for lane in step.lanes), costs, alone)
+        return tuple(RankTimes(lane.busy) for lane in step.lanes)
     graph, end_before, ranks = step.graph, _end_before(step), []
     for lane, first, edges in zip(step.lanes, graph.firsts, step.edges.ranks, strict=False):
         # A rank that is back before its first input is ready has cost the pipeline nothing.
@@ -57,4 +92,4 @@ def digest(step: Timeline) -> Digest:
         ready = end_before if source == NONE else step.span_of(source).end
         gap, parts = edges.gap or 0.0, (edges.optimizer or 0.0, edges.loader or 0.0)
         ranks.append(RankTimes(lane.busy, gap, min(gap, max(0.0, edges.began - ready)), *parts))
-    return Digest(tuple(ranks), costs, alone)
+    return tuple(ranks)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from statistics import median
+from statistics import median_low
 from typing import NamedTuple
 
 from pipetui.text import numbered
@@ -12,8 +12,7 @@ from pipetui.traces.findings.tally import Sample, Tally
 
 # A slow step is longer than the median by all of these: a share of it, a number of its median
 # deviations, and seconds. Identical work on a shared machine varies by half.
-_LEAST_SHARE, _LEAST_DEVIATIONS, _LEAST_SECONDS = 0.6, 8, 0.05
-_LEAST_STEPS = 3
+_LEAST_EXCESS, _LEAST_DEVIATIONS, _LEAST_SECONDS = 0.6, 8, 0.05
 _MOST_FINDINGS = 3
 # By the field of RankTimes that grew, the most telling first: where that is, and what to try.
 _PLACES = {
@@ -33,17 +32,23 @@ class SlowStep(NamedTuple):
     place: str
     ranks: tuple[int, ...]
 
+    @property
+    def is_settling(self) -> bool:
+        """An early step that is no slower than allocating its state can make it."""
+        is_moderate = self.excess < 2 * (self.sample.period - self.excess)
+        return self.sample.is_early and (is_moderate or self.place == "optimizer")
+
 
 def slow_steps(tally: Tally) -> list[SlowStep]:
     """The worst first."""
     found = []
     for starts in (False, True):
         alike = [each for each in tally.sampled if each.starts_iteration == starts]
-        if len(alike) < _LEAST_STEPS:
+        if not alike:
             continue
-        usual = median(each.period for each in alike)
-        deviation = median(abs(each.period - usual) for each in alike)
-        least = max(_LEAST_SHARE * usual, _LEAST_DEVIATIONS * deviation, _LEAST_SECONDS)
+        usual = median_low(each.period for each in alike)
+        deviation = median_low(abs(each.period - usual) for each in alike)
+        least = max(_LEAST_EXCESS * usual, _LEAST_DEVIATIONS * deviation, _LEAST_SECONDS)
         slow = [
             (each, weight, each.period - usual)
             for each, weight in tally.weighted()
@@ -67,7 +72,9 @@ def _median_times(samples: Sequence[Sample]) -> dict[int, RankTimes]:
     for sample in samples:
         for rank, own in times_by_rank(sample).items():
             every[rank].append(own)
-    return {rank: RankTimes(*map(median, zip(*own, strict=True))) for rank, own in every.items()}
+    return {
+        rank: RankTimes(*map(median_low, zip(*own, strict=True))) for rank, own in every.items()
+    }
 
 
 def _origin(
@@ -88,7 +95,7 @@ def slow_step_findings(
     """One for each origin. `total` is the seconds of all the job's steps."""
     by_origin: dict[tuple[str, tuple[int, ...]], list[SlowStep]] = defaultdict(list)
     for step in steps:
-        if not step.sample.is_settling:
+        if not step.is_settling:
             by_origin[step.place, step.ranks].append(step)
     findings = []
     for (place, ranks), alike in by_origin.items():

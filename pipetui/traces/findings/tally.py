@@ -5,11 +5,11 @@ import random
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from statistics import median
+from statistics import median_low
 from typing import Generic, NamedTuple, TypeVar
 
 from pipetui.timeline.model import Timeline
-from pipetui.traces.findings.digest import Digest, Ranks, digest, has_gaps, period_of
+from pipetui.traces.findings.digest import Digest, Ranks, has_gaps
 
 SAMPLED_STEPS = 200
 _LONGEST_STEPS = 16
@@ -25,7 +25,7 @@ class Sample(NamedTuple):
     number: int
     starts_iteration: bool
     # The first steps allocate the optimizer's state, and the like.
-    is_settling: bool
+    is_early: bool
     pipelines: Mapping[Ranks, Digest]
 
 
@@ -78,12 +78,12 @@ class Tally:
     def count(self) -> int:
         return self._sampled.seen
 
-    def add(self, steps: Mapping[Ranks, Timeline]) -> Sample:
-        first, period = next(iter(steps.values())), self._period(steps)
-        starts = any(step.edges and step.edges.starts_iteration for step in steps.values())
-        is_settling = first.step == 1 or (starts and self._open_group is None and not first.passes)
-        digests = {ranks: digest(step) for ranks, step in steps.items()}
-        sample = Sample(period, self.count, 1 + (first.step or 0), starts, is_settling, digests)
+    def add(self, steps: Mapping[Ranks, Timeline], digests: Mapping[Ranks, Digest]) -> Sample:
+        first = next(iter(steps.values()))
+        period = self._period(digests, all(map(has_gaps, steps.values())))
+        starts = any(step.starts_iteration for step in digests.values())
+        is_early = first.step == 1 or (starts and self._open_group is None and not first.passes)
+        sample = Sample(period, self.count, first.number, starts, is_early, digests)
         self._plot(Point(period, max(step.makespan for step in steps.values()), sample.number))
         self._sampled.add(sample)
         heap = self._longest[starts]
@@ -93,13 +93,11 @@ class Tally:
             self._group(Iterations(period, 1, first.edges and first.edges.tokens), starts)
         return sample
 
-    def _period(self, steps: Mapping[Ranks, Timeline]) -> float:
+    def _period(self, steps: Mapping[Ranks, Digest], follows_on: bool) -> float:
         """How much later the last replica ends than before. One that catches up adds nothing."""
-        ends = {
-            ranks: self._lags.get(ranks, 0.0) + period_of(each) for ranks, each in steps.items()
-        }
+        ends = {ranks: self._lags.get(ranks, 0.0) + step.period for ranks, step in steps.items()}
         period = max(ends.values())
-        if all(map(has_gaps, steps.values())):
+        if follows_on:
             self._lags = {ranks: end - period for ranks, end in ends.items()}
         return max(period, 1e-9)
 
@@ -130,8 +128,8 @@ class Tally:
         if not (groups := groups or self._steps.items):
             return None
         seconds, steps, tokens = zip(*groups, strict=True)
-        usual = round(median(tokens)) if all(tokens) else None
-        return Iterations(median(seconds), round(median(steps)), usual)
+        usual = median_low(tokens) if all(tokens) else None
+        return Iterations(median_low(seconds), median_low(steps), usual)
 
     def weighted(self) -> list[tuple[Sample, float]]:
         """The longest steps and a fair sample of the others, with how many each stands for."""

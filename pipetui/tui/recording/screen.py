@@ -146,7 +146,7 @@ class RecordingScreen(Screen[None]):
         )
 
     def _draw_chart(self, step: Timeline) -> None:
-        analysis, shown = self.state.analysis, 1 + (step.step or 0)
+        analysis, shown = self.state.analysis, step.number
         if self._charted != (analysis, shown):
             self._charted, self.chart.border_title = (analysis, shown), f"Steps · ms, {step.source}"
             self.chart.show(reports.step_chart(analysis, shown))
@@ -172,7 +172,7 @@ class RecordingScreen(Screen[None]):
             figures = reports.step_figures(loaded, state.index, step)
             self._draw_chart(step)
         if step and stack and stack[0] is not step:
-            figures.insert(0, ("last whole step", str(1 + (step.step or 0))))
+            figures.insert(0, ("last whole step", str(step.number)))
         self.figures.show(breakdown_figures(state.stacked[1]) if state.stacked else figures)
 
     @property
@@ -245,7 +245,10 @@ class RecordingScreen(Screen[None]):
 
     def on_plan_requested(self, message: PlanRequested) -> None:
         if loaded := self.state.polled.loaded:
-            message.measured = loaded.measured(self.state.index)
+            chosen = self.state.chosen
+            message.measured = loaded.measured(
+                loaded.first_to_plan_for if chosen is None else chosen
+            )
 
     def action_follow(self) -> None:
         self.state = replace(self.state, is_following=not self.state.is_following, stacked=None)

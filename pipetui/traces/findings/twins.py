@@ -1,0 +1,148 @@
+"""Pipelines of one shape side by side, and the ranks that are slower than their twins."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from statistics import median, median_low
+from typing import Any
+
+from pipetui.costs.workload import COST_NAMES, Workload
+from pipetui.errors import InputError
+from pipetui.schedules.schedule import Schedule
+from pipetui.simulator.calibration import median_costs
+from pipetui.simulator.engine import makespan
+from pipetui.text import capitalized
+from pipetui.timeline.model import Timeline
+from pipetui.traces.findings.digest import Digest, Ranks
+from pipetui.traces.findings.finding import Cause, Finding, job_ranks, times
+
+# A rank is slow at the first ratio to its twins in a fifth of the steps, or at the second in most.
+_PLAINLY_SLOW, _STEADILY_SLOW = 1.6, 1.15
+_OFTEN, _NEARLY_ALWAYS, _STEPS_TO_BE_STEADY = 0.2, 0.9, 4
+
+
+@dataclass(frozen=True, eq=False)
+class Replica:
+    """One pipeline's latest step, and its usual ones by their serial numbers."""
+
+    ranks: Ranks
+    latest: Timeline
+    steps: Mapping[int, Digest]
+
+    @cached_property
+    def costs(self) -> Workload:
+        return median_costs([step.costs for step in self.steps.values()])
+
+    @cached_property
+    def schedule(self) -> Schedule | None:
+        """None if it cannot be simulated, as when it only evaluates."""
+        try:
+            return self.latest.whole_schedule()
+        except InputError:
+            return None
+
+    def ideal(self, costs: Workload) -> float:
+        """Its step at these costs with free hand-offs, or else its busiest rank's time."""
+        if self.schedule:
+            return makespan(self.schedule, replace(costs, latency=0.0, overhead=0.0))
+        work = costs.resolve(self.latest.processes, self.latest.stages).work
+        busiest = max(sum(work[stage] for stage in lane.stages) for lane in self.latest.lanes)
+        return busiest * self.latest.microbatches
+
+
+@dataclass(frozen=True, eq=False)
+class Twins:
+    """They are compared step by step, as a different one may be behind each time."""
+
+    replicas: Sequence[Replica]
+
+    @cached_property
+    def _by_step(self) -> dict[int, list[Digest]]:
+        steps: dict[int, list[Digest]] = {}
+        for replica in self.replicas:
+            for serial, step in replica.steps.items():
+                steps.setdefault(serial, []).append(step)
+        return steps
+
+    @cached_property
+    def usual_costs(self) -> Workload:
+        """Each stage's on an ordinary replica. Of two, that is the faster."""
+        steps = self._by_step.values()
+        return median_costs([median_costs([s.costs for s in twins], median_low) for twins in steps])
+
+    @cached_property
+    def worst_costs(self) -> Workload:
+        """Those of whichever replica was behind in each step."""
+        steps = self._by_step.values()
+        return median_costs([max(twins, key=lambda step: step.weight).costs for twins in steps])
+
+    def ratios(self, own: Replica) -> list[list[float]]:
+        """By rank and then by step, how many times as long as an ordinary twin it computes."""
+        rows = []
+        for serial, step in own.steps.items():
+            pairs = zip(step.ranks, self._usual_busy[serial], strict=True)
+            rows.append([rank.busy / usual if usual else 1.0 for rank, usual in pairs])
+        return list(map(list, zip(*rows, strict=True)))
+
+    @cached_property
+    def _usual_busy(self) -> dict[int, list[float]]:
+        return {
+            serial: [
+                median_low([rank.busy for rank in alike])
+                for alike in zip(*(step.ranks for step in twins), strict=True)
+            ]
+            for serial, twins in self._by_step.items()
+        }
+
+
+def slow_rank_findings(twins: Twins, period: float, pipelines: Collection[Ranks]) -> list[Finding]:
+    """One for each replica with ranks that are always slow, and one for those that are at times."""
+    findings, at_times, first = [], dict[int, float](), twins.replicas[0]
+    for replica in twins.replicas:
+        steady = {}
+        for rank, ratios in enumerate(twins.ratios(replica)):
+            plain = [ratio for ratio in ratios if ratio >= _PLAINLY_SLOW]
+            if _is_steadily_slow(ratios):
+                steady[rank] = median(ratios)
+            elif len(plain) >= max(2, _OFTEN * len(ratios)):
+                at_times[replica.ranks[rank]] = median(plain)
+        if steady:
+            mended = _without_slowness(replica, steady, twins.usual_costs)
+            cost = replica.ideal(replica.costs) - replica.ideal(mended)
+            slow = {replica.ranks[rank]: ratio for rank, ratio in steady.items()}
+            findings.append(_finding(slow, "", cost / period, pipelines))
+    if at_times:
+        cost = first.ideal(twins.worst_costs) - first.ideal(twins.usual_costs)
+        share = cost / period - max((finding.share for finding in findings), default=0.0)
+        findings.append(_finding(at_times, " in some steps", share, pipelines))
+    return findings
+
+
+def _is_steadily_slow(ratios: Sequence[float]) -> bool:
+    least = _STEADILY_SLOW if len(ratios) >= _STEPS_TO_BE_STEADY else _PLAINLY_SLOW
+    behind = sum(ratio > 1.1 for ratio in ratios)
+    return median(ratios) >= least and behind >= _NEARLY_ALWAYS * len(ratios)
+
+
+def _without_slowness(own: Replica, slow: Collection[int], usual: Workload) -> Workload:
+    """Its costs, with the usual ones on the stages of these ranks."""
+    stages = {stage for rank in slow for stage in own.latest.lanes[rank].stages}
+    mended: dict[str, Any] = {
+        name: tuple(
+            getattr(usual, name)[stage] if stage in stages else cost
+            for stage, cost in enumerate(getattr(own.costs, name))
+        )
+        for name in COST_NAMES
+    }
+    return replace(own.costs, **mended)
+
+
+def _finding(
+    slow: Mapping[int, float], when: str, share: float, pipelines: Collection[Ranks]
+) -> Finding:
+    ranks, ratio = tuple(sorted(slow)), times(max(slow.values()))
+    twins = "twins" if len(pipelines) > 2 or ranks[1:] else "twin"
+    claim = f"take up to {ratio} as long as their" if ranks[1:] else f"takes {ratio} as long as its"
+    statement = f"{capitalized(job_ranks(ranks, pipelines))} {claim} {twins}{when}."
+    advice = "Check that device, what else runs there, and whether its batches are larger."
+    return Finding(Cause.SLOW_RANK, ranks, share, statement, advice)
