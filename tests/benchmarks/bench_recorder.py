@@ -2,7 +2,7 @@
 
 Noise hides a percent in step times, so the hooks are also timed directly: each gets one stopwatch
 outside it and one inside, and the stopwatches' own cost counts against it. So does the processor
-time of the thread that writes.
+time of the thread that writes. The first step inside a block and the one after it are paired apart.
 """
 
 import json
@@ -36,8 +36,10 @@ def main(pairs=120):
         share = max(median(rank["shares"]) for rank in ranks)
         step = f"{share:.2%} of a {median(ranks[0]['plain']) * 1e3:.0f} ms step"
         report(f"{name}: time in the hooks, on the worse rank", step, "under 2%", share < 0.02)
-        ratio = paired_ratio(ranks[0]["recorded"], ranks[0]["plain"])
-        report(f"{name}: step time recorded over unrecorded, {pairs} pairs", show_ratio(ratio))
+        for index, which in enumerate(("first", "second")):
+            ratio = paired_ratio(*(ranks[0][arm][index::2] for arm in ("recorded", "plain")))
+            words = f"{name}: {which} step time recorded over unrecorded, {pairs} pairs"
+            report(words, show_ratio(ratio))
 
 
 def _hook_shares(trainer, folder, steps):
@@ -99,8 +101,9 @@ def _run_ranks(folder, pairs):
             for arm in rng.sample(["plain", "recorded"], 2):
                 is_plain = arm == "plain"
                 with nullcontext() if is_plain else pipetui.record(trainer._schedule, folder):
-                    dist.barrier()
-                    result[arm].append(_step_seconds(trainer))
+                    for _ in range(2):
+                        dist.barrier()
+                        result[arm].append(_step_seconds(trainer))
         result["shares"] = _hook_shares(trainer, folder, max(3, pairs // 4))
         for turn in range(2):
             if turn == rank:
