@@ -7,6 +7,7 @@ from pathlib import Path
 import psutil
 
 from pipetui.costs.store import Rig, load_calibration
+from pipetui.schedules.catalog import SCHEDULE_TYPES
 from pipetui.settings.jobs import schedule_of
 from pipetui.settings.model import Settings
 from pipetui.settings.prediction import predict
@@ -56,3 +57,8 @@ def rank_pids(launcher):
     """In rank order, which is the order in which they were forked."""
     ranks = psutil.Process(launcher.pid).children()
     return [rank.pid for rank in sorted(ranks, key=lambda rank: (rank.create_time(), rank.pid))]
+
+
+def ranks_for(name, processes):
+    """The nearest P that the schedule takes."""
+    return processes + processes % 2 * SCHEDULE_TYPES[name].is_two_way

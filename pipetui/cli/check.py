@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from pipetui.cli import output
+from pipetui.schedules.cautions import TWO_WAY_FILE
 from pipetui.schedules.csv_format import load_csv
 from pipetui.text import counted, printable
 
@@ -20,9 +21,9 @@ def command(file: Path) -> None:
       pipetui check mine.csv
     """
     schedule, notes = load_csv(file)
-    output.warn(notes)
+    output.warn(notes + [TWO_WAY_FILE] * schedule.is_two_way)
     click.echo(
         f"{printable(str(file))} is valid: {counted(schedule.processes, 'rank')}, "
-        f"{counted(schedule.stages, 'stage')}, "
+        f"{counted(schedule.stages, 'stage')}{' held twice each' * schedule.is_two_way}, "
         f"{counted(schedule.microbatches, 'microbatch', 'microbatches')}."
     )

@@ -10,7 +10,7 @@ from pipetui.cli import options, output
 from pipetui.errors import RunFailedError
 from pipetui.settings.estimates import unused_notes
 from pipetui.settings.flags import given, open_profile, profile_argument, settings_flags
-from pipetui.settings.jobs import schedule_of
+from pipetui.settings.jobs import pair_notes, schedule_of
 from pipetui.settings.model import MODEL, TYPED, Settings
 from pipetui.settings.prediction import predict, typed_notes
 from pipetui.timeline.metrics import report
@@ -56,6 +56,8 @@ def command(
     elif not prediction.step_seconds:
         notes += _calibrate(settings)
         prediction = predict(settings, schedule)
+    is_torchs = prediction.workload.in_seconds and not settings.is_estimated
+    notes += pair_notes(settings, schedule, is_torchs=is_torchs)
     output.warn([*notes, *prediction.workload.notes])
     timeline = prediction.timeline
     output.export(timeline, export)

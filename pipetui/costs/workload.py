@@ -1,7 +1,7 @@
 """What a model costs: the time and bytes of each part of it, and of the links between them."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cache, cached_property
@@ -26,9 +26,9 @@ _SIZE_DIGITS = 6
 class Unit(NamedTuple):
     """One layer's times, and its parameters. It keeps `held` bytes and hands on `output` bytes.
 
-    Between I and W it keeps `growth` more than that, and `shared` more for a whole step.
-    Its weights, gradients and optimizer state are `resident`, and its backward needs `working`
-    bytes as it runs.
+    Between I and W it keeps `growth` more than that. While any microbatch awaits its backward,
+    it keeps `shared` more. Its weights, gradients and optimizer state are `resident`, and its
+    backward needs `working` bytes as it runs.
     """
 
     forward: float = 0.0
@@ -89,7 +89,8 @@ class Workload:
 
     One number is a rank's whole share, and a tuple gives each stage's own figure. `latency`
     delays a hand-off and occupies no rank; `overhead` occupies the sender. With no `backward`,
-    a whole backward takes as long as its two halves.
+    a whole backward takes as long as its two halves. An overlapped pair takes `pair_share` of the
+    time that its two actions would take apart.
 
     A workload with `units` is `cut` into stages first. A stage then costs its units plus
     `per_stage`. With `whole_first`, the first stage's I does nothing and its W does the whole
@@ -109,6 +110,7 @@ class Workload:
     overhead: float = 0.0
     in_seconds: bool = False
     bandwidth: float = math.inf
+    pair_share: float = 1.0
     held: tuple[int, ...] = ()
     parameters: tuple[int, ...] = ()
     output: tuple[int, ...] = ()
@@ -188,12 +190,24 @@ class Workload:
 
     def bytes_after(self, actions: Sequence[Action]) -> list[int]:
         """What a rank holds after each of its actions."""
-        shared = self.shared_bytes(set(map(stage_of, actions)))
-        return [shared + held for held in held_after(actions, self.held, self.growth)]
+        held = held_after(actions, self.held, self.growth)
+        for stage in set(map(stage_of, actions)):
+            if self.shared_bytes([stage]):
+                held = map(add, held, self._shared_after(actions, stage))
+        return list(held)
+
+    def _shared_after(self, actions: Sequence[Action], stage: int) -> Iterator[int]:
+        freeing = WEIGHT if self.whole_first and not stage else INPUT
+        changes = {(stage, FORWARD): 1, (stage, BACKWARD): -1, (stage, freeing): -1}
+        awaiting = accumulate(changes.get(action[:2], 0) for action in actions)
+        return (self.shared[stage] if count else 0 for count in awaiting)
 
     def peak_bytes(self, schedule: Schedule) -> list[int]:
-        peaks = zip(schedule.peaks(self.held, self.growth), schedule.stages_on, strict=True)
-        return [peak + self.shared_bytes(stages) for peak, stages in peaks]
+        ranks = schedule.peaks(self.held, self.growth), schedule.stages_on, schedule.rows
+        return [
+            max(self.bytes_after(row)) if self.shared_bytes(stages) else peak
+            for peak, stages, row in zip(*ranks, strict=True)
+        ]
 
     def shared_bytes(self, stages: Iterable[int]) -> int:
         return sum(self.shared[stage] for stage in stages) if self.shared else 0
@@ -234,6 +248,11 @@ class Workload:
         even: dict[str, Any] = {name: sum(cost) / processes for name, cost in self._lists.items()}
         even |= dict.fromkeys(SIZE_NAMES, ())
         return replace(self, **even)
+
+    def apart(self, processes: int) -> tuple[float, float]:
+        """A rank's forward and its whole backward, on average. Not for a workload with units."""
+        times = self.evened(processes).resolve(1, 1).times
+        return times[FORWARD][0], times[BACKWARD][0]
 
     def merged(self, stages: int) -> "Workload":
         """The same times on fewer stages, with neighbours joined."""

@@ -58,7 +58,8 @@ def _iso(moment: float) -> str:
 def label_of(job: Job) -> str:
     schedule = job.schedule
     stages = f" v={schedule.virtual_stages}" if schedule.virtual_stages > 1 else ""
-    shape = f"P={schedule.processes} M={schedule.microbatches}{stages}"
+    groups = f" groups of {size}" if (size := job.settings.group_size) else ""
+    shape = f"P={schedule.processes} M={schedule.microbatches}{stages}{groups}"
     how = " tuned" * (job.settings.runtime == TUNED) + " recomputed" * (
         job.settings.recompute == FULL
     )

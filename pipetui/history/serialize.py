@@ -4,12 +4,12 @@ import json
 import math
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from typing import Any
 
-from pipetui.schedules.catalog import SCHEDULE_TYPES, build
+from pipetui.schedules.catalog import SCHEDULE_TYPES
 from pipetui.schedules.schedule import Schedule
-from pipetui.settings.jobs import Job
+from pipetui.settings.jobs import Job, schedule_of
 from pipetui.settings.model import FIELDS, Settings
 from pipetui.timeline.model import Interval, Lane, Span, Timeline
 from pipetui.traces.assembly import StepFigures
@@ -46,7 +46,7 @@ def pack_job(job: Job) -> dict[str, Any]:
 def unpack_job(stored: Mapping[str, Any]) -> Job:
     settings, name = unpack_settings(stored["settings"]), stored["schedule"]
     if stored["order"] is None:
-        schedule = build(name, settings.processes, settings.microbatches, settings.virtual_stages)
+        schedule, _ = schedule_of(replace(settings, schedule=name))
     else:
         schedule = Schedule.from_strings(name, stored["order"])
     return Job(

@@ -21,6 +21,7 @@ NAMES = (
     "uneven-stages",
     "split-backwards",
     "real-gpus",
+    "dualpipe",
     "puzzles",
 )
 

@@ -9,7 +9,7 @@ from pipetui.costs.store import read_calibration
 from pipetui.errors import SettingError
 from pipetui.lessons.model import Changes, Step
 from pipetui.schedules.catalog import SCHEDULE_TYPES
-from pipetui.settings.jobs import check_model, schedule_of, shaped_like, split_of, without_fixed_v
+from pipetui.settings.jobs import check_model, schedule_of, shaped_like, split_of, without_fixed
 from pipetui.settings.model import MODEL, Settings
 from pipetui.settings.prediction import Prediction, predict
 from pipetui.settings.stages import stage_contents
@@ -27,7 +27,7 @@ def reference_cpu() -> Calibration:
 
 
 def _predict(settings: Settings, divide_costs: bool) -> Prediction:
-    settings = without_fixed_v(settings)
+    settings = without_fixed(settings)
     if settings.schedule in SCHEDULE_TYPES:
         _check_size(settings)  # before the time goes into building it
     schedule, _ = schedule_of(settings)

@@ -14,9 +14,10 @@ from pipetui.planner.orders.problem import PLAN_NAME
 from pipetui.planner.request import PlanRequest
 from pipetui.planner.splits import SplitSearch
 from pipetui.schedules import catalog
-from pipetui.schedules.actions import WEIGHT, held_after, parts
-from pipetui.schedules.placement import Placement, place, shape_of
-from pipetui.schedules.registry import Shape
+from pipetui.schedules.actions import WEIGHT, held_after
+from pipetui.schedules.placement import TWO_WAY, Placement, place, shape_of
+from pipetui.schedules.registry import ScheduleType, Shape
+from pipetui.schedules.schedule import Schedule
 from pipetui.settings.plan_options import ByteLimit
 from pipetui.text import byte_size, number, seconds
 
@@ -35,6 +36,7 @@ class Candidate:
     split: Split | None = None
     # What it holds, as the limit counts it.
     needs: float | None = None
+    is_two_way: bool = False
 
     @property
     def title(self) -> str:
@@ -52,10 +54,11 @@ class Candidate:
         return bool(self.reason), self.makespan is None, time, self.virtual_stages, peak
 
     def report(self) -> dict[str, object]:
+        shape = shape_of(self.placement) if self.placement else None
         return {
             "schedule": self.schedule,
             "virtual_stages": self.virtual_stages,
-            "placement": shape_of(self.placement) if self.placement else None,
+            "placement": TWO_WAY if self.is_two_way else shape,
             "makespan": self.makespan,
             "peak_microbatches": self.peak_microbatches,
             "peak_activation_bytes": self.peak_bytes,
@@ -79,20 +82,43 @@ class PendingCandidate:
         return 3 * len(self.placement) * self.request.microbatches
 
     @property
+    def _kind(self) -> Schedule | ScheduleType:
+        return self.request.file or catalog.SCHEDULE_TYPES[self.name]
+
+    @property
     def shape(self) -> Shape:
-        return Shape(self.request.processes, self.request.microbatches, self.virtual_stages)
+        return self.request.shape_for(catalog.SCHEDULE_TYPES[self.name], self.virtual_stages)
+
+    @property
+    def is_two_way(self) -> bool:
+        return self._kind.is_two_way
+
+    @property
+    def pair_share(self) -> float:
+        """The least share of its actions' time that it can get by with."""
+        return min(1.0, self.request.workload.pair_share) if self._kind.has_pairs else 1.0
+
+    @property
+    def discount(self) -> float:
+        """What makes a bound for one-way orders without pairs hold for it."""
+        return self.pair_share / (1 + self.is_two_way)
+
+    def left_out(self, reason: str) -> Candidate:
+        named = self.name, self.virtual_stages
+        return Candidate(*named, reason, self.placement, is_two_way=self.is_two_way)
 
     @cached_property
     def quick_bounds(self) -> tuple[float, float]:
-        """The least memory and step time that a built-in can have, judged by its first rank."""
+        """The least memory and step time that a built-in can have, judged by its fullest rank."""
         request, stages = self.request, len(self.placement)
-        slots = catalog.SCHEDULE_TYPES[self.name].generate(0, self.shape)
-        row = [action for slot in slots for action in parts(slot)]
+        built_in = catalog.SCHEDULE_TYPES[self.name]
+        row = built_in.quick_row(request.processes - 1 if built_in.outline else 0, self.shape)
         split = request.options.split
         if request.searches_split:
             split = balanced(unit_work(request.workload), stages)
         problem = request.problem(self.placement, split)
-        workload, room = problem.workload, request.room(self.placement, problem.workload)
+        workload = problem.workload
+        room = request.room(self.placement, workload, self.is_two_way)
         if all(action.kind != WEIGHT for action in row):
             workload = workload.with_whole_backwards(request.processes, stages)
         if request.searches_split:
@@ -102,21 +128,23 @@ class PendingCandidate:
             peak = room.amount(max(held_after(row, room.sizes)))
         everything = (sum(problem.sizes) * len(row),) * request.processes
         unlimited = replace(problem, workload=workload, capacities=everything)
-        return peak, lower_bound(unlimited)
+        return peak, lower_bound(unlimited) * self.discount
 
     def prune(self, best: float) -> Candidate | None:
         """Rules it out unbuilt, if its bounds show that it does not fit or cannot beat `best`."""
         request, (peak, bound) = self.request, self.quick_bounds
         limit = request.options.memory
         most = limit.bytes if isinstance(limit, ByteLimit) else limit
-        if most is not None and peak > most + 1e-9:
+        if self.is_two_way and request.why_not_two_way:
+            reason = request.why_not_two_way
+        elif most is not None and peak > most + 1e-9:
             reason = f"over the limit: holds {request.describe_memory(peak)} or more"
         elif bound > best:
             time = seconds(bound) if request.workload.in_seconds else number(bound)
             reason = f"too slow: takes {time} or more, so it was not simulated"
         else:
             return None
-        return Candidate(self.name, self.virtual_stages, reason, self.placement)
+        return self.left_out(reason)
 
 
 def list_candidates(
@@ -125,9 +153,11 @@ def list_candidates(
     """Each of these schedules to rank, or why it cannot take part."""
 
     def admit(name: str, v: int, placement: Placement, reason: str) -> Candidate | PendingCandidate:
-        if reason := reason or request.why_excluded(placement):
-            return Candidate(name, v, reason)
-        return PendingCandidate(request, name, v, placement)
+        pending = PendingCandidate(request, name, v, placement)
+        if pending.is_two_way and target.name:
+            reason = reason or f"is two-way, which {target.title} cannot run"
+        reason = reason or request.why_excluded(placement, pending.is_two_way)
+        return Candidate(name, v, reason) if reason else pending
 
     target, settings, pinned = request.target, request.settings, request.options.schedule
     if file := request.file:
@@ -137,12 +167,12 @@ def list_candidates(
     for name, built_in in catalog.SCHEDULE_TYPES.items():
         if pinned not in (None, name) or name not in names:
             continue
-        rule, has_choice = built_in.rule, built_in.any_virtual_stages
-        for v in request.virtual_stages if has_choice else [built_in.virtual_stages]:
-            if rule and not rule.holds(request.processes, request.microbatches):
-                yield Candidate(name, v, f"needs {rule.wording}")
+        for v in (
+            request.virtual_stages if built_in.any_virtual_stages else [built_in.virtual_stages]
+        ):
+            if unmet := built_in.unmet_rule(shape := request.shape_for(built_in, v)):
+                yield Candidate(name, v, f"needs {unmet}")
             else:
-                shape = Shape(request.processes, request.microbatches, v)
                 reason = request.why_whole * built_in.splits_backwards or target.why_not_built_in(
                     built_in, shape, settings, bool(pinned)
                 )
@@ -168,7 +198,8 @@ def rate(request: PlanRequest, search: SplitSearch) -> Candidate:
     schedule, (excess, makespan, _, split) = search.schedule, search.best
     name, v, placement = schedule.name, schedule.virtual_stages, schedule.placement
     cut = request.workload.cut(split)
-    peak, room = max(schedule.peak_microbatches(cut.held)), request.room(placement, cut)
+    peak, is_two_way = max(schedule.peak_microbatches(cut.held)), schedule.is_two_way
+    room = request.room(placement, cut, is_two_way)
     peak_bytes = max(cut.peak_bytes(schedule)) if cut.has_bytes else None
     held = max(schedule.peaks(room.sizes, room.growth)) if excess else 0
     needs = room.amount(held) if excess else None
@@ -177,4 +208,6 @@ def rate(request: PlanRequest, search: SplitSearch) -> Candidate:
         fullest = max(rank.total for rank in rank_memory(schedule, cut))
         if excess and fullest > cut.usable_bytes:
             reason = f"does not fit: needs {byte_size(fullest)}"
-    return Candidate(name, v, reason, placement, makespan, peak, peak_bytes, split, needs)
+    reason = reason or request.why_not_two_way * is_two_way
+    figures = makespan, peak, peak_bytes, split, needs
+    return Candidate(name, v, reason, placement, *figures, is_two_way)

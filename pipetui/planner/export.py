@@ -7,6 +7,7 @@ from pipetui.costs.workload import Split, Workload
 from pipetui.errors import InputError
 from pipetui.files import write_text
 from pipetui.planner.plan import Plan
+from pipetui.planner.targets.target import caution_lines
 from pipetui.planner.targets.torch import Torch
 from pipetui.planner.targets.torchtitan import csv_lines
 from pipetui.schedules.csv_format import write_csv
@@ -24,7 +25,8 @@ def settings_for(plan: Plan, workload: Workload | None = None) -> Settings:
     if not workload.is_estimate:
         emulate = 1.0 if settings.emulate and workload.in_seconds else settings.emulate
         settings = replace(settings.with_costs(workload), emulate=emulate)
-    return replace(settings, virtual_stages=plan.schedule.virtual_stages, split=_model_split(plan))
+    shape = plan.schedule.virtual_stages, plan.group_size
+    return replace(settings, virtual_stages=shape[0], group_size=shape[1], split=_model_split(plan))
 
 
 def _model_split(plan: Plan) -> Split | None:
@@ -47,7 +49,7 @@ def save_plan(plan: Plan, source: Profile, path: Path) -> Path:
     csv, options = order_path(path), plan.request.options
     # [costs] now lists each stage's, which takes the place of layer costs and of a timeline.
     is_measured = options.costs_from == MODEL or plan.workload.is_estimate
-    settings = replace(settings_for(plan), schedule=str(csv.absolute()))
+    settings = replace(settings_for(plan), schedule=str(csv.absolute()), group_size=None)
     settings = replace(settings, costs_from=MODEL if is_measured else TYPED)
     held = tuple(map(float, plan.workload.held))
     options = replace(
@@ -75,5 +77,7 @@ def usage(plan: Plan, csv: Path) -> str:
     """The lines that run the CSV in the plan's framework, or else in each."""
     if export := plan.export(csv):
         return export.text
+    if plan.schedule.is_two_way:
+        return "\n".join(caution_lines(plan))
     parts = Torch().export(plan, csv).lines, csv_lines(plan, csv)
     return "\n\n".join("\n".join(lines) for lines in parts if lines)

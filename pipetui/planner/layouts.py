@@ -14,7 +14,6 @@ from pipetui.planner.orders.bounds import lower_bound
 from pipetui.planner.orders.problem import Order, TimedOrder
 from pipetui.planner.request import PlanRequest
 from pipetui.planner.splits import bound_over_splits
-from pipetui.schedules import catalog
 from pipetui.schedules.placement import Placement
 from pipetui.schedules.schedule import Schedule
 
@@ -26,6 +25,7 @@ _SEEDS = 2
 
 class Layout:
     def __init__(self, request: PlanRequest, placement: Placement, split: Split | None) -> None:
+        self._request = request
         self.problem, self.split = request.problem(placement, split), split
         self.fits = self.problem.fits
         self.bound = lower_bound(self.problem) if self.fits else math.inf
@@ -64,8 +64,7 @@ class Layout:
         problem = self.problem
         for seed in self.seeds:
             if isinstance(seed, Candidate):
-                shape = problem.processes, problem.microbatches, seed.virtual_stages
-                seed = catalog.build(seed.schedule, *shape)
+                seed = self._request.build(seed.schedule, seed.virtual_stages)
             if problem.has_room_for(seed):
                 yield problem.tasks_of(seed)
 
@@ -74,7 +73,8 @@ def lay_out(
     request: PlanRequest, placement: Placement, ranked: list[Candidate]
 ) -> tuple[list[Layout], float]:
     """The layouts worth searching on this placement, and a bound on all the others."""
-    seeds = [c for c in ranked if c.placement == placement and not c.reason][:_SEEDS]
+    one_way = (candidate for candidate in ranked if not candidate.is_two_way)
+    seeds = [c for c in one_way if c.placement == placement and not c.reason][:_SEEDS]
     workload, stages, others = request.workload, len(placement), math.inf
     layouts: dict[Split | None, Layout] = {}
 

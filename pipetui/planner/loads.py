@@ -22,15 +22,21 @@ def unit_work(workload: Workload, kinds: Sequence[str] = (BACKWARD, WEIGHT)) -> 
 
 
 class Loads:
-    """For an order whose backwards end in these kinds.
+    """For an order whose backwards end in these kinds, and whose actions take `share` of the time.
 
     `ramps`, `sizes` and `residents` are totals over the units before each place.
     """
 
     def __init__(
-        self, workload: Workload, placement: Placement, microbatches: int, endings: Sequence[str]
+        self,
+        workload: Workload,
+        placement: Placement,
+        microbatches: float,
+        endings: Sequence[str],
+        share: float = 1.0,
     ) -> None:
-        self._workload, self._placement, self._microbatches = workload, placement, microbatches
+        self._workload, self._placement = workload, placement
+        self._microbatches = microbatches * share
         self._work = work = unit_work(workload, endings)
         self._totals = [0.0, *accumulate(work)]
         # An order that splits its backwards still runs them whole on such a first stage.
@@ -39,7 +45,8 @@ class Loads:
             self._first_totals = [0.0, *accumulate(unit_work(workload, [BACKWARD]))]
         # What the units before a rank add to its own work: their forwards, and whole backwards.
         is_whole = WEIGHT not in endings
-        self.ramps = [0.0, *accumulate(work if is_whole else (u.forward for u in workload.units))]
+        ramps = accumulate(work if is_whole else (unit.forward for unit in workload.units))
+        self.ramps = [0.0, *(share * ramp for ramp in ramps)]
         self.sizes = [0.0, *accumulate(unit.held for unit in workload.units)]
         self.residents = [0.0, *accumulate(unit.resident for unit in workload.units)]
 

@@ -13,7 +13,6 @@ from pipetui.planner.request import PlanRequest, describe_placement
 from pipetui.planner.targets.target import Export
 from pipetui.schedules import catalog
 from pipetui.schedules.cautions import DEVICE_ID, export_cautions
-from pipetui.schedules.placement import shape_of
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.jobs import schedule_of, usual_split
 from pipetui.settings.plan_options import ByteLimit
@@ -110,8 +109,7 @@ class Plan:
     def timeline_of(self, candidate: Candidate) -> Timeline:
         """A ranked schedule's prediction, with its own split."""
         request = self.request
-        shape = request.processes, request.microbatches, candidate.virtual_stages
-        schedule = request.file or catalog.build(candidate.schedule, *shape)
+        schedule = request.build(candidate.schedule, candidate.virtual_stages)
         return simulate(schedule, request.workload.cut(candidate.split, schedule.name))
 
     def timeline_of_setup(self, setup: "RatedSetup") -> Timeline:
@@ -123,7 +121,13 @@ class Plan:
     def title(self) -> str:
         if self.schedule.name == PLAN_NAME:
             return f"A searched order, {describe_placement(self.schedule.placement)}"
-        return Candidate(self.schedule.name, self.schedule.virtual_stages).title
+        title = Candidate(self.schedule.name, self.schedule.virtual_stages).title
+        return title + f" in groups of {self.group_size}" * bool(self.group_size)
+
+    @property
+    def group_size(self) -> int | None:
+        """None for a schedule that has no groups, or has torch's."""
+        return catalog.shape_of_schedule(self.schedule).group_size
 
     @property
     def is_optimal(self) -> bool:
@@ -169,15 +173,18 @@ class Plan:
         """What `pipetui plan --json` prints."""
         result, memory = metrics.report(self.timeline, spans=spans), self.request.options.memory
         result |= self.prediction.report()
+        share, apart = self.workload.pair_share, self.workload.apart(self.schedule.processes)
+        pairs = {} if share == 1 else {"overlapped": round_off(share * sum(apart))}
         if self.setups:
             result["setups"] = [setup.report() for setup in self.setups]
         if export := self.export(csv):
             result[self.request.target.name] = export.report
         return result | {
             "virtual_stages": self.schedule.virtual_stages,
-            "placement": shape_of(self.schedule.placement),
+            "group_size": self.group_size,
+            "placement": self.schedule.placement_shape,
             "split": self.split,
-            "costs": self.workload.costs,
+            "costs": self.workload.costs | pairs,
             "costs_source": self.request.workload.source,
             "memory": str(memory) if isinstance(memory, ByteLimit) else memory,
             "peak_activation_bytes": self.peak_bytes,

@@ -37,7 +37,7 @@ class Ranking:
         for each in list_candidates(request):
             if isinstance(each, PendingCandidate):
                 self._pending.append(each)
-                each = Candidate(each.name, each.virtual_stages, _NOT_REACHED, each.placement)
+                each = each.left_out(_NOT_REACHED)
             self._keep(each)
 
     @property
@@ -106,10 +106,12 @@ class Ranking:
     def _rate(self, pending: PendingCandidate) -> SplitSearch:
         """With the best of its regular splits."""
         request = self._request
-        built = self._baseline if pending.name == self._baseline.name else request.file
-        search = SplitSearch(request, built or catalog.build(pending.name, *pending.shape))
+        built = self._baseline if pending.name == self._baseline.name else None
+        search = SplitSearch(request, built or request.build(pending.name, pending.virtual_stages))
         if not request.searches_orders and not search.is_proven:
-            self._unproven[search] = bound_over_splits(request, pending.placement)
+            self._unproven[search] = (
+                bound_over_splits(request, pending.placement) * pending.discount
+            )
         self._record(search)
         self.work_done += pending.size
         return search

@@ -15,8 +15,19 @@ from pipetui.planner.targets.catalog import target_of
 from pipetui.planner.targets.target import Target
 from pipetui.schedules import catalog
 from pipetui.schedules.csv_format import load_csv
-from pipetui.schedules.placement import LOOPED, STRAIGHT, V_SHAPED, Placement, place, shape_of
+from pipetui.schedules.groups import needed_group
+from pipetui.schedules.placement import (
+    LOOPED,
+    STRAIGHT,
+    V_SHAPED,
+    Placement,
+    place,
+    shape_of,
+    stages_by_rank,
+)
+from pipetui.schedules.registry import ScheduleType, Shape
 from pipetui.schedules.schedule import MAX_ACTIONS, Schedule
+from pipetui.settings.jobs import pair_notes
 from pipetui.settings.kinds import is_schedule_file
 from pipetui.settings.model import Settings
 from pipetui.settings.plan_options import ByteLimit, PlanOptions
@@ -151,13 +162,13 @@ class PlanRequest:
         grows = any(unit.growth > 0 for unit in self.workload.units)
         return bool(self.why_whole) or (in_bytes and grows)
 
-    def why_excluded(self, placement: Placement) -> str:
+    def why_excluded(self, placement: Placement, is_two_way: bool = False) -> str:
         """Why nothing can lie on this placement, whatever its order; empty if something can."""
         stages, pinned = len(placement), self.options.placement
         units = len(self.workload.units) or self.most_stages or 0
         if self.pinned_stages not in (None, stages):
             return f"has {counted(stages, 'stage')}, and {self.pinned_stages} are pinned"
-        if pinned and pinned not in _shapes(placement):
+        if pinned and (is_two_way or pinned not in _shapes(placement)):
             return f"is not on the pinned {describe_shape(pinned)} placement"
         if 0 < units < stages:
             return f"has {stages} stages for only {counted(units, 'unit')}"
@@ -171,8 +182,29 @@ class PlanRequest:
         every.append(place(V_SHAPED, self.processes, 2))
         return [placement for placement in dict.fromkeys(every) if not self.why_excluded(placement)]
 
-    def room(self, placement: Placement, cut: Workload) -> Room:
-        return Room.of(self.options.memory, placement, cut)
+    def shape_for(self, built_in: ScheduleType, virtual_stages: int) -> Shape:
+        size = self.options.group_size or needed_group(self.processes, self.microbatches)
+        own = size if built_in.has_groups else None
+        return Shape(self.processes, self.microbatches, virtual_stages, own)
+
+    def build(self, name: str, virtual_stages: int) -> Schedule:
+        """The candidate of this name."""
+        if self.file:
+            return self.file
+        return catalog.build(name, *self.shape_for(catalog.SCHEDULE_TYPES[name], virtual_stages))
+
+    @property
+    def pairs_gain(self) -> bool:
+        return self.workload.pair_share < 1
+
+    @property
+    def why_not_two_way(self) -> str:
+        """Unasked, a plan is one that torch can load. It follows a schedule's name."""
+        is_asked = self.options.schedule or self.pairs_gain
+        return "" if is_asked else "is two-way, which torch cannot load: pin it, or give overlapped"
+
+    def room(self, placement: Placement, cut: Workload, is_two_way: bool = False) -> Room:
+        return Room.of(self.options.memory, stages_by_rank(placement, is_two_way), cut)
 
     def problem(self, placement: Placement, split: Split | None) -> Problem:
         cut = self.workload.cut(split)
@@ -230,7 +262,8 @@ def describe_scope(request: PlanRequest) -> str:
         names = list(dict.fromkeys(span if name in loops else name for name in names))
     where = f"{listed(names, 'and')} placements" if placements[1:] else f"the {names[0]} placement"
     whole = " with whole backwards" * request.keeps_backwards_whole
-    return f"all orders{whole}{f' and {splits}' * request.searches_split}{fitting} on {where}"
+    orders = "the built-ins and all orders without pairs" if request.pairs_gain else "all orders"
+    return f"{orders}{whole}{f' and {splits}' * request.searches_split}{fitting} on {where}"
 
 
 def make_request(
@@ -257,6 +290,10 @@ def make_request(
         notes.append(f"{sharing}, and this plan's times assume a core for each.")
     if workload.is_estimate and options.memory:
         notes.append("memory limits activations alone. To keep more of a GPU free, raise headroom.")
+    if options.group_size and (pinned := catalog.SCHEDULE_TYPES.get(options.schedule or "")):
+        catalog.check_has_groups(pinned)
+    is_torchs = workload.in_seconds and not workload.is_estimate
+    notes += pair_notes(settings, None, is_torchs=is_torchs)
     notes += target_of(options).caveats(settings)
     target = target_of(options)
     if job and not (workload.units or target.cuts_layers or target.runs_without_layers):

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from pipetui.costs.workload import Workload
 from pipetui.errors import SettingError
-from pipetui.schedules.placement import Placement, stages_by_rank
 from pipetui.settings.plan_options import ByteLimit
 
 
@@ -28,12 +27,12 @@ class Room(NamedTuple):
     offset: int
 
     @classmethod
-    def of(cls, limit: float | ByteLimit | None, placement: Placement, cut: Workload) -> "Room":
-        """A limit in microbatches is in even shares of the model, so a larger stage takes more."""
-        sizes, ranks = (
-            cut.held if any(cut.held) else (1,) * len(placement),
-            stages_by_rank(placement),
-        )
+    def of(cls, limit: float | ByteLimit | None, ranks: list[list[int]], cut: Workload) -> "Room":
+        """For ranks with these stages.
+
+        A limit in microbatches is in even shares of the model, so a larger stage takes more.
+        """
+        sizes = cut.held if any(cut.held) else (1,) * (1 + max(map(max, ranks)))
         growth, free = tuple(max(0, size) for size in cut.growth), tuple[int, ...]()
         if cut.usable_bytes is not None:
             free = tuple(cut.usable_bytes - cut.fixed_bytes(stages) for stages in ranks)

@@ -170,7 +170,7 @@ class Search:
         if (best := self._best) is None:
             return None
         bound = self.lower_bound
-        is_best_here = any(
+        is_best_here = not best.schedule.has_pairs and any(
             (layout.problem.placement, layout.split) == (best.schedule.placement, best.split)
             and not self._can_win(layout.bound)
             for layout in self._layouts
@@ -274,7 +274,7 @@ class Search:
 
     def _recut(self) -> Iterator[None]:
         """A searched order may be faster still with another split, which is then searched too."""
-        if not (self.request.searches_split and (best := self._best)):
+        if not (self.request.searches_split and (best := self._best)) or best.schedule.is_two_way:
             return
         search = SplitSearch(self.request, best.schedule, best.split)
         yield from spend(search.steps, SPLIT_WORK)

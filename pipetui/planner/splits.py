@@ -7,12 +7,13 @@ from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
-from pipetui.costs.workload import Split
+from pipetui.costs.workload import Split, Workload
 from pipetui.planner.cuts import bottleneck
 from pipetui.planner.loads import Loads, unit_work
 from pipetui.planner.request import PlanRequest
+from pipetui.planner.room import Room
 from pipetui.schedules.actions import BACKWARD, KINDS, WEIGHT, held_after, kind_of
-from pipetui.schedules.placement import Placement
+from pipetui.schedules.placement import V_SHAPED, Placement, place
 from pipetui.schedules.schedule import Schedule
 from pipetui.simulator.engine import makespan
 
@@ -32,7 +33,7 @@ def _most_crowded(work: Sequence[float], processes: int) -> float:
 
 
 def bound_over_splits(request: PlanRequest, placement: Placement) -> float:
-    """A step time that no split and no order on this placement can beat."""
+    """A step time that no split and no order without pairs on this placement can beat."""
     work, processes = unit_work(request.workload), request.processes
     heaviest = max(
         sum(work) / processes, bottleneck(work, len(placement)), _most_crowded(work, processes)
@@ -75,17 +76,23 @@ class SplitSearch:
         workload = request.workload
         kinds = set(map(kind_of, schedule.graph.actions))
         endings = [kind for kind in (BACKWARD, WEIGHT) if kind in kinds]
-        self._loads = loads = Loads(workload, schedule.placement, schedule.microbatches, endings)
+        # Either half of a two-way pipeline is loaded as a V that takes half of the microbatches.
+        ways, processes = 1 + schedule.is_two_way, schedule.processes
+        self._placement = place(V_SHAPED, processes // 2, 2) if ways > 1 else schedule.placement
+        self._ranks = range(processes // ways)
+        share = min(1.0, workload.pair_share) if schedule.has_pairs else 1.0
+        microbatches = schedule.microbatches / ways
+        self._loads = loads = Loads(workload, self._placement, microbatches, endings, share)
         starts = [start] if start else loads.starts()
         self.best = self._outcome(starts[0], loads.rate(starts[0])[1])
         self._seen = {starts[0]}
-        self._limit = request.room(schedule.placement, workload.cut(starts[0])).limit
+        self._limit = self._room(workload.cut(starts[0])).limit
         for split in starts[1 : 1 + _STARTING_WORK // schedule.size]:
             bound, spread = loads.rate(split)
             if bound * _CLOSE < self._to_beat:
                 self._try(split, spread)
         if self.best.excess:
-            in_flight = [sum(self._counts[s] for s in stages) for stages in schedule.stages_on]
+            in_flight = [sum(self._counts[s] for s in schedule.stages_on[r]) for r in self._ranks]
             for split in loads.within_memory(in_flight, self._limit):
                 self._try(split, loads.rate(split)[1])
         self.steps = self._search()
@@ -94,16 +101,19 @@ class SplitSearch:
     def _counts(self) -> Counter[int]:
         """How many microbatches each stage holds at the moment when its rank holds most."""
         counts = Counter[int]()
-        for row in self.schedule.rows:
+        for row in self.schedule.rows[: len(self._ranks)]:
             held = list(held_after(row))
             for stage, kind, _ in row[: held.index(max(held)) + 1]:
                 counts[stage] += KINDS[kind].holds
         return counts
 
+    def _room(self, cut: Workload) -> Room:
+        return self._request.room(self.schedule.placement, cut, self.schedule.is_two_way)
+
     def _outcome(self, split: Split | None, spread: float) -> Outcome:
         schedule, excess = self.schedule, 0
         workload = self._request.workload.cut(split, schedule.name)
-        room = self._request.room(schedule.placement, workload)
+        room = self._room(workload)
         if not room.is_unlimited:
             excess = room.excess(schedule.peaks(room.sizes, room.growth))
         return Outcome(excess, makespan(schedule, workload), spread, split)
@@ -141,11 +151,7 @@ class SplitSearch:
         self, head: Split, start: int, loads: dict[int, float], held: dict[int, tuple[float, float]]
     ) -> Iterator[int]:
         """Every split that begins with `head`, bar those that load or fill some rank too much."""
-        placement, stage, units = (
-            self.schedule.placement,
-            len(head),
-            len(self._request.workload.units),
-        )
+        placement, stage, units = self._placement, len(head), len(self._request.workload.units)
         rank, later, sums = placement[stage], len(placement) - stage - 1, self._loads
         for end in range(start + 1 if later else units, units - later + 1):
             load = loads.get(rank, sums.ramps[start]) + sums.stage_work(stage, start, end)

@@ -1,4 +1,4 @@
-"""Every use of torch's private names, so that a new torch breaks this file and no other."""
+"""torch's private names, so that a new torch breaks only this file or `worker.two_way`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -158,9 +158,8 @@ def skip_warm_up(stage: Any) -> Any:
 
 def make_schedule(schedule: Schedule, stages: list[Any], loss: Callable[..., Any]) -> Any:
     """torch's own class for one of its seven, and its runtime for any other order."""
-    built_in = catalog.SCHEDULE_TYPES.get(schedule.name)
-    if built_in and built_in.torch_class:
-        torch_class = need(torch_schedules, built_in.torch_class)
+    if name := catalog.torch_class_for(schedule):
+        torch_class = need(torch_schedules, name)
         is_single = issubclass(torch_class, torch_schedules.PipelineScheduleSingle)
         return torch_class(stages[0] if is_single else stages, schedule.microbatches, loss_fn=loss)
     return make_runtime(schedule, stages, loss)

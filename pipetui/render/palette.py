@@ -93,7 +93,8 @@ DARK = Palette(
     bubble_ink="#f08c9a",
     schedules=(
         *("#ecdf5e", "#b494ff", "#5ce6dc", "#ff8d75", "#a9e05f", "#f673ee", "#7686ff"),
-        *("#cdb391", "#f2f4f8", "#f0506e", "#c9f0cf", "#ffd0e6", "#9aa8bd"),
+        *("#cdb391", "#f2f4f8", "#f0506e", "#38c95a", "#ffc98a", "#ff2e9e", "#b3d4ff"),
+        *("#c9f0cf", "#ffd0e6", "#9aa8bd"),
     ),
 )
 LIGHT = Palette(
@@ -111,6 +112,7 @@ LIGHT = Palette(
     bubble_ink="#b0304a",
     schedules=(
         *("#8a7d00", "#7344d6", "#00868f", "#cc4a25", "#4f8a00", "#b51cb0", "#2f3fc4"),
-        *("#7d5a2e", "#222a36", "#c2103c", "#2f5d3a", "#8a3a62", "#66758c"),
+        *("#7d5a2e", "#222a36", "#c2103c", "#00611c", "#a86400", "#d60078", "#3a74b8"),
+        *("#2f5d3a", "#8a3a62", "#66758c"),
     ),
 )

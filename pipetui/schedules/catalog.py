@@ -1,29 +1,41 @@
 """Finding a built-in schedule by name, and building it for a shape that it accepts."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 from pipetui.errors import InputError, SettingError, did_you_mean
 from pipetui.schedules import generators as _generators  # noqa: F401 (fills the registry)
 from pipetui.schedules.actions import Action, Slot, parts
-from pipetui.schedules.registry import SCHEDULE_TYPES, Rule, ScheduleType, Shape
+from pipetui.schedules.groups import GROUP_RULES, group_of, is_valid_group, needed_group
+from pipetui.schedules.registry import SCHEDULE_TYPES, Family, Rule, ScheduleType, Shape
 from pipetui.schedules.schedule import MAX_ACTIONS, Schedule
 from pipetui.text import listed, quoted
 
 __all__ = [
+    "BY_FAMILY",
     "CLASSIC",
     "CUSTOM",
     "SCHEDULE_TYPES",
     "build",
+    "check_has_groups",
     "check_shape",
     "find_type",
     "lookup",
     "name_of_order",
+    "shape_of_schedule",
     "title_of",
     "torch_class_for",
 ]
 
 
-CLASSIC = ("gpipe", "1f1b", "interleaved")
+# For whatever lists them.
+BY_FAMILY = {
+    name: built_in
+    for family in Family
+    for name, built_in in SCHEDULE_TYPES.items()
+    if built_in.family is family
+}
+CLASSIC = tuple(name for name, built_in in BY_FAMILY.items() if built_in.family is Family.CLASSIC)
 # The name of an order that ran, and that is no built-in's.
 CUSTOM = "custom order"
 
@@ -44,7 +56,7 @@ def lookup(name: str) -> ScheduleType | None:
 def find_type(name: str) -> ScheduleType:
     if built_in := lookup(name):
         return built_in
-    hint = did_you_mean(name, SCHEDULE_TYPES) or f" Use {', '.join(SCHEDULE_TYPES)} or a .csv file."
+    hint = did_you_mean(name, SCHEDULE_TYPES) or f" Use {', '.join(BY_FAMILY)} or a .csv file."
     raise InputError(f"There is no schedule called {quoted(name)}.{hint}")
 
 
@@ -60,11 +72,11 @@ def name_of_order(
     likely: ScheduleType | None = None,
 ) -> str:
     """A built-in that has exactly this order, or else CUSTOM. Several may, at small sizes."""
-    shape = Shape(len(order), microbatches, stages // len(order))
     if sum(map(len, order)) < stages * microbatches:  # a file's shape alone must not cost work
         return CUSTOM
     plainest_first = sorted(SCHEDULE_TYPES.values(), key=lambda each: each.any_virtual_stages)
     for built_in in filter(None, (likely, *plainest_first)):
+        shape = _shape(built_in, order, microbatches, stages // len(order))
         try:
             check_shape(built_in, shape)
         except InputError:
@@ -79,15 +91,36 @@ def _flat(row: Iterable[Slot]) -> list[Action]:
     return [action for slot in row for action in parts(slot)]
 
 
+def _shape(
+    built_in: ScheduleType | None, order: Sequence[Sequence[Slot]], microbatches: int, laps: int
+) -> Shape:
+    has_groups = built_in is not None and built_in.has_groups
+    group_size = group_of(order[0], len(order), microbatches) if has_groups else None
+    return Shape(len(order), microbatches, laps, group_size)
+
+
+def shape_of_schedule(schedule: Schedule) -> Shape:
+    """What builds it again."""
+    built_in = SCHEDULE_TYPES.get(schedule.name)
+    return _shape(built_in, schedule.order, schedule.microbatches, schedule.virtual_stages)
+
+
 def torch_class_for(schedule: Schedule) -> str | None:
     """The class that runs this order, if torch has one that takes its shape."""
     built_in = SCHEDULE_TYPES.get(schedule.name)
-    shape = Shape(schedule.processes, schedule.microbatches, schedule.virtual_stages)
-    return built_in.torch_class if built_in and built_in.runs_as_class(shape) else None
+    is_own = built_in and built_in.runs_as_class(shape_of_schedule(schedule))
+    return built_in.torch_class if built_in and is_own else None
+
+
+def check_has_groups(built_in: ScheduleType) -> None:
+    if not built_in.has_groups:
+        names = listed(name for name, each in BY_FAMILY.items() if each.has_groups)
+        message = f"{built_in.title} has no groups: leave group_size out, or pick {names}."
+        raise SettingError("group_size", message)
 
 
 def check_shape(built_in: ScheduleType, shape: Shape, *, for_torch: bool = False) -> None:
-    processes, microbatches, virtual_stages = shape
+    processes, microbatches, virtual_stages, group_size = shape
     if virtual_stages != built_in.virtual_stages and not built_in.any_virtual_stages:
         raise SettingError(
             "virtual_stages",
@@ -100,36 +133,58 @@ def check_shape(built_in: ScheduleType, shape: Shape, *, for_torch: bool = False
             f"P × M × v is {processes * microbatches * virtual_stages:,}; the limit is "
             f"{MAX_ACTIONS // 3:,} ({MAX_ACTIONS:,} actions).",
         )
-    _check_rule(built_in.rule, f"{built_in.title} needs", shape)
+    if group_size is not None:
+        check_has_groups(built_in)
+        _check_group(built_in, processes, microbatches, group_size)
+        return
+    group = needed_group(processes, microbatches) if built_in.has_groups else None
+    remedy = f", or keep it with --group-size {group}" * bool(group)
+    _check_rule(built_in.rule, f"{built_in.title} needs", shape, remedy)
     if for_torch:
         _check_rule(
             built_in.torch_rule, f"torch refuses to run this: its {built_in.title} needs", shape
         )
 
 
-def _check_rule(rule: Rule | None, opening: str, shape: Shape) -> None:
-    processes, microbatches, _ = shape
+def _nearest(value: int, end: int, works: Callable[[int], bool]) -> str:
+    """The values on either side that work, short of `end`. Empty if none does."""
+    sides = range(min(value, end) - 1, 0, -1), range(value + 1, end)
+    found = [fit for side in sides if (fit := next(filter(works, side), None))]
+    return listed(found) if found else ""
+
+
+def _check_group(built_in: ScheduleType, processes: int, microbatches: int, size: int) -> None:
+    works = partial(is_valid_group, processes, microbatches)
+    if not works(size):
+        others = _nearest(size, microbatches + 1, works)
+        raise SettingError(
+            "group_size",
+            f"{built_in.title} needs {GROUP_RULES}. At P = {processes} and M = {microbatches}, "
+            f"{size} does not work: {f'use {others}' if others else 'leave group_size out'}.",
+        )
+
+
+def _check_rule(rule: Rule | None, opening: str, shape: Shape, remedy: str = "") -> None:
+    processes, microbatches = shape[:2]
     if rule is None or rule.holds(processes, microbatches):
         return
-    nearest = []
-    for candidates in (
-        range(microbatches - 1, 0, -1),
-        range(microbatches + 1, microbatches + 4 * processes),
-    ):
-        if fit := next((m for m in candidates if rule.holds(processes, m)), None):
-            nearest.append(fit)
-    raise SettingError(
-        "microbatches",
-        f"{opening} {rule.wording}. At P = {processes}, M = {microbatches} does not work: "
-        f"use {listed(nearest)}.",
-    )
+    needs, holds = f"{opening} {rule.wording}.", rule.holds
+    if others := _nearest(microbatches, microbatches + 4 * processes, partial(holds, processes)):
+        message = f"At P = {processes}, M = {microbatches} does not work: use {others}{remedy}."
+        raise SettingError("microbatches", f"{needs} {message}")
+    others = _nearest(processes, processes + 4, lambda count: holds(count, 4 * count))
+    raise SettingError("processes", f"{needs} P = {processes} does not work: use {others}.")
 
 
 def build(
-    name: str, processes: int, microbatches: int, virtual_stages: int | None = None
+    name: str,
+    processes: int,
+    microbatches: int,
+    virtual_stages: int | None = None,
+    group_size: int | None = None,
 ) -> Schedule:
     built_in = find_type(name)
-    shape = Shape(processes, microbatches, virtual_stages or built_in.virtual_stages)
+    shape = Shape(processes, microbatches, virtual_stages or built_in.virtual_stages, group_size)
     check_shape(built_in, shape)
     order = tuple(tuple(built_in.generate(rank, shape)) for rank in range(processes))
     return Schedule(built_in.name, order)

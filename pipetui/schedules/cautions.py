@@ -17,6 +17,10 @@ SPLIT_BACKWARDS = (
     "diverge with no error, or on compiled stages, which crash. Under activation checkpointing "
     "it is slow. pipetui plan --backwards whole finds an order without them."
 )
+TWO_WAY_FILE = (
+    "This order is two-way, with each stage on two ranks, and stock torch cannot load it. "
+    "pipetui checks, simulates and runs it."
+)
 DEVICE_ID = (
     "On GPUs, give init_process_group no device_id for a searched order: NCCL then runs sends "
     "and receives in turn, and the order can be slower than 1F1B."
@@ -30,4 +34,6 @@ def why_not_split(wrappers: Collection[str]) -> str:
 
 def export_cautions(schedule: Schedule) -> list[str]:
     """torch's CSV has no room for a comment, so these are said wherever one is written."""
+    if schedule.is_two_way:
+        return [TWO_WAY_FILE]
     return [SPLIT_BACKWARDS] * schedule.splits_backwards

@@ -58,7 +58,12 @@ def _strays(schedule: Schedule, places: Places) -> Iterator[Fault]:
     for action, (rank, index) in places.items():
         if action.stage > absent:
             message = f"{action} is on stage {action.stage}, but no rank has stage {absent}"
-        elif homes[action.stage] != rank:
+        elif schedule.is_two_way and (home := schedule.rank_of(*action[::2])) != rank:
+            way = "up" if action.microbatch in schedule.upward else "down"
+            message = (
+                f"{action} is on rank {rank}, but on its way {way} its stage is on rank {home}"
+            )
+        elif not schedule.is_two_way and homes[action.stage] != rank:
             message = f"{action} is on rank {rank}, but its stage is on rank {homes[action.stage]}"
         elif action.microbatch >= microbatches:
             message = f"{action} is out of range: microbatches run from 0 to {microbatches - 1}"
@@ -69,7 +74,7 @@ def _strays(schedule: Schedule, places: Places) -> Iterator[Fault]:
 
 def _missing(schedule: Schedule, places: Places) -> Iterator[Fault]:
     microbatches = 1 + max(action.microbatch for action in places)
-    for stage, rank in enumerate(schedule.placement):
+    for stage in range(schedule.stages):
         for microbatch in range(microbatches):
             forward, whole, inputs, weights = (
                 Action(stage, kind, microbatch) for kind in (FORWARD, BACKWARD, INPUT, WEIGHT)
@@ -90,11 +95,13 @@ def _missing(schedule: Schedule, places: Places) -> Iterator[Fault]:
                 if present:
                     yield Fault(f"{message}, to go with {present[0]}", *places[present[0]])
                 else:
+                    rank = schedule.rank_of(stage, microbatch)
                     yield Fault(message, rank, len(schedule.order[rank]) - 1)
 
 
 def _misordered(schedule: Schedule, places: Places) -> Iterator[Fault]:
-    last_stage, expected = schedule.stages - 1, 0
+    # The order of the losses matters only to torch's runtime, which runs nothing two-way.
+    last_stage, expected = schedule.stages - 1, -1 if schedule.is_two_way else 0
     for action, place in places.items():
         if follows := KINDS[action.kind].follows:
             earlier = action._replace(kind=follows)

@@ -2,8 +2,10 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain, zip_longest
 
+from pipetui.schedules import v_blocks
 from pipetui.schedules.actions import (
     BACKWARD,
     FORWARD,
@@ -14,18 +16,13 @@ from pipetui.schedules.actions import (
     Slot,
     every_action,
 )
-from pipetui.schedules.placement import V_SHAPED
-from pipetui.schedules.registry import Rule, ScheduleType, Shape
+from pipetui.schedules.groups import has_whole_rounds, round_size
+from pipetui.schedules.placement import TWO_WAY, V_SHAPED
+from pipetui.schedules.registry import Family, Rule, ScheduleType, Shape
 
 _WHOLE_ROUNDS = Rule(
-    lambda processes, microbatches: microbatches % max(1, microbatches // processes) == 0,
-    "M to split evenly into rounds of at least P, as many as fit",
+    has_whole_rounds, "M to split evenly into rounds of at least P, as many as fit"
 )
-
-
-def round_size(processes: int, microbatches: int) -> int:
-    """How many microbatches an interleaved schedule sends through a stage before the next."""
-    return microbatches // max(1, microbatches // processes)
 
 
 def _each_microbatch(stage: int, kind: str, shape: Shape) -> list[Action]:
@@ -61,20 +58,19 @@ def _looped_stages(rank: int, shape: Shape) -> range:
     return range(rank, shape.processes * shape.virtual_stages, shape.processes)
 
 
-def _in_rounds(
-    rank: int, shape: Shape, lead: int, weight_lag: int | None = None
-) -> Iterator[Action]:
-    """A round of microbatches visits each of the rank's stages before the next round starts."""
-    size = round_size(shape.processes, shape.microbatches)
+def _in_groups(
+    rank: int, shape: Shape, lead: int, backward: str = BACKWARD
+) -> tuple[list[Action], list[Action], int]:
+    """Forwards, backwards and the warm-up, if each group visits all of a rank's stages in turn."""
+    size = shape.group_size or round_size(shape.processes, shape.microbatches)
+    every, stages = range(shape.microbatches), _looped_stages(rank, shape)
 
     def visits(stages: range, kind: str) -> list[Action]:
-        rounds = (range(first, first + size) for first in range(0, shape.microbatches, size))
-        return [action for each in rounds for action in every_action(stages, kind, each)]
+        groups = (every[first : first + size] for first in every[::size])
+        return [action for group in groups for action in every_action(stages, kind, group)]
 
-    stages = _looped_stages(rank, shape)
-    backwards = visits(stages[::-1], BACKWARD if weight_lag is None else INPUT)
     warmup = (shape.virtual_stages - 1) * size + lead
-    return _alternate(visits(stages, FORWARD), backwards, warmup, weight_lag)
+    return visits(stages, FORWARD), visits(stages[::-1], backward), warmup
 
 
 def _later_ranks(rank: int, shape: Shape) -> int:
@@ -84,6 +80,7 @@ def _later_ranks(rank: int, shape: Shape) -> int:
 @ScheduleType(
     "gpipe",
     "GPipe",
+    Family.CLASSIC,
     "All forwards, then all backwards. Simple, but holds all M microbatches at once.",
     torch_class="ScheduleGPipe",
 )
@@ -94,6 +91,7 @@ def gpipe(rank: int, shape: Shape) -> Iterator[Slot]:
 @ScheduleType(
     "1f1b",
     "1F1B",
+    Family.CLASSIC,
     "One forward, one backward. GPipe's bubble, but holds at most P microbatches.",
     torch_class="Schedule1F1B",
     torch_rule=Rule(lambda processes, microbatches: microbatches >= processes, "M ≥ P"),
@@ -105,19 +103,22 @@ def one_f_one_b(rank: int, shape: Shape) -> Iterator[Slot]:
 @ScheduleType(
     "interleaved",
     "Interleaved",
+    Family.CLASSIC,
     "1F1B over v small stages per rank. 1/v of the idle time, for v times the hand-offs.",
     virtual_stages=2,
     any_virtual_stages=True,
+    has_groups=True,
     torch_class="ScheduleInterleaved1F1B",
     rule=_WHOLE_ROUNDS,
 )
 def interleaved(rank: int, shape: Shape) -> Iterator[Slot]:
-    return _in_rounds(rank, shape, lead=2 * _later_ranks(rank, shape))
+    return _alternate(*_in_groups(rank, shape, lead=2 * _later_ranks(rank, shape)))
 
 
 @ScheduleType(
     "looped-bfs",
     "Looped BFS",
+    Family.VARIANT,
     "GPipe over v small stages per rank. Interleaved's bubble with GPipe's memory.",
     virtual_stages=2,
     any_virtual_stages=True,
@@ -134,6 +135,7 @@ def looped_bfs(rank: int, shape: Shape) -> Iterator[Slot]:
 @ScheduleType(
     "interleaved-zb",
     "Interleaved ZB",
+    Family.ZERO_BUBBLE,
     "Interleaved, with each backward split so that its weight half fills the gaps.",
     virtual_stages=2,
     any_virtual_stages=True,
@@ -141,7 +143,7 @@ def looped_bfs(rank: int, shape: Shape) -> Iterator[Slot]:
     rule=_WHOLE_ROUNDS,
 )
 def interleaved_zero_bubble(rank: int, shape: Shape) -> Iterator[Slot]:
-    return _in_rounds(rank, shape, lead=_later_ranks(rank, shape), weight_lag=rank)
+    return _alternate(*_in_groups(rank, shape, _later_ranks(rank, shape), INPUT), weight_lag=rank)
 
 
 class _VRank:
@@ -151,8 +153,10 @@ class _VRank:
     overlapped pair, and a bare `W` is the oldest weight half still owed.
     """
 
-    def __init__(self, rank: int, shape: Shape) -> None:
+    def __init__(self, rank: int, shape: Shape, firsts: tuple[int, int] = (0, 0)) -> None:
+        """`firsts` are the first microbatch on either stage."""
         self._stages = {"d": rank, "u": 2 * shape.processes - 1 - rank}
+        self._firsts = dict(zip("du", firsts, strict=True))
         self._counts: dict[tuple[str, str], int] = {}
         self._owed: deque[Action] = deque()
 
@@ -169,7 +173,7 @@ class _VRank:
             return self._owed.popleft()
         kind, side = word[0], word[1]
         key = side, INPUT if kind == BACKWARD else kind
-        microbatch = self._counts.get(key, 0)
+        microbatch = self._counts.get(key, self._firsts[side])
         self._counts[key] = microbatch + 1
         if kind == INPUT:
             self._owed.append(Action(self._stages[side], WEIGHT, microbatch))
@@ -179,6 +183,7 @@ class _VRank:
 @ScheduleType(
     "zbv",
     "ZBV",
+    Family.ZERO_BUBBLE,
     "Two stages per rank in a V, with split backwards. Almost no bubble, at 1F1B's memory.",
     virtual_stages=2,
     placement=V_SHAPED,
@@ -208,6 +213,7 @@ def zero_bubble_v(rank: int, shape: Shape) -> Iterator[Slot]:
 @ScheduleType(
     "dualpipev",
     "DualPipeV",
+    Family.OVERLAPPED,
     "A V whose steady state pairs a forward with a backward, to hide hand-offs on GPUs.",
     virtual_stages=2,
     placement=V_SHAPED,
@@ -215,7 +221,11 @@ def zero_bubble_v(rank: int, shape: Shape) -> Iterator[Slot]:
     rule=Rule(lambda processes, microbatches: microbatches >= 2 * processes, "M ≥ 2P"),
 )
 def dual_pipe_v(rank: int, shape: Shape) -> Iterator[Slot]:
-    v, later = _VRank(rank, shape), _later_ranks(rank, shape)
+    return _paired_v(rank, shape, firsts=(0, 0))
+
+
+def _paired_v(rank: int, shape: Shape, firsts: tuple[int, int]) -> Iterator[Slot]:
+    v, later = _VRank(rank, shape, firsts), _later_ranks(rank, shape)
     yield from v.run("Fd", 2 * later)
     yield from v.run("Fd Fu", rank + 1)
     yield from v.run("Iu W Fu", later)
@@ -232,6 +242,7 @@ def dual_pipe_v(rank: int, shape: Shape) -> Iterator[Slot]:
 @ScheduleType(
     "zb-h1",
     "ZB-H1",
+    Family.ZERO_BUBBLE,
     "1F1B with weight halves put off to fill the drain. A third of the idle time, same peak.",
 )
 def zero_bubble_h1(rank: int, shape: Shape) -> Iterator[Slot]:
@@ -241,6 +252,7 @@ def zero_bubble_h1(rank: int, shape: Shape) -> Iterator[Slot]:
 @ScheduleType(
     "zb-h2",
     "ZB-H2",
+    Family.ZERO_BUBBLE,
     "ZB-H1 with twice the warm-up. No gaps inside a rank's work, for twice the memory.",
 )
 def zero_bubble_h2(rank: int, shape: Shape) -> Iterator[Slot]:
@@ -250,7 +262,75 @@ def zero_bubble_h2(rank: int, shape: Shape) -> Iterator[Slot]:
 @ScheduleType(
     "eager-1f1b",
     "Eager 1F1B",
+    Family.VARIANT,
     "1F1B with twice the warm-up, so that slow hand-offs hide behind compute.",
 )
 def eager_one_f_one_b(rank: int, shape: Shape) -> Iterator[Slot]:
     return _single_stage(rank, shape, warmup=2 * _later_ranks(rank, shape))
+
+
+@ScheduleType(
+    "v-half",
+    "V-Half",
+    Family.LOW_MEMORY,
+    "ZBV's V, paced to hold about half of 1F1B's activations, with half of its idle time.",
+    virtual_stages=2,
+    placement=V_SHAPED,
+    outline=partial(v_blocks.repeated, v_blocks.half_block),
+)
+def v_half(rank: int, shape: Shape) -> Iterator[Slot]:
+    return v_blocks.squeezed(v_blocks.half_block, rank, shape)
+
+
+@ScheduleType(
+    "v-min",
+    "V-Min",
+    Family.LOW_MEMORY,
+    "The tightest V: about a third of 1F1B's activations. Uneven costs open gaps in it.",
+    virtual_stages=2,
+    placement=V_SHAPED,
+    outline=partial(v_blocks.repeated, v_blocks.least_block),
+)
+def v_min(rank: int, shape: Shape) -> Iterator[Slot]:
+    return v_blocks.squeezed(v_blocks.least_block, rank, shape)
+
+
+@ScheduleType(
+    "dualpipe",
+    "DualPipe",
+    Family.OVERLAPPED,
+    "Feeds the pipeline from both ends, and pairs the two ways. Holds every weight twice.",
+    placement=TWO_WAY,
+    rule=Rule(
+        lambda processes, microbatches: (
+            processes % 2 == microbatches % 2 == 0 and microbatches >= 2 * processes
+        ),
+        "an even P, and an even M ≥ 2P",
+    ),
+)
+def dual_pipe(rank: int, shape: Shape) -> Iterator[Slot]:
+    """Either half of the ranks runs DualPipeV's order, with the V's turn leading to the other."""
+    half, mirror = (
+        Shape(shape.processes // 2, shape.microbatches // 2, 2),
+        _later_ranks(rank, shape),
+    )
+    if rank < mirror:
+        return _paired_v(rank, half, firsts=(0, half.microbatches))
+    return _paired_v(mirror, half, firsts=(half.microbatches, 0))
+
+
+@ScheduleType(
+    "interleaved-overlap",
+    "Interleaved overlap",
+    Family.OVERLAPPED,
+    "Interleaved, with a steady state of pairs, in which Megatron hides expert traffic.",
+    virtual_stages=2,
+    any_virtual_stages=True,
+    has_groups=True,
+    rule=_WHOLE_ROUNDS,
+)
+def interleaved_overlap(rank: int, shape: Shape) -> Iterator[Slot]:
+    # With one more forward in hand, no pair's backward needs that pair's own forward.
+    forwards, backwards, warmup = _in_groups(rank, shape, lead=2 * _later_ranks(rank, shape) + 1)
+    pairs = list(map(Overlap, forwards[warmup:], backwards))
+    return chain(forwards[:warmup], pairs, backwards[len(pairs) :])

@@ -17,7 +17,7 @@ from pipetui.schedules.actions import (
     stage_of,
 )
 from pipetui.schedules.graph import Graph
-from pipetui.schedules.placement import Placement
+from pipetui.schedules.placement import TWO_WAY, Placement, shape_of, upward_microbatches
 
 MAX_ACTIONS = 2_000_000
 
@@ -73,7 +73,30 @@ class Schedule:
         return [sorted(set(map(stage_of, row))) for row in self.rows]
 
     @cached_property
+    def upward(self) -> frozenset[int]:
+        """In a two-way schedule, the microbatches that enter on the last rank."""
+        stages = [stage for on_rank in self.stages_on for stage in on_rank]
+        return upward_microbatches(self.rows) if len(set(stages)) < len(stages) else frozenset()
+
+    @property
+    def is_two_way(self) -> bool:
+        return bool(self.upward)
+
+    @property
+    def has_pairs(self) -> bool:
+        return any(self.paired)
+
+    def rank_of(self, stage: int, microbatch: int) -> int:
+        return self.placement[-1 - stage if microbatch in self.upward else stage]
+
+    @property
+    def placement_shape(self) -> str:
+        return TWO_WAY if self.is_two_way else shape_of(self.placement)
+
+    @cached_property
     def placement(self) -> Placement:
+        if self.is_two_way:
+            return tuple(range(self.processes))
         ranks = {stage: rank for rank, stages in enumerate(self.stages_on) for stage in stages}
         return tuple(ranks[stage] for stage in range(len(ranks)))
 
@@ -87,8 +110,8 @@ class Schedule:
 
     @property
     def virtual_stages(self) -> int:
-        """The most stages on one rank."""
-        return max(map(len, self.stages_on))
+        """The most stages on one rank that a microbatch passes."""
+        return 1 if self.is_two_way else max(map(len, self.stages_on))
 
     @property
     def size(self) -> int:

@@ -12,7 +12,7 @@ from pipetui.costs.workload import Workload
 from pipetui.errors import SettingError
 from pipetui.settings.configs import load_config, title_of_file
 from pipetui.settings.gpus import GB, load_gpu
-from pipetui.settings.model import FIELDS, GPU_FIELDS, Settings
+from pipetui.settings.model import FIELDS, GPU_FIELDS, SHAPE, Settings
 from pipetui.text import listed
 
 USUAL_GPU = "H100"
@@ -85,7 +85,8 @@ def estimated_workload(settings: Settings) -> Workload:
         and 0 < (most := load_config(settings.model).longest) < settings.sequence_length
     ):
         notes.append(f"The model was made for sequences of up to {most:,} tokens.")
-    return replace(gpu_workload(setup_of(settings)), notes=tuple(notes))
+    workload = gpu_workload(setup_of(settings))
+    return replace(workload, pair_share=settings.pair_share, notes=tuple(notes))
 
 
 def subject_of(settings: Settings) -> str:
@@ -118,6 +119,6 @@ def stand_in(settings: Settings, cut: Workload) -> Settings:
             f"{subject_of(settings)} is estimated, and cannot train here. It can be emulated: "
             "with emulate 1, each stage sleeps for its estimated time.",
         )
-    names = "schedule", "processes", "microbatches", "virtual_stages", "steps", "warmup", "emulate"
-    kept = Settings(**{name: getattr(settings, name) for name in (*names, "runtime", "timeout")})
+    names = "schedule", *SHAPE, "group_size", "steps", "warmup", "emulate", "runtime", "timeout"
+    kept = Settings(**{name: getattr(settings, name) for name in names})
     return kept.with_costs(replace(cut, overhead=0.0))

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from pipetui import machine
 from pipetui.costs.calibration import model_workload
@@ -12,8 +13,9 @@ from pipetui.costs.transformer import FULL, NONE, SELECTIVE
 from pipetui.costs.workload import Workload
 from pipetui.errors import SettingError
 from pipetui.schedules import catalog
+from pipetui.schedules.actions import Action
 from pipetui.schedules.csv_format import load_csv
-from pipetui.schedules.registry import Shape
+from pipetui.schedules.groups import round_size
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.estimates import estimated_workload, stand_in, subject_of, unused_notes
 from pipetui.settings.kinds import is_schedule_file
@@ -45,12 +47,17 @@ class Job:
     def processes(self) -> int:
         return self.schedule.processes
 
-    @property
-    def emulated_seconds(self) -> dict[str, list[float]]:
-        """How long each kind of action sleeps on each stage."""
-        times = self.settings.workload.resolve(self.processes, self.schedule.stages).times
+    @cached_property
+    def emulated_seconds(self) -> dict[Action, float]:
+        """How long each action sleeps. A pair's two sleep in turn, each for its share."""
+        workload, graph = self.settings.workload, self.schedule.graph
+        times = workload.resolve(self.processes, self.schedule.stages).times
         unit = (self.settings.emulate or 0) / 1e3
-        return {kind: [time * unit for time in by_stage] for kind, by_stage in times.items()}
+        shares = {node + half: workload.pair_share for node in graph.pairs for half in (0, 1)}
+        return {
+            action: times[action.kind][action.stage] * unit * shares.get(node, 1)
+            for node, action in enumerate(graph.actions)
+        }
 
     @cached_property
     def memory_estimate(self) -> int:
@@ -90,27 +97,31 @@ def schedule_of(settings: Settings) -> tuple[Schedule, list[str]]:
     if is_schedule_file(settings.schedule):
         return load_csv(Path(os.path.expanduser(settings.schedule)))
     shape = settings.processes, settings.microbatches, settings.virtual_stages
-    return catalog.build(settings.schedule, *shape), []
+    return catalog.build(settings.schedule, *shape, settings.group_size), []
 
 
 def shaped_like(settings: Settings, schedule: Schedule) -> Settings:
-    """With P, M and v taken from the schedule."""
-    return replace(
-        settings,
-        processes=schedule.processes,
-        microbatches=schedule.microbatches,
-        virtual_stages=schedule.virtual_stages,
-    )
+    """With P, M, v and the group size taken from the schedule."""
+    shape, built_in = catalog.shape_of_schedule(schedule), catalog.SCHEDULE_TYPES.get(schedule.name)
+    if built_in and built_in.has_groups and not shape.group_size:  # torch's own may have been given
+        is_given = settings.group_size == round_size(shape.processes, shape.microbatches)
+        shape = shape._replace(group_size=settings.group_size if is_given else None)
+    return replace(settings, **shape._asdict())
 
 
-def has_fixed_v(settings: Settings) -> bool:
-    built_in = catalog.SCHEDULE_TYPES.get(settings.schedule)
-    return built_in is not None and not built_in.any_virtual_stages
+def fixed_by_schedule(settings: Settings) -> dict[str, str]:
+    """The settings in which a built-in schedule has no choice, and what a form shows for them."""
+    built_in, fixed = catalog.SCHEDULE_TYPES.get(settings.schedule), {}
+    if built_in and not built_in.any_virtual_stages:
+        fixed["virtual_stages"] = f"{built_in.virtual_stages}, fixed"
+    if not (built_in and built_in.has_groups):
+        fixed["group_size"] = "not used"
+    return fixed
 
 
-def without_fixed_v(settings: Settings) -> Settings:
-    """v means nothing to a schedule that has only one."""
-    return replace(settings, virtual_stages=None) if has_fixed_v(settings) else settings
+def without_fixed(settings: Settings) -> Settings:
+    blanks: dict[str, Any] = dict.fromkeys(fixed_by_schedule(settings))
+    return replace(settings, **blanks)
 
 
 def even_split(layers: int, stages: int) -> tuple[int, ...]:
@@ -167,8 +178,7 @@ def make_job(settings: Settings, schedule: Schedule | None = None, *, local: boo
         settings = emulated
     _check_size(settings)
     if built_in := catalog.SCHEDULE_TYPES.get(schedule.name):
-        shape = Shape(schedule.processes, schedule.microbatches, schedule.virtual_stages)
-        catalog.check_shape(built_in, shape, for_torch=True)
+        catalog.check_shape(built_in, catalog.shape_of_schedule(schedule), for_torch=True)
     check_model(settings)
     if settings.emulate:
         settings.workload.resolve(schedule.processes, schedule.stages)
@@ -179,6 +189,7 @@ def make_job(settings: Settings, schedule: Schedule | None = None, *, local: boo
         if settings.costs_from == MODEL:
             notes.append("Emulated stages sleep the typed costs, not the model's.")
     notes += recompute_notes(settings) + unused_notes(settings)
+    notes += pair_notes(settings, schedule, is_torchs=not settings.emulate)
     job = Job(settings, schedule, split_of(settings, schedule.stages))
     if local and settings.device == "cpu":
         _check_memory(job)
@@ -195,9 +206,26 @@ def recompute_notes(settings: Settings) -> list[str]:
     ]
 
 
+def pair_notes(settings: Settings, schedule: Schedule | None, *, is_torchs: bool) -> list[str]:
+    """Where `overlapped` does not do what it seems to. `is_torchs` if the times are torch's."""
+    if settings.overlapped is None:
+        return []
+    if schedule and not schedule.has_pairs:
+        paired = listed(
+            (each.title for each in catalog.BY_FAMILY.values() if each.has_pairs), "and"
+        )
+        title = catalog.title_of(schedule.name)
+        return [f"overlapped changes nothing, as {title} has no pairs. {paired} have."]
+    if is_torchs:
+        return ["overlapped does not change these times, as torch runs a pair's actions in turn."]
+    apart = settings.workload.apart(settings.processes)
+    is_too_short = settings.pair_share * sum(apart) < max(apart) * (1 - 1e-9)
+    return ["overlapped makes a pair quicker than one of its two actions alone."] * is_too_short
+
+
 def make_plain_job(settings: Settings) -> Job:
     """The same model and batch on one process, which scaling efficiency is measured against."""
-    alone = replace(settings, schedule="1f1b", processes=1, virtual_stages=None, split=None)
+    alone = without_fixed(replace(settings, schedule="1f1b", processes=1, split=None))
     return replace(make_job(alone), plain=True)
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from pipetui.errors import InputError, did_you_mean
-from pipetui.schedules.catalog import SCHEDULE_TYPES, find_type
+from pipetui.schedules.catalog import BY_FAMILY, find_type
 from pipetui.text import listed, number, quoted
 
 MAX_LIST = 100_000
@@ -175,7 +175,7 @@ class ScheduleName(NameOrFile):
 
     @property
     def names(self) -> list[str]:
-        return list(SCHEDULE_TYPES)
+        return list(BY_FAMILY)
 
     def is_file(self, value: str, folder: Path = Path()) -> bool:
         return is_schedule_file(value)

@@ -14,6 +14,7 @@ from pipetui.settings.configs import ModelName, load_config
 from pipetui.settings.fields import fields_of, find_field, setting
 from pipetui.settings.gpus import EFFICIENCY, SPEED, GpuName
 from pipetui.settings.kinds import Choice, Integer, ListOf, Number, OneOrList, ScheduleName, Switch
+from pipetui.text import round_off
 from pipetui.timeline.model import EMULATED, MEASURED
 
 DIM_PER_HEAD = 32
@@ -48,6 +49,10 @@ class Settings:
     virtual_stages: int | None = setting(
         None, "pipeline", "Stages/rank v", Integer(1, 64),
         "How many stages each rank holds. More shrink the bubble and add hand-offs.", "auto")
+    group_size: int | None = setting(
+        None, "pipeline", "Group size", Integer(1, 16_384),
+        "How many microbatches Interleaved sends through a stage before the next, as in Megatron.",
+        "as torch")
     split: tuple[int, ...] | None = setting(
         None, "pipeline", "Split", ListOf(Integer(1, 10_000)),
         "Units in each stage, as in 6,4. Units are the embedding, each half-block and the head.",
@@ -125,6 +130,9 @@ class Settings:
     backward: Cost | None = setting(
         None, "costs", "Backward B", _COST,
         "A whole backward, which in practice takes less than its two halves.", "I+W")
+    overlapped: float | None = setting(
+        None, "costs", "Overlapped F&B", Number(),
+        "A rank's forward and backward when they run at once, as the pairs of DualPipe do.", "F+B")
     latency: float = setting(
         0.0, "costs", "Latency", Number(),
         "How long a hand-off travels in predictions. It occupies no rank.")
@@ -223,15 +231,26 @@ class Settings:
     @property
     def workload(self) -> Workload:
         """The typed costs."""
-        typed = Workload(
-            self.forward,
-            self.backward_input,
-            self.backward_weight,
-            self.backward,
-            self.latency,
-            self.overhead,
-        )
+        typed = replace(self._as_typed, pair_share=self.pair_share)
         return typed.with_forwards(1, self.processes) if self.recompute == FULL else typed
+
+    @property
+    def pair_share(self) -> float:
+        """A pair's time, over that of its two actions apart."""
+        if self.overlapped is None:
+            return 1.0
+        apart, recomputed = self.pair_times
+        return (self.overlapped + recomputed) / (apart + recomputed) if apart else 1.0
+
+    @property
+    def pair_times(self) -> tuple[float, float]:
+        """F + B, and what recomputing adds to any pair."""
+        forward, backward = self._as_typed.apart(self.processes)
+        return forward + backward, forward * (self.recompute == FULL)
+
+    @property
+    def _as_typed(self) -> Workload:
+        return Workload(**{name: getattr(self, name) for name in COST_FIELDS})
 
     @property
     def transformer(self) -> Model:
@@ -256,7 +275,10 @@ class Settings:
 
         if self.recompute == FULL:
             workload = workload.with_forwards(-1, self.processes)
-        return replace(self, **{name: typed(cost) for name, cost in workload.costs.items()})
+        changed = replace(self, **{name: typed(cost) for name, cost in workload.costs.items()})
+        apart, recomputed = changed.pair_times
+        overlapped = round_off(max(0.0, workload.pair_share * (apart + recomputed) - recomputed))
+        return replace(changed, overlapped=None if workload.pair_share == 1 else overlapped)
 
     def updated(self, raw: Mapping[str, object]) -> "Settings":
         """With these values, typed or parsed.
@@ -285,6 +307,8 @@ class Settings:
 
 FIELDS = fields_of(Settings)
 COST_FIELDS = tuple(Workload().costs)
+# `overlapped` is no typed cost alone: over F + B, it also says what a GPU's pairs take.
+COST_ROWS = tuple(name for name, field in FIELDS.items() if field.section == "costs")
 # What only the model's own costs and real runs depend on.
 MODEL_FIELDS = (
     *("layers", "heads", "dim", "sequence_length", "vocab_size"),

@@ -106,6 +106,9 @@ class PlanOptions:
     virtual_stages: int | None = setting(
         None, "plan", "Stages/rank v", Integer(1, 64),
         "Pins v. The search tries every v that the layers allow, or else 1 to 4.", "search")
+    group_size: int | None = setting(
+        None, "plan", "Group size", Integer(1, 16_384),
+        "Pins the group size of the schedules that have groups.", "the least")
     placement: str | None = setting(
         None, "plan", "Placement", Choice(("straight", "looped", "v")),
         "Pins how stages lie on ranks: one each, round and round, or down and back.", "search")

@@ -130,7 +130,7 @@ def predict_model(
         return Prediction(settings, schedule, estimated_workload(settings).cut(split), contents)
     if calibration is None:
         cut = model_workload(settings.transformer).cut(split)
-        sizes = {name: getattr(cut, name) for name in SIZE_NAMES}
+        sizes = {name: getattr(cut, name) for name in (*SIZE_NAMES, "whole_first")}
         notes = NOT_CALIBRATED, *recompute_notes(settings)
         typed = replace(settings.workload, notes=notes, **sizes)
         return Prediction(settings, schedule, typed, contents)
@@ -170,7 +170,8 @@ class Expectation(NamedTuple):
 
 def expectation(job: Job) -> Expectation:
     """The ideal has free hand-offs, and the textbook's costs or those that are emulated."""
-    settings = job.settings if job.settings.emulate else replace(job.settings, **Workload().costs)
+    textbook = replace(job.settings, **Workload().costs, overlapped=None)
+    settings = job.settings if job.settings.emulate else textbook
     ideal = simulate(job.schedule, replace(settings.workload, latency=0.0, overhead=0.0))
     return Expectation(metrics.bubble(ideal), predict_run(job))
 

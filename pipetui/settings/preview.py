@@ -9,10 +9,11 @@ from typing import NamedTuple
 from pipetui.costs.calibration import Calibration
 from pipetui.errors import InputError
 from pipetui.schedules import catalog
+from pipetui.schedules.groups import round_size
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.estimates import gpu_of
 from pipetui.settings.gpus import GB
-from pipetui.settings.jobs import Job, make_job, schedule_of, usual_split, without_fixed_v
+from pipetui.settings.jobs import Job, make_job, schedule_of, usual_split, without_fixed
 from pipetui.settings.kinds import is_schedule_file, to_text, with_repeats
 from pipetui.settings.model import COST_FIELDS, MODEL, Settings
 from pipetui.settings.prediction import (
@@ -68,7 +69,8 @@ def unused_costs(settings: Settings) -> dict[str, str]:
     """What a form shows in place of the typed costs while they are not in use."""
     if settings.is_estimated:
         return dict.fromkeys(("costs_from", *COST_FIELDS), "estimated")
-    return dict.fromkeys(COST_FIELDS, "from model") if settings.costs_from == MODEL else {}
+    unused = (*COST_FIELDS, "overlapped") if settings.costs_from == MODEL else ()
+    return dict.fromkeys(unused, "from model")
 
 
 def automatic_values(settings: Settings, timeline: Timeline | None = None) -> dict[str, str]:
@@ -87,6 +89,8 @@ def automatic_values(settings: Settings, timeline: Timeline | None = None) -> di
     halves = settings.backward_input, settings.backward_weight
     if isinstance(halves[0], float) and isinstance(halves[1], float):
         values["backward"] = round_off(halves[0] + halves[1])
+    values["overlapped"] = round_off(settings.pair_times[0])
+    values["group_size"] = round_size(settings.processes, settings.microbatches)
     if timeline:
         values["virtual_stages"] = timeline.virtual_stages
         values["split"] = with_repeats(usual_split(settings, timeline.stages))
@@ -100,7 +104,7 @@ def is_quick(settings: Settings) -> bool:
 
 
 def preview(settings: Settings) -> Preview:
-    settings = without_fixed_v(settings)
+    settings = without_fixed(settings)
     try:
         schedule, notes = schedule_of(settings)
         contents = stage_contents(settings, schedule.stages)
@@ -138,7 +142,7 @@ def compare_named(
     named: dict[str, Schedule | InputError] = {}
     for label, name in schedule_labels(names).items():
         try:
-            named[label], _ = schedule_of(without_fixed_v(replace(settings, schedule=name)))
+            named[label], _ = schedule_of(without_fixed(replace(settings, schedule=name)))
         except InputError as error:
             named[label] = error
     if settings.costs_from != MODEL and not settings.is_estimated:

@@ -127,7 +127,8 @@ def against_microbatches(
 
 
 def _with_microbatches(schedule: Schedule, count: int) -> Schedule:
-    return catalog.build(schedule.name, schedule.processes, count, schedule.virtual_stages)
+    shape = catalog.shape_of_schedule(schedule)
+    return catalog.build(schedule.name, *shape._replace(microbatches=count))
 
 
 def against_hand_off(

@@ -52,6 +52,11 @@ def _time(schedule: Schedule, workload: Workload) -> _Timing:
     times = {kind: list(map(ticks, by_stage)) for kind, by_stage in stages.times.items()}
     durations = busy = list(graph.by_node(lambda stage, kind: times[kind][stage]))
     ranks, waits, links, pairs = graph.ranks, graph.waits, graph.links, graph.pairs
+    if (share := workload.pair_share) != 1:
+        for node in pairs:
+            both = ticks(share * (durations[node] + durations[node + 1]) / ticks_per_unit)
+            durations[node] = share * durations[node] // 1
+            durations[node + 1] = both - durations[node]
     if overhead := ticks(workload.overhead):
         sends = Counter(waits[receiver] for _, receiver in graph.hand_offs())
         busy = [time + overhead * sends.get(node, 0) for node, time in enumerate(durations)]
@@ -107,7 +112,10 @@ def _lane(schedule: Schedule, workload: Workload, timing: _Timing, rank: int) ->
         intervals.append(Interval(sent[-1], sent[-1] + optimizing, OPTIMIZER))
     held = workload.bytes_after(row) if workload.has_bytes else ()
     sizes = workload.held if any(workload.held) else ()
-    return Lane(rank, row, starts, ends, intervals, held, schedule.paired[rank], sizes)
+    paired = schedule.paired[rank]
+    # Times that come from torch are of pairs whose halves ran in turn.
+    together = paired if workload.is_estimate or not workload.in_seconds else ()
+    return Lane(rank, row, starts, ends, intervals, held, paired, sizes, together=together)
 
 
 def sharing_cores(schedule: Schedule, workload: Workload, cores: int) -> Workload:

@@ -20,7 +20,7 @@ from pipetui.settings.jobs import (
     make_plain_job,
     schedule_of,
     shaped_like,
-    without_fixed_v,
+    without_fixed,
 )
 from pipetui.settings.kinds import is_schedule_file
 from pipetui.settings.model import BATCH_KEYS, FIELDS, GPU_FIELDS, SHAPE, Settings
@@ -266,10 +266,10 @@ class _Builder:
 
 
 def _with_own_stages(settings: Settings) -> Settings:
-    """With the v that a built-in schedule will have."""
+    """With the v that a built-in schedule will have, and a group size only if it has groups."""
+    settings = without_fixed(settings)
     if built_in := SCHEDULE_TYPES.get(settings.schedule):
-        stages = without_fixed_v(settings).virtual_stages
-        return replace(settings, virtual_stages=stages or built_in.virtual_stages)
+        return replace(settings, virtual_stages=settings.virtual_stages or built_in.virtual_stages)
     return settings
 
 
@@ -296,7 +296,10 @@ def _idle_axes(profile: Profile) -> list[str]:
                 f"{name} does not affect these runs: its {counted(len(values), 'value')} "
                 "will differ only by noise."
             )
-    built_ins = map(SCHEDULE_TYPES.get, profile.axes.get("schedule", [profile.settings.schedule]))
-    if "virtual_stages" in profile.axes and not any(f and f.any_virtual_stages for f in built_ins):
+    names = profile.axes.get("schedule", [profile.settings.schedule])
+    built_ins = list(filter(None, map(SCHEDULE_TYPES.get, names)))
+    if "virtual_stages" in profile.axes and not any(each.any_virtual_stages for each in built_ins):
         notes.append("virtual_stages is not swept: none of these schedules has a choice of v.")
+    if "group_size" in profile.axes and not any(each.has_groups for each in built_ins):
+        notes.append("group_size is not swept: none of these schedules has groups.")
     return notes

@@ -7,7 +7,7 @@ from pipetui import machine
 from pipetui.history.entries import differing_settings
 from pipetui.schedules.catalog import title_of
 from pipetui.settings.jobs import Job
-from pipetui.settings.model import COST_FIELDS, FIELDS, Settings
+from pipetui.settings.model import COST_ROWS, FIELDS, Settings
 from pipetui.settings.profiles import Profile
 from pipetui.settings.sweep_options import SweepOptions
 from pipetui.sweeps.grid import Configuration, Grid, schedule_label, settings_label
@@ -39,7 +39,7 @@ def race_grid(jobs: Sequence[Job], rounds: int) -> Grid:
 
 def _step_settings(settings: Settings) -> dict[str, object]:
     """Those that change what a step of a run costs."""
-    passed_over = _NO_COST + (() if settings.emulate else COST_FIELDS)
+    passed_over = _NO_COST + (() if settings.emulate else COST_ROWS)
     return {name: getattr(settings, name) for name in FIELDS if name not in passed_over}
 
 

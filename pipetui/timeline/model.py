@@ -159,7 +159,8 @@ class Lane:
         ends = self.ends[:count]
         intervals = [each for each in self.intervals if ends and each.start <= ends[-1]]
         kept = self.actions[:count], self.starts[:count], ends, intervals, self.held[:count]
-        return Lane(self.rank, *kept, self.paired, self.sizes)
+        together = {index for index in self.together if index < count}
+        return Lane(self.rank, *kept, self.paired, self.sizes, together=together)
 
     @property
     def end(self) -> float:
@@ -226,6 +227,13 @@ class Lane:
             last += 1
         return range(first, last + 1)
 
+    def whole(self, span: Span) -> Span:
+        """Over all the time that it shares with others, and not only its own share."""
+        if not self.together or span.end <= span.start:
+            return span
+        group = self.at_once(self.index_at(span.start))
+        return span._replace(start=self.starts[group[0]], end=self.ends[group[-1]])
+
     def slots(self) -> list[tuple[Slot, float, float]]:
         """The order as it ran, with each slot's start and end."""
         slots: list[tuple[Slot, float, float]] = []
@@ -286,8 +294,20 @@ class Timeline:
 
     @property
     def virtual_stages(self) -> int:
-        """The most stages on one rank. A step under way may not have reached them all yet."""
+        """As a schedule's. A step under way may not have reached them all yet."""
+        if self.is_two_way:
+            return 1
         return max(-(-self.stages // self.processes), *(len(lane.stages) for lane in self.lanes))
+
+    @cached_property
+    def is_two_way(self) -> bool:
+        stages = [stage for lane in self.lanes for stage in lane.stages]
+        mirrored = ({*lane.stages} <= {r, self.stages - 1 - r} for r, lane in enumerate(self.lanes))
+        return self.stages == self.processes and len(set(stages)) < len(stages) and all(mirrored)
+
+    def stages_on(self, rank: int) -> list[int]:
+        """In the model's order, or in a two-way pipeline the way down and then the way up."""
+        return [rank, self.stages - 1 - rank] if self.is_two_way else self.lanes[rank].stages
 
     @cached_property
     def size(self) -> int:

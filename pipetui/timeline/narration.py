@@ -14,6 +14,8 @@ def rank_status(timeline: Timeline, rank: int, time: float) -> str:
     """In two or three words."""
     lane = timeline.lanes[rank]
     if span := lane.span_at(time):
+        if len(group := lane.at_once(lane.index_at(time))) == 2:
+            return " with ".join(f"{lane.kinds[i]}{lane.actions[i].microbatch}" for i in group)
         return f"{KINDS[span.kind].short_name} {span.microbatch}"
     interval = lane.interval_at(time)
     if interval and interval.kind in _STATUSES:
@@ -39,8 +41,10 @@ def _microbatches_held(timeline: Timeline, lane: Lane, time: float) -> float:
 
 def overview(timeline: Timeline, step: str) -> str:
     """For when there is no cursor. `step` is what to call the timeline."""
-    return (
-        f"Ranks spend {metrics.bubble(timeline):.0%} of {step} not computing: that is the bubble."
+    bubble = metrics.bubble(timeline)
+    words = f"Ranks spend {bubble:.0%} of {step} not computing: that is the bubble."
+    return words + " Microbatches enter at both ends, so two ranks hold each stage." * (
+        timeline.is_two_way
     )
 
 
@@ -51,7 +55,9 @@ def describe(timeline: Timeline, rank: int, time: float) -> str:
         if len(group := lane.at_once(lane.index_at(time))) > 1:
             start, end = map(timeline.format_time, (lane.starts[group[0]], lane.ends[group[-1]]))
             names = listed((lane.actions[index] for index in group), "and")
-            return f"Rank {rank} runs {names} at the same time, from {start} to {end}."
+            words = f"Rank {rank} runs {names} at the same time, from {start} to {end}."
+            moves = _moves(timeline, span)
+            return words + f" {span.action} {moves}." * bool(moves)
         return _describe_span(timeline, span)
     interval = lane.interval_at(time)
     if interval and interval.kind == REPLICAS:
@@ -76,18 +82,21 @@ def _tensor(sender: Span) -> str:
     return "activation" if sender.kind == FORWARD else "gradient"
 
 
+def _moves(timeline: Timeline, span: Span) -> str:
+    return ", and ".join(
+        f"sends the {_tensor(sender)} to rank {receiver.rank}"
+        if sender == span
+        else f"takes the {_tensor(sender)} from rank {sender.rank}"
+        for sender, receiver in hand_offs_at(timeline, span.rank, span.start)
+    )
+
+
 def _describe_span(timeline: Timeline, span: Span) -> str:
-    show, moves = timeline.format_time, []
-    for sender, receiver in hand_offs_at(timeline, span.rank, span.start):
-        moves.append(
-            f"sends the {_tensor(sender)} to rank {receiver.rank}"
-            if sender == span
-            else f"takes the {_tensor(sender)} from rank {sender.rank}"
-        )
+    show, moves = timeline.format_time, _moves(timeline, span)
     return (
         f"Rank {span.rank} runs microbatch {span.microbatch}'s {KINDS[span.kind].name} "
         f"({span.action}) from {show(span.start)} to {show(span.end)}"
-        + (f": it {', and '.join(moves)}." if moves else ".")
+        + (f": it {moves}." if moves else ".")
     )
 
 

@@ -12,6 +12,7 @@ class Position(NamedTuple):
     microbatch: int
     is_forward: bool
     is_computing: bool
+    goes_up: bool = False
 
 
 class Positions(NamedTuple):
@@ -25,8 +26,11 @@ def positions_at(timeline: Timeline, time: float) -> Positions:
     # Its journey has two legs for each stage: out, and back.
     legs = 2 * timeline.stages
     reached = [(0, False)] * timeline.microbatches
-    for lane in timeline.lanes:
-        for span in lane.spans[: lane.index_at(time) + 1]:
+    upward = set()
+    for rank, lane in enumerate(timeline.lanes):
+        for span in map(lane.whole, lane.spans[: lane.at_once(lane.index_at(time)).stop]):
+            if timeline.is_two_way and span.stage != rank:
+                upward.add(span.microbatch)
             if KINDS[span.kind].direction:
                 leg = span.stage if span.kind == FORWARD else legs - 1 - span.stage
                 now = (leg, True) if time < span.end else (leg + 1, False)
@@ -36,7 +40,9 @@ def positions_at(timeline: Timeline, time: float) -> Positions:
         if leg == (timeline.stages if timeline.is_forward_only else legs):
             positions.done.append(microbatch)
         elif leg or is_computing:
-            position = Position(microbatch, leg < timeline.stages, is_computing)
+            position = Position(
+                microbatch, leg < timeline.stages, is_computing, microbatch in upward
+            )
             positions.by_stage[min(leg, legs - 1 - leg)].append(position)
         else:
             positions.to_come.append(microbatch)

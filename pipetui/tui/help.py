@@ -10,7 +10,7 @@ from textual.binding import Binding
 from textual.dom import DOMNode
 
 from pipetui.render.palette import Palette
-from pipetui.schedules.catalog import SCHEDULE_TYPES
+from pipetui.schedules.catalog import BY_FAMILY
 from pipetui.tui.themes import palette_of
 from pipetui.tui.widgets.timeline_panel import TimelinePanel
 
@@ -25,6 +25,11 @@ TERMS = (
     ("microbatch", "One of the M pieces that a step's batch is streamed through the stages in."),
     ("F, B", "A forward and a whole backward. 2F0 is stage 2, forward, microbatch 0."),
     ("I, W", "A backward's two halves: the input's gradient, and the weights'."),
+    (
+        "pair",
+        "A forward and a backward issued as one, to run at the same time. It is drawn in two.",
+    ),
+    ("two-way", "Fed from both ends. Microbatches go down or up, so two ranks hold each stage."),
     ("bubble", "The share of the ranks' time, from first start to last end, spent not computing."),
     ("fill", "From the start until every rank has begun a backward."),
     ("steady", "Between fill and drain, when forwards and backwards take turns."),
@@ -59,7 +64,7 @@ def explained_bindings(
 
 def _section(title: str, rows: Iterable[tuple[str, str]], palette: Palette) -> Group:
     table = Table.grid(padding=(0, 2))
-    table.add_column(style=palette.accent, width=14)
+    table.add_column(style=palette.accent, width=19)
     table.add_column()
     for name, meaning in rows:
         table.add_row(Text(name), Text(meaning))
@@ -80,6 +85,6 @@ def help_page(app: App[object], place: DOMNode, title: str) -> RenderableType:
         _section("Anywhere", (row for row in keys(app) if row[0] not in own), palette),
         _section(title, own.items(), palette),
         _section("On a timeline (a click also moves the cursor)", keys(TimelinePanel), palette),
-        _section("Schedules", ((f.title, f.summary) for f in SCHEDULE_TYPES.values()), palette),
+        _section("Schedules", ((f.title, f.summary) for f in BY_FAMILY.values()), palette),
         _section("Terms", TERMS, palette),
     )

@@ -8,8 +8,8 @@ from pathlib import Path
 from textual.app import App, SystemCommand
 
 from pipetui.errors import InputError
-from pipetui.schedules.catalog import SCHEDULE_TYPES
-from pipetui.settings.jobs import without_fixed_v
+from pipetui.schedules.catalog import BY_FAMILY
+from pipetui.settings.jobs import without_fixed
 from pipetui.settings.kinds import is_schedule_file
 from pipetui.settings.profiles import bundled_profiles, summary_of
 from pipetui.text import printable
@@ -31,8 +31,8 @@ class ProfileActions(App[object], inherit_bindings=False):
 
     def profile_commands(self) -> Iterator[SystemCommand]:
         """For the palette: each built-in schedule, and each bundled profile."""
-        for name, built_in in SCHEDULE_TYPES.items():
-            settings = without_fixed_v(replace(self.workspace.profile.settings, schedule=name))
+        for name, built_in in BY_FAMILY.items():
+            settings = without_fixed(replace(self.workspace.profile.settings, schedule=name))
             choose = partial(self.post_message, SettingsChosen(settings))
             yield SystemCommand(f"{built_in.title} schedule", built_in.summary, choose, False)
         for name, path in bundled_profiles().items():

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.distributed.pipelining import PipelineStage
 
-from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT
+from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT, Action
 from pipetui.settings.model import Settings
 
 
@@ -35,22 +35,22 @@ def stand_in_loss(output: Tensor, _targets: Tensor) -> Tensor:
 class SleepingStage(PipelineStage):
     """Sleeping here, and not inside autograd, also times the first stage's I, which torch skips."""
 
-    seconds: dict[str, float]
+    seconds: dict[Action, float]
 
     @contextmanager
-    def _lasting(self, kind: str) -> Iterator[None]:
-        deadline = time.monotonic() + self.seconds[kind]
+    def _lasting(self, kind: str, microbatch: int) -> Iterator[None]:
+        deadline = time.monotonic() + self.seconds[Action(self.stage_index, kind, microbatch)]
         yield
         time.sleep(max(0.0, deadline - time.monotonic()))
 
     def forward_one_chunk(self, *args: Any, **kwargs: Any) -> Any:
-        with self._lasting(FORWARD):
+        with self._lasting(FORWARD, args[0]):
             return super().forward_one_chunk(*args, **kwargs)
 
     def backward_one_chunk(self, *args: Any, **kwargs: Any) -> Any:
-        with self._lasting(BACKWARD if kwargs.get("full_backward", True) else INPUT):
+        with self._lasting(BACKWARD if kwargs.get("full_backward", True) else INPUT, args[0]):
             return super().backward_one_chunk(*args, **kwargs)
 
     def backward_weight_one_chunk(self, *args: Any, **kwargs: Any) -> Any:
-        with self._lasting(WEIGHT):
+        with self._lasting(WEIGHT, args[0]):
             return super().backward_weight_one_chunk(*args, **kwargs)

@@ -46,7 +46,7 @@ def build_stage(
         dw_builder=deferral.take if deferral else None,
     )
     if isinstance(stage, emulation.SleepingStage):
-        stage.seconds = {kind: seconds[index] for kind, seconds in job.emulated_seconds.items()}
+        stage.seconds = job.emulated_seconds
     if device.type == "cpu":
         torch_private.skip_warm_up(stage)
     return stage

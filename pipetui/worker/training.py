@@ -20,6 +20,7 @@ from pipetui.worker.data import Corpus
 from pipetui.worker.deferral import Deferral
 from pipetui.worker.stages import build_module, build_stage, loss_function
 from pipetui.worker.tuning import tuned_step
+from pipetui.worker.two_way import TwoWay
 
 
 def accumulate_gradients(
@@ -111,9 +112,12 @@ class PipelineTrainer(Trainer):
         parameters = [p for stage in self._stages for p in stage.submod.parameters()]
         super().__init__(job, sink, device, parameters)
         make = torch_private.make_runtime if is_tuned else torch_private.make_schedule
-        self._schedule = make(job.schedule, self._stages, loss_function(job))
+        is_two_way = job.schedule.is_two_way
+        self._schedule = (TwoWay if is_two_way else make)(
+            job.schedule, self._stages, loss_function(job)
+        )
         # NCCL queues a pair's sends behind its receives, so early ones would deadlock there.
-        if is_tuned and device.type == "cpu":
+        if is_tuned and device.type == "cpu" and not is_two_way:
             torch_private.receive_early(self._schedule)
         self._probe = Probe(self._schedule, sink, measure_memory=not job.settings.emulate)
         sink.add(

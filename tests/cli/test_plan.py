@@ -23,7 +23,7 @@ def test_the_request_is_answered_without_torch_or_the_solver(cli, bare):
     plan = result.json
     assert (plan["schedule"], plan["virtual_stages"]) == ("interleaved-zb", 4)
     assert (plan["makespan"], plan["lower_bound"], plan["optimal"]) == (97.75, 97.75, True)
-    assert (len(plan["candidates"]), plan["split"], plan["solver"]) == (19, None, "not installed")
+    assert (len(plan["candidates"]), plan["split"], plan["solver"]) == (26, None, "not installed")
     assert "the heuristic's result stands" in result.stderr
 
 

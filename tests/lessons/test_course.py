@@ -80,6 +80,7 @@ def test_the_simulator_answers_each_forecast_as_its_explanation_assumes():
     assert answers == {
         "why-pipeline-4": "it rises",
         "memory-2": "it rises",
+        "dualpipe-4": "it rises",
         "interleaving-3": "it falls",
         "interleaving-4": "it rises",
         "split-backwards-3": "it rises",

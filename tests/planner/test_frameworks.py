@@ -115,7 +115,6 @@ def test_megatron_is_told_of_a_sliding_window(tmp_path):
 @pytest.mark.parametrize(
     ("values", "words"),
     [
-        ({"for_": "megatron", "microbatches": 9}, "Interleaved is left out"),
         ({"for_": "torchtitan"}, "FSDP will differ"),
         ({"for_": "torchtitan", "model": "llama-3.1-405b", "layers": 4}, "FP8"),
         ({"for_": "megatron", "memory": "40GiB"}, "activations alone"),
@@ -123,6 +122,19 @@ def test_megatron_is_told_of_a_sliding_window(tmp_path):
 )
 def test_a_plan_says_where_it_may_mislead(values, words):
     assert words in " ".join(plan_for(**LLAMA | values).notes)
+
+
+def test_megatron_gets_a_group_size_where_torch_has_no_order():
+    plan = plan_for(**LLAMA | {"for_": "megatron", "microbatches": 9})
+    assert "--microbatch-group-size-per-virtual-pipeline-stage 5" in plan.export().text
+    assert (plan.schedule.name, plan.report()["group_size"]) == ("interleaved", 5)
+
+
+def test_megatron_overlaps_only_where_there_is_expert_traffic_to_hide():
+    asked = {"for_": "megatron", "overlapped": 2.5, "processes": 4, "data_parallel": 8}
+    flag, experts = "--overlap-moe-expert-parallel-comm", {"model": "mixtral-8x7b", "layers": 16}
+    assert flag in plan_for(**LLAMA | asked | experts, expert_parallel=8).export().text
+    assert flag not in plan_for(**LLAMA | asked).export().text
 
 
 def test_torchtitan_gets_each_stages_modules():

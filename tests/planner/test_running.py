@@ -104,7 +104,7 @@ def test_a_runs_timeline_gives_costs_and_bytes_for_its_own_stages(launcher):
 
 def test_a_step_that_was_cut_short_gives_no_costs():
     timeline = simulate(catalog.build("gpipe", 2, 2))
-    lanes = tuple(Lane.of(lane.spans[:2]) for lane in timeline.lanes)
+    lanes = tuple(Lane.of(lane.spans[: 2 + lane.rank]) for lane in timeline.lanes)
     with pytest.raises(InputError, match="no whole forward and backward on stage 0"):
         _ = Measured.of(replace(timeline, lanes=lanes)).workload
 

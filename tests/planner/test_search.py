@@ -48,8 +48,9 @@ def test_eight_devices_with_room_for_twelve_microbatches():
 def test_every_ranked_figure_is_the_simulators():
     costs = {"forward": 3, "backward_input": 2, "backward": 2.5, "latency": 0.3, "overhead": 0.2}
     plan = plan_for(budget=0, processes=3, microbatches=6, **costs)
-    assert len(plan.candidates) == 19
-    for candidate in plan.candidates:
+    *rated, unrated = plan.candidates
+    assert (len(rated), unrated.reason) == (25, "needs an even P, and an even M ≥ 2P")
+    for candidate in rated:
         schedule = catalog.build(candidate.schedule, 3, 6, candidate.virtual_stages)
         assert candidate.makespan == pytest.approx(simulate(schedule, plan.workload).makespan)
         assert candidate.peak_microbatches == pytest.approx(max(schedule.peak_microbatches()))
@@ -80,6 +81,7 @@ def test_a_large_ranking_puts_off_only_schedules_that_cannot_win(monkeypatch):
     assert {candidate.reason.partition(":")[0] for candidate in put_off} == {
         "too slow",
         "over the limit",
+        "is two-way, which torch cannot load",
     }
     for candidate in put_off:
         real = whole[candidate.title]

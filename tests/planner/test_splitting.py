@@ -7,12 +7,14 @@ from hypothesis import strategies as st
 
 from pipetui.costs.workload import Workload
 from pipetui.errors import InputError
+from pipetui.planner.candidates import PendingCandidate
 from pipetui.planner.cuts import balanced
 from pipetui.planner.request import make_request
 from pipetui.planner.splits import bound_over_splits
 from pipetui.schedules import catalog
 from pipetui.simulator.engine import simulate
 from tests.planner.helpers import HEAVY_HEAD, find_plan, plan_for, request
+from tests.support import ranks_for
 
 LAYERS = st.lists(st.integers(0, 9), min_size=6, max_size=10)
 
@@ -42,16 +44,18 @@ def test_searching_orders_and_splits_together_beats_either_alone():
     st.sampled_from([(2, 1), (2, 4), (3, 2), (3, 6)]),
     st.sampled_from([None, 1, 4]),
     st.sampled_from([0, 2]),
+    st.sampled_from([1, 0.75]),
 )
-def test_the_split_is_the_best_of_all(layers, name, shape, backward, latency):
-    processes, microbatches = shape if name != "dualpipev" else (shape[0], 2 * shape[0])
+def test_the_split_is_the_best_of_all(layers, name, shape, backward, latency, share):
+    processes = ranks_for(name, shape[0])
+    microbatches = 2 * processes if name.startswith("dualpipe") else shape[1]
     schedule = catalog.build(name, processes, microbatches)
 
     def makespan(sums):
         kinds = [
             figure and tuple(figure * total for total in sums) for figure in (1, 2, 1, backward)
         ]
-        return simulate(schedule, Workload(*kinds, latency=latency)).makespan
+        return simulate(schedule, Workload(*kinds, latency=latency, pair_share=share)).makespan
 
     plan = plan_for(
         processes=processes,
@@ -62,10 +66,12 @@ def test_the_split_is_the_best_of_all(layers, name, shape, backward, latency):
         backward_input=2,
         backward=backward,
         latency=latency,
+        overlapped=share * (1 + (backward or 3)),
     )
     assert plan.makespan == min(map(makespan, stage_sums(layers, schedule.stages)))
     assert plan.is_optimal
-    assert bound_over_splits(plan.request, plan.schedule.placement) <= plan.makespan + 1e-9
+    own = PendingCandidate(plan.request, name, schedule.virtual_stages, schedule.placement)
+    assert bound_over_splits(plan.request, own.placement) * own.discount <= plan.makespan + 1e-9
 
 
 def test_a_split_that_is_not_proven_best_is_not_called_optimal():

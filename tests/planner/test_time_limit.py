@@ -11,6 +11,7 @@ from pipetui.planner.budget import OutOfTime, ending_at
 from pipetui.planner.orders import heuristic
 from pipetui.schedules import catalog
 from tests.planner.helpers import plan_for
+from tests.support import ranks_for
 
 NO_TIME = {"processes": 4, "microbatches": 8, "time_limit": 1e-9}
 
@@ -53,9 +54,10 @@ def test_with_no_time_and_no_built_in_that_fits_the_answer_still_uses_its_memory
 def test_a_large_pinned_schedule_is_refused_unbuilt_with_the_same_least(monkeypatch, name):
     def refusal():
         with pytest.raises(InputError, match="the least that works") as refused:
-            plan_for(processes=5, microbatches=15, schedule=name, memory=1)
+            plan_for(processes=ranks, microbatches=3 * ranks, schedule=name, memory=1)
         return str(refused.value)
 
+    ranks = ranks_for(name, 5)
     simulated = refusal()
     monkeypatch.setattr(ranking, "_RANKED_IN_FULL", 0)
     assert refusal() == simulated

@@ -12,6 +12,7 @@ from pipetui.costs.workload import Workload
 from pipetui.errors import InputError
 from pipetui.render.timeline.export import export_timeline
 from pipetui.schedules import catalog
+from pipetui.schedules.actions import parts
 from pipetui.schedules.csv_format import load_csv
 from pipetui.simulator.engine import simulate
 from pipetui.timeline import metrics
@@ -51,7 +52,8 @@ def content_of(timeline):
 def test_a_chrome_trace_reads_back_exactly(tmp_path):
     stuck = load_paths([recordings.write_stuck(tmp_path / "stuck")]).pipelines[0].unfinished
     measured = replace(load_paths([SAMPLES / "recording-v1"]).steps[0], notes=("±1 µs",))
-    for timeline in [*map(predicted, catalog.SCHEDULE_TYPES), measured, stuck]:
+    built_in = [predicted(name, 4, 8) for name in catalog.SCHEDULE_TYPES]
+    for timeline in [*built_in, measured, stuck]:
         (back,) = load_paths([exported(timeline, tmp_path / "step.JSON")]).steps
         assert content_of(back) == content_of(timeline)
 
@@ -90,7 +92,8 @@ def test_the_picture_has_a_block_for_each_action_to_scale(tmp_path):
         for box in root.iter(f"{SVG}rect")
         if len(box)
     }
-    starts = {name: start for name, (start, _) in recordings.spans_of(timeline).items()}
+    slots = (slot for lane in timeline.lanes for slot in lane.slots())
+    starts = {str(action): start for slot, start, _ in slots for action in parts(slot)}
     scale = (lefts["5F0"] - lefts["0F0"]) / starts["5F0"]
     assert lefts == pytest.approx({n: lefts["0F0"] + scale * s for n, s in starts.items()}, abs=0.5)
     words = [text.text for text in root.iter(f"{SVG}text")]

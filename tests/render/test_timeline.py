@@ -22,6 +22,7 @@ from pipetui.timeline.metrics import build_indexes
 from pipetui.timeline.model import Lane
 from pipetui.timeline.narration import describe
 from pipetui.timeline.playback import Playback, Scene
+from tests.support import ranks_for
 
 PLAIN = replace(DARK, has_colour=False)
 SMALL = simulate(build("1f1b", 2, 2))
@@ -105,7 +106,7 @@ MOVES = [
 )
 def test_any_view_fits_its_space(names, costs, size, palette, moves):
     playback = Playback()
-    playback.show([simulate(build(name, 3, 12), costs) for name in names])
+    playback.show([simulate(build(name, ranks_for(name, 3), 12), costs) for name in names])
     for method, *arguments in moves:
         getattr(playback, method)(*arguments)
     lines = texts(draw(playback.scene, palette, *size))
@@ -145,13 +146,14 @@ SHAPES = st.tuples(st.sampled_from(list(SCHEDULE_TYPES)), st.integers(2, 4), st.
 
 @given(SHAPES, st.integers(60, 200))
 def test_equal_costs_are_equally_wide_and_no_action_vanishes(shape, width):
-    name, processes, laps = shape
+    name, processes, laps = shape[0], ranks_for(*shape[:2]), shape[2]
     timeline = simulate(build(name, processes, laps * processes))
     axis = draw(Scene((timeline,)), DARK, width).axis
     widths = set()
     for lane in timeline.lanes:
         if blocks := blocks_of(lane, axis, DARK):
-            assert [block.span for block in blocks] == lane.spans
+            shown = [span for block in blocks for span in (block.span, block.beneath) if span]
+            assert [span[:6] for span in shown] == [lane.whole(span)[:6] for span in lane.spans]
             widths |= {(block.span.duration, block.right - block.left) for block in blocks}
     if timeline.lanes[0].span(0).duration >= axis.cell / 2:
         assert len(widths) == len({duration for duration, _ in widths}) > 0
@@ -159,17 +161,16 @@ def test_equal_costs_are_equally_wide_and_no_action_vanishes(shape, width):
 
 @given(SHAPES, st.integers(30, 200), st.sampled_from([0.7, 1.0, 1.3]))
 def test_numbers_never_touch_or_leave_their_blocks(shape, width, forward):
-    name, processes, laps = shape
+    name, processes, laps = shape[0], ranks_for(*shape[:2]), shape[2]
     timeline = simulate(build(name, processes, laps * processes), Workload(forward))
     picture = draw(Scene((timeline,)), DARK, width)
     for lane, text in zip(timeline.lanes, texts(picture)[::2], strict=False):
         blocks = blocks_of(lane, picture.axis, DARK) or []
         for number in re.finditer(r"\d+", text[picture.left :][: picture.axis.width]):
             (block,) = (b for b in blocks if b.left <= 8 * number.start() < b.right)
-            assert (int(number[0]), 8 * number.end() <= block.right) == (
-                block.span.microbatch,
-                True,
-            )
+            is_second = block.beneath and 8 * number.start() >= block.left + 16
+            assert int(number[0]) == (block.beneath if is_second else block.span).microbatch
+            assert 8 * number.end() <= block.right
 
 
 def test_at_80_columns_the_last_rank_of_interleaved_shows_every_forward():
@@ -222,10 +223,40 @@ def test_the_hand_offs_of_the_action_under_the_cursor_are_drawn():
 
 @given(SHAPES, st.integers(40, 200), st.floats(0, 1))
 def test_the_sentence_is_never_cut(shape, width, share):
-    name, processes, laps = shape
+    name, processes, laps = shape[0], ranks_for(*shape[:2]), shape[2]
     playback = Playback()
     playback.show([timeline := simulate(build(name, processes, laps * processes))])
     playback.go_to(share)
     picture = draw(playback.scene, DARK, width, 20)
     words = " ".join(line.plain for line in caption(playback, DARK, Console(), picture, width, 3))
     assert describe(timeline, 0, playback.cursor) in " ".join(words.split())
+
+
+DUALPIPE = preview(Settings("dualpipe", 2, 4, overlapped=2.5)).timeline
+
+
+@pytest.mark.parametrize("height", [7, 13, 17, 30])
+def test_a_pair_is_its_forward_above_its_backward_for_all_of_its_time(height):
+    picture = draw(Scene((DUALPIPE,)), DARK, 120, height)
+    rows = [line for line, row in zip(picture.lines, picture.rows, strict=True) if row == 0]
+    ((_, start, end),) = (each for each in DUALPIPE.lanes[0].slots() if len(each[0]) == 2)
+    going_up, going_down = block_colour("F", 1, 2), block_colour("B")
+    for time in (start + 0.7, end - 0.7):  # clear of its numbers
+        halves = []
+        for line in rows:
+            cells = [(char, segment.style) for segment in line for char in segment.text]
+            char, look = cells[picture.left + picture.axis.column(time)]
+            halves += [look.color if char == "▀" else look.bgcolor, look.bgcolor]
+        shown = [half.name for half in halves if half and half.name in (going_up, going_down)]
+        assert shown == [going_up] * (len(shown) // 2) + [going_down] * (len(shown) // 2) != []
+
+
+def test_a_two_way_picture_shows_both_ways_and_both_copies():
+    lines = texts(draw(Scene((DUALPIPE,)), PLAIN, 120, 24))
+    text = "\n".join(lines)
+    assert re.search(r"0F0─+.*1F2═+", text) and "F3+" in text
+    assert text.count("0.87M") == 2 and "↓emb L0 L1" in text and "↑emb L0 L1" in text
+    assert [line.split() for line in lines[-2:]] == [
+        ["↓", "down", "rank", "0", "rank", "1"],
+        ["↑", "up", "rank", "1", "rank", "0"],
+    ]

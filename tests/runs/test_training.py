@@ -17,7 +17,7 @@ from pipetui.settings.model import Settings
 from pipetui.settings.prediction import predict_model
 from pipetui.simulator.calibration import break_down
 from tests.schedules.orders import random_schedule
-from tests.support import is_running, rank_pids, tiny
+from tests.support import is_running, rank_pids, ranks_for, tiny
 
 
 def finish(launcher, job, **options):
@@ -28,8 +28,13 @@ def finish(launcher, job, **options):
 
 @pytest.mark.parametrize(
     ("name", "processes"),
-    [(name, processes) for name in SCHEDULE_TYPES for processes in (1, 2)]
-    + [(name, 4) for name in ("gpipe", "1f1b", "interleaved")],
+    [
+        (name, ranks)
+        for name in SCHEDULE_TYPES
+        for ranks in (1, 2)
+        if ranks_for(name, ranks) == ranks
+    ]
+    + [(name, 4) for name in ("gpipe", "1f1b", "interleaved", "dualpipe")],
 )
 def test_gradients_match_one_process_and_the_order_is_the_generators(launcher, name, processes):
     job = make_job(tiny(schedule=name, processes=processes))
@@ -56,6 +61,23 @@ def test_every_schedule_verifies_and_holds_the_predicted_bytes(launcher, runtime
             assert predicted["peak_activation_bytes"] == pytest.approx(
                 figures.peak_bytes, rel=0.02
             ), name
+
+
+def test_a_group_size_runs_a_shape_that_torchs_class_refuses(launcher):
+    job = make_job(tiny(schedule="interleaved", microbatches=5, group_size=3))
+    state = finish(launcher, job, verify=True)
+    assert max(state.verification) < 1e-5
+    assert state.report()["order"][0][:4] == ["0F0", "0F1", "0F2", "2F0"]
+
+
+def test_a_two_way_file_trains_as_one_process_does_step_after_step(launcher):
+    """The loss would drift if a stage's copies did. One microbatch goes up, and it is not last."""
+    order = "0F2 0F0 1F1 1B1 0I2 0B0 0W2", "0F1 1F2 1F0 1B2 1B0 0B1"
+    schedule, settings = Schedule.from_strings("mine", map(str.split, order)), tiny(steps=4)
+    job = make_job(settings, schedule)
+    ours, plain = finish(launcher, job, verify=True), finish(launcher, make_plain_job(job.settings))
+    losses = [[figures.loss for figures in state.figures] for state in (ours, plain)]
+    assert losses[0] == pytest.approx(losses[1], abs=1e-4)
 
 
 def test_a_rank_keeps_the_pages_that_it_frees(launcher):

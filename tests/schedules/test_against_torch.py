@@ -8,6 +8,7 @@ from torch.distributed.pipelining import schedules as torch_schedules
 
 from pipetui.errors import InputError
 from pipetui.schedules.catalog import SCHEDULE_TYPES, build, check_shape
+from pipetui.schedules.cautions import export_cautions
 from pipetui.schedules.csv_format import read_csv, write_csv
 from pipetui.schedules.registry import Shape
 
@@ -68,7 +69,15 @@ def runtime_for(schedule):
     return torch_schedules._PipelineScheduleRuntime([stage], schedule.microbatches)
 
 
-@pytest.mark.parametrize("name", SCHEDULE_TYPES)
+def test_torch_refuses_a_two_way_export_as_its_caution_says(tmp_path):
+    schedule, ours = build("dualpipe", 4, 8), tmp_path / "ours.csv"
+    ours.write_text(write_csv(schedule))
+    with pytest.raises(AssertionError, match="assigned to both"):
+        runtime_for(schedule)._load_csv(str(ours))
+    assert "stock torch cannot load it" in export_cautions(schedule)[0]
+
+
+@pytest.mark.parametrize("name", [n for n, each in SCHEDULE_TYPES.items() if not each.is_two_way])
 def test_torch_loads_every_export_and_we_read_its_dump(name, tmp_path):
     schedule, ours, theirs = build(name, 4, 8), tmp_path / "ours.csv", tmp_path / "theirs.csv"
     ours.write_text(write_csv(schedule))

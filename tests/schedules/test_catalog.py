@@ -1,11 +1,15 @@
+from itertools import groupby
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pipetui.errors import InputError
-from pipetui.schedules.catalog import SCHEDULE_TYPES, build, find_type
+from pipetui.schedules.catalog import BY_FAMILY, SCHEDULE_TYPES, build, find_type
 from pipetui.schedules.checker import check
 from pipetui.schedules.placement import place
+from pipetui.schedules.registry import Family
+from tests.support import ranks_for
 
 
 @given(
@@ -13,13 +17,23 @@ from pipetui.schedules.placement import place
 )
 def test_every_built_in_passes_the_checker(name, processes, rounds, v):
     v = v if SCHEDULE_TYPES[name].any_virtual_stages else None
+    processes = ranks_for(name, processes)
     assert check(build(name, processes, processes * rounds, v)) == []
 
 
 @pytest.mark.parametrize("name", SCHEDULE_TYPES)
 def test_a_built_in_lies_on_the_placement_that_it_declares(name):
-    built_in = SCHEDULE_TYPES[name]
-    assert build(name, 3, 6).placement == place(built_in.placement, 3, built_in.virtual_stages)
+    built_in, schedule = SCHEDULE_TYPES[name], build(name, 4, 8)
+    assert schedule.placement == place(built_in.placement, 4, built_in.virtual_stages)
+    assert (schedule.is_two_way, schedule.has_pairs) == (built_in.is_two_way, built_in.has_pairs)
+
+
+def test_the_classic_schedules_are_listed_first_and_each_family_together():
+    assert list(BY_FAMILY)[:3] == ["gpipe", "1f1b", "interleaved"]
+    assert BY_FAMILY.keys() == SCHEDULE_TYPES.keys()
+    assert [family for family, _ in groupby(each.family for each in BY_FAMILY.values())] == [
+        *Family
+    ]
 
 
 @pytest.mark.parametrize(

@@ -146,3 +146,28 @@ def test_a_damaged_file_is_refused_or_else_simulates(rng, insertions):
 def test_a_fault_in_a_printed_order_is_placed_in_the_file(text, place):
     (fault,) = read_csv(text, "printed").faults
     assert fault[:2] == place and "1X0" in fault.message
+
+
+TWO_WAY = "0F0,1F1,1B1,0B0\n0F1,1F0,1B0,0B1\n"
+
+
+def test_a_two_way_file_is_read_with_its_directions():
+    schedule = read_csv(TWO_WAY, "mine").schedule
+    assert (schedule.upward, schedule.stages, schedule.virtual_stages) == ({1}, 2, 1)
+    dualpipe = build("dualpipe", 6, 12)
+    assert read_csv(write_csv(dualpipe), "dualpipe").schedule == dualpipe
+
+
+@pytest.mark.parametrize(
+    ("text", "fault"),
+    [
+        (
+            "0F0,1F1,1B1,0B0,0B1\n0F1,1F0,1B0\n",
+            "row 1, cell 5: 0B1 is on rank 0, but on its way up its stage is on rank 1",
+        ),
+        (TWO_WAY.replace(",0B1", ""), "row 2, cell 1: 0B1 is missing"),
+        ("1F1,1B1,0F0,0B0\n1F0,1B0,0F1,0B1\n", "deadlock: rank 0 is stuck at 1F1"),
+    ],
+)
+def test_a_two_way_files_fault_is_placed(text, fault):
+    assert fault in str(read_csv(text, "mine").faults[0])

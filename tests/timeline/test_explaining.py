@@ -11,9 +11,14 @@ from pipetui.simulator.engine import simulate
 from pipetui.timeline.blockers import critical_path, gap_at, ready_instead
 from pipetui.timeline.narration import describe, holding, rank_status
 from pipetui.timeline.phases import phase_at, phases
-from pipetui.timeline.positions import positions_at
+from pipetui.timeline.positions import Position, positions_at
+from tests.support import ranks_for
 
 ONE_F_ONE_B = simulate(build("1f1b", 2, 4))
+
+
+def two_laps(name, processes):
+    return build(name, ranks_for(name, processes), 2 * ranks_for(name, processes))
 
 
 def test_a_gap_names_what_it_waits_for_and_what_the_schedule_holds_back():
@@ -31,7 +36,7 @@ def test_an_input_that_is_still_on_its_way_is_not_ready():
 
 @given(st.sampled_from(list(SCHEDULE_TYPES)), st.integers(2, 4), st.integers(0, 2))
 def test_what_is_called_ready_could_be_moved_up_without_delay(name, processes, latency):
-    schedule, costs = build(name, processes, 2 * processes), Workload(latency=latency)
+    schedule, costs = two_laps(name, processes), Workload(latency=latency)
     timeline = simulate(schedule, costs)
     for rank, lane in enumerate(timeline.lanes):
         for time in lane.ends:
@@ -69,7 +74,8 @@ def test_phases():
 
 
 def test_each_microbatch_has_one_place_in_the_model():
-    assert positions_at(ONE_F_ONE_B, 2) == ([2, 3], [[], [(0, False, True), (1, True, False)]], [])
+    last = [Position(0, False, True), Position(1, True, False)]
+    assert positions_at(ONE_F_ONE_B, 2) == ([2, 3], [[], last], [])
     assert positions_at(ONE_F_ONE_B, 6).done == [0]
     assert positions_at(ONE_F_ONE_B, 15) == ([], [[], []], [0, 1, 2, 3])
 
@@ -78,7 +84,7 @@ def test_each_microbatch_has_one_place_in_the_model():
     st.sampled_from(list(SCHEDULE_TYPES)), st.integers(1, 5), st.integers(1, 4), st.integers(0, 2)
 )
 def test_the_critical_path_accounts_for_the_whole_step(name, processes, forward, latency):
-    timeline = simulate(build(name, processes, 2 * processes), Workload(forward, latency=latency))
+    timeline = simulate(two_laps(name, processes), Workload(forward, latency=latency))
     path = critical_path(timeline)
     hand_offs = sum(before.rank != after.rank for before, after in pairwise(path))
     total = sum(span.duration for span in path) + latency * hand_offs
@@ -87,10 +93,21 @@ def test_the_critical_path_accounts_for_the_whole_step(name, processes, forward,
 
 @given(st.sampled_from(list(SCHEDULE_TYPES)), st.integers(2, 5), st.integers(1, 4))
 def test_every_predicted_gap_has_a_blocker_on_another_rank(name, processes, forward):
-    timeline = simulate(build(name, processes, 2 * processes), Workload(forward))
+    timeline = simulate(two_laps(name, processes), Workload(forward))
     for rank, lane in enumerate(timeline.lanes):
         for before, after in pairwise(lane.spans):
             if after.start > before.end:
                 gap = gap_at(timeline, rank, before.end)
                 assert gap.blocker.rank != rank
                 assert gap.blocker.end <= gap.end == after.start
+
+
+def test_both_actions_of_a_pair_are_under_way_for_all_of_its_time():
+    timeline = simulate(build("dualpipe", 2, 4), Workload(pair_share=2.5 / 3))
+    ((pair, start, end),) = (each for each in timeline.lanes[0].slots() if len(each[0]) == 2)
+    assert (str(pair), end - start) == ("(1F3;0B0)OVERLAP_F_B", 2.5)
+    for time in (start, end - 0.1):
+        assert rank_status(timeline, 0, time) == "F3 with B0"
+        assert "runs 1F3 and 0B0 at the same time" in describe(timeline, 0, time)
+        first, last = positions_at(timeline, time).by_stage
+        assert Position(0, False, True) in first and Position(3, True, True, goes_up=True) in last

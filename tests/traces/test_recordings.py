@@ -22,6 +22,7 @@ from pipetui.traces.load import load_paths
 from pipetui.traces.rank_status import verdict
 from tests import recordings
 from tests.recordings import LATENCY, early_receives, furthest_apart, spans_of, stop_at, truth
+from tests.support import ranks_for
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "recording-v1"
 # A Unix time in a 64-bit float has steps of a quarter of a microsecond.
@@ -50,7 +51,7 @@ def test_the_kept_sample_opens():
 
 @pytest.mark.parametrize("name", SCHEDULE_TYPES)
 def test_a_recording_gives_back_the_step_that_was_written(tmp_path, name):
-    expected = truth(name, 3, 6)
+    expected = truth(name, ranks_for(name, 3), 2 * ranks_for(name, 3))
     pipeline = only(recordings.write(tmp_path, expected))
     assert [figures.loss for figures in pipeline.figures] == [9, 8, 7]
     for step in pipeline.steps:

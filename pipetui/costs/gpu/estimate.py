@@ -123,7 +123,8 @@ class Estimate:
     def assumptions(self) -> list[str]:
         sequences = counted(self.global_batch_size, "sequence")
         batch = f"A step has {sequences} of {counted(self.setup.sequence_length, 'token')}."
-        return [self.error, batch, *_hardware(self.setup), *_training(self.setup, self.schedule)]
+        training = *_training(self.setup), *_order(self.schedule, self.workload)
+        return [self.error, batch, *_hardware(self.setup), *training]
 
     def report(self) -> dict[str, Any]:
         """What `--json` adds for a GPU."""
@@ -183,7 +184,7 @@ def _hardware(setup: Setup) -> Iterator[str]:
     )
 
 
-def _training(setup: Setup, schedule: Schedule) -> Iterator[str]:
+def _training(setup: Setup) -> Iterator[str]:
     model, degrees = setup.architecture, setup.degrees
     sharded = "sharded over the replicas" if setup.shard_optimizer else "not sharded"
     yield f"Weights are 16-bit, gradients 32-bit, and Adam's state 12 bytes a parameter, {sharded}."
@@ -206,10 +207,25 @@ def _training(setup: Setup, schedule: Schedule) -> Iterator[str]:
     if model.experts:
         yield (
             "Tokens spread evenly over the experts, and go once to each node, as in DeepEP. "
-            "That traffic is not overlapped."
+            "Each action waits for its own share of that traffic."
         )
     if model.mtp_layers:
         layers = counted(model.mtp_layers, "multi-token-prediction layer")
         yield f"Time and memory include {layers}. The count of parameters does not."
+
+
+def _order(schedule: Schedule, workload: Workload) -> Iterator[str]:
+    if schedule.has_pairs:
+        yield (
+            "A pair takes as long as its two actions apart, as overlapped is not given."
+            if workload.pair_share == 1
+            else f"A pair takes {workload.pair_share:.0%} of the time of its two actions apart. "
+            "That follows from overlapped, and is not estimated."
+        )
+    if schedule.is_two_way:
+        yield (
+            "Each rank holds two stages, with their own gradients and optimizer state. Adding up "
+            "the gradients of a stage's two copies is not counted."
+        )
     if schedule.splits_backwards:
         yield "A split backward costs no more than a whole one. With torch's own split, it does."

@@ -11,7 +11,7 @@ from pipetui.costs.workload import Workload
 from pipetui.planner.candidates import PendingCandidate
 from pipetui.planner.loads import Loads
 from pipetui.planner.request import PlanRequest
-from pipetui.schedules.actions import BACKWARD, WEIGHT, held_after, parts
+from pipetui.schedules.actions import BACKWARD, WEIGHT, held_after
 from pipetui.schedules.catalog import SCHEDULE_TYPES
 from pipetui.schedules.registry import Shape
 from pipetui.settings.model import Settings
@@ -22,16 +22,16 @@ def setup_bound(settings: Settings, workload: Workload) -> float:
     whole, processes = workload.total, settings.processes
     if (whole.resident + whole.held) / processes > (workload.usable_bytes or 0):
         return math.inf
-    stepping = workload.optimizer[1] * whole.parameters
-    return (settings.microbatches * (whole.forward + whole.backward) + stepping) / processes
+    work = settings.microbatches * (whole.forward + whole.backward) * min(1.0, workload.pair_share)
+    return (work + workload.optimizer[1] * whole.parameters) / processes
 
 
 @lru_cache(maxsize=1024)
 def _in_flight(name: str, shape: Shape) -> list[float]:
     """The most forwards that each rank holds, on a line from the first rank's to the last's."""
     last_rank = shape.processes - 1
-    rows = (SCHEDULE_TYPES[name].generate(rank, shape) for rank in (0, last_rank))
-    first, last = (max(held_after([a for slot in row for a in parts(slot)])) for row in rows)
+    rows = (SCHEDULE_TYPES[name].quick_row(rank, shape) for rank in (0, last_rank))
+    first, last = (max(held_after(row)) for row in rows)
     return [first + (last - first) * rank / max(1, last_rank) for rank in range(shape.processes)]
 
 
@@ -48,7 +48,7 @@ class Bounds:
     def by_count(self, pending: PendingCandidate) -> float:
         """From the commonest layer alone. Ranks that are short of memory leave more to others."""
         layer, layers = self._layer, self._layers
-        processes, microbatches, laps = pending.shape
+        processes, microbatches, laps, _ = pending.shape
         in_flight = _in_flight(pending.name, pending.shape)
         rooms = [int(self._room / (layer.resident + layer.held * n / laps)) for n in in_flight]
         if sum(rooms) < layers:
@@ -60,12 +60,15 @@ class Bounds:
         # The last rank waits for those before it, whose first stages may be the smaller ones.
         before = max(0, (processes - 1) * max(1, layers // (processes * laps)) - 1)
         ramp = before * (layer.forward if SCHEDULE_TYPES[pending.name].splits_backwards else each)
-        return max(microbatches * most * each, self.even + ramp) + self._sending(pending)
+        even = self.even / min(1.0, self._workload.pair_share or 1.0)
+        busiest = max(microbatches * most * each, even + ramp)
+        return busiest * pending.pair_share + self._sending(pending)
 
     def by_split(self, pending: PendingCandidate) -> float:
         """From the loads of the splits that would be simulated first."""
         ending = WEIGHT if SCHEDULE_TYPES[pending.name].splits_backwards else BACKWARD
-        loads = Loads(self._workload, pending.placement, pending.shape.microbatches, [ending])
+        microbatches, share = pending.shape.microbatches, pending.pair_share
+        loads = Loads(self._workload, pending.placement, microbatches, [ending], share)
         in_flight = _in_flight(pending.name, pending.shape)
         fitting = (
             split for split in loads.starts() if loads.fullest(split, in_flight) <= self._room
@@ -76,6 +79,6 @@ class Bounds:
 
     def _sending(self, pending: PendingCandidate) -> float:
         """What a rank at either end spends on hand-offs."""
-        processes, microbatches, laps = pending.shape
+        processes, microbatches, laps, _ = pending.shape
         sends = 2 * laps - (2 if pending.placement[-1] == 0 else 1)
         return microbatches * sends * self._workload.overhead * (processes > 1)

@@ -27,7 +27,8 @@ from pipetui.settings.prediction import Prediction, predict_model
 
 BEST_FEW = 5
 # The others need more memory for no less time, or gain only what an estimate does not model.
-_CONTENDERS = ("1f1b", "interleaved", "zb-h1", "interleaved-zb", "zbv")
+_CONTENDERS = ("1f1b", "interleaved", "zb-h1", "interleaved-zb", "zbv", "v-half", "v-min")
+_PAIRED_CONTENDERS = ("dualpipev", "interleaved-overlap")
 
 # A closer look at a setup.
 Look = Callable[[], None]
@@ -49,7 +50,7 @@ class RatedSetup(NamedTuple):
         return cls(settings, own.step_seconds, own.tokens_per_second, own.mfu, own.peak_bytes)
 
     def report(self) -> dict[str, Any]:
-        names = (*SETUP_PINS, "schedule", "virtual_stages", "split")
+        names = (*SETUP_PINS, "schedule", "virtual_stages", "group_size", "split")
         _, *figures = self._asdict().items()
         return {name: getattr(self.settings, name) for name in names} | dict(figures)
 
@@ -75,6 +76,7 @@ class Found:
             self.request.settings,
             schedule=schedule.name,
             virtual_stages=schedule.virtual_stages,
+            group_size=catalog.shape_of_schedule(schedule).group_size,
             split=split,
         )
         return RatedSetup.of(settings, predict_model(settings, schedule, None))
@@ -135,13 +137,14 @@ class SetupSearch:
             return
         bounds, pinned = Bounds(request := request.by_layers()), request.options.schedule
         # Without a pipeline, every schedule is the same.
-        names = [pinned] if pinned else _CONTENDERS[: 1 if request.processes == 1 else None]
+        every = _CONTENDERS + _PAIRED_CONTENDERS * request.pairs_gain
+        names = [pinned] if pinned else every[: 1 if request.processes == 1 else None]
         candidates = list(list_candidates(request, names))
         if refused := [each for each in candidates if isinstance(each, Candidate)]:
             self._refusal = self._refusal or ruled_out(request, refused)
         for each in (each for each in candidates if isinstance(each, PendingCandidate)):
             self._has_candidates = True
-            if request.file or not request.searches_split:
+            if request.file or each.is_two_way or not request.searches_split:
                 self._offer(bounds.even, settings, partial(self._simulate, each))
             else:
                 self._offer(bounds.by_count(each), settings, partial(self._cut, bounds, each))

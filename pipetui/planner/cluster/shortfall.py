@@ -13,14 +13,14 @@ from pipetui.planner.room import NothingFitsError
 from pipetui.schedules import catalog
 from pipetui.settings.estimates import degree_words, estimated_workload, gpu_of
 from pipetui.settings.gpus import GpuName, load_gpu
-from pipetui.settings.jobs import schedule_of, without_fixed_v
+from pipetui.settings.jobs import schedule_of, without_fixed
 from pipetui.settings.model import Settings
 from pipetui.settings.plan_options import SETUP_PINS, PlanOptions
 from pipetui.settings.prediction import predict_model
 from pipetui.text import counted, listed
 
 _SWITCHES = ("shard_optimizer", "flash_attention", "sequence_parallel")
-_SCHEDULE_PINS = ("schedule", "virtual_stages", "placement", "split", "memory")
+_SCHEDULE_PINS = ("schedule", "virtual_stages", "group_size", "placement", "split", "memory")
 # Counts of GPUs are tried node by node this many times, and then doubled as often.
 _TRIES = 10
 
@@ -49,7 +49,8 @@ def _too_large(request: ClusterRequest) -> str:
     options, settings = request.options, min(_lean(request).setups(), key=fullest)
     pinned = replace(settings, schedule=options.schedule or "1f1b", split=options.split)
     try:
-        pinned = without_fixed_v(replace(pinned, virtual_stages=options.virtual_stages))
+        pinned = replace(pinned, virtual_stages=options.virtual_stages)
+        pinned = without_fixed(replace(pinned, group_size=options.group_size))
         prediction = predict_model(pinned, schedule_of(pinned)[0], None)
     except InputError:
         plain = catalog.build("1f1b", settings.processes, settings.microbatches)

@@ -10,8 +10,7 @@ from pipetui.costs.gpu.setup import Setup
 from pipetui.costs.transformer import FULL, SELECTIVE
 from pipetui.planner.targets.layers import StageLayers, stage_layers
 from pipetui.planner.targets.target import Export, Flag, Target, shell_array, words_of
-from pipetui.schedules.catalog import SCHEDULE_TYPES
-from pipetui.schedules.generators import round_size
+from pipetui.schedules.groups import round_size
 from pipetui.schedules.registry import ScheduleType, Shape
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.model import Settings
@@ -27,16 +26,6 @@ class Megatron(Target):
     name, title, suffix = "megatron", "Megatron", ".sh"
     cuts_layers = runs_any_order = runs_without_layers = False
 
-    def caveats(self, settings: Settings) -> list[str]:
-        processes, microbatches = settings.processes, settings.microbatches
-        rule = SCHEDULE_TYPES["interleaved"].rule
-        if not rule or rule.holds(processes, microbatches):
-            return []
-        return [
-            f"Interleaved is left out, as pipetui has no order for it at P = {processes} and "
-            f"M = {microbatches}. Megatron may have. A batch that makes M a multiple of P has one."
-        ]
-
     def why_not_setup(self, setup: Setup) -> str:
         if setup.architecture.experts and setup.degrees.tensor > 1 and not setup.sequence_parallel:
             return "With experts and tensor parallelism, Megatron needs sequence_parallel on."
@@ -45,11 +34,15 @@ class Megatron(Target):
     def why_not_built_in(
         self, built_in: ScheduleType, shape: Shape, settings: Settings, is_pinned: bool
     ) -> str:
-        if built_in.name != "interleaved":
+        if not built_in.has_groups:
             return _NOT_ITS_OWN * (built_in.name != "1f1b")
-        processes, microbatches, virtual_stages = shape
-        can_loop = virtual_stages > 1 and 1 < processes <= microbatches
-        return "" if can_loop else "needs v ≥ 2 and 2 ≤ P ≤ M in Megatron"
+        if not (shape.virtual_stages > 1 and 1 < shape.processes <= shape.microbatches):
+            return "needs v ≥ 2 and 2 ≤ P ≤ M in Megatron"
+        # Typed costs do not say whether the model has experts, but pinning this schedule does.
+        has_experts = settings.expert_parallel > 1 if settings.is_estimated else is_pinned
+        if built_in.has_pairs and not (has_experts and settings.recompute != FULL):
+            return "needs EP ≥ 2 and no full recompute in Megatron"
+        return ""
 
     def why_not_file(self, schedule: Schedule, settings: Settings) -> str:
         return _NOT_ITS_OWN
@@ -62,8 +55,10 @@ class Megatron(Target):
             ("--pipeline-model-parallel-layout", layout),
         ]
         if schedule.virtual_stages > 1:
-            group = round_size(schedule.processes, schedule.microbatches)
+            group = plan.group_size or round_size(schedule.processes, schedule.microbatches)
             pipeline.append(("--microbatch-group-size-per-virtual-pipeline-stage", group))
+        if schedule.name == "interleaved-overlap":
+            pipeline.append(("--overlap-moe-expert-parallel-comm",))
         model: list[Flag] = [("--num-layers", stages[-1].layers.stop)]
         model += [("--mtp-num-layers", mtp_layers)] * bool(mtp_layers)
         groups = [pipeline, model]

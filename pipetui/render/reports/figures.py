@@ -11,9 +11,11 @@ from rich.text import Text
 
 from pipetui.render.palette import DARK, Palette, block_colour, style
 from pipetui.render.timeline.bands import MIXED
+from pipetui.render.timeline.blocks import BOTH, GOING_UP
 from pipetui.render.timeline.lanes import IDLE, INTERVAL_MARKS
+from pipetui.render.timeline.pairs import PAIR
 from pipetui.render.timeline.picture import draw, heading
-from pipetui.schedules.actions import FORWARD, KINDS
+from pipetui.schedules.actions import BACKWARD, FORWARD, KINDS
 from pipetui.text import byte_size, counted, printable
 from pipetui.timeline import metrics
 from pipetui.timeline.model import REPLICAS, Timeline
@@ -37,9 +39,15 @@ def legend(stack: Sequence[Timeline], palette: Palette, width: int = 1000) -> Te
     ]
     tint = style(palette.bubble_ink, palette.bubble if palette.has_colour else None)
     entries.append(Text.assemble((IDLE, tint), " bubble"))
+    if any(lane.together for lane in lanes):
+        both = PAIR, style(block_colour(FORWARD), block_colour(BACKWARD))
+        entries.append(Text.assemble(both if palette.has_colour else BOTH, " at once"))
+    pale, one_way = ("■", block_colour(FORWARD, 1, 2)), [t for t in stack if not t.is_two_way]
+    if len(one_way) < len(stack):
+        entries.append(Text.assemble(pale if palette.has_colour else GOING_UP, " going up"))
     entries.append(Text.assemble(("▄", palette.memory), " activations held"))
-    if palette.has_colour and any(len(lane.stages) > 1 for lane in lanes):
-        entries.append(Text.assemble(("■", block_colour(FORWARD, 1, 2)), " later stage"))
+    if palette.has_colour and any(len(lane.stages) > 1 for t in one_way for lane in t.lanes):
+        entries.append(Text.assemble(pale, " later stage"))
     others = {interval.kind for lane in lanes for interval in lane.intervals[-1:]} - {REPLICAS}
     if any(metrics.replica_wait(timeline) for timeline in stack):
         entries.insert(-1, Text(f"{INTERVAL_MARKS[REPLICAS]} waits for replicas"))

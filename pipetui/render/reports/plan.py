@@ -19,7 +19,7 @@ from pipetui.render.scales import short_number
 from pipetui.render.table import UNKNOWN, Column, Table, figure
 from pipetui.runs.speedup import Verdict
 from pipetui.runs.task import Status
-from pipetui.schedules.catalog import title_of
+from pipetui.schedules.catalog import SCHEDULE_TYPES, title_of
 from pipetui.settings.estimates import degree_words, subject_of
 from pipetui.settings.kinds import with_repeats
 from pipetui.settings.plan_options import ByteLimit
@@ -76,6 +76,7 @@ def headline(plan: Plan) -> str:
     if plan.workload.is_estimate:
         settings = plan.request.settings
         title = Candidate(plan.schedule.name, plan.schedule.virtual_stages).title
+        title = plan.title if plan.group_size else title
         size, recomputes = settings.sequences_per_microbatch, settings.recompute != NONE
         words = (
             f"{subject_of(settings)}: {degree_words(settings)}, {title}, "
@@ -165,6 +166,9 @@ def ranking_table(plan: Plan) -> Table[Candidate]:
         places[candidate.schedule] += 1
         # Once is enough to say that a framework does not have a schedule.
         most = 1 if plan.request.options.for_ and not candidate.placement else _ROWS_PER_SCHEDULE
+        built_in = SCHEDULE_TYPES.get(candidate.schedule)
+        if built_in and built_in.has_pairs and not plan.request.pairs_gain:
+            most = 1
         if places[candidate.schedule] <= most or plan.request.options.schedule:
             rows.append(candidate)
     name, *figures = columns

@@ -13,6 +13,8 @@ from pipetui.render.timeline.axis import ROUNDING, Axis
 from pipetui.timeline.model import Lane, Span
 
 EDGE = "▏"
+# Without colour: between two actions at once, and along one that goes up a two-way pipeline.
+BOTH, GOING_UP = "+", "═"
 _LEFT_EIGHTHS = " ▏▎▍▌▋▊▉"
 # The line between two blocks of one colour, by where in its cell it falls.
 _DIVIDERS = "▏▏▏│││▕▕"
@@ -32,6 +34,7 @@ class Block(NamedTuple):
     """Its sides are in eighths of a cell.
 
     Its number, if that fits, is at the column `label_at`, on the first or a later choice of row.
+    `beneath` is an action that runs at the same time.
     """
 
     span: Span
@@ -39,6 +42,7 @@ class Block(NamedTuple):
     right: int
     label_at: int | None = None
     label_row: int = 0
+    beneath: Span | None = None
 
 
 class Look(NamedTuple):
@@ -65,7 +69,8 @@ def place(lane: Lane, axis: Axis, *, has_colour: bool) -> list[Block] | None:
     first, last = max(0, lane.index_at(axis.start)), lane.index_at(axis.time(axis.width)) + 1
     if last - first > 3 * axis.width:
         return None
-    spans = [s for s in lane.spans_in(first, last) if s.start < s.end > axis.start]
+    in_view, beneath = _join_pairs(lane, first, last)
+    spans = [s for s in in_view if s.start < s.end > axis.start]
     scale, limit = 8 / axis.cell, 8 * axis.width
     narrowest = min((span.end - span.start for span in spans), default=0.0) * scale
     grain = 8 if not has_colour else 1 if narrowest > 5.99 else 4
@@ -83,10 +88,26 @@ def place(lane: Lane, axis: Axis, *, has_colour: bool) -> list[Block] | None:
         if edge - end > _MOST_PUSH:
             return None
         if left < limit:
-            blocks.append(
-                tuple.__new__(Block, (span, left, edge if edge < limit else limit, None, 0))
-            )
+            right, other = edge if edge < limit else limit, beneath.get(span) if beneath else None
+            blocks.append(tuple.__new__(Block, (span, left, right, None, 0, other)))
+    if len(blocks) < len(spans) and lane.end <= axis.time(axis.width):
+        return None  # the last were pushed out of view
     return _with_labels(blocks) if has_colour else blocks
+
+
+def _join_pairs(lane: Lane, first: int, last: int) -> tuple[list[Span], dict[Span, Span]]:
+    """These spans, with the first of two that run at once standing for both; and its second."""
+    if not lane.together or first >= last:
+        return lane.spans_in(first, last), {}
+    first, last = lane.at_once(first).start, lane.at_once(last - 1).stop
+    spans, beneath = list[Span](), dict[Span, Span]()
+    for index, span in enumerate(lane.spans_in(first, last), first):
+        if index in lane.together and len(lane.at_once(index)) == 2:
+            spans[-1] = spans[-1]._replace(end=span.end)
+            beneath[spans[-1]] = span._replace(start=spans[-1].start, paired=False)
+        else:
+            spans.append(span)
+    return spans, beneath
 
 
 def _with_labels(blocks: list[Block]) -> list[Block]:
@@ -96,9 +117,9 @@ def _with_labels(blocks: list[Block]) -> list[Block]:
     unless it is every other one in a row of its like.
     """
     free = [0] * _LABEL_ROWS
-    for index, (span, left, right, _, _) in enumerate(blocks):
+    for index, (span, left, right, _, _, beneath) in enumerate(blocks):
         size, first, last = len(str(span.microbatch)), -(-left // 8), right // 8
-        if last - first < size:
+        if last - first < size or beneath:
             continue
         is_aside = right - left < 8 * size + 4
         if is_aside and not span.microbatch % 2:
@@ -113,17 +134,19 @@ def _with_labels(blocks: list[Block]) -> list[Block]:
 
 
 def draw_blocks(
-    cells: Cells, lane: Lane, blocks: Sequence[Block], palette: Palette, emphasis: Emphasis
+    cells: Cells, stages: list[int], blocks: Sequence[Block], palette: Palette, emphasis: Emphasis
 ) -> None:
-    """Over whatever the row holds, which shows beside a block that ends inside a cell."""
-    shades = len(lane.stages)
+    """Over whatever the row holds, which shows beside a block that ends inside a cell.
+
+    `stages` are the rank's, from the darkest to the palest.
+    """
     looks = {
-        (stage, kind): block_looks(palette, kind, lane.stages.index(stage), shades)
+        (stage, kind): block_looks(palette, kind, stages.index(stage), len(stages))
         for stage, kind in {(block.span.stage, block.span.kind) for block in blocks}
     }
     chars, styles, (until, lit) = cells.chars, cells.styles, emphasis
     edge, before = -1, ""
-    for span, left, right, _, _ in blocks:
+    for span, left, right, _, _, _ in blocks:
         first, last, own = -(-left // 8), right // 8, looks[span.stage, span.kind]
         # A block with no room for an edge is told from a like neighbour by its tint.
         has_edge = right - left >= (16 if span.microbatch < 10 else 24)
@@ -154,7 +177,7 @@ def _ground(look: Style, palette: Palette) -> str:
 def draw_labels(ground: Cells, blocks: Sequence[Block], rows: int) -> list[Cells]:
     """For each choice of row, up to so many: the ground itself, or a copy with numbers on it."""
     labelled = [ground.copy(), *[ground] * (min(rows, _LABEL_ROWS) - 1)]
-    for span, _, _, at, row in blocks:
+    for span, _, _, at, row, _ in blocks:
         if at is not None and row < rows:
             if labelled[row] is ground:
                 labelled[row] = ground.copy()
@@ -164,18 +187,27 @@ def draw_labels(ground: Cells, blocks: Sequence[Block], rows: int) -> list[Cells
 
 
 def draw_letters(
-    cells: Cells, lane: Lane, blocks: Sequence[Block], emphasis: Emphasis, *, labels: bool
+    cells: Cells,
+    lane: Lane,
+    blocks: Sequence[Block],
+    emphasis: Emphasis,
+    *,
+    labels: bool,
+    up_stage: int | None,
 ) -> None:
-    """For a terminal with no colour."""
+    """For a terminal with no colour. A two-way pipeline's `up_stage` has a line of its own."""
     names_stages = len(lane.stages) > 1 and all(
         (right - left) // 8 > len(str(span.action)) for span, left, right, *_ in blocks[1:-1]
     )
     for block in blocks:
-        span, left, right = block.span, block.left // 8, block.right // 8
-        is_lit = emphasis.lit is None or emphasis.lit(span)
-        names = [f"{span.action}─"] if names_stages else []
-        names += [f"{span.kind}{span.microbatch}", span.kind]
+        spans = list(filter(None, (block.span, block.beneath)))
+        left, right = block.left // 8, block.right // 8
+        is_lit = emphasis.lit is None or any(map(emphasis.lit, spans))
+        line = GOING_UP if block.span.stage == up_stage else "─"
+        names = [BOTH.join(str(span.action) for span in spans) + line] if names_stages else []
+        names += [BOTH.join(f"{span.kind}{span.microbatch}" for span in spans)]
+        names += [BOTH.join(span.kind for span in spans), BOTH]
         name = next(name for name in names if len(name) <= right - left)
-        cells.fill(left, right, "─", style(bold=is_lit and emphasis.lit is not None))
+        cells.fill(left, right, line, style(bold=is_lit and emphasis.lit is not None))
         if labels:
             cells.chars[left : left + len(name)] = name if is_lit else name.lower()

@@ -10,7 +10,7 @@ from pipetui.timeline.model import Timeline
 
 def model_lines(timeline: Timeline, rank: int, rows: int, width: int) -> list[str]:
     """The rank's name and then as much of its model as fits, one stage to a line if possible."""
-    name, stages = f"rank {rank}", timeline.lanes[rank].stages
+    name, stages = f"rank {rank}", timeline.stages_on(rank)
     if not (timeline.contents and stages):
         return [name]
     held = [timeline.contents[stage] for stage in stages]
@@ -24,6 +24,8 @@ def model_lines(timeline: Timeline, rank: int, rows: int, width: int) -> list[st
         joined = "+".join(each.replace("emb ", "").replace(" head", "") for each in layers)
     if len(joined) > width and len(layers) > 1:
         joined = f"{len(layers)} stages"
+    if timeline.is_two_way and max(map(len, layers)) < width:
+        layers = [way + each for way, each in zip("↓↑", layers, strict=True)]
     choices = (
         [name, *layers, f"{count} params", size],
         [name, *layers, f"{count} {size}"],

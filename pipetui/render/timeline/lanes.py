@@ -15,7 +15,8 @@ from pipetui.render.timeline.blocks import (
     draw_letters,
     place,
 )
-from pipetui.timeline.model import OPTIMIZER, REPLICAS, SEND, Lane
+from pipetui.render.timeline.pairs import draw_pairs, second_halves
+from pipetui.timeline.model import OPTIMIZER, REPLICAS, SEND, Lane, Timeline
 
 IDLE = "·"
 INTERVAL_MARKS = {OPTIMIZER: "▒", SEND: "»", REPLICAS: "≈"}
@@ -41,9 +42,16 @@ def blocks_of(lane: Lane, axis: Axis, palette: Palette) -> list[Block] | None:
 
 
 def draw_lane(
-    lane: Lane, axis: Axis, end: float, palette: Palette, emphasis: Emphasis, height: int
+    timeline: Timeline,
+    rank: int,
+    axis: Axis,
+    end: float,
+    palette: Palette,
+    emphasis: Emphasis,
+    height: int,
 ) -> list[Cells]:
     """Rows that look the same are one object. Time up to `end` that no action fills is bubble."""
+    lane, stages, foot = timeline.lanes[rank], timeline.stages_on(rank), None
     blocks = blocks_of(lane, axis, palette)
     ground = _ground(lane, axis, end, palette, emphasis, is_crowded=blocks is None)
     if blocks is None:
@@ -52,16 +60,19 @@ def draw_lane(
             draw_bands(cells, mixes, palette, row, height)
         return rows
     if palette.has_colour:
-        draw_blocks(ground, lane, blocks, palette, emphasis)
+        if lane.together:
+            draw_blocks(foot := ground.copy(), stages, second_halves(blocks), palette, emphasis)
+        draw_blocks(ground, stages, blocks, palette, emphasis)
         labelled = draw_labels(ground, blocks, height)
         _name_the_bubble(labelled[0], palette, emphasis)
     else:
-        labelled = [ground.copy()]
-        draw_letters(ground, lane, blocks, emphasis, labels=False)
-        draw_letters(labelled[0], lane, blocks, emphasis, labels=True)
+        labelled, up_stage = [ground.copy()], stages[1] if timeline.is_two_way else None
+        draw_letters(ground, lane, blocks, emphasis, labels=False, up_stage=up_stage)
+        draw_letters(labelled[0], lane, blocks, emphasis, labels=True, up_stage=up_stage)
     middle = label_row(height)
     by_row = dict(zip((middle, middle + 1, middle - 1), labelled, strict=False))
-    return [by_row.get(row, ground) for row in range(height)]
+    rows = [by_row.get(row, ground) for row in range(height)]
+    return draw_pairs(rows, ground, foot, blocks) if foot else rows
 
 
 def _ground(

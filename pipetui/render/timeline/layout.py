@@ -59,13 +59,13 @@ def printed_layout(stack: tuple[Timeline, ...]) -> Layout:
     return Layout(_PRINTED if stack[0].processes <= _MOST_PRINTED_STRIPS else Spacing(1), phases=1)
 
 
-def fit_layout(stack: tuple[Timeline, ...], height: int, *, has_map: bool) -> Layout:
+def fit_layout(stack: tuple[Timeline, ...], height: int, *, map_rows: int) -> Layout:
     """Each rank's memory comes first, then the other parts in order, and then taller blocks."""
     is_single = len(stack) == 1
     needs = (each.height(stack) for each in (Spacing(1, 1), Spacing(1, shared_memory=1)))
     spare = next((height - 1 - rows for rows in needs if rows < height), 0)
     given = []
-    for rows in (int(is_single), 2 * has_map, 1, int(has_map)):
+    for rows in (int(is_single), map_rows, 1, int(map_rows > 0)):
         given.append(rows if rows <= spare else 0)
         spare -= given[-1]
     room = height - 1 - sum(given)

@@ -13,39 +13,47 @@ from pipetui.timeline.positions import Position, positions_at
 # Finding the microbatches takes a pass over the step, at every frame.
 _MOST_ACTIONS = 4096
 _LEAST_BOX = 4
+WAYS = "↓ down", "↑ up"
 
 
-class ModelMap(NamedTuple):
-    """`before` and `after` stand on either side of the `places`."""
+class MapRow(NamedTuple):
+    """`before` and `after` stand on either side of the cells."""
 
-    stages: Cells
-    places: Cells
+    cells: Cells
     before: str = ""
     after: str = ""
 
 
-def has_map(timeline: Timeline, width: int) -> bool:
-    return timeline.size <= _MOST_ACTIONS and timeline.stages * _LEAST_BOX <= width + 1
+def map_rows(timeline: Timeline, width: int) -> int:
+    """The stages, and a row for each way through them. None if there is no room."""
+    has_room = timeline.size <= _MOST_ACTIONS and timeline.stages * _LEAST_BOX <= width + 1
+    return has_room * (2 + timeline.is_two_way)
 
 
-def draw_map(timeline: Timeline, time: float | None, width: int, palette: Palette) -> ModelMap:
-    stages, places = Cells(width, style()), Cells(width, style())
-    size = (width + 1) // timeline.stages - 1
-    ranks = {stage: rank for rank, lane in enumerate(timeline.lanes) for stage in lane.stages}
-    positions = None if time is None else positions_at(timeline, time)
+def draw_map(timeline: Timeline, time: float | None, width: int, palette: Palette) -> list[MapRow]:
+    stages, size = Cells(width, style()), (width + 1) // timeline.stages - 1
     box = style(palette.text, blend(palette.background, palette.text, 0.14))
     for stage, name in enumerate(_names(timeline, size)):
-        left = stage * (size + 1)
-        stages.write(left, name.center(size, " " if palette.has_colour else "_"), box)
-        if positions:
-            _draw_positions(places, left, size, positions.by_stage[stage], palette)
-        elif stage in ranks:
-            rank = f"rank {ranks[stage]}" if size > 6 else f"r{ranks[stage]}"
-            places.write(left, rank.center(size), style(palette.muted))
-    if not positions:
-        return ModelMap(stages, places)
-    to_come, done = _ranges(positions.to_come), _ranges(positions.done)
-    return ModelMap(stages, places, to_come and f"next {to_come}", done and f"done {done}")
+        stages.write(stage * (size + 1), name.center(size, " " if palette.has_colour else "_"), box)
+    positions = None if time is None else positions_at(timeline, time)
+    ranks = {stage: rank for rank, lane in enumerate(timeline.lanes) for stage in lane.stages}
+    rows = [MapRow(stages, "model", "each held ×2" * timeline.is_two_way)]
+    for goes_up in (False, True)[: 1 + timeline.is_two_way]:
+        places = Cells(width, style())
+        for stage in range(timeline.stages):
+            rank = timeline.stages_on(stage)[goes_up] if timeline.is_two_way else ranks.get(stage)
+            if positions:
+                here = [each for each in positions.by_stage[stage] if each.goes_up == goes_up]
+                _draw_positions(places, stage * (size + 1), size, here, palette)
+            elif rank is not None:
+                name = f"rank {rank}" if size > 6 else f"r{rank}"
+                places.write(stage * (size + 1), name.center(size), style(palette.muted))
+        rows.append(MapRow(places, WAYS[goes_up] * timeline.is_two_way))
+    if positions:
+        to_come, done = _ranges(positions.to_come), _ranges(positions.done)
+        before = rows[1].before or (to_come and f"next {to_come}")
+        rows[1] = MapRow(rows[1].cells, before, done and f"done {done}")
+    return rows
 
 
 def _names(timeline: Timeline, size: int) -> list[str]:
@@ -68,7 +76,7 @@ def _draw_positions(
     word, look = "", style()
     if active:
         word = f"{active.microbatch}→" if active.is_forward else f"←{active.microbatch}"
-        colour = block_colour(FORWARD if active.is_forward else BACKWARD)
+        colour = block_colour(FORWARD if active.is_forward else BACKWARD, active.goes_up, 2)
         look = style("#0b0e14", colour, bold=True)
     at = left + (size - len(word)) // 2
     cells.write(at, word, look)

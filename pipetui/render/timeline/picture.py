@@ -18,7 +18,7 @@ from pipetui.render.timeline.blocks import Emphasis
 from pipetui.render.timeline.lanes import draw_lane, label_row
 from pipetui.render.timeline.layout import Layout, fit_layout, printed_layout
 from pipetui.render.timeline.memory import draw_memory, full_scale
-from pipetui.render.timeline.model_map import draw_map, has_map
+from pipetui.render.timeline.model_map import draw_map, map_rows
 from pipetui.schedules.catalog import title_of
 from pipetui.text import printable
 from pipetui.timeline import narration
@@ -138,11 +138,11 @@ class _Painter:
         lanes = max(1, width - self.left - self._right)
         self.axis = axis_for(scene, lanes, has_colour=palette.has_colour)
         self._cursor = None if scene.cursor is None else self.axis.column(scene.cursor)
-        is_mapped = self._is_roomy and len(scene.stack) == 1 and has_map(self._whole, lanes)
+        mapped = map_rows(self._whole, lanes) if self._is_roomy and len(scene.stack) == 1 else 0
         self.layout: Layout = (
             printed_layout(scene.stack)
             if height is None
-            else fit_layout(scene.stack, height, has_map=is_mapped)
+            else fit_layout(scene.stack, height, map_rows=mapped)
         )
         self._scales: dict[bool, float] = {}
 
@@ -174,9 +174,9 @@ class _Painter:
             rows.insert(0, _Row(draw_phases(self.axis, self._whole, self._palette)))
         if self.layout.model_map:
             model = draw_map(self._whole, self._scene.cursor, self.axis.width, self._palette)
-            before = gutters.shortened(model.before, self.left - 1)
             rows += [_Row(self._blank())] * self.layout.map_gap
-            rows += [_Row(model.stages, "model"), _Row(model.places, before, model.after)]
+            for cells, before, after in model:
+                rows.append(_Row(cells, gutters.shortened(before, self.left - 1), after))
         return rows
 
     def lines(self, rows: list[_Row]) -> list[Line]:
@@ -213,7 +213,8 @@ class _Painter:
                 for y in down or up:
                     rows[y] = rows[y]._replace(cells=rows[y].cells.copy())
                 path = [rows[y].cells for y in down or up]
-                draw_hand_off(sender, receiver, path, self.axis, self._palette)
+                ends = [timeline.lanes[span.rank].whole(span) for span in (sender, receiver)]
+                draw_hand_off(ends[0], ends[1], path, self.axis, self._palette)
 
     def _blank(self) -> Cells:
         return Cells(self.axis.width, style())
@@ -298,10 +299,10 @@ class _Painter:
         end = timeline.makespan if timeline.now is None else timeline.now
         end = timeline.lanes[part.rank].end if timeline.is_draft else end
         emphasis, height = self._emphasis(part.place), self.layout.spacing.block
-        rows = draw_lane(timeline.lanes[part.rank], axis, end, palette, emphasis, height)
+        rows = draw_lane(timeline, part.rank, axis, end, palette, emphasis, height)
         if (earlier := self._scene.earlier) and palette.has_colour:
-            lane = earlier.lanes[part.rank]
-            faded = draw_lane(lane, axis, earlier.makespan, palette, Emphasis(0), height)
+            end = earlier.makespan
+            faded = draw_lane(earlier, part.rank, axis, end, palette, Emphasis(0), height)
             for cells, old in zip(rows, faded, strict=True):
                 cells.splice(old, axis.clamped(timeline.extent))
         if (column := self._cursor) is not None and 0 <= column < axis.width:

@@ -69,15 +69,22 @@ def _lane(timeline: Timeline, rank: int, scale: float, top: float, height: float
     for start, end, kind in lane.intervals:
         if kind in _INTERVAL_COLOURS and (width := (end - start) * scale) >= 0.5:
             yield _box(_LEFT + start * scale, top, width, height, _INTERVAL_COLOURS[kind])
-    shades = {stage: shade for shade, stage in enumerate(lane.stages)}
-    for span, width in _blocks(lane, scale):
+    shades = {stage: shade for shade, stage in enumerate(timeline.stages_on(rank))}
+    for own, width in _blocks(lane, scale):
+        span, upper, tall = own, top, height
+        # Actions that run at once share the lane's height, and each has their whole time.
+        if (whole := lane.whole(own)) != own and width > 1:
+            group = lane.at_once(index := lane.index_at(own.start))
+            span, width, tall = whole, whole.duration * scale, height / len(group)
+            upper += tall * group.index(index)
         left, label = _LEFT + span.start * scale, str(span.microbatch)
         colour = block_colour(span.kind, shades[span.stage], len(shades))
         tip = f"{span.action}: {timeline.format_time(span.duration)}"
         # A sliver of track between neighbours keeps them apart.
-        yield _box(left, top, width - (width > 4), height, colour, tip)
-        if width >= _CHARACTER * len(label) + 3:
-            yield _text(left + width / 2, baseline, label, ink_on(colour), 'text-anchor="middle"')
+        yield _box(left, upper, width - (width > 4), tall, colour, tip)
+        if width >= _CHARACTER * len(label) + 3 and tall > 10:
+            middle = left + width / 2, upper + tall / 2 + 4
+            yield _text(*middle, label, ink_on(colour), 'text-anchor="middle"')
 
 
 def _blocks(lane: Lane, scale: float) -> Iterator[tuple[Span, float]]:
@@ -109,8 +116,9 @@ def _legend(timeline: Timeline, baseline: float) -> Iterator[str]:
     kinds = {kind for lane in timeline.lanes for kind in lane.kinds}
     others = {interval.kind for lane in timeline.lanes for interval in lane.intervals}
     entries = [(KINDS[kind].name, block_colour(kind)) for kind in KINDS if kind in kinds]
-    if timeline.stages > timeline.processes:
-        entries.append(("paler: later stage", block_colour(FORWARD, 1, 2)))
+    if timeline.stages > timeline.processes or timeline.is_two_way:
+        meaning = "going up" if timeline.is_two_way else "later stage"
+        entries.append((f"paler: {meaning}", block_colour(FORWARD, 1, 2)))
     entries += [(kind, colour) for kind, colour in _INTERVAL_COLOURS.items() if kind in others]
     left = _LEFT
     for name, colour in [*entries, ("bubble", _TRACK)]:

@@ -1,6 +1,6 @@
 """The list that a field with choices opens."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 from textual.app import App, ComposeResult
 from textual.widgets import OptionList
+from textual.widgets.option_list import Option
 
 from pipetui.errors import InputError
 from pipetui.render.reports.estimate import gpu_summary, model_summary
@@ -23,17 +24,26 @@ from pipetui.tui.themes import palette_of
 
 
 class _Choices(Dialog[int]):
-    def __init__(self, title: str, rows: Sequence[Table], current: int) -> None:
+    """`headings` stand above the rows with these indexes."""
+
+    def __init__(
+        self, title: str, rows: Sequence[Table], current: int, headings: Mapping[int, Text]
+    ) -> None:
         super().__init__()
-        self._title, self._list = title, OptionList(*rows, compact=True)
-        self._list.highlighted = current
+        options = []
+        for index, row in enumerate(rows):
+            if index in headings:
+                options.append(Option(headings[index], disabled=True))
+            options.append(Option(row, id=str(index)))
+        self._title, self._list = title, OptionList(*options, compact=True)
+        self._list.highlighted = self._list.get_option_index(str(current))
 
     def compose(self) -> ComposeResult:
         with self.frame(self._title, "↑↓ choose · enter use · esc cancel", "-choices"):
             yield self._list
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        self.dismiss(event.option_index)
+        self.dismiss(int(event.option_id or 0))
 
 
 def _ask_for_model(app: App[object], use: Callable[[str], object]) -> None:
@@ -85,7 +95,7 @@ def ask_for_choice(
 
     def row(name: str, summary: str = "", colour: str = "") -> Table:
         table = Table.grid()
-        table.add_column(width=17)
+        table.add_column(width=21 if field.name == "schedule" else 17)
         table.add_row(Text(printable(name), colour), Text(summary, palette.muted))
         return table
 
@@ -102,4 +112,9 @@ def ask_for_choice(
         for choice in choices
     ]
     rows += [row(own.label, own.summary)] if own else []
-    app.push_screen(_Choices(field.label, rows, choices.index(current)), chosen)
+    families = [getattr(SCHEDULE_TYPES.get(choice), "family", "") for choice in choices]
+    firsts = {families.index(family): family for family in families if family}
+    if firsts:
+        firsts[1 + max(index for index, family in enumerate(families) if family)] = "Your own"
+    headings = {index: Text(name, f"bold {palette.text}") for index, name in firsts.items()}
+    app.push_screen(_Choices(field.label, rows, choices.index(current), headings), chosen)

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from pipetui.settings.fields import Field
-from pipetui.settings.jobs import has_fixed_v, without_fixed_v
-from pipetui.settings.model import BATCH_KEYS, COST_FIELDS, FIELDS, GPU_FIELDS, SHAPE, Settings
+from pipetui.settings.jobs import fixed_by_schedule, without_fixed
+from pipetui.settings.model import BATCH_KEYS, COST_ROWS, FIELDS, GPU_FIELDS, SHAPE, Settings
 from pipetui.tui.form.widget import Form
 
 REAL_MODEL = "Real model"
@@ -14,7 +14,7 @@ _SECTIONS = {
     "Model": ("layers", "heads", "dim"),
     REAL_MODEL: GPU_FIELDS,
     "Training": ("sequence_length", "vocab_size", *BATCH_KEYS, "steps", "warmup"),
-    "Costs": ("costs_from", *COST_FIELDS),
+    "Costs": COST_ROWS,
 }
 _REST = "Advanced"
 FOLDED = (REAL_MODEL, "Training", "Costs", _REST)
@@ -37,13 +37,11 @@ class SettingsForm(Form):
 
     def __init__(self, settings: Settings, names: Collection[str] = FIELDS) -> None:
         fields = arranged(FIELDS[name] for name in names)
-        super().__init__(fields, without_fixed_v(settings).as_dict(), FOLDED)
+        super().__init__(fields, without_fixed(settings).as_dict(), FOLDED)
 
     def show(self, settings: Settings) -> None:
-        values = settings.as_dict()
-        if has_fixed_v(settings):
-            del values["virtual_stages"]
-        self.fill(values)
+        fixed = fixed_by_schedule(settings)
+        self.fill({name: value for name, value in settings.as_dict().items() if name not in fixed})
 
     def read(self, settings: Settings) -> Settings:
         """With the form's values. Raises SettingError."""

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from pipetui.errors import InputError, SettingError
 from pipetui.schedules.catalog import SCHEDULE_TYPES
-from pipetui.settings.fields import Field
+from pipetui.settings.fields import Field, normal_key
 from pipetui.settings.kinds import Choice, NameOrFile, ScheduleName, to_text
 from pipetui.settings.model import chosen_length, size_of
 from pipetui.settings.stepping import can_step, stepped
@@ -98,11 +98,11 @@ class FormState:
         """With the form's labels for settings' names: any that opens a sentence or is no word."""
 
         def label(match: re.Match[str]) -> str:
-            field = self.fields.get(match[0])
+            field = self.fields.get(normal_key(match[0].removeprefix("--")))
             opens = match.start() == 0 or message[match.start() - 2 : match.start()] in (". ", ": ")
             return field.label if field and (opens or "_" in field.name) else match[0]
 
-        return re.sub(r'"[^"]*"|(?<![\w/.-])[a-z_]+(?![\w/-]|\.\w)', label, message)
+        return re.sub(r'"[^"]*"|(?<![\w/.-])(--[a-z-]+|[a-z_]+)(?![\w/-]|\.\w)', label, message)
 
     def follow_model(self, previous: str) -> None:
         """Another model brings its own size. One that cannot be read is reported by the reader."""

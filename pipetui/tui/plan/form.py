@@ -5,7 +5,7 @@ from dataclasses import replace
 from pipetui.planner.sources import TIMELINE, source_of
 from pipetui.settings.fields import Field
 from pipetui.settings.kinds import Choice, to_text
-from pipetui.settings.model import COST_FIELDS, FIELDS, GPU_FIELDS, MODEL, TYPED
+from pipetui.settings.model import COST_ROWS, FIELDS, GPU_FIELDS, MODEL, TYPED
 from pipetui.settings.plan_options import PLAN_FIELDS, SETUP_PINS, TYPED_COSTS
 from pipetui.settings.preview import automatic_values
 from pipetui.settings.profiles import Profile, updated_options
@@ -20,8 +20,8 @@ _SECTIONS = {
         *(name for name in SETUP_PINS if name not in ("processes", "microbatches")),
         *(name for name in GPU_FIELDS if name not in ("model", "gpu", *SETUP_PINS)),
     ),
-    "Costs": ("costs_from", "stage_layers", "layer_costs", "layer_memory", *COST_FIELDS),
-    "Pins": ("schedule", "virtual_stages", "placement", "split", "backwards"),
+    "Costs": ("costs_from", "stage_layers", "layer_costs", "layer_memory", *COST_ROWS[1:]),
+    "Pins": ("schedule", "virtual_stages", "group_size", "placement", "split", "backwards"),
     "Search": ("time_limit", "pairs"),
 }
 _FOLDED = (REAL_MODEL, "Costs", "Pins", "Search")
@@ -84,6 +84,8 @@ class PlanForm(Form):
             unused["stage_layers"] = "not used"
         if profile.settings.is_estimated and self.costs_from != TIMELINE:
             unused["costs_from"] = "estimated"
+        elif not is_typed:
+            unused["overlapped"] = "not used"
         automatic = automatic_values(profile.settings)
         self.annotate(unused, {n: automatic[n] for n in automatic.keys() - self._pins})
 

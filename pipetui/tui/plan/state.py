@@ -19,7 +19,11 @@ Inputs = tuple[Settings, PlanOptions, Measured | None]
 def inputs_of(settings: Settings, options: PlanOptions, sources: Sources) -> Inputs:
     """All that a search depends on. The Run form's own schedule, v and split are no part of it."""
     timeline = sources.timeline if options.costs_from == TIMELINE else None
-    return replace(settings, schedule="", virtual_stages=None, split=None), options, timeline
+    return (
+        replace(settings, schedule="", virtual_stages=None, group_size=None, split=None),
+        options,
+        timeline,
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,8 +11,7 @@ from pipetui.render.reports.figures import Figures, breakdown_figures
 from pipetui.render.reports.prediction import prediction_figures
 from pipetui.runs.state import RunState
 from pipetui.runs.throughput import Throughput
-from pipetui.schedules.catalog import SCHEDULE_TYPES
-from pipetui.settings.jobs import has_fixed_v
+from pipetui.settings.jobs import fixed_by_schedule
 from pipetui.settings.kinds import is_schedule_file
 from pipetui.settings.model import SHAPE, Settings
 from pipetui.settings.prediction import Expectation
@@ -88,9 +87,8 @@ class RunTabState:
         # Emulated stages sleep the typed costs, and an uncalibrated model's ticks are those.
         is_timed = prediction and prediction.step_seconds and not settings.emulate
         locked = unused_costs(settings) if is_timed or settings.is_estimated else {}
-        if has_fixed_v(settings):
-            locked["virtual_stages"] = f"{SCHEDULE_TYPES[settings.schedule].virtual_stages}, fixed"
-        elif is_schedule_file(settings.schedule) and prediction:
+        locked |= fixed_by_schedule(settings)
+        if is_schedule_file(settings.schedule) and prediction:
             locked |= {name: f"{getattr(prediction.schedule, name)}, from file" for name in SHAPE}
         return locked
 

@@ -19,7 +19,7 @@ from pipetui.render.reports.estimate import estimate_page
 from pipetui.render.reports.figures import breakdown_titles
 from pipetui.runs.throughput import Throughput
 from pipetui.settings.emulating import offer_to_emulate
-from pipetui.settings.jobs import Job, without_fixed_v
+from pipetui.settings.jobs import Job, without_fixed
 from pipetui.settings.prediction import Expectation, expectation
 from pipetui.settings.preview import Preview, automatic_values, is_quick, preview
 from pipetui.simulator.calibration import break_down
@@ -198,7 +198,7 @@ class RunTab(TaskTab):
     def on_form_edited(self) -> None:
         profile = self.workspace.profile
         try:
-            settings = without_fixed_v(self.form.read(profile.settings))
+            settings = without_fixed(self.form.read(profile.settings))
         except InputError as error:
             self.workspace.mark_invalid(self, InputError(self.form.state.labelled(str(error))))
             self.post_message(StatusChanged())

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar, cast
 from rich.text import Text
 from textual.widgets import SelectionList
 
-from pipetui.schedules.catalog import SCHEDULE_TYPES, title_of
+from pipetui.schedules.catalog import BY_FAMILY, title_of
 from pipetui.text import printable
 from pipetui.tui.themes import palette_of
 
@@ -41,7 +41,7 @@ class TickList(SelectionList[Value], Generic[Value]):
 
     def list_schedules(self, ticked: Collection[str]) -> None:
         """Quietly, in place of what was listed."""
-        names: Iterable[str] = dict.fromkeys([*SCHEDULE_TYPES, *ticked])
+        names: Iterable[str] = dict.fromkeys([*BY_FAMILY, *ticked])
         with self.prevent(self.SelectedChanged):
             self.clear_options()
             self.add_options([(self._prompt(n), cast(Value, n), n in ticked) for n in names])
@@ -56,7 +56,7 @@ class TickList(SelectionList[Value], Generic[Value]):
     def remove_choice(self, value: Value) -> None:
         """A built-in schedule is only unticked."""
         self.deselect(value)
-        if value not in SCHEDULE_TYPES:
+        if value not in BY_FAMILY:
             self.remove_option_at_index(self.values.index(value))
 
     def action_cursor_down(self) -> None:

@@ -1,0 +1,45 @@
+"""Two actions at once: one block, with the first across its top and the second across its foot."""
+
+from collections.abc import Sequence
+
+from pipetui.render.cells import Cells
+from pipetui.render.palette import style
+from pipetui.render.timeline.blocks import Block
+
+PAIR = "▀"
+
+
+def second_halves(blocks: Sequence[Block]) -> list[Block]:
+    """The blocks as the foot of their lane shows them."""
+    return [block._replace(span=block.beneath) if block.beneath else block for block in blocks]
+
+
+def draw_pairs(
+    rows: Sequence[Cells], top: Cells, foot: Cells, blocks: Sequence[Block]
+) -> list[Cells]:
+    """`rows` have each pair as its first action, as `top` does. `foot` has it as its second."""
+    drawn, height = [row.copy() for row in rows], len(rows)
+    for span, left, right, _, _, beneath in blocks:
+        if not beneath:
+            continue
+        first, last = -(-left // 8), right // 8
+        touched = slice(left // 8, -(-right // 8))
+        for cells in drawn[(height + 1) // 2 :]:
+            cells.chars[touched], cells.styles[touched] = foot.chars[touched], foot.styles[touched]
+        for column in range(first, last) if height % 2 else ():
+            upper, lower = top.styles[column].bgcolor, foot.styles[column].bgcolor
+            drawn[height // 2].write(
+                column, PAIR, style(upper and upper.name, lower and lower.name)
+            )
+        # A cell is left free at either end, as the neighbours' numbers may reach their edges.
+        labels, room = (str(span.microbatch), str(beneath.microbatch)), last - first - 2
+        if height > 1 and room >= max(map(len, labels)):
+            places = [first + (last - first - len(label) + 1) // 2 for label in labels]
+        elif room > len("".join(labels)):
+            places = [first + 1, last - 1 - len(labels[1])]
+        else:
+            continue
+        homes = drawn[max(0, height // 2 - 1)], drawn[min(height - 1, (height + 1) // 2)]
+        for label, at, cells, ground in zip(labels, places, homes, (top, foot), strict=True):
+            cells.write(at, label, ground.styles[at])
+    return drawn
