@@ -217,7 +217,7 @@ def pair_notes(settings: Settings, schedule: Schedule | None, *, is_torchs: bool
         title = catalog.title_of(schedule.name)
         return [f"overlapped changes nothing, as {title} has no pairs. {paired} have."]
     if is_torchs:
-        return ["overlapped does not change these times, as torch runs a pair's actions in turn."]
+        return ["Real runs take a pair's actions in turn, whatever overlapped says."]
     apart = settings.workload.apart(settings.processes)
     is_too_short = settings.pair_share * sum(apart) < max(apart) * (1 - 1e-9)
     return ["overlapped makes a pair quicker than one of its two actions alone."] * is_too_short

@@ -34,7 +34,7 @@ KEYS = {
     "uneven-stages": [rights(3), ["c"], rights(3), [RUN]],
     "split-backwards": [rights(1), rights(4), rights(2, "enter"), rights(3), [RUN]],
     "real-gpus": [[RUN], rights(1), rights(3), rights(1)],
-    "dualpipe": [rights(1), rights(2), rights(2), rights(2, "enter"), [RUN]],
+    "dualpipe": [rights(1), rights(2), rights(1), rights(2, "enter"), [RUN]],
     "puzzles": [["h", "enter"] * moves for moves in (16, 20, 24)],
 }
 

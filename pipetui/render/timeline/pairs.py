@@ -18,7 +18,7 @@ def draw_pairs(
     rows: Sequence[Cells], top: Cells, foot: Cells, blocks: Sequence[Block]
 ) -> list[Cells]:
     """`rows` have each pair as its first action, as `top` does. `foot` has it as its second."""
-    drawn, height = [row.copy() for row in rows], len(rows)
+    drawn, height, edge = [row.copy() for row in rows], len(rows), -1
     for span, left, right, _, _, beneath in blocks:
         if not beneath:
             continue
@@ -26,11 +26,13 @@ def draw_pairs(
         touched = slice(left // 8, -(-right // 8))
         for cells in drawn[(height + 1) // 2 :]:
             cells.chars[touched], cells.styles[touched] = foot.chars[touched], foot.styles[touched]
-        for column in range(first, last) if height % 2 else ():
-            upper, lower = top.styles[column].bgcolor, foot.styles[column].bgcolor
-            drawn[height // 2].write(
-                column, PAIR, style(upper and upper.name, lower and lower.name)
-            )
+        if height % 2 and first < last:
+            # A cell has two colours, so one that two pairs share goes to the later.
+            for column in range(left // 8 if left == edge else first, last):
+                upper, lower = (each.styles[max(first, column)].bgcolor for each in (top, foot))
+                look = style(upper and upper.name, lower and lower.name)
+                drawn[height // 2].write(column, PAIR, look)
+        edge = right
         # A cell is left free at either end, as the neighbours' numbers may reach their edges.
         labels, room = (str(span.microbatch), str(beneath.microbatch)), last - first - 2
         if height > 1 and room >= max(map(len, labels)):

@@ -95,8 +95,9 @@ def ask_for_choice(
 
     def row(name: str, summary: str = "", colour: str = "") -> Table:
         table = Table.grid()
-        table.add_column(width=21 if field.name == "schedule" else 17)
-        table.add_row(Text(printable(name), colour), Text(summary, palette.muted))
+        indent = " " * (field.name == "schedule")  # under its family
+        table.add_column(width=22 if indent else 17)
+        table.add_row(Text(indent + printable(name), colour), Text(summary, palette.muted))
         return table
 
     def chosen(index: int | None) -> None:
