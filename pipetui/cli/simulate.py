@@ -56,8 +56,7 @@ def command(
     elif not prediction.step_seconds:
         notes += _calibrate(settings)
         prediction = predict(settings, schedule)
-    is_torchs = prediction.workload.in_seconds and not settings.is_estimated
-    notes += pair_notes(settings, schedule, is_torchs=is_torchs)
+    notes += pair_notes(settings, schedule, in_turn=prediction.workload.runs_pairs_in_turn)
     output.warn([*notes, *prediction.workload.notes])
     timeline = prediction.timeline
     output.export(timeline, export)

@@ -138,6 +138,15 @@ class Workload:
         return self.usable_bytes is not None
 
     @property
+    def runs_pairs_in_turn(self) -> bool:
+        """As torch does, from which every time comes that is not typed or estimated."""
+        return self.in_seconds and not self.is_estimate
+
+    def least_share(self, has_pairs: bool = True) -> float:
+        """Of its actions' time, what an order takes at least."""
+        return min(1.0, self.pair_share) if has_pairs else 1.0
+
+    @property
     def costs(self) -> dict[str, Any]:
         """The times, under the names of the settings that type them."""
         return {name: getattr(self, name) for name in (*COST_NAMES, "latency", "overhead")}

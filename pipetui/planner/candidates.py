@@ -47,11 +47,18 @@ class Candidate:
         return catalog.title_of(self.schedule) + (f" v={self.virtual_stages}" if varies else "")
 
     @property
-    def sort_key(self) -> tuple[bool, bool, float, int, float]:
-        """Sorts the best first. Of equals, the one with fewer stages and then less memory wins."""
+    def sort_key(self) -> tuple[bool, bool, float, bool, int, float]:
+        """Sorts the best first. Of equals: one-way, then fewer stages, then less memory."""
         time = float(f"{self.makespan or 0:.12g}")
         peak = self.peak_microbatches or 0
-        return bool(self.reason), self.makespan is None, time, self.virtual_stages, peak
+        return (
+            bool(self.reason),
+            self.makespan is None,
+            time,
+            self.is_two_way,
+            self.virtual_stages,
+            peak,
+        )
 
     def report(self) -> dict[str, object]:
         shape = shape_of(self.placement) if self.placement else None
@@ -94,14 +101,13 @@ class PendingCandidate:
         return self._kind.is_two_way
 
     @property
-    def pair_share(self) -> float:
-        """The least share of its actions' time that it can get by with."""
-        return min(1.0, self.request.workload.pair_share) if self._kind.has_pairs else 1.0
+    def least_share(self) -> float:
+        return self.request.workload.least_share(self._kind.has_pairs)
 
     @property
     def discount(self) -> float:
         """What makes a bound for one-way orders without pairs hold for it."""
-        return self.pair_share / (1 + self.is_two_way)
+        return self.least_share / (1 + self.is_two_way)
 
     def left_out(self, reason: str) -> Candidate:
         named = self.name, self.virtual_stages
@@ -112,7 +118,7 @@ class PendingCandidate:
         """The least memory and step time that a built-in can have, judged by its fullest rank."""
         request, stages = self.request, len(self.placement)
         built_in = catalog.SCHEDULE_TYPES[self.name]
-        row = built_in.quick_row(request.processes - 1 if built_in.outline else 0, self.shape)
+        row = built_in.quick_row(built_in.fullest_rank % request.processes, self.shape)
         split = request.options.split
         if request.searches_split:
             split = balanced(unit_work(request.workload), stages)
@@ -170,12 +176,13 @@ def list_candidates(
         for v in (
             request.virtual_stages if built_in.any_virtual_stages else [built_in.virtual_stages]
         ):
-            if unmet := built_in.unmet_rule(shape := request.shape_for(built_in, v)):
+            shape = request.shape_for(built_in, v)
+            refusal = target.why_not_built_in(built_in, shape, settings, bool(pinned))
+            unmet = built_in.unmet_rule(shape)
+            if unmet and not (refusal or (built_in.is_two_way and target.name)):
                 yield Candidate(name, v, f"needs {unmet}")
             else:
-                reason = request.why_whole * built_in.splits_backwards or target.why_not_built_in(
-                    built_in, shape, settings, bool(pinned)
-                )
+                reason = request.why_whole * built_in.splits_backwards or refusal
                 yield admit(name, v, place(built_in.placement, request.processes, v), reason)
 
 

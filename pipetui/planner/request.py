@@ -15,7 +15,7 @@ from pipetui.planner.targets.catalog import target_of
 from pipetui.planner.targets.target import Target
 from pipetui.schedules import catalog
 from pipetui.schedules.csv_format import load_csv
-from pipetui.schedules.groups import needed_group
+from pipetui.schedules.groups import needed_group, round_size
 from pipetui.schedules.placement import (
     LOOPED,
     STRAIGHT,
@@ -27,7 +27,7 @@ from pipetui.schedules.placement import (
 )
 from pipetui.schedules.registry import ScheduleType, Shape
 from pipetui.schedules.schedule import MAX_ACTIONS, Schedule
-from pipetui.settings.jobs import pair_notes
+from pipetui.settings.jobs import FILE_HAS_NO_GROUPS, pair_notes
 from pipetui.settings.kinds import is_schedule_file
 from pipetui.settings.model import Settings
 from pipetui.settings.plan_options import ByteLimit, PlanOptions
@@ -199,9 +199,12 @@ class PlanRequest:
 
     @property
     def why_not_two_way(self) -> str:
-        """Unasked, a plan is one that torch can load. It follows a schedule's name."""
-        is_asked = self.options.schedule or self.pairs_gain
-        return "" if is_asked else "is two-way, which torch cannot load: pin it, or give overlapped"
+        """Unasked, a plan is one that torch can load, and that has no cost left uncounted.
+
+        It follows a schedule's name.
+        """
+        is_asked = self.options.schedule or (self.job and self.job.timeline.is_two_way)
+        return "" if is_asked else "is two-way, which torch cannot load: pin it to plan for it"
 
     def room(self, placement: Placement, cut: Workload, is_two_way: bool = False) -> Room:
         return Room.of(self.options.memory, stages_by_rank(placement, is_two_way), cut)
@@ -243,18 +246,21 @@ def describe_scope(request: PlanRequest) -> str:
     """Completes "optimal among ..."."""
     fitting = " that fit" * request.is_limited
     splits = "whole-layer splits" if request.original else "splits"
+    size = request.shape_for(catalog.SCHEDULE_TYPES["interleaved"], 2).group_size
+    groups = f", in groups of {size or round_size(request.processes, request.microbatches)}"
     if not (request.searches_orders or request.options.schedule):
         also = f" and {splits}" * request.searches_split
         whole = " with whole backwards" * bool(request.why_whole)
-        return f"{request.target.title}'s own schedules{whole}{also}{fitting}"
+        return f"{request.target.title}'s own schedules{whole}{also}{fitting}{groups}"
     if pinned := request.options.schedule:
         name = catalog.title_of(pinned)
         built_in = catalog.SCHEDULE_TYPES.get(pinned)
         if built_in and built_in.any_virtual_stages and not request.pinned_stages:
             name += f" at v = 1 to {request.virtual_stages[-1]}"
+        groups *= bool(built_in and built_in.has_groups)
         if request.searches_split:
-            return f"all {splits} of {name}{fitting}"
-        return f"the pinned schedule alone, {name}"
+            return f"all {splits} of {name}{fitting}{groups}"
+        return f"the pinned schedule alone, {name}{groups}"
     placements = request.placements()
     names = [describe_placement(placement) for placement in placements]
     if len(loops := [name for name in names if name.startswith("looped")]) > 1:
@@ -262,7 +268,9 @@ def describe_scope(request: PlanRequest) -> str:
         names = list(dict.fromkeys(span if name in loops else name for name in names))
     where = f"{listed(names, 'and')} placements" if placements[1:] else f"the {names[0]} placement"
     whole = " with whole backwards" * request.keeps_backwards_whole
-    orders = "the built-ins and all orders without pairs" if request.pairs_gain else "all orders"
+    orders = "all orders"
+    if request.pairs_gain or not request.why_not_two_way:
+        orders = "the built-ins and all one-way orders without pairs"
     return f"{orders}{whole}{f' and {splits}' * request.searches_split}{fitting} on {where}"
 
 
@@ -292,8 +300,8 @@ def make_request(
         notes.append("memory limits activations alone. To keep more of a GPU free, raise headroom.")
     if options.group_size and (pinned := catalog.SCHEDULE_TYPES.get(options.schedule or "")):
         catalog.check_has_groups(pinned)
-    is_torchs = workload.in_seconds and not workload.is_estimate
-    notes += pair_notes(settings, None, is_torchs=is_torchs)
+    notes += [FILE_HAS_NO_GROUPS] * bool(file and options.group_size)
+    notes += pair_notes(settings, None, in_turn=workload.runs_pairs_in_turn)
     notes += target_of(options).caveats(settings)
     target = target_of(options)
     if job and not (workload.units or target.cuts_layers or target.runs_without_layers):

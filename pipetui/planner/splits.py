@@ -80,7 +80,7 @@ class SplitSearch:
         ways, processes = 1 + schedule.is_two_way, schedule.processes
         self._placement = place(V_SHAPED, processes // 2, 2) if ways > 1 else schedule.placement
         self._ranks = range(processes // ways)
-        share = min(1.0, workload.pair_share) if schedule.has_pairs else 1.0
+        share = workload.least_share(schedule.has_pairs)
         microbatches = schedule.microbatches / ways
         self._loads = loads = Loads(workload, self._placement, microbatches, endings, share)
         starts = [start] if start else loads.starts()

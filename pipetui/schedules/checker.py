@@ -56,15 +56,18 @@ def _strays(schedule: Schedule, places: Places) -> Iterator[Fault]:
     backwards = Counter(action.stage for action in places if action.kind in (BACKWARD, INPUT))
     microbatches = max([microbatches, *backwards.values()])
     for action, (rank, index) in places.items():
-        if action.stage > absent:
+        stage, _, microbatch = action
+        if stage > absent:
             message = f"{action} is on stage {action.stage}, but no rank has stage {absent}"
-        elif schedule.is_two_way and (home := schedule.rank_of(*action[::2])) != rank:
+        elif schedule.is_two_way and (home := schedule.rank_of(stage, microbatch)) != rank:
             way = "up" if action.microbatch in schedule.upward else "down"
             message = (
                 f"{action} is on rank {rank}, but on its way {way} its stage is on rank {home}"
             )
         elif not schedule.is_two_way and homes[action.stage] != rank:
-            message = f"{action} is on rank {rank}, but its stage is on rank {homes[action.stage]}"
+            message = f"{action} is on rank {rank}, but its stage is on rank {homes[stage]}"
+            is_mirrored = len(homes) == schedule.processes == rank + stage + 1
+            message += "; a two-way order needs an even P" * (is_mirrored and len(homes) % 2)
         elif action.microbatch >= microbatches:
             message = f"{action} is out of range: microbatches run from 0 to {microbatches - 1}"
         else:
@@ -100,14 +103,14 @@ def _missing(schedule: Schedule, places: Places) -> Iterator[Fault]:
 
 
 def _misordered(schedule: Schedule, places: Places) -> Iterator[Fault]:
-    # The order of the losses matters only to torch's runtime, which runs nothing two-way.
-    last_stage, expected = schedule.stages - 1, -1 if schedule.is_two_way else 0
+    last_stage, expected = schedule.stages - 1, 0
     for action, place in places.items():
         if follows := KINDS[action.kind].follows:
             earlier = action._replace(kind=follows)
             if places[earlier] >= place:
                 yield Fault(f"{action} must come after {earlier}", *place)
-        elif action.stage == last_stage and expected >= 0:
+        # The order of the losses matters only to torch's runtime, which runs nothing two-way.
+        elif action.stage == last_stage and expected >= 0 and not schedule.is_two_way:
             if action.microbatch != expected:
                 yield Fault(
                     f"{action} comes before {last_stage}F{expected}. The last stage must run its "

@@ -277,6 +277,7 @@ def eager_one_f_one_b(rank: int, shape: Shape) -> Iterator[Slot]:
     virtual_stages=2,
     placement=V_SHAPED,
     outline=partial(v_blocks.repeated, v_blocks.half_block),
+    fullest_rank=-1,
 )
 def v_half(rank: int, shape: Shape) -> Iterator[Slot]:
     return v_blocks.squeezed(v_blocks.half_block, rank, shape)
@@ -290,6 +291,7 @@ def v_half(rank: int, shape: Shape) -> Iterator[Slot]:
     virtual_stages=2,
     placement=V_SHAPED,
     outline=partial(v_blocks.repeated, v_blocks.least_block),
+    fullest_rank=-1,
 )
 def v_min(rank: int, shape: Shape) -> Iterator[Slot]:
     return v_blocks.squeezed(v_blocks.least_block, rank, shape)

@@ -46,8 +46,7 @@ class ScheduleType:
 
     `rule` says where the order is defined; `torch_rule`, where torch also agrees to run it. One
     with no `torch_class` runs through torch's schedule runtime. If one rank's order takes every
-    rank's to work out, `outline` gives a quicker one, whose first and last ranks hold as much. The
-    last then holds the most, where otherwise the first does.
+    rank's to work out, `outline` gives a quicker one, whose first and last ranks hold as much.
     """
 
     name: str
@@ -62,6 +61,7 @@ class ScheduleType:
     rule: Rule | None = None
     torch_rule: Rule | None = None
     outline: Generator | None = None
+    fullest_rank: int = 0
 
     @cached_property
     def _sample(self) -> list[Slot]:

@@ -21,11 +21,12 @@ from pipetui.settings.estimates import estimated_workload, stand_in, subject_of,
 from pipetui.settings.kinds import is_schedule_file
 from pipetui.settings.model import MODEL, Settings
 from pipetui.simulator.engine import makespan
-from pipetui.text import byte_size, counted, listed
+from pipetui.text import byte_size, counted, listed, number, round_off
 
 MAX_RUN_PROCESSES = 64
 MAX_RUN_ACTIONS = 100_000
 _SECONDS_PER_ACTION = 3e-4
+FILE_HAS_NO_GROUPS = "group_size is not used, as the file gives the order."
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,8 @@ class Job:
 def schedule_of(settings: Settings) -> tuple[Schedule, list[str]]:
     """The schedule that the settings name, and notes on reading it from a file."""
     if is_schedule_file(settings.schedule):
-        return load_csv(Path(os.path.expanduser(settings.schedule)))
+        schedule, notes = load_csv(Path(os.path.expanduser(settings.schedule)))
+        return schedule, notes + [FILE_HAS_NO_GROUPS] * bool(settings.group_size)
     shape = settings.processes, settings.microbatches, settings.virtual_stages
     return catalog.build(settings.schedule, *shape, settings.group_size), []
 
@@ -189,7 +191,7 @@ def make_job(settings: Settings, schedule: Schedule | None = None, *, local: boo
         if settings.costs_from == MODEL:
             notes.append("Emulated stages sleep the typed costs, not the model's.")
     notes += recompute_notes(settings) + unused_notes(settings)
-    notes += pair_notes(settings, schedule, is_torchs=not settings.emulate)
+    notes += pair_notes(settings, schedule, in_turn=not settings.emulate)
     job = Job(settings, schedule, split_of(settings, schedule.stages))
     if local and settings.device == "cpu":
         _check_memory(job)
@@ -206,21 +208,22 @@ def recompute_notes(settings: Settings) -> list[str]:
     ]
 
 
-def pair_notes(settings: Settings, schedule: Schedule | None, *, is_torchs: bool) -> list[str]:
-    """Where `overlapped` does not do what it seems to. `is_torchs` if the times are torch's."""
+def pair_notes(settings: Settings, schedule: Schedule | None, *, in_turn: bool) -> list[str]:
+    """Where `overlapped` does not do what it seems to. `in_turn` is how torch runs a pair."""
     if settings.overlapped is None:
         return []
-    if schedule and not schedule.has_pairs:
-        paired = listed(
-            (each.title for each in catalog.BY_FAMILY.values() if each.has_pairs), "and"
-        )
-        title = catalog.title_of(schedule.name)
-        return [f"overlapped changes nothing, as {title} has no pairs. {paired} have."]
-    if is_torchs:
+    if in_turn:
         return ["Real runs take a pair's actions in turn, whatever overlapped says."]
-    apart = settings.workload.apart(settings.processes)
-    is_too_short = settings.pair_share * sum(apart) < max(apart) * (1 - 1e-9)
-    return ["overlapped makes a pair quicker than one of its two actions alone."] * is_too_short
+    if schedule and not schedule.has_pairs:
+        paired = (each.title for each in catalog.BY_FAMILY.values() if each.has_pairs)
+        return [f"overlapped changes only schedules with pairs: {listed(paired, 'and')}."]
+    apart, share = settings.workload.apart(settings.processes), round_off(settings.pair_share)
+    if share > 1 or share < round_off(max(apart) / (sum(apart) or 1)):
+        words = (
+            "slower than its two actions apart" if share > 1 else "quicker than one action alone"
+        )
+        return [f"overlapped makes a pair {words}. F + B is {number(settings.pair_times[0])}."]
+    return []
 
 
 def make_plain_job(settings: Settings) -> Job:

@@ -52,7 +52,7 @@ class Settings:
     group_size: int | None = setting(
         None, "pipeline", "Group size", Integer(1, 16_384),
         "How many microbatches Interleaved sends through a stage before the next, as in Megatron.",
-        "as torch")
+        "auto")
     split: tuple[int, ...] | None = setting(
         None, "pipeline", "Split", ListOf(Integer(1, 10_000)),
         "Units in each stage, as in 6,4. Units are the embedding, each half-block and the head.",
@@ -308,7 +308,7 @@ class Settings:
 FIELDS = fields_of(Settings)
 COST_FIELDS = tuple(Workload().costs)
 # `overlapped` is no typed cost alone: over F + B, it also says what a GPU's pairs take.
-COST_ROWS = tuple(name for name, field in FIELDS.items() if field.section == "costs")
+COST_ROWS = tuple(name for name in FIELDS if name in (*COST_FIELDS, "overlapped"))
 # What only the model's own costs and real runs depend on.
 MODEL_FIELDS = (
     *("layers", "heads", "dim", "sequence_length", "vocab_size"),

@@ -9,13 +9,13 @@ from typing import NamedTuple
 from pipetui.costs.calibration import Calibration
 from pipetui.errors import InputError
 from pipetui.schedules import catalog
-from pipetui.schedules.groups import round_size
+from pipetui.schedules.groups import has_whole_rounds, round_size
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.estimates import gpu_of
 from pipetui.settings.gpus import GB
 from pipetui.settings.jobs import Job, make_job, schedule_of, usual_split, without_fixed
 from pipetui.settings.kinds import is_schedule_file, to_text, with_repeats
-from pipetui.settings.model import COST_FIELDS, MODEL, Settings
+from pipetui.settings.model import COST_FIELDS, COST_ROWS, MODEL, Settings
 from pipetui.settings.prediction import (
     Prediction,
     calibration_for,
@@ -69,8 +69,7 @@ def unused_costs(settings: Settings) -> dict[str, str]:
     """What a form shows in place of the typed costs while they are not in use."""
     if settings.is_estimated:
         return dict.fromkeys(("costs_from", *COST_FIELDS), "estimated")
-    unused = (*COST_FIELDS, "overlapped") if settings.costs_from == MODEL else ()
-    return dict.fromkeys(unused, "from model")
+    return dict.fromkeys(COST_ROWS, "from model") if settings.costs_from == MODEL else {}
 
 
 def automatic_values(settings: Settings, timeline: Timeline | None = None) -> dict[str, str]:
@@ -90,7 +89,8 @@ def automatic_values(settings: Settings, timeline: Timeline | None = None) -> di
     if isinstance(halves[0], float) and isinstance(halves[1], float):
         values["backward"] = round_off(halves[0] + halves[1])
     values["overlapped"] = round_off(settings.pair_times[0])
-    values["group_size"] = round_size(settings.processes, settings.microbatches)
+    if has_whole_rounds(settings.processes, settings.microbatches):
+        values["group_size"] = round_size(settings.processes, settings.microbatches)
     if timeline:
         values["virtual_stages"] = timeline.virtual_stages
         values["split"] = with_repeats(usual_split(settings, timeline.stages))

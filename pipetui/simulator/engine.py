@@ -113,8 +113,7 @@ def _lane(schedule: Schedule, workload: Workload, timing: _Timing, rank: int) ->
     held = workload.bytes_after(row) if workload.has_bytes else ()
     sizes = workload.held if any(workload.held) else ()
     paired = schedule.paired[rank]
-    # Times that come from torch are of pairs whose halves ran in turn.
-    together = paired if workload.is_estimate or not workload.in_seconds else ()
+    together = () if workload.runs_pairs_in_turn else paired
     return Lane(rank, row, starts, ends, intervals, held, paired, sizes, together=together)
 
 

@@ -16,6 +16,7 @@ from pipetui.schedules.catalog import SCHEDULE_TYPES, title_of
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.jobs import (
     Job,
+    fixed_by_schedule,
     make_job,
     make_plain_job,
     schedule_of,
@@ -101,6 +102,7 @@ def settings_label(settings: Settings, names: Iterable[str]) -> str:
     return " ".join(
         f"{SHAPE.get(name, name)}={value_text(FIELDS[name], getattr(settings, name))}"
         for name in names
+        if name != "group_size" or name not in fixed_by_schedule(settings)
     )
 
 

@@ -66,7 +66,7 @@ class TwoWay(schedules.PipelineScheduleMulti):
             schedules._wait_batch_p2p(receives.pop(action, []))
             if kind == FORWARD:
                 output = stage.forward_one_chunk(
-                    microbatch, inputs[microbatch], save_forward_output=False
+                    microbatch, inputs[microbatch], {}, save_forward_output=False
                 )
                 if stage.is_last:
                     own[microbatch] = self._compute_loss(output, targets[microbatch])  # type: ignore[no-untyped-call]

@@ -5,9 +5,14 @@ import pytest
 from pipetui.errors import InputError
 from pipetui.planner.export import save_plan, usage
 from pipetui.planner.race import race_jobs
+from pipetui.planner.request import make_request
+from pipetui.planner.search import Search
+from pipetui.schedules.catalog import build
 from pipetui.settings.model import Settings
+from pipetui.settings.plan_options import PlanOptions
 from pipetui.settings.profiles import Profile, load_profile
-from pipetui.simulator.engine import makespan
+from pipetui.simulator.engine import makespan, simulate
+from pipetui.simulator.measured import Measured
 from tests.planner.helpers import plan_for
 from tests.support import prediction_of
 
@@ -21,11 +26,27 @@ def test_a_tight_limit_gets_at_least_v_min():
     assert plan.makespan <= candidate(plan, "v-min").makespan == 125.5
 
 
-def test_unasked_a_plan_is_one_that_torch_can_load():
-    plan = plan_for(processes=2, microbatches=8)
+@pytest.mark.parametrize("overlapped", [None, 2.9])
+def test_unasked_a_plan_is_one_that_torch_can_load(overlapped):
+    plan = plan_for(processes=2, microbatches=4, overlapped=overlapped)
     dualpipe = candidate(plan, "dualpipe")
     assert dualpipe.makespan < plan.makespan and not plan.schedule.is_two_way
     assert (dualpipe.report()["placement"], dualpipe.report()["feasible"]) == ("two-way", False)
+
+
+def test_a_two_way_job_may_stay_two_way():
+    job = Measured.of(simulate(build("dualpipe", 2, 8)))
+    request = make_request(Settings(), PlanOptions(time_limit=0), job.workload, job=job)
+    search = Search(request)
+    list(search.steps())
+    assert (search.plan().schedule.name, search.plan().gain_over_job) == ("dualpipe", 1)
+
+
+def test_optimal_is_claimed_only_for_the_group_size_that_was_tried():
+    asked = {"processes": 4, "microbatches": 8, "latency": 1.5, "for_": "megatron", "layers": 8}
+    least, larger = plan_for(**asked), plan_for(**asked, group_size=8)
+    assert larger.makespan < least.makespan
+    assert least.among.endswith("in groups of 4") and larger.among.endswith("in groups of 8")
 
 
 def test_cheap_pairs_win_and_the_report_gives_the_costs_that_say_so():

@@ -165,6 +165,7 @@ def test_a_two_way_file_is_read_with_its_directions():
             "0F0,1F1,1B1,0B0,0B1\n0F1,1F0,1B0\n",
             "row 1, cell 5: 0B1 is on rank 0, but on its way up its stage is on rank 1",
         ),
+        ("0F0,2F1\n1F0,1F1\n0F1,2F0\n", "a two-way order needs an even P"),
         (TWO_WAY.replace(",0B1", ""), "row 2, cell 1: 0B1 is missing"),
         ("1F1,1B1,0F0,0B0\n1F0,1B0,0F1,0B1\n", "deadlock: rank 0 is stuck at 1F1"),
     ],

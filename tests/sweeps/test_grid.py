@@ -1,9 +1,11 @@
+import json
 import math
 
 import pytest
 
 from pipetui import machine
 from pipetui.errors import InputError
+from pipetui.history.serialize import pack_job, unpack_job
 from pipetui.settings.model import Settings
 from pipetui.settings.profiles import Profile, find_profile, load_profile
 from pipetui.settings.sweep_options import SweepOptions
@@ -30,6 +32,14 @@ def test_v_multiplies_only_schedules_that_have_a_choice():
     assert [grid.job(index).schedule.virtual_stages for index in grid.shown] == [1, 1, 2, 4, 2]
     assert not grid.left_out
     assert outline(SweepState(grid)).startswith("4 configurations (+1 baseline, 1 plain process)")
+
+
+def test_a_group_size_multiplies_and_labels_only_schedules_with_groups():
+    grid = grid_of(schedule="interleaved,dualpipe", group_size="2,4")
+    labels = ["GPipe", "Interleaved group_size=2", "DualPipe", "Interleaved group_size=4"]
+    assert list(baselines(grid)) == labels
+    stored = unpack_job(json.loads(json.dumps(pack_job(job := grid.job(grid.shown[-1])))))
+    assert stored.schedule == job.schedule != grid.job(grid.shown[1]).schedule
 
 
 def test_a_list_of_v_that_no_schedule_can_use_is_not_silently_dropped():

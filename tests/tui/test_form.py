@@ -37,6 +37,21 @@ async def test_a_fixed_v_is_greyed_out_and_the_typed_one_comes_back():
         await sees(app, "Interleaved · P 2 · M 8 · v 4")
 
 
+async def test_an_offered_group_size_works_and_waits_while_another_schedule_is_chosen():
+    async with open_app(Profile(Settings("interleaved", 4, 9))) as (app, pilot):
+        await until(lambda: "keep it with Group size 5" in app.tab.notice.text)
+        await enter(pilot, "group_size", "5")
+        await sees(app, "Interleaved · P 4 · M 9")
+        app.tab.form.state.go_to("schedule")
+        await pilot.press("enter")
+        await sees(app, "Classic", "Zero bubble", "Low memory")
+        await pilot.press("down", "enter")
+        await sees(app, "Looped BFS · P 4 · M 9")
+        assert app.workspace.profile.settings.group_size is None
+        await pilot.press("left")
+        await sees(app, "Interleaved · P 4 · M 9")
+
+
 async def test_bad_input_dims_the_timeline_and_is_named_as_the_form_names_it():
     async with open_app() as (app, pilot):
         await enter(pilot, "sequence_length", "vocab_size")

@@ -22,7 +22,7 @@ def setup_bound(settings: Settings, workload: Workload) -> float:
     whole, processes = workload.total, settings.processes
     if (whole.resident + whole.held) / processes > (workload.usable_bytes or 0):
         return math.inf
-    work = settings.microbatches * (whole.forward + whole.backward) * min(1.0, workload.pair_share)
+    work = settings.microbatches * (whole.forward + whole.backward) * workload.least_share()
     return (work + workload.optimizer[1] * whole.parameters) / processes
 
 
@@ -60,14 +60,14 @@ class Bounds:
         # The last rank waits for those before it, whose first stages may be the smaller ones.
         before = max(0, (processes - 1) * max(1, layers // (processes * laps)) - 1)
         ramp = before * (layer.forward if SCHEDULE_TYPES[pending.name].splits_backwards else each)
-        even = self.even / min(1.0, self._workload.pair_share or 1.0)
+        even = self.even / (self._workload.least_share() or 1)
         busiest = max(microbatches * most * each, even + ramp)
-        return busiest * pending.pair_share + self._sending(pending)
+        return busiest * pending.least_share + self._sending(pending)
 
     def by_split(self, pending: PendingCandidate) -> float:
         """From the loads of the splits that would be simulated first."""
         ending = WEIGHT if SCHEDULE_TYPES[pending.name].splits_backwards else BACKWARD
-        microbatches, share = pending.shape.microbatches, pending.pair_share
+        microbatches, share = pending.shape.microbatches, pending.least_share
         loads = Loads(self._workload, pending.placement, microbatches, [ending], share)
         in_flight = _in_flight(pending.name, pending.shape)
         fitting = (

@@ -36,13 +36,13 @@ class Megatron(Target):
     ) -> str:
         if not built_in.has_groups:
             return _NOT_ITS_OWN * (built_in.name != "1f1b")
-        if not (shape.virtual_stages > 1 and 1 < shape.processes <= shape.microbatches):
-            return "needs v ≥ 2 and 2 ≤ P ≤ M in Megatron"
-        # Typed costs do not say whether the model has experts, but pinning this schedule does.
-        has_experts = settings.expert_parallel > 1 if settings.is_estimated else is_pinned
+        if built_in.has_pairs and not (settings.is_estimated or is_pinned):
+            return "needs experts in Megatron: pin it if the model has them"
+        has_experts = settings.expert_parallel > 1 or not settings.is_estimated
         if built_in.has_pairs and not (has_experts and settings.recompute != FULL):
             return "needs EP ≥ 2 and no full recompute in Megatron"
-        return ""
+        can_loop = shape.virtual_stages > 1 and 1 < shape.processes <= shape.microbatches
+        return "" if can_loop else "needs v ≥ 2 and 2 ≤ P ≤ M in Megatron"
 
     def why_not_file(self, schedule: Schedule, settings: Settings) -> str:
         return _NOT_ITS_OWN

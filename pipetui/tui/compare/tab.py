@@ -17,7 +17,7 @@ from pipetui.errors import InputError
 from pipetui.render.reports.comparison import Plots, comparison_plots, comparison_table, lane_titles
 from pipetui.schedules.catalog import CLASSIC
 from pipetui.settings.jobs import without_fixed
-from pipetui.settings.model import COST_FIELDS, COST_ROWS, GPU_FIELDS, MODEL_FIELDS, SHAPE, Settings
+from pipetui.settings.model import COST_ROWS, GPU_FIELDS, MODEL_FIELDS, SHAPE, Settings
 from pipetui.settings.preview import (
     automatic_values,
     compare_named,
@@ -40,7 +40,7 @@ from pipetui.tui.widgets.notice import Notice
 from pipetui.tui.widgets.timeline_panel import TimelinePanel
 from pipetui.tui.workspace import Workspace
 
-_FIELDS = (*SHAPE, *MODEL_FIELDS, *COST_ROWS, "group_size", "recompute", *GPU_FIELDS)
+_FIELDS = (*SHAPE, *MODEL_FIELDS, "costs_from", *COST_ROWS, "group_size", "recompute", *GPU_FIELDS)
 _CHART_TITLES = ("Bubble", "Microbatches held", "Step time", "Speedup over GPipe")
 # On a short screen, lanes that need more rows than this take the table's room.
 _ROWS_BESIDE_A_TABLE = 14
@@ -170,7 +170,7 @@ class CompareTab(BaseTab):
         entries, is_timed = comparison.entries, any(c.in_seconds for c in comparison.costs.values())
         locked = unused_costs(self._settings) if is_timed else {}
         if comparison.is_borrowed:
-            locked = dict.fromkeys((*COST_FIELDS, "overlapped"), "from run")
+            locked = dict.fromkeys(COST_ROWS, "from run")
         locked |= {name: f"{n}, from run" for name, n in shape_of_runs(self.choices.added).items()}
         deepest = max((e.timeline for e in entries), key=lambda t: t.virtual_stages, default=None)
         self.form.annotate(locked, automatic_values(self._settings, deepest))

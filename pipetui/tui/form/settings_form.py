@@ -14,7 +14,7 @@ _SECTIONS = {
     "Model": ("layers", "heads", "dim"),
     REAL_MODEL: GPU_FIELDS,
     "Training": ("sequence_length", "vocab_size", *BATCH_KEYS, "steps", "warmup"),
-    "Costs": COST_ROWS,
+    "Costs": ("costs_from", *COST_ROWS),
 }
 _REST = "Advanced"
 FOLDED = (REAL_MODEL, "Training", "Costs", _REST)

@@ -20,7 +20,7 @@ _SECTIONS = {
         *(name for name in SETUP_PINS if name not in ("processes", "microbatches")),
         *(name for name in GPU_FIELDS if name not in ("model", "gpu", *SETUP_PINS)),
     ),
-    "Costs": ("costs_from", "stage_layers", "layer_costs", "layer_memory", *COST_ROWS[1:]),
+    "Costs": ("costs_from", "stage_layers", "layer_costs", "layer_memory", *COST_ROWS),
     "Pins": ("schedule", "virtual_stages", "group_size", "placement", "split", "backwards"),
     "Search": ("time_limit", "pairs"),
 }
