@@ -270,7 +270,7 @@ def describe_scope(request: PlanRequest) -> str:
     whole = " with whole backwards" * request.keeps_backwards_whole
     orders = "all orders"
     if request.pairs_gain or not request.why_not_two_way:
-        orders = "the built-ins and all one-way orders without pairs"
+        orders = "all one-way orders without pairs"
     return f"{orders}{whole}{f' and {splits}' * request.searches_split}{fitting} on {where}"
 
 

@@ -31,7 +31,6 @@ async def with_a_plan():
             "Interleaved ZB v=4 · P 8 · M 32 · predicted",
             "97.75",
             "Optimal among",
-            "over the limit",
         )
         yield app, pilot
 
@@ -52,6 +51,9 @@ async def test_a_ranked_schedule_stacks_under_the_plan():
         await until(lambda: [each.makespan for each in playback.stack] == [97.75, 99.5])
         await pilot.press("escape")
         assert playback.stack == (app.tab.state.plan.timeline,)
+        app.tab.answer.table.focus()
+        await pilot.press("end")
+        await sees(app, "over the limit")
 
 
 async def test_a_plan_is_saved_and_exported(tmp_path, monkeypatch):
