@@ -156,6 +156,9 @@ def requests(draw):
         cost = st.lists(COST, min_size=stages, max_size=stages)
     elif kind == "by layer":
         values["layer_costs"] = draw(st.lists(COST, min_size=processes, max_size=9))
+        if values["memory"]:  # some rank holds more than its share of layers that do not divide
+            layers = len(values["layer_costs"])
+            values["memory"] = max(values["memory"], -(-layers // processes) * processes / layers)
     values |= {name: draw(cost) for name in ("forward", "backward_input", "backward_weight")}
     values["backward"] = draw(st.none() | cost)
     return values | {name: draw(st.just(0) | COST) for name in ("latency", "overhead")}
