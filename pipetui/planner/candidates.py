@@ -160,26 +160,24 @@ def list_candidates(
 
     def admit(name: str, v: int, placement: Placement, reason: str) -> Candidate | PendingCandidate:
         pending = PendingCandidate(request, name, v, placement)
-        if pending.is_two_way and target.name:
-            reason = reason or f"is two-way, which {target.title} cannot run"
         reason = reason or request.why_excluded(placement, pending.is_two_way)
         return Candidate(name, v, reason) if reason else pending
 
     target, settings, pinned = request.target, request.settings, request.options.schedule
     if file := request.file:
         reason = request.why_whole * file.splits_backwards or target.why_not_file(file, settings)
+        reason = reason or target.why_not_two_way * file.is_two_way
         yield admit(file.name, file.virtual_stages, file.placement, reason)
         return
     for name, built_in in catalog.SCHEDULE_TYPES.items():
         if pinned not in (None, name) or name not in names:
             continue
-        for v in (
-            request.virtual_stages if built_in.any_virtual_stages else [built_in.virtual_stages]
-        ):
+        has_choice = built_in.any_virtual_stages
+        for v in request.virtual_stages if has_choice else [built_in.virtual_stages]:
             shape = request.shape_for(built_in, v)
             refusal = target.why_not_built_in(built_in, shape, settings, bool(pinned))
-            unmet = built_in.unmet_rule(shape)
-            if unmet and not (refusal or (built_in.is_two_way and target.name)):
+            refusal = refusal or target.why_not_two_way * built_in.is_two_way
+            if not refusal and (unmet := built_in.unmet_rule(shape)):
                 yield Candidate(name, v, f"needs {unmet}")
             else:
                 reason = request.why_whole * built_in.splits_backwards or refusal

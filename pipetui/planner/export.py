@@ -25,8 +25,8 @@ def settings_for(plan: Plan, workload: Workload | None = None) -> Settings:
     if not workload.is_estimate:
         emulate = 1.0 if settings.emulate and workload.in_seconds else settings.emulate
         settings = replace(settings.with_costs(workload), emulate=emulate)
-    shape = plan.schedule.virtual_stages, plan.group_size
-    return replace(settings, virtual_stages=shape[0], group_size=shape[1], split=_model_split(plan))
+    v, split = plan.schedule.virtual_stages, _model_split(plan)
+    return replace(settings, virtual_stages=v, group_size=plan.group_size, split=split)
 
 
 def _model_split(plan: Plan) -> Split | None:

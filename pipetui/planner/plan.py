@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from pipetui.costs.workload import Split, Workload
 from pipetui.planner.candidates import Candidate
 from pipetui.planner.orders.problem import PLAN_NAME
-from pipetui.planner.request import PlanRequest, describe_placement
+from pipetui.planner.request import PlanRequest
+from pipetui.planner.scope import describe_placement
 from pipetui.planner.targets.target import Export
 from pipetui.schedules import catalog
 from pipetui.schedules.cautions import DEVICE_ID, export_cautions

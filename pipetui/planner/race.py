@@ -56,8 +56,7 @@ def why_not_runnable(plan: Plan) -> str:
 def _runnable(schedule: Schedule) -> Schedule:
     """A shape that torch's own class refuses still runs as an order, under another name."""
     built_in = catalog.SCHEDULE_TYPES.get(schedule.name)
-    rule = built_in.torch_rule if built_in else None
-    if rule and not rule.holds(schedule.processes, schedule.microbatches):
+    if built_in and built_in.torch_refuses(schedule.processes, schedule.microbatches):
         return Schedule(f"{PLAN_NAME}-{schedule.name}", schedule.order)
     return schedule
 

@@ -15,7 +15,7 @@ from pipetui.planner.targets.catalog import target_of
 from pipetui.planner.targets.target import Target
 from pipetui.schedules import catalog
 from pipetui.schedules.csv_format import load_csv
-from pipetui.schedules.groups import needed_group, round_size
+from pipetui.schedules.groups import needed_group
 from pipetui.schedules.placement import (
     LOOPED,
     STRAIGHT,
@@ -33,7 +33,7 @@ from pipetui.settings.model import Settings
 from pipetui.settings.plan_options import ByteLimit, PlanOptions
 from pipetui.settings.prediction import core_sharing
 from pipetui.simulator.measured import Measured
-from pipetui.text import MIB, counted, listed, number
+from pipetui.text import MIB, counted, number
 
 # The most that v is searched up to, without layers to cut and with them.
 USUAL_VIRTUAL_STAGES, _MOST_VIRTUAL_STAGES = 4, 64
@@ -182,9 +182,13 @@ class PlanRequest:
         every.append(place(V_SHAPED, self.processes, 2))
         return [placement for placement in dict.fromkeys(every) if not self.why_excluded(placement)]
 
+    @cached_property
+    def group_size(self) -> int | None:
+        """For the schedules that have groups. None for torch's rounds."""
+        return self.options.group_size or needed_group(self.processes, self.microbatches)
+
     def shape_for(self, built_in: ScheduleType, virtual_stages: int) -> Shape:
-        size = self.options.group_size or needed_group(self.processes, self.microbatches)
-        own = size if built_in.has_groups else None
+        own = self.group_size if built_in.has_groups else None
         return Shape(self.processes, self.microbatches, virtual_stages, own)
 
     def build(self, name: str, virtual_stages: int) -> Schedule:
@@ -233,45 +237,6 @@ def _shapes(placement: Placement) -> set[str]:
 
 def describe_shape(shape: str) -> str:
     return "V" if shape == V_SHAPED else shape
-
-
-def describe_placement(placement: Placement) -> str:
-    shape = shape_of(placement)
-    if shape == LOOPED:
-        return f"looped v = {len(placement) // (max(placement) + 1)}"
-    return describe_shape(shape)
-
-
-def describe_scope(request: PlanRequest) -> str:
-    """Completes "optimal among ..."."""
-    fitting = " that fit" * request.is_limited
-    splits = "whole-layer splits" if request.original else "splits"
-    size = request.shape_for(catalog.SCHEDULE_TYPES["interleaved"], 2).group_size
-    groups = f", in groups of {size or round_size(request.processes, request.microbatches)}"
-    if not (request.searches_orders or request.options.schedule):
-        also = f" and {splits}" * request.searches_split
-        whole = " with whole backwards" * bool(request.why_whole)
-        return f"{request.target.title}'s own schedules{whole}{also}{fitting}{groups}"
-    if pinned := request.options.schedule:
-        name = catalog.title_of(pinned)
-        built_in = catalog.SCHEDULE_TYPES.get(pinned)
-        if built_in and built_in.any_virtual_stages and not request.pinned_stages:
-            name += f" at v = 1 to {request.virtual_stages[-1]}"
-        groups *= bool(built_in and built_in.has_groups)
-        if request.searches_split:
-            return f"all {splits} of {name}{fitting}{groups}"
-        return f"the pinned schedule alone, {name}{groups}"
-    placements = request.placements()
-    names = [describe_placement(placement) for placement in placements]
-    if len(loops := [name for name in names if name.startswith("looped")]) > 1:
-        span = f"looped (v = {loops[0].split()[-1]} to {loops[-1].split()[-1]})"
-        names = list(dict.fromkeys(span if name in loops else name for name in names))
-    where = f"{listed(names, 'and')} placements" if placements[1:] else f"the {names[0]} placement"
-    whole = " with whole backwards" * request.keeps_backwards_whole
-    orders = "all orders"
-    if request.pairs_gain or not request.why_not_two_way:
-        orders = "all one-way orders without pairs"
-    return f"{orders}{whole}{f' and {splits}' * request.searches_split}{fitting} on {where}"
 
 
 def make_request(

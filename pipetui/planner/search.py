@@ -24,8 +24,9 @@ from pipetui.planner.orders.merge_backwards import merge_backwards
 from pipetui.planner.orders.problem import PLAN_NAME
 from pipetui.planner.plan import BASELINE, TOLERANCE, Finder, Plan, SolverUse, baseline_of
 from pipetui.planner.ranking import Ranking
-from pipetui.planner.request import USUAL_VIRTUAL_STAGES, PlanRequest, describe_scope
+from pipetui.planner.request import USUAL_VIRTUAL_STAGES, PlanRequest
 from pipetui.planner.room import NothingFitsError
+from pipetui.planner.scope import describe_scope
 from pipetui.planner.splits import SplitSearch
 from pipetui.schedules import catalog
 from pipetui.schedules.cautions import DEVICE_ID

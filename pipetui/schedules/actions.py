@@ -76,6 +76,11 @@ def parts(slot: Slot) -> tuple[Action, ...]:
     return slot if isinstance(slot, Overlap) else (slot,)
 
 
+def taken_apart(slots: Iterable[Slot]) -> list[Action]:
+    """Each pair gives its two actions in turn."""
+    return [action for slot in slots for action in parts(slot)]
+
+
 def parse_action(text: str) -> Action | None:
     match = _ACTION.fullmatch(text)
     return Action(int(match[1]), match[2], int(match[3])) if match else None

@@ -1,11 +1,12 @@
 """Finding a built-in schedule by name, and building it for a shape that it accepts."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from operator import eq
 
 from pipetui.errors import InputError, SettingError, did_you_mean
 from pipetui.schedules import generators as _generators  # noqa: F401 (fills the registry)
-from pipetui.schedules.actions import Action, Slot, parts
+from pipetui.schedules.actions import Slot, taken_apart
 from pipetui.schedules.groups import GROUP_RULES, group_of, is_valid_group, needed_group
 from pipetui.schedules.registry import SCHEDULE_TYPES, Family, Rule, ScheduleType, Shape
 from pipetui.schedules.schedule import MAX_ACTIONS, Schedule
@@ -81,14 +82,11 @@ def name_of_order(
             check_shape(built_in, shape)
         except InputError:
             continue
-        if all(_flat(built_in.generate(r, shape)) == _flat(row) for r, row in enumerate(order)):
+        # torch 2.9 takes DualPipeV's pairs apart.
+        own = (taken_apart(built_in.generate(rank, shape)) for rank in range(len(order)))
+        if all(map(eq, own, map(taken_apart, order))):
             return built_in.name
     return CUSTOM
-
-
-def _flat(row: Iterable[Slot]) -> list[Action]:
-    """torch 2.9 takes DualPipeV's pairs apart."""
-    return [action for slot in row for action in parts(slot)]
 
 
 def _shape(
@@ -135,45 +133,44 @@ def check_shape(built_in: ScheduleType, shape: Shape, *, for_torch: bool = False
         )
     if group_size is not None:
         check_has_groups(built_in)
-        _check_group(built_in, processes, microbatches, group_size)
-        return
-    group = needed_group(processes, microbatches) if built_in.has_groups else None
-    remedy = f", or keep it with --group-size {group}" * bool(group)
-    _check_rule(built_in.rule, f"{built_in.title} needs", shape, remedy)
-    if for_torch:
-        _check_rule(
-            built_in.torch_rule, f"torch refuses to run this: its {built_in.title} needs", shape
-        )
+    if built_in.unmet_rule(shape):
+        if group_size is not None:
+            raise _group_error(built_in, processes, microbatches, group_size)
+        group = needed_group(processes, microbatches) if built_in.has_groups else None
+        remedy = f", or keep it with --group-size {group}" * bool(group)
+        raise _rule_error(built_in.rule, f"{built_in.title} needs", shape, remedy)
+    if for_torch and built_in.torch_refuses(processes, microbatches):
+        opening = f"torch refuses to run this: its {built_in.title} needs"
+        raise _rule_error(built_in.torch_rule, opening, shape)
 
 
 def _nearest(value: int, end: int, works: Callable[[int], bool]) -> str:
     """The values on either side that work, short of `end`. Empty if none does."""
     sides = range(min(value, end) - 1, 0, -1), range(value + 1, end)
-    found = [fit for side in sides if (fit := next(filter(works, side), None))]
-    return listed(found) if found else ""
+    return listed(fit for side in sides if (fit := next(filter(works, side), None)))
 
 
-def _check_group(built_in: ScheduleType, processes: int, microbatches: int, size: int) -> None:
-    works = partial(is_valid_group, processes, microbatches)
-    if not works(size):
-        others = _nearest(size, microbatches + 1, works)
-        raise SettingError(
-            "group_size",
-            f"{built_in.title} needs {GROUP_RULES}. At P = {processes} and M = {microbatches}, "
-            f"{size} does not work: {f'use {others}' if others else 'leave group_size out'}.",
-        )
+def _group_error(
+    built_in: ScheduleType, processes: int, microbatches: int, size: int
+) -> SettingError:
+    others = _nearest(size, microbatches + 1, partial(is_valid_group, processes, microbatches))
+    return SettingError(
+        "group_size",
+        f"{built_in.title} needs {GROUP_RULES}. At P = {processes} and M = {microbatches}, "
+        f"{size} does not work: {f'use {others}' if others else 'leave group_size out'}.",
+    )
 
 
-def _check_rule(rule: Rule | None, opening: str, shape: Shape, remedy: str = "") -> None:
+def _rule_error(rule: Rule | None, opening: str, shape: Shape, remedy: str = "") -> SettingError:
+    """It offers another M or, if none works, another P."""
+    assert rule is not None
     processes, microbatches = shape[:2]
-    if rule is None or rule.holds(processes, microbatches):
-        return
     needs, holds = f"{opening} {rule.wording}.", rule.holds
     if others := _nearest(microbatches, microbatches + 4 * processes, partial(holds, processes)):
         message = f"At P = {processes}, M = {microbatches} does not work: use {others}{remedy}."
-        raise SettingError("microbatches", f"{needs} {message}")
+        return SettingError("microbatches", f"{needs} {message}")
     others = _nearest(processes, processes + 4, lambda count: holds(count, 4 * count))
-    raise SettingError("processes", f"{needs} P = {processes} does not work: use {others}.")
+    return SettingError("processes", f"{needs} P = {processes} does not work: use {others}.")
 
 
 def build(

@@ -6,7 +6,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from pipetui.schedules.actions import WEIGHT, Action, Overlap, Slot, parts
+from pipetui.schedules.actions import WEIGHT, Action, Overlap, Slot, taken_apart
 from pipetui.schedules.groups import GROUP_RULES, is_valid_group
 from pipetui.schedules.placement import LOOPED, TWO_WAY
 
@@ -69,7 +69,7 @@ class ScheduleType:
 
     @cached_property
     def splits_backwards(self) -> bool:
-        return any(action.kind == WEIGHT for slot in self._sample for action in parts(slot))
+        return any(action.kind == WEIGHT for action in taken_apart(self._sample))
 
     @cached_property
     def has_pairs(self) -> bool:
@@ -81,8 +81,7 @@ class ScheduleType:
 
     def quick_row(self, rank: int, shape: Shape) -> list[Action]:
         """For judging what one rank holds, without building the schedule."""
-        slots = (self.outline or self.generate)(rank, shape)
-        return [action for slot in slots for action in parts(slot)]
+        return taken_apart((self.outline or self.generate)(rank, shape))
 
     def unmet_rule(self, shape: Shape) -> str:
         """Completes "<schedule> needs ...". Empty if the order is defined at this P and M."""
@@ -91,10 +90,12 @@ class ScheduleType:
             return GROUP_RULES * (not is_valid_group(processes, microbatches, group_size))
         return self.rule.wording * (not self.rule.holds(*shape[:2])) if self.rule else ""
 
+    def torch_refuses(self, processes: int, microbatches: int) -> bool:
+        return self.torch_rule is not None and not self.torch_rule.holds(processes, microbatches)
+
     def runs_as_class(self, shape: Shape) -> bool:
         """Whether torch has a class for it that takes this shape."""
-        rule = self.torch_rule
-        takes_it = shape.group_size is None and (not rule or rule.holds(*shape[:2]))
+        takes_it = shape.group_size is None and not self.torch_refuses(*shape[:2])
         return bool(self.torch_class and takes_it)
 
     def __call__(self, generate: Generator) -> Generator:

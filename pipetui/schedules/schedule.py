@@ -13,8 +13,8 @@ from pipetui.schedules.actions import (
     held_after,
     kind_of,
     parse_slot,
-    parts,
     stage_of,
+    taken_apart,
 )
 from pipetui.schedules.graph import Graph
 from pipetui.schedules.placement import TWO_WAY, Placement, shape_of, upward_microbatches
@@ -55,7 +55,7 @@ class Schedule:
     def rows(self) -> list[Sequence[Action]]:
         """Each rank's actions, with overlapped pairs taken apart."""
         return [
-            [a for slot in row for a in parts(slot)] if paired else cast(Sequence[Action], row)
+            taken_apart(row) if paired else cast(Sequence[Action], row)
             for row, paired in zip(self.order, self.paired, strict=True)
         ]
 

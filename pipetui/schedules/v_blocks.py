@@ -10,13 +10,13 @@ from functools import lru_cache
 from itertools import accumulate, count
 from typing import NamedTuple
 
-from pipetui.schedules.actions import FORWARD, INPUT, WEIGHT, Action
+from pipetui.schedules.actions import FORWARD, INPUT, KINDS, WEIGHT, Action
 from pipetui.schedules.registry import Shape
 
 # A rank's six streams of work, each on its stage down the V or on the one up it.
 _F_DOWN, _F_UP, _I_UP, _I_DOWN, _W_UP, _W_DOWN = _STREAMS = range(6)
 _KINDS = FORWARD, FORWARD, INPUT, INPUT, WEIGHT, WEIGHT
-_HOLDS = 1, 1, 0, 0, -1, -1
+_HOLDS = tuple(KINDS[kind].holds for kind in _KINDS)
 _PERIOD = len(_STREAMS)
 
 

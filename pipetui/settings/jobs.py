@@ -51,9 +51,11 @@ class Job:
     @cached_property
     def emulated_seconds(self) -> dict[Action, float]:
         """How long each action sleeps. A pair's two sleep in turn, each for its share."""
+        if not self.settings.emulate:
+            return {}
         workload, graph = self.settings.workload, self.schedule.graph
         times = workload.resolve(self.processes, self.schedule.stages).times
-        unit = (self.settings.emulate or 0) / 1e3
+        unit = self.settings.emulate / 1e3
         shares = {node + half: workload.pair_share for node in graph.pairs for half in (0, 1)}
         return {
             action: times[action.kind][action.stage] * unit * shares.get(node, 1)

@@ -28,7 +28,10 @@ def positions_at(timeline: Timeline, time: float) -> Positions:
     reached = [(0, False)] * timeline.microbatches
     upward = set()
     for rank, lane in enumerate(timeline.lanes):
-        for span in map(lane.whole, lane.spans[: lane.at_once(lane.index_at(time)).stop]):
+        latest = lane.at_once(lane.index_at(time))
+        begun = lane.spans[: latest.stop]
+        begun[latest.start :] = map(lane.whole, begun[latest.start :])  # the others have ended
+        for span in begun:
             if timeline.is_two_way and span.stage != rank:
                 upward.add(span.microbatch)
             if KINDS[span.kind].direction:

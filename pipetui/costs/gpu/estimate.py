@@ -217,7 +217,7 @@ def _training(setup: Setup) -> Iterator[str]:
 def _order(schedule: Schedule, workload: Workload) -> Iterator[str]:
     if schedule.has_pairs:
         yield (
-            "A pair takes as long as its two actions apart, as overlapped is not given."
+            "A pair takes as long as its two actions apart, unless overlapped says less."
             if workload.pair_share == 1
             else f"A pair takes {workload.pair_share:.0%} of the time of its two actions apart. "
             "That follows from overlapped, and is not estimated."

@@ -17,12 +17,13 @@ from pipetui.schedules.registry import Shape
 from pipetui.settings.model import Settings
 
 
-def setup_bound(settings: Settings, workload: Workload) -> float:
+def setup_bound(settings: Settings, workload: Workload, *, has_pairs: bool = True) -> float:
     """With equal ranks, one microbatch held, and no bubble."""
     whole, processes = workload.total, settings.processes
     if (whole.resident + whole.held) / processes > (workload.usable_bytes or 0):
         return math.inf
-    work = settings.microbatches * (whole.forward + whole.backward) * workload.least_share()
+    share = workload.least_share(has_pairs)
+    work = settings.microbatches * (whole.forward + whole.backward) * share
     return (work + workload.optimizer[1] * whole.parameters) / processes
 
 
@@ -41,6 +42,7 @@ class Bounds:
     def __init__(self, request: PlanRequest) -> None:
         self._workload = workload = request.workload
         self.even = setup_bound(request.settings, workload)
+        self._even_apart = setup_bound(request.settings, workload, has_pairs=False)
         self._stepping = workload.optimizer[1] * workload.total.parameters / request.processes
         ((self._layer, self._layers),) = Counter(workload.units[1:-1]).most_common(1)
         self._room = (workload.usable_bytes or 0) - self._layer.working
@@ -60,8 +62,7 @@ class Bounds:
         # The last rank waits for those before it, whose first stages may be the smaller ones.
         before = max(0, (processes - 1) * max(1, layers // (processes * laps)) - 1)
         ramp = before * (layer.forward if SCHEDULE_TYPES[pending.name].splits_backwards else each)
-        even = self.even / (self._workload.least_share() or 1)
-        busiest = max(microbatches * most * each, even + ramp)
+        busiest = max(microbatches * most * each, self._even_apart + ramp)
         return busiest * pending.least_share + self._sending(pending)
 
     def by_split(self, pending: PendingCandidate) -> float:

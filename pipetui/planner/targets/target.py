@@ -54,6 +54,11 @@ class Target:
         """It follows the schedule's name."""
         return ""
 
+    @property
+    def why_not_two_way(self) -> str:
+        """No framework runs one. It follows the schedule's name."""
+        return f"is two-way, which {self.title} cannot run" if self.name else ""
+
     def why_not_file(self, schedule: Schedule, settings: Settings) -> str:
         return ""
 
