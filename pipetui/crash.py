@@ -13,7 +13,7 @@ def keep_log(log: str) -> str:
     with suppress(InputError, OSError):
         if log:
             path.parent.mkdir(parents=True, exist_ok=True)
-            write_text(path, log)
+            write_text(path, printable(log))
             return f" The log is in {path}."
     return ""
 
@@ -22,6 +22,4 @@ def explain_crash(error: BaseException) -> str:
     import traceback
 
     where = keep_log("".join(traceback.format_exception(error)))
-    return printable(
-        f"Error: pipetui met a bug of its own ({type(error).__name__}: {error}).{where}"
-    )
+    return f"Error: pipetui met a bug of its own ({type(error).__name__}: {error}).{where}"

@@ -1,6 +1,6 @@
 """Exit codes, and running a command so that its errors become messages."""
 
-import os
+import io
 import sys
 from typing import NoReturn
 
@@ -8,6 +8,8 @@ import click
 
 from pipetui.crash import explain_crash, keep_log
 from pipetui.errors import InputError, RunFailedError
+from pipetui.files import reason
+from pipetui.streams import guard_streams, output_error
 from pipetui.text import printable
 
 EXIT_FAILED = 1
@@ -16,25 +18,29 @@ EXIT_INTERRUPTED = 130
 
 
 def run_and_exit(command: click.Command, name: str) -> NoReturn:
+    guard_streams()
+    code = _run(command, name)
+    # A reader that has had enough, such as head, is no fault.
+    if (error := output_error()) and not isinstance(error, BrokenPipeError):
+        click.echo(f"Error: Cannot write to standard output: {reason(error)}.", err=True)
+        code = code or EXIT_BAD_INPUT
+    sys.exit(code)
+
+
+def _run(command: click.Command, name: str) -> int:
     try:
-        code = command.main(prog_name=name, standalone_mode=False)
-        sys.stdout.flush()
+        return int(command.main(prog_name=name, standalone_mode=False) or 0)
     except InputError as error:
-        click.echo(f"Error: {printable(str(error))}", err=True)
-        code = EXIT_BAD_INPUT
+        message, code = f"Error: {error}", EXIT_BAD_INPUT
     except RunFailedError as error:
-        click.echo(f"Error: {printable(str(error))}{keep_log(error.log)}", err=True)
-        code = EXIT_FAILED
+        message, code = f"Error: {error}{keep_log(error.log)}", EXIT_FAILED
     except click.ClickException as error:
-        error.show()
-        code = error.exit_code
+        error.show(shown := io.StringIO())
+        message, code = shown.getvalue().rstrip(), error.exit_code
     except (click.Abort, KeyboardInterrupt):
-        click.echo("Interrupted.", err=True)
-        code = EXIT_INTERRUPTED
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        code = 0
+        message, code = "Interrupted.", EXIT_INTERRUPTED
     except Exception as error:
-        click.echo(explain_crash(error), err=True)
-        code = EXIT_FAILED
-    sys.exit(code or 0)
+        message, code = explain_crash(error), EXIT_FAILED
+    sys.stdout.flush()
+    click.echo(printable(message), err=True)
+    return code

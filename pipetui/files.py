@@ -42,22 +42,27 @@ def read_text(path: Path, max_bytes: int) -> str:
 
 def require_folder(path: Path) -> None:
     """Refuse a file that could not be written, before the work that would fill it is done."""
-    if not path.parent.is_dir():
+    if not os.path.isdir(path.parent):
         raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
 
 
 def write_text(path: Path, text: str) -> None:
     """Replace the file in one step: a failure leaves the old content whole."""
-    target = Path(os.path.realpath(path))
-    scratch = target.with_name(f".{target.name}.{os.getpid()}.tmp")
+    try:
+        data = text.encode()
+    except UnicodeEncodeError:
+        raise InputError(f"Cannot write {path}: it would hold a name that is not UTF-8.") from None
     try:
         if path.exists() and not path.is_file():
             # A device or a pipe is written to, never replaced.
-            path.write_text(text, encoding="utf-8", newline="")
+            path.write_bytes(data)
             return
+        target = Path(os.path.realpath(path))
+        # Whatever the name's length, and apart from other machines' in a shared folder.
+        scratch = target.parent / f".pipetui-{os.urandom(8).hex()}.tmp"
         try:
-            with scratch.open("w", encoding="utf-8", newline="") as file:
-                file.write(text)
+            with scratch.open("wb") as file:
+                file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
             if target.exists():
@@ -65,7 +70,7 @@ def write_text(path: Path, text: str) -> None:
             scratch.replace(target)
         finally:
             scratch.unlink(missing_ok=True)
-    except OSError as error:
+    except (OSError, ValueError) as error:
         raise InputError(f"Cannot write {path}: {reason(error)}.") from error
 
 

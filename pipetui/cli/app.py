@@ -2,13 +2,13 @@
 
 import gc
 import os
-import sys
 
 import click
 
 from pipetui.cli.main import COMMANDS
 from pipetui.errors import InputError, did_you_mean
 from pipetui.settings.flags import given, open_profile, profile_argument, settings_flags
+from pipetui.streams import is_interactive
 
 
 @click.command("app")
@@ -31,7 +31,7 @@ def command(profile_name: str | None, **flags: str | None) -> int:
             raise InputError(f"There is no command or profile by that name.{hint}") from error
         raise
     settings = profile.settings.updated(given(flags))
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+    if not is_interactive():
         raise InputError(
             "The app needs a terminal. In a pipe, use pipetui run or pipetui simulate."
         )

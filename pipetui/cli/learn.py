@@ -1,7 +1,5 @@
 """`pipetui learn`."""
 
-import sys
-
 import click
 
 from pipetui.cli import options, output
@@ -11,6 +9,7 @@ from pipetui.lessons.progress import load_progress
 from pipetui.render.reports import lesson as reports
 from pipetui.render.reports.figures import palette_for
 from pipetui.settings.profiles import Profile
+from pipetui.streams import is_interactive
 
 
 @click.command("learn")
@@ -28,7 +27,7 @@ def command(name: str | None, as_json: bool) -> int:
       pipetui learn my-lesson.toml
     """
     lesson = None if name is None else find_lesson(name)
-    if sys.stdin.isatty() and sys.stdout.isatty() and not as_json:
+    if is_interactive() and not as_json:
         from pipetui.tui.launch import launch
         from pipetui.tui.messages import LessonRequested
 

@@ -1,7 +1,6 @@
 """`pipetui open`."""
 
 import gc
-import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from pipetui.render.reports.figures import palette_for
 from pipetui.render.reports.recording import pipeline_name, rank_status_table, step_figures
 from pipetui.render.timeline.picture import heading
 from pipetui.settings.profiles import Profile
+from pipetui.streams import is_interactive, output_error
 from pipetui.timeline.model import Timeline
 from pipetui.traces.findings.analysis import Analysis
 from pipetui.traces.follow import POLL_SECONDS, Follower, PollResult, diagnosis, is_stuck, report
@@ -73,7 +73,7 @@ def command(
         )
     if pass_ and not step:
         raise click.UsageError("--pass goes with --step.")
-    if sys.stdin.isatty() and sys.stdout.isatty() and not (as_json or step or export):
+    if is_interactive() and not (as_json or step or export):
         return _open_app(list(paths), follow, pipeline)
     gc.set_threshold(50_000)  # millions of records and no cycles
     printer = _Printer(pipeline, as_json, spans)
@@ -197,5 +197,6 @@ def _follow(paths: Sequence[Path], printer: _Printer) -> int:
             if is_settled and (pipeline.is_finished or has_failed):
                 printer.print_findings(loaded.analysis)
                 return EXIT_FAILED if has_failed else 0
-        sys.stdout.flush()
+        if output_error():
+            return 0
         time.sleep(POLL_SECONDS)

@@ -1,26 +1,23 @@
 """The app: a top bar, the tabs, and the keys that work everywhere."""
 
-import asyncio
-import signal
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar
 
 from rich.text import Text
-from textual import on
+from textual import events, on
 from textual.app import ComposeResult, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.containers import Container, Horizontal
+from textual.notifications import SeverityLevel
 from textual.screen import Screen
 from textual.widgets import Static
 
-from pipetui.crash import explain_crash
 from pipetui.errors import RunFailedError
 from pipetui.text import printable
 from pipetui.tui.background import in_background
-from pipetui.tui.dialogs import Confirm, Page
-from pipetui.tui.form.widget import Form
+from pipetui.tui.dialogs import Confirm, Page, confirm
 from pipetui.tui.help import TERMS, explained_bindings, help_page
 from pipetui.tui.messages import (
     CompareRequested,
@@ -33,8 +30,10 @@ from pipetui.tui.messages import (
 from pipetui.tui.profile_actions import ProfileActions
 from pipetui.tui.tab import BaseTab, TaskTab
 from pipetui.tui.tabs import PURPOSES, TabName, tab_class
+from pipetui.tui.terminal import TerminalDriver
 from pipetui.tui.themes import DARK_THEME, LIGHT_THEME, THEMES, palette_of
 from pipetui.tui.top_bar import About, Offer, TabBar
+from pipetui.tui.type_ahead import TypeAhead
 from pipetui.tui.widgets.key_bar import KeyBar
 from pipetui.tui.widgets.timeline_panel import TimelinePanel
 from pipetui.tui.workspace import Workspace
@@ -96,8 +95,10 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
         offers_lessons: bool = False,
     ) -> None:
         """It opens on `first`. With `warm`, torch starts importing once the first frame is up."""
-        super().__init__()
+        super().__init__(TerminalDriver)
         self.workspace = workspace
+        self.crash: Exception | None = None
+        self.type_ahead = TypeAhead(self, super().on_event)
         self.tab = tab_class(TabName.RUN)(workspace, TabName.RUN)
         self._tabs = {TabName.RUN: self.tab}
         self._first, self._warm = first, warm and not isinstance(first, Screen)
@@ -139,10 +140,25 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
             self.push_screen(self._first)
         elif self._first:
             self.post_message(self._first)
-        if not self.is_headless:
-            for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
-                leave = partial(self.exit, return_code=128 + number)
-                asyncio.get_running_loop().add_signal_handler(number, leave)
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.InputEvent | events.Paste) and not event.is_forwarded:
+            self.type_ahead.add(event)
+        else:
+            await super().on_event(event)
+
+    def notify(
+        self,
+        message: str,
+        *,
+        title: str = "",
+        severity: SeverityLevel = "information",
+        timeout: float | None = None,
+        markup: bool = False,
+    ) -> None:
+        """Always as plain text, since many messages hold a name of the user's."""
+        plain = printable(message)
+        super().notify(plain, title=title, severity=severity, timeout=timeout, markup=False)
 
     def on_ready(self) -> None:
         if self._warm:
@@ -165,16 +181,20 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
             for tab in self._tabs.values():
                 tab.calibrated()
             if problem := state.warning or (again and state.failure):
-                self.notify(printable(problem), severity="warning", markup=False)
+                self.notify(problem, severity="warning")
             elif again:
                 self.notify("This machine is calibrated.")
 
         timer = self.set_interval(_CALIBRATION_POLL_SECONDS, self.show_status)
         in_background(self, partial(task.execute, self.workspace.launcher), ended, finishes=True)
 
+    def _handle_exception(self, error: Exception) -> None:
+        self.crash = self.crash or error
+        super()._handle_exception(error)
+
     def _fatal_error(self) -> None:
-        """Textual's own prints pages of traceback and locals."""
-        self.panic(Text(explain_crash(self._exception or RuntimeError("unknown"))))
+        """Textual's own prints pages of traceback and locals. `launch` reports the `crash`."""
+        self.panic()
 
     @on(StatusChanged)
     def show_status(self) -> None:
@@ -264,7 +284,7 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
                     run = partial(self.run_action, binding.action, owner)
                     yield SystemCommand(binding.description, f"{binding.tooltip} ({key})", run)
         for term, meaning in TERMS:
-            explain = partial(self.notify, meaning, title=term, timeout=15, markup=False)
+            explain = partial(self.notify, meaning, title=term, timeout=15)
             yield SystemCommand(f"What is {term}?", meaning, explain, discover=False)
         if is_main:
             yield from self.tab.commands()
@@ -275,9 +295,7 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
             )
 
     def action_start(self) -> None:
-        if isinstance(self.tab, TaskTab) and isinstance(self.focused, Form):
-            self.focused.post_message(Form.Submitted())  # behind any edits that were typed ahead
-        elif isinstance(self.tab, TaskTab):
+        if isinstance(self.tab, TaskTab):
             self.tab.start()
 
     def action_stop(self) -> None:
@@ -306,12 +324,10 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
             self.push_screen(Page("Help", help_page(self, self.screen, "Here")))
 
     async def action_quit(self) -> None:
-        from pipetui.tui.run.schedule_editor import ScheduleEditor
-
         leave = partial(self.unless_unsaved, "Quit", self.exit)
-        if isinstance(self.screen, Confirm):
+        if isinstance(self.screen, Confirm) and self.screen.verb == "Quit":
             self.exit()
-        elif isinstance(self.screen, ScheduleEditor):
-            self.screen.unless_unsaved("Quit", leave)
+        elif self.workspace.draft is not None:
+            confirm(self, "The schedule has not been saved.", "Quit", leave)
         else:
             leave()

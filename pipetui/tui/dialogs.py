@@ -8,6 +8,7 @@ from typing import ClassVar, Literal, TypeVar
 from rich.console import RenderableType
 from rich.text import Text
 from textual.app import App, ComposeResult
+from textual.await_complete import AwaitComplete
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.screen import ModalScreen
@@ -25,6 +26,10 @@ class Dialog(ModalScreen[Answer | None]):
     """Escape answers None."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss(None)", "Close")]
+
+    def dismiss(self, result: Answer | None = None) -> AwaitComplete:
+        """Textual's own closes whichever screen is on top, even if this one is gone."""
+        return super().dismiss(result) if self.app.screen is self else AwaitComplete()
 
     def frame(self, title: str, keys: str = "esc cancel", classes: str = "") -> Vertical:
         frame = Vertical(classes=f"dialog {classes}")
@@ -45,14 +50,14 @@ class Confirm(Dialog[bool]):
         super().__init__()
         self._variant: Literal["error", "primary"] = "error" if loses else "primary"
         self._loses = loses
-        self._question, self._verb = question, verb
+        self._question, self.verb = question, verb
 
     def compose(self) -> ComposeResult:
-        with self.frame(f"{self._verb}?", "y yes · n no"):
+        with self.frame(f"{self.verb}?", "y yes · n no"):
             yield Static(Text(printable(self._question)))
             with Horizontal(classes="buttons"):
                 yield Button("Cancel", compact=True)
-                yield Button(self._verb, self._variant, id="yes", compact=True)
+                yield Button(self.verb, self._variant, id="yes", compact=True)
 
     def on_mount(self) -> None:
         if not self._loses:
@@ -108,7 +113,7 @@ class SaveAs(Prompt):
     ) -> None:
         def save(name: str) -> None:
             write(Path(name))
-            self.notify(f"Saved {printable(name)}", markup=False)
+            self.notify(f"Saved {name}")
 
         super().__init__(title, explanation, suggestion, save)
         self._may_replace: Path | None = None
@@ -146,7 +151,7 @@ class Page(Dialog[None]):
 
 def show_cautions(app: App[object], cautions: list[str]) -> None:
     for caution in cautions:
-        app.notify(caution, severity="warning", timeout=20, markup=False)
+        app.notify(caution, severity="warning", timeout=20)
 
 
 def ask_to_export(app: App[object], timeline: Timeline) -> None:

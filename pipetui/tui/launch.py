@@ -5,10 +5,13 @@ import sys
 
 from textual.screen import Screen
 
+from pipetui.crash import explain_crash
+from pipetui.exits import EXIT_FAILED
 from pipetui.lessons.progress import note_first_launch
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.settings.model import Settings
 from pipetui.settings.profiles import Profile
+from pipetui.text import printable
 from pipetui.tui.app import PipetuiApp
 from pipetui.tui.messages import LessonRequested
 from pipetui.tui.workspace import Workspace
@@ -34,5 +37,14 @@ def launch(
         workspace = Workspace(profile, launcher)
         workspace.choose(settings or profile.settings)
         app = PipetuiApp(workspace, first, offers_lessons=first is None and note_first_launch())
-        app.run()
-    return app.return_code or 0
+        try:
+            app.run()
+        except Exception as error:
+            app.crash = error
+        finally:
+            workspace.close()
+    code = EXIT_FAILED if app.crash else app.return_code or 0
+    crash = [explain_crash(app.crash)] if app.crash else []
+    for sentence in [*crash, *workspace.rescue()] if code else ():
+        print(printable(sentence), file=sys.stderr)
+    return code

@@ -12,7 +12,6 @@ from pipetui.schedules.catalog import BY_FAMILY
 from pipetui.settings.jobs import without_fixed
 from pipetui.settings.kinds import is_schedule_file
 from pipetui.settings.profiles import bundled_profiles, summary_of
-from pipetui.text import printable
 from pipetui.tui.dialogs import SaveAs, confirm
 from pipetui.tui.messages import SettingsChosen
 from pipetui.tui.picker import Picker
@@ -90,7 +89,7 @@ class ProfileActions(App[object], inherit_bindings=False):
         try:
             action(path)
         except InputError as error:
-            self.notify(printable(str(error)), severity="error", timeout=12, markup=False)
+            self.notify(str(error), severity="error", timeout=12)
         else:
-            self.notify(f"{done} {printable(path.name)}", timeout=2, markup=False)
+            self.notify(f"{done} {path.name}", timeout=2)
             self.show_status()

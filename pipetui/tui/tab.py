@@ -30,6 +30,13 @@ def frame_seconds(job: Job) -> float:
     return _FRAME_SECONDS if has_spare_core else _SHARED_CORE_FRAME_SECONDS
 
 
+def focus_now(widget: Widget) -> None:
+    """For one that a change of class has just displayed: keys typed ahead must land there."""
+    widget.app.stylesheet.update(widget.screen)
+    if all(each.display for each in widget.ancestors_with_self):
+        widget.screen.set_focus(widget)
+
+
 class BaseTab(Horizontal):
     """A tab keeps what it shows in one frozen `state`, and `watch_state` draws it.
 
@@ -170,9 +177,6 @@ class TaskTab(BaseTab):
         self._show_busy()
         self.focus_main()
         return True
-
-    def on_form_submitted(self) -> None:
-        self.start()
 
     def on_button_pressed(self) -> None:
         if self.is_busy:

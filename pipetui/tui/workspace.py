@@ -2,16 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipetui.errors import InputError
+from pipetui.files import write_text
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.runs.task import Task, TaskState
 from pipetui.settings.model import Settings
 from pipetui.settings.prediction import calibration_for, rig_for
 from pipetui.settings.profiles import Profile, load_profile
 from pipetui.text import printable
+from pipetui.tui.rescue import rescue
 
 if TYPE_CHECKING:
     from pipetui.runs.calibrating import Calibrate
@@ -27,6 +30,8 @@ class Workspace:
         self.launcher = launcher
         self.task: Task[TaskState] | None = None
         self.calibration: Calibrate | None = None
+        # The schedule editor's text, while it differs from its file.
+        self.draft: str | None = None
         self._stored = profile
         self._unreadable: dict[object, InputError] = {}
         self._listeners: list[Listener] = []
@@ -109,6 +114,18 @@ class Workspace:
         self.profile = self._stored = save_profile(before, path, self._stored)
         if self.profile != before:  # the file had been edited elsewhere too
             self._announce(None)
+
+    def rescue(self) -> list[str]:
+        """Keeps whatever is unsaved in the data folder, and says where."""
+        from pipetui.settings.saving import save_profile
+
+        notes = []
+        if self.profile != self._stored:
+            name = self.profile.path.name if self.profile.path else "pipeline.toml"
+            notes.append(rescue("settings", name, partial(save_profile, self.profile)))
+        if self.draft is not None:
+            notes.append(rescue("schedule", "schedule.csv", partial(write_text, text=self.draft)))
+        return notes
 
     def _announce(self, editor: object) -> None:
         self._unreadable.clear()  # every form but the editor's is about to be filled afresh

@@ -5,6 +5,10 @@ import re
 import time
 from contextlib import asynccontextmanager
 
+from textual import events
+from textual.keys import _character_to_key
+from textual.pilot import Pilot
+
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.settings.profiles import Profile
 from pipetui.tui.app import PipetuiApp
@@ -12,12 +16,29 @@ from pipetui.tui.form.widget import Form
 from pipetui.tui.workspace import Workspace
 
 
+class _Pilot(Pilot):
+    async def press(self, *keys):
+        await super().press(*keys)
+        await caught_up(self.app)
+
+
+async def caught_up(app):
+    await until(lambda: not app.is_running or app.type_ahead.is_idle)
+
+
+def burst(app, *keys):
+    """All at once, as over SSH."""
+    for key in keys:
+        name = _character_to_key(key) if len(key) == 1 else key
+        app.post_message(events.Key(name, key if len(key) == 1 else None).set_sender(app))
+
+
 @asynccontextmanager
 async def open_app(profile=None, launcher=None, size=(120, 36)):
     app = PipetuiApp(Workspace(profile or Profile(), launcher or Launcher()), warm=False)
     async with app.run_test(size=size) as pilot:
         await pilot.pause()
-        yield app, pilot
+        yield app, _Pilot(app)
 
 
 async def until(condition, seconds=120):

@@ -50,12 +50,12 @@ def _ask_for_model(app: App[object], use: Callable[[str], object]) -> None:
     def fetch(typed: str | None) -> None:
         def fetched(result: object) -> None:
             if isinstance(result, InputError):
-                app.notify(printable(str(result)), severity="error", timeout=15, markup=False)
+                app.notify(str(result), severity="error", timeout=15)
             else:
                 use(name)
 
         if name := ModelName().parse(typed or ""):
-            app.notify(f"Reading {printable(name)}…", timeout=2, markup=False)
+            app.notify(f"Reading {name}…", timeout=2)
             in_background(app, partial(attempt, partial(size_of, name)), fetched)
 
     explanation = "A config.json or its folder, or a Hugging Face id such as Qwen/Qwen3-32B."

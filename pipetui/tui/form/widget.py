@@ -30,7 +30,7 @@ class Form(Widget, can_focus=True):
 
     DEFAULT_CSS = "Form { height: 1fr; }"
     ALLOW_SELECT = False
-    # For the footer. `on_key` takes the keys itself, so that a burst over SSH stays in order.
+    # For the footer. `on_key` takes the keys itself, as their meaning depends on the field.
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("right", "step(1)", "Change", key_display="←→"),
         Binding("down", "move(1)", "Field", key_display="↑↓"),
@@ -38,9 +38,6 @@ class Form(Widget, can_focus=True):
 
     class Edited(Message):
         """The user changed a field."""
-
-    class Submitted(Message):
-        """The user asked for what the form describes to be started."""
 
     def __init__(
         self, fields: Iterable[Field], values: Mapping[str, object], folded: Collection[str] = ()

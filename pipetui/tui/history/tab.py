@@ -27,7 +27,7 @@ from pipetui.tui.history.entry_list import HistoryList
 from pipetui.tui.history.state import HistoryTabState, details_of, to_compare, with_history
 from pipetui.tui.keys import explained, key
 from pipetui.tui.messages import CompareRequested, SettingsChosen, SweepRequested
-from pipetui.tui.tab import BaseTab
+from pipetui.tui.tab import BaseTab, focus_now
 from pipetui.tui.widgets.chart import ChartView
 from pipetui.tui.widgets.timeline_panel import TimelinePanel
 from pipetui.tui.workspace import Workspace
@@ -101,7 +101,7 @@ class HistoryTab(BaseTab):
         steps = counted(len(new.replayed), "step")
         self.notice.show(f"Replaying the last {steps}: {keys}" if new.replayed else ())
         if new.replayed:
-            self.call_after_refresh(self.panel.focus)
+            focus_now(self.panel)
 
     def shown(self) -> None:
         self.listing.reload()

@@ -18,8 +18,6 @@ from pipetui.tui.themes import palette_of
 
 
 class Card(Widget, can_focus=True):
-    """It works the player itself, so that keys which arrive together stay in order."""
-
     DEFAULT_CLASSES = "panel"
     ALLOW_SELECT = False
     BINDINGS: ClassVar[list[BindingType]] = [

@@ -276,4 +276,4 @@ class LearnTab(TaskTab):
             if path:
                 self.open_lesson(load_lesson(path, number), step)
         except InputError as error:
-            self.notify(printable(str(error)), severity="error", timeout=20, markup=False)
+            self.notify(str(error), severity="error", timeout=20)

@@ -16,6 +16,7 @@ from pipetui.settings.estimates import degree_words
 from pipetui.timeline.model import Timeline
 from pipetui.tui.background import Latest
 from pipetui.tui.plan.ranking import RankingTable, SetupsTable
+from pipetui.tui.tab import focus_now
 from pipetui.tui.themes import palette_of
 from pipetui.tui.widgets.chart import ChartView
 from pipetui.tui.widgets.figures import FigureRow
@@ -123,7 +124,7 @@ class PlanAnswer(Vertical):
         """A short screen has room for the timeline or the ranking."""
         self.toggle_class("-ranking")
         table = self.setups if self.has_class("-setups") else self.table
-        self.call_after_refresh((table if self.has_class("-ranking") else self.panel).focus)
+        focus_now(table if self.has_class("-ranking") else self.panel)
 
     def _plot(self) -> None:
         chosen = self.table.chosen if self.table.has_focus else None
@@ -138,7 +139,7 @@ class PlanAnswer(Vertical):
         if plan and (setup := self.setups.chosen):
             self._stack(plan, degree_words(setup.settings), partial(plan.timeline_of_setup, setup))
         elif chosen and chosen.makespan is None:
-            self.notify(f"{chosen.title}: {chosen.reason}.", markup=False)
+            self.notify(f"{chosen.title}: {chosen.reason}.")
         elif plan and chosen:
             self._stack(plan, chosen.title, partial(plan.timeline_of, chosen))
 

@@ -271,7 +271,7 @@ class RecordingScreen(Screen[None]):
 
     def _on_breakdown(self, step: Timeline, breakdown: Breakdown | InputError) -> None:
         if isinstance(breakdown, InputError):
-            self.notify(printable(str(breakdown)), markup=False)
+            self.notify(str(breakdown))
         else:
             self.state = replace(self.state, stacked=(step, breakdown))
 

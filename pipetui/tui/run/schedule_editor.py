@@ -24,27 +24,29 @@ from pipetui.text import printable
 from pipetui.timeline.model import Timeline
 from pipetui.tui.background import Latest
 from pipetui.tui.dialogs import SaveAs, confirm
-from pipetui.tui.messages import SettingsChosen
+from pipetui.tui.messages import CompareRequested, SettingsChosen
 from pipetui.tui.widgets.figures import FigureRow
 from pipetui.tui.widgets.key_bar import KeyBar
 from pipetui.tui.widgets.notice import Notice
 from pipetui.tui.widgets.timeline_panel import TimelinePanel
+from pipetui.tui.workspace import Workspace
 
 _MOST_CHARACTERS = 200_000
 _SHOWN_FAULTS = 3
 
 
-def edit_schedule(app: App[object], settings: Settings) -> None:
+def edit_schedule(app: App[object], workspace: Workspace) -> None:
     """The schedule's own file, faults and all, or else a built-in's order as a start."""
+    settings = workspace.profile.settings
     path = Path(settings.schedule) if is_schedule_file(settings.schedule) else None
     try:
         text = read_text(path, MAX_FILE_BYTES) if path else write_csv(schedule_of(settings)[0])
         if len(text) > _MOST_CHARACTERS:
             raise InputError("This schedule is too large to edit here: use a text editor.")
     except InputError as error:
-        app.notify(printable(str(error)), severity="error", markup=False)
+        app.notify(str(error), severity="error")
     else:
-        app.push_screen(ScheduleEditor(printable(text.replace("\t", ",")), path, settings))
+        app.push_screen(ScheduleEditor(printable(text.replace("\t", ",")), path, workspace))
 
 
 def _try_out(text: str, name: str, settings: Settings) -> tuple[Timeline | None, list[str]]:
@@ -68,8 +70,9 @@ class ScheduleEditor(Screen[None]):
         Binding("escape", "leave", "Close", tooltip="Back to the Run tab"),
     ]
 
-    def __init__(self, text: str, path: Path | None, settings: Settings) -> None:
+    def __init__(self, text: str, path: Path | None, workspace: Workspace) -> None:
         super().__init__()
+        self._workspace, settings = workspace, workspace.profile.settings
         self._stored, self._path, self._settings = text, path, settings
         self._name_shown = path.name if path else f"my-{settings.schedule}.csv"
         self.editor = TextArea(text, soft_wrap=False, show_line_numbers=True, classes="panel")
@@ -93,6 +96,7 @@ class ScheduleEditor(Screen[None]):
         self.on_text_area_changed()
 
     def on_text_area_changed(self) -> None:
+        self._workspace.draft = None if self.editor.text == self._stored else self.editor.text
         work = partial(_try_out, self.editor.text, self._name_shown, self._settings)
         self._checks.submit(work, self._show)
 
@@ -120,11 +124,19 @@ class ScheduleEditor(Screen[None]):
             chosen = replace(self._settings, schedule=str(Path(name).absolute()))
             self.app.post_message(SettingsChosen(chosen))
 
-    def unless_unsaved(self, verb: str, proceed: Callable[[], object]) -> None:
-        if self.editor.text == self._stored:
-            proceed()
-        else:
-            confirm(self.app, "The schedule has not been saved.", verb, proceed)
+    def on_compare_requested(self, message: CompareRequested) -> None:
+        message.stop()
+        self._unless_unsaved(partial(self.app.post_message, CompareRequested(message.entries)))
 
     def action_leave(self) -> None:
-        self.unless_unsaved("Discard", self.dismiss)
+        self._unless_unsaved(self.dismiss)
+
+    def on_unmount(self) -> None:
+        if self.app.is_running:  # otherwise it is still to be rescued
+            self._workspace.draft = None
+
+    def _unless_unsaved(self, proceed: Callable[[], object]) -> None:
+        if self._workspace.draft is None:
+            proceed()
+        else:
+            confirm(self.app, "The schedule has not been saved.", "Discard", proceed)

@@ -317,4 +317,4 @@ class RunTab(TaskTab):
     def action_edit(self) -> None:
         from pipetui.tui.run.schedule_editor import edit_schedule
 
-        edit_schedule(self.app, self.workspace.profile.settings)
+        edit_schedule(self.app, self.workspace)

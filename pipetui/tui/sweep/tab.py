@@ -28,7 +28,7 @@ from pipetui.tui.picker import pick_schedule
 from pipetui.tui.sweep.form import SweepForm, as_swept
 from pipetui.tui.sweep.results import NO_TIMELINE, SweepResults
 from pipetui.tui.sweep.state import SweepTabState
-from pipetui.tui.tab import TaskTab
+from pipetui.tui.tab import TaskTab, focus_now
 from pipetui.tui.widgets.notice import Notice
 from pipetui.tui.workspace import Workspace
 
@@ -220,7 +220,7 @@ class SweepTab(TaskTab):
             self.notify("This row has no measured step yet.")
             return
         self.results.bring_forward("timeline")
-        self.call_after_refresh(self.results.panel.focus)
+        focus_now(self.results.panel)
 
     def action_back(self) -> None:
         self.focus_main()
