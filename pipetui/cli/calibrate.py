@@ -41,7 +41,7 @@ def calibrated(settings: Settings, launcher: Launcher, *, again: bool = False) -
     if not again:
         if stored := calibration_for(settings):
             return stored
-        output.warn(["This machine is not calibrated yet. That is done once, in half a minute."])
+        output.note("This machine is not calibrated yet. That is done once, in half a minute.")
     task = Calibrate(rig_for(settings), again=again)
     with output.progress("starting") as show:
         state = task.execute(launcher, lambda: show(description=task.state.activity))

@@ -76,14 +76,14 @@ def command(
     if as_json:
         output.print_json({"entries": [entry.report() for entry in entries], "total": total})
     elif export:
-        output.warn([f"Wrote {counted(len(entries), 'entry', 'entries')} to {export}."])
+        output.note(f"Wrote {counted(len(entries), 'entry', 'entries')} to {export}.")
     elif not entries:
         click.echo("Nothing matches." if matching else "Nothing has been run yet: try pipetui run.")
     else:
         console = output.console()
         entry_table(entries).print(console, palette_for(console))
         if total > len(entries):
-            output.warn([f"These are {len(entries)} of {total:,}; --limit shows more."])
+            output.note(f"These are {len(entries)} of {total:,}; --limit shows more.")
 
 
 @command.command("show")

@@ -36,7 +36,7 @@ def command(name: str | None, as_json: bool) -> int:
         progress = load_progress()
     except InputError as error:
         progress = {}
-        output.warn([str(error)])
+        output.note(str(error))
     rows = reports.listing([lesson] if lesson else bundled_lessons(), progress)
     if as_json:
         output.print_json({"lessons": [row.report() for row in rows]})

@@ -118,7 +118,7 @@ class _Printer:
         timeline = pipeline.step_numbered(step, pass_) if step else pipeline.require_latest()
         output.warn(loaded.all_notes)
         if name := pipeline_name(loaded, index):
-            output.warn([f"This is {name}. --pipeline picks another."])
+            output.note(f"This is {name}. --pipeline picks another.")
         output.export(timeline, export)
         if self.as_json:
             output.warn(timeline.notes)
@@ -164,7 +164,7 @@ def _follow(paths: Sequence[Path], printer: _Printer) -> int:
         polled = follower.poll()
         loaded, earlier_reason = polled.loaded, missing_reason
         if loaded and loaded.kind != RECORDING:
-            output.warn(["A trace does not grow, so there is nothing to follow."])
+            output.note("A trace does not grow, so there is nothing to follow.")
             printer.print_once(polled)
             return 0
         if loaded is None or (number or 0) > len(loaded.pipelines):

@@ -42,9 +42,13 @@ def print_json(result: object) -> None:
     sys.stdout.write(json.dumps(result, allow_nan=False) + "\n")
 
 
+def note(message: str) -> None:
+    click.echo(f"Note: {printable(message)}", err=True)
+
+
 def warn(messages: Iterable[str]) -> None:
     for message in messages:
-        click.echo(f"Note: {printable(message)}", err=True)
+        note(message)
 
 
 @contextmanager

@@ -256,9 +256,11 @@ def _race(plan: Plan, launcher: Launcher) -> RaceState:
     race = Race(plan)
     output.warn(race.warnings)
     with output.progress("checking the plan's gradients") as show:
-        return race.execute(
+        race.execute(
             launcher, lambda: show(description=f"racing 1F1B: {reports.race_progress(race.state)}")
         )
+    race.writer.finish(output.note)
+    return race.state
 
 
 def _print_race(race: RaceState) -> None:

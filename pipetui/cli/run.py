@@ -6,7 +6,7 @@ import click
 
 from pipetui.cli import options, output
 from pipetui.cli.calibrate import calibrated
-from pipetui.history.writer import StoredRun
+from pipetui.history.tasks import StoredRun
 from pipetui.render.reports.run import progress_words, run_details, run_figures
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.settings.flags import open_profile, profile_argument, settings_flags
@@ -46,7 +46,6 @@ def command(
                 lambda: show(description=progress_words(run.state), advance=1, total=steps),
             )
     expected = expectation(job)
-    output.warn(filter(None, [run.writer.warning]))
     if as_json:
         output.print_json(state.report() | expected.report())
     elif state.typical_timeline:
@@ -55,6 +54,7 @@ def command(
             click.echo(detail)
         if not (expected.prediction or settings.emulate):
             click.echo("To see a prediction beside these figures, run pipetui calibrate once.")
+    run.writer.finish(output.note)
     state.raise_failure()
     if state.typical_timeline:
         output.export(state.typical_timeline, export)

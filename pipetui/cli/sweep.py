@@ -113,7 +113,8 @@ def command(
         output.print_json(state.report())
     elif state.rounds or state.failures:
         print_sweep(output.console(), state, views)
-    output.warn(filter(None, [sweep.writer.warning, _next_step(sweep)]))
+    sweep.writer.finish(output.note)
+    output.warn(filter(None, [_next_step(sweep)]))
     for path in exports if state.rounds else ():
         sweep_table(state).export(path)
     state.raise_failure()
@@ -141,7 +142,7 @@ def _planned(profile_name: str | None, flags: Flags, fresh: bool) -> SweepState:
         options = replace(options, rounds=None)
     grid = build_grid(replace(profile, sweep=options))
     if not fresh and (unfinished := find_unfinished(grid)):
-        output.warn([f"Resuming sweep {unfinished.entry_id}. --fresh starts over instead."])
+        output.note(f"Resuming sweep {unfinished.entry_id}. --fresh starts over instead.")
         return unfinished
     return SweepState(grid)
 
@@ -176,9 +177,9 @@ def _execute(sweep: Sweep) -> bool:
 
 def _next_step(sweep: Sweep) -> str:
     state = sweep.state
-    if state.entry_id is None or sweep.writer.warning:
+    if sweep.writer.entry_id is None or sweep.writer.warning:
         return ""
-    again = f"pipetui sweep --resume {state.entry_id}"
+    again = f"pipetui sweep --resume {sweep.writer.entry_id}"
     if not state.is_complete:
         return f"Continue with: {again}"
     if state.failures:

@@ -2,9 +2,8 @@
 
 import os
 import sqlite3
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pipetui.errors import InputError
@@ -12,7 +11,9 @@ from pipetui.files import data_folder, reason
 
 SCHEMA_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"ptui")
-BUSY_SECONDS = 10.0
+# How long to wait for another process's lock: as a rule, and where a run would be held up.
+PATIENCE_SECONDS = 10.0
+BRIEF_SECONDS = 0.5
 
 # A run is configuration 0 of its entry. `launch` and `round` say which steps a sweep paired.
 _SCHEMA = (
@@ -45,6 +46,10 @@ class HistoryError(InputError):
     """The history cannot be read or written; the message says why."""
 
 
+class LockedError(HistoryError):
+    """Another process holds the file, which is likely to pass."""
+
+
 def history_path() -> Path:
     return data_folder() / "history.sqlite3"
 
@@ -59,49 +64,71 @@ def explained(path: Path) -> Iterator[None]:
     try:
         yield
     except sqlite3.OperationalError as error:
-        if error.sqlite_errorcode == sqlite3.SQLITE_ERROR:  # a table or a column is missing
+        # Text that is not UTF-8 has no code, and SQLITE_ERROR is a missing table or column.
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
+        if code == sqlite3.SQLITE_ERROR:
             raise damaged(path, error) from error
+        if code == sqlite3.SQLITE_BUSY:
+            raise LockedError(f"The history in {path} is locked by another process.") from error
         raise HistoryError(f"The history in {path} cannot be used: {error}.") from error
-    except sqlite3.IntegrityError as error:
-        raise HistoryError(f"The entry was deleted from {path} while in use.") from error
-    except sqlite3.DatabaseError as error:
+    except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
         raise damaged(path, error) from error
 
 
 @contextmanager
 def transaction(connection: sqlite3.Connection) -> Iterator[None]:
     """Takes the write lock first, so that two processes queue and never deadlock."""
+    if connection.in_transaction:
+        yield
+        return
     with connection:
         connection.execute("BEGIN IMMEDIATE")
         yield
 
 
-def connect(path: Path, *, write: bool) -> sqlite3.Connection:
+def connect(path: Path, *, write: bool, patience: float) -> sqlite3.Connection:
     """Reading creates nothing: a history that does not exist yet reads as empty."""
     try:
         if write:
             path.parent.mkdir(parents=True, exist_ok=True)
         elif not path.exists():
             return _empty()
+        address = path.absolute().as_uri() + "?immutable=1" * (not write and _is_frozen(path))
     except OSError as error:
         raise HistoryError(f"The history in {path} cannot be used: {reason(error)}.") from error
-    # Write-ahead logging needs side files, which a read-only folder cannot hold.
-    is_frozen = not (write or os.access(path.parent, os.W_OK) or os.path.exists(f"{path}-wal"))
-    address = path.absolute().as_uri() + ("?immutable=1" if is_frozen else "")
     with explained(path):
-        connection = sqlite3.connect(address, BUSY_SECONDS, isolation_level=None, uri=True)
+        connection = sqlite3.connect(address, timeout=patience, isolation_level=None, uri=True)
         try:
-            if _is_blank(connection, path):
-                if not write:
-                    connection.close()
-                    return _empty()
-                _create(connection, path)
+            is_blank = _is_blank(connection, path)
+            if is_blank and not write:
+                connection.close()
+                return _empty()
             connection.execute("PRAGMA foreign_keys = ON")
-            connection.execute("PRAGMA synchronous = NORMAL")
+            if write:
+                _use_rollback_journal(connection)
+            if is_blank:
+                _create(connection, path)
         except BaseException:
             connection.close()
             raise
     return connection
+
+
+def _use_rollback_journal(connection: sqlite3.Connection) -> None:
+    """A write-ahead log lives partly in shared memory, which machines on NFS do not share.
+
+    A file that has one cannot change while another process has it open, and so does later.
+    """
+    with suppress(sqlite3.OperationalError):
+        connection.execute("PRAGMA journal_mode = DELETE")
+
+
+def _is_frozen(path: Path) -> bool:
+    """Whether it asks for a write-ahead log, in a folder that cannot hold one."""
+    if os.access(path.parent, os.W_OK) or os.path.exists(f"{path}-wal"):
+        return False
+    with path.open("rb") as file:
+        return file.read(20)[18:] == b"\2\2"
 
 
 def _empty() -> sqlite3.Connection:
@@ -131,16 +158,6 @@ def _is_blank(connection: sqlite3.Connection, path: Path) -> bool:
 
 
 def _create(connection: sqlite3.Connection, path: Path) -> None:
-    deadline = time.monotonic() + BUSY_SECONDS
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode = WAL")
-            break
-        except sqlite3.OperationalError as error:
-            # SQLite does not wait for the lock here, and another process may be creating it too.
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.01)
     with transaction(connection):
         if _is_blank(connection, path):
             for statement in _SCHEMA:

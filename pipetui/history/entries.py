@@ -6,14 +6,17 @@ from datetime import UTC, datetime
 from typing import Any
 
 from pipetui.costs.transformer import FULL, TUNED
+from pipetui.runs.task import Status
 from pipetui.schedules.catalog import title_of
 from pipetui.settings.jobs import Job
 from pipetui.settings.model import FIELDS, Settings
 
 RUN = "run"
 SWEEP = "sweep"
-# Never stored: it is what a running entry becomes once its process is gone.
+# Never stored. A running entry is killed once its process is gone. A finished one is partial if
+# some of its steps were not kept, or one of its configurations failed.
 KILLED = "killed"
+PARTIAL = "partial"
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,9 @@ class HistoryEntry:
     @property
     def title(self) -> str:
         return self.name or self.label
+
+    def task_status(self, killed: Status) -> Status:
+        return {KILLED: killed, PARTIAL: Status.FINISHED}.get(self.status) or Status(self.status)
 
     def report(self) -> dict[str, Any]:
         return {

@@ -2,12 +2,18 @@
 
 import os
 import platform
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from pipetui import __version__, machine
+
+# A running entry is touched this often. Its silence is all that another machine can see, and the
+# margin allows for clocks that differ.
+HEARTBEAT_SECONDS = 15.0
+SILENCE_SECONDS = 300.0
 
 
 @cache
@@ -45,10 +51,9 @@ def is_elsewhere(owner: str) -> bool:
     return owner.split(" ", 2)[-1] != platform.node()
 
 
-def is_alive(owner: str) -> bool:
-    """A process on another machine that shares the folder is taken to be alive."""
+def is_alive(owner: str, last_heard: float) -> bool:
     if is_elsewhere(owner):
-        return True
+        return time.time() - last_heard < SILENCE_SECONDS
     pid = owner.partition(" ")[0]
     return pid.isdecimal() and _identity(int(pid)) == owner
 

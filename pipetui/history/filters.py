@@ -4,12 +4,21 @@ import json
 from typing import Any
 
 from pipetui.errors import InputError, did_you_mean
-from pipetui.history.entries import RUN, SWEEP
+from pipetui.history.entries import KILLED, PARTIAL, RUN, SWEEP
 from pipetui.settings.fields import find_field
 from pipetui.settings.model import FIELDS, SHAPE
 from pipetui.text import listed, printable, quoted
 
-STATUS = "CASE WHEN status = 'running' AND NOT is_alive(owner) THEN 'killed' ELSE status END"
+_IS_PARTIAL = f"""failure != '' OR CASE kind
+    WHEN '{RUN}' THEN steps < json_extract(settings, '$.steps')
+    ELSE (SELECT json_array_length(content, '$.failures') FROM details
+        WHERE entry = entries.id AND json_valid(content)) END"""
+# While an entry runs, `ended` holds its last heartbeat.
+STATUS = f"""CASE
+    WHEN status = 'running' AND NOT is_alive(owner, coalesce(ended, started)) THEN '{KILLED}'
+    WHEN status = 'finished' AND ({_IS_PARTIAL}) THEN '{PARTIAL}'
+    ELSE status END"""
+ENDED = "CASE WHEN status != 'running' THEN ended END"
 PEAK_BYTES = f"""CASE kind WHEN '{RUN}' THEN (
     SELECT max(value) FROM json_each(
         (SELECT peak_bytes FROM steps WHERE entry = entries.id ORDER BY round DESC LIMIT 1))) END"""

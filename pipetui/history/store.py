@@ -5,14 +5,22 @@ import sqlite3
 import time
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pipetui.errors import InputError
 from pipetui.history import filters, serialize
-from pipetui.history.database import connect, damaged, explained, history_path, transaction
+from pipetui.history.database import (
+    BRIEF_SECONDS,
+    PATIENCE_SECONDS,
+    connect,
+    damaged,
+    explained,
+    history_path,
+    transaction,
+)
 from pipetui.history.entries import KILLED, RUN, HistoryEntry
 from pipetui.history.environment import describe_environment, is_alive, is_elsewhere, this_process
 from pipetui.runs.launcher.ranks import Verification
@@ -24,15 +32,22 @@ from pipetui.settings.model import Settings
 from pipetui.settings.stages import stage_contents
 from pipetui.text import printable
 from pipetui.timeline.model import Timeline
-from pipetui.traces.assembly import Step, StepFigures
+from pipetui.traces.assembly import StepFigures
 from pipetui.traces.limits import steps_to_keep
 
 # For each run, and each configuration of a sweep.
 STORED_TIMELINES = 10
 STORED_SPANS = 20_000
 MAX_NAME_LENGTH = 200
-_DERIVED = {"status": filters.STATUS, "peak_bytes": filters.PEAK_BYTES}
+_DERIVED = {"status": filters.STATUS, "ended": filters.ENDED, "peak_bytes": filters.PEAK_BYTES}
 _ENTRY = ", ".join(_DERIVED.get(field.name, field.name) for field in fields(HistoryEntry))
+
+# By configuration. A timeline is left out where later ones would only push it out again.
+RoundSteps = Mapping[int, tuple[StepFigures, Timeline | None]]
+
+
+def timelines_to_store(timeline: Timeline) -> int:
+    return steps_to_keep(timeline.size, STORED_TIMELINES, STORED_SPANS)
 
 
 class StoredStep(NamedTuple):
@@ -50,10 +65,12 @@ class Details(NamedTuple):
 
 
 @contextmanager
-def open_history(*, write: bool = False, path: Path | None = None) -> Iterator["History"]:
+def open_history(
+    *, write: bool = False, path: Path | None = None, patience: float = PATIENCE_SECONDS
+) -> Iterator["History"]:
     """For use on one thread. Whatever is wrong with the file is raised as HistoryError."""
     path = path or history_path()
-    with closing(connect(path, write=write)) as connection, explained(path):
+    with closing(connect(path, write=write, patience=patience)) as connection, explained(path):
         yield History(connection, path)
 
 
@@ -62,7 +79,11 @@ class History:
         self.path = path
         self._connection = connection
         self._execute = connection.execute
-        connection.create_function("is_alive", 1, is_alive)
+        connection.create_function("is_alive", 2, is_alive)
+
+    def transaction(self) -> AbstractContextManager[None]:
+        """The changes made inside are stored all together, or not at all."""
+        return transaction(self._connection)
 
     def count(self, matching: str = "") -> int:
         condition, values = filters.where(matching)
@@ -147,7 +168,7 @@ class History:
                 tuple(replace(step, contents=contents) for step in self.timelines(entry_id)),
                 Verification(*verification) if verification else None,
                 content.get("other_load"),
-                status=Status.FAILED if is_killed else Status(entry.status),
+                status=entry.task_status(killed=Status.FAILED),
                 failure="pipetui was killed during this run." if is_killed else entry.failure,
                 log=content.get("log", ""),
             )
@@ -158,7 +179,7 @@ class History:
         values = [kind, time.time(), printable(label), source, Status.RUNNING.value]
         values += [this_process(), json.dumps(settings.as_dict())]
         details = json.dumps(describe_environment()), json.dumps(content)
-        with transaction(self._connection):
+        with self.transaction():
             entry_id = self._execute(
                 "INSERT INTO entries (kind, started, label, source, status, owner, settings) "
                 "VALUES (?, ?, ?, ?, ?, ?, ?)",
@@ -170,52 +191,59 @@ class History:
 
     def reopen(self, entry_id: int) -> None:
         """Make an entry that has ended this process's to continue."""
-        with transaction(self._connection):
+        with self.transaction():
             if self.entry(entry_id).status == Status.RUNNING:
                 raise InputError(f"Entry {entry_id} is still running.")
             self._update(
                 entry_id, status=Status.RUNNING.value, owner=this_process(), ended=None, failure=""
             )
 
+    def touch(self, entry_id: int, started: float) -> None:
+        """Shows other machines that its writer lives. `started` may precede a delayed `begin`."""
+        query = "UPDATE entries SET started = min(started, ?), ended = ? WHERE id = ? AND owner = ?"
+        if not self._execute(query, [started, time.time(), entry_id, this_process()]).rowcount:
+            raise InputError(f"Entry {entry_id} was deleted, or resumed elsewhere, while in use.")
+
     def add_round(
         self,
         entry_id: int,
-        steps: Mapping[int, Step],
+        steps: RoundSteps,
         *,
         launch: int = 0,
         tokens_per_second: float | None = None,
         bubble: float | None = None,
     ) -> None:
         """One step of each of some configurations, all or nothing, and the medians so far."""
-        packed = {index: serialize.pack_timeline(step.timeline) for index, step in steps.items()}
-        with transaction(self._connection):
+        with self.transaction():
             query = "SELECT coalesce(max(round) + 1, 0) FROM steps WHERE entry = ?"
             (number,) = self._execute(query, [entry_id]).fetchone()
             for index, (figures, timeline) in steps.items():
                 row = [entry_id, number, index, launch, *serialize.pack_figures(figures)]
                 self._execute(f"INSERT INTO steps VALUES ({', '.join('?' * len(row))})", row)
-                self._execute(
-                    "INSERT INTO timelines VALUES (?, ?, ?, ?)",
-                    [entry_id, index, number, packed[index]],
-                )
-                kept = steps_to_keep(timeline.size, STORED_TIMELINES, STORED_SPANS)
-                self._execute(
-                    "DELETE FROM timelines WHERE rowid IN (SELECT rowid FROM timelines "
-                    "WHERE entry = ? AND configuration = ? ORDER BY round DESC LIMIT -1 OFFSET ?)",
-                    [entry_id, index, kept],
-                )
-            measured = sum(not step.figures.warmup for step in steps.values())
+                if timeline is not None:
+                    self._add_timeline(entry_id, index, number, timeline)
+            measured = sum(not figures.warmup for figures, _ in steps.values())
             self._execute("UPDATE entries SET steps = steps + ? WHERE id = ?", [measured, entry_id])
             self._update(entry_id, tokens_per_second=tokens_per_second, bubble=bubble)
 
+    def _add_timeline(self, entry_id: int, index: int, number: int, timeline: Timeline) -> None:
+        row = [entry_id, index, number, serialize.pack_timeline(timeline)]
+        self._execute("INSERT INTO timelines VALUES (?, ?, ?, ?)", row)
+        self._execute(
+            "DELETE FROM timelines WHERE rowid IN (SELECT rowid FROM timelines "
+            "WHERE entry = ? AND configuration = ? ORDER BY round DESC LIMIT -1 OFFSET ?)",
+            [entry_id, index, timelines_to_store(timeline)],
+        )
+
     def amend(self, entry_id: int, changes: Mapping[str, Any]) -> None:
         """Set keys of the entry's content."""
-        with transaction(self._connection):
+        with self.transaction():
             content = json.dumps({**self.details(entry_id).content, **changes})
             self._execute("UPDATE details SET content = ? WHERE entry = ?", [content, entry_id])
 
-    def end(self, entry_id: int, status: Status, failure: str = "") -> None:
-        self._update(entry_id, status=status.value, failure=printable(failure), ended=time.time())
+    def end(self, entry_id: int, status: Status, failure: str = "", ended: float = 0) -> None:
+        ended = ended or time.time()
+        self._update(entry_id, status=status.value, failure=printable(failure), ended=ended)
 
     def rename(self, entry_id: int, name: str) -> None:
         self.entry(entry_id)
@@ -227,9 +255,9 @@ class History:
     def delete(self, entry_ids: Iterable[int]) -> None:
         """All of them, or none if one is missing or still running on this machine.
 
-        Another machine's may have died long ago, and would otherwise stay for good.
+        Another machine's may be dead already, though it has not been silent for long.
         """
-        with transaction(self._connection):
+        with self.transaction():
             for entry_id in set(entry_ids):
                 is_running = self.entry(entry_id).status == Status.RUNNING
                 query = "SELECT owner FROM entries WHERE id = ?"
@@ -264,6 +292,6 @@ class History:
 
 def recent_throughput(source: str, limit: int) -> list[Throughput]:
     """The latest runs from this source, oldest first, or none if the history cannot be read."""
-    with suppress(InputError), open_history() as history:
+    with suppress(InputError), open_history(patience=BRIEF_SECONDS) as history:
         return [history.throughput(run) for run in reversed(history.recent_runs(limit, source))]
     return []

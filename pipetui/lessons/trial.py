@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pipetui.history.writer import StoredRun
+from pipetui.history.tasks import StoredRun
 from pipetui.lessons.attempt import Attempt
 from pipetui.runs.failures import StoppedError
 from pipetui.runs.launcher.launcher import Launcher

@@ -7,7 +7,7 @@ from typing import Any
 
 from pipetui.errors import InputError, SettingError
 from pipetui.history.store import History
-from pipetui.history.writer import StoredTask
+from pipetui.history.tasks import StoredTask
 from pipetui.planner.export import settings_for
 from pipetui.planner.orders.problem import PLAN_NAME
 from pipetui.planner.plan import BASELINE, Plan
@@ -129,7 +129,7 @@ class Race(StoredTask[RaceState]):
             Pairing(self.control).measure(launcher, dict(enumerate(self.jobs)), rounds, keep)
 
     def _keep_round(self, launch: int, steps: dict[int, Step]) -> None:
-        self.writer.write(lambda history, entry: history.add_round(entry, steps, launch=launch))
+        self._store_round(launch, steps)
         new = Round(launch, {job: step.figures for job, step in steps.items()})
         self._update(rounds=(*self.state.rounds, new), last_steps=steps)
         self._on_progress()

@@ -5,6 +5,7 @@ from statistics import median
 from typing import NamedTuple
 
 from pipetui.errors import InputError
+from pipetui.history.database import BRIEF_SECONDS
 from pipetui.history.store import open_history
 from pipetui.runs.pairing import warmup_steps
 from pipetui.settings.jobs import Job
@@ -24,7 +25,7 @@ _TELLING_SECONDS = 0.05
 def machine_slowness() -> float:
     """How much longer than their estimates the latest real runs took."""
     ratios = []
-    with suppress(InputError), open_history() as history:
+    with suppress(InputError), open_history(patience=BRIEF_SECONDS) as history:
         for entry in history.recent_runs(_RUNS_CONSULTED):
             if entry.tokens_per_second and not entry.settings.emulate:
                 estimate = history.job(entry.id).seconds_estimate

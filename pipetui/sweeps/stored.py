@@ -8,7 +8,8 @@ from itertools import groupby
 from typing import Any
 
 from pipetui.errors import InputError
-from pipetui.history.entries import KILLED, SWEEP
+from pipetui.history.database import BRIEF_SECONDS
+from pipetui.history.entries import PARTIAL, SWEEP
 from pipetui.history.serialize import pack_job, tupled, unpack_job
 from pipetui.history.store import History, open_history
 from pipetui.runs.pairing import Round
@@ -95,7 +96,7 @@ def load_sweep(history: History, entry_id: int) -> SweepState:
             content.get("added_rounds", 0),
             entry_id,
             environment,
-            status=Status.STOPPED if entry.status == KILLED else Status(entry.status),
+            status=entry.task_status(killed=Status.STOPPED),
             failure=entry.failure,
         )
 
@@ -103,13 +104,15 @@ def load_sweep(history: History, entry_id: int) -> SweepState:
 def find_unfinished(grid: Grid) -> SweepState | None:
     """The latest sweep of exactly this grid, if it was cut short."""
     packed = json.loads(json.dumps(_pack(grid)))
-    with suppress(InputError), open_history() as history, history.unpacking():
+    with suppress(InputError), open_history(patience=BRIEF_SECONDS) as history, history.unpacking():
         for entry in history.latest(SWEEP, _SWEEPS_SEARCHED):
             content = history.details(entry.id).content
             for each in content.get("configurations", ()):
                 # One from before a setting existed has that setting's default.
                 each["job"]["settings"] = Settings().as_dict() | each["job"]["settings"]
             if all(content.get(key) == packed[key] for key in ("options", "configurations")):
-                is_cut_short = entry.status not in (Status.FINISHED, Status.RUNNING)
-                return load_sweep(history, entry.id) if is_cut_short else None
+                if entry.status in (Status.FINISHED, Status.RUNNING):
+                    return None
+                state = load_sweep(history, entry.id)
+                return None if entry.status == PARTIAL and state.is_complete else state
     return None

@@ -8,7 +8,7 @@ from functools import partial
 from pipetui.errors import InputError, RunFailedError
 from pipetui.history.environment import describe_environment
 from pipetui.history.store import STORED_TIMELINES, History
-from pipetui.history.writer import StoredTask
+from pipetui.history.tasks import StoredTask
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.runs.pairing import Pairing, Round
 from pipetui.runs.task import Status
@@ -61,7 +61,14 @@ class Sweep(StoredTask[SweepState]):
     def execute(
         self, launcher: Launcher, on_progress: Callable[[], object] | None = None
     ) -> SweepState:
-        return super().execute(launcher, on_progress).summed_up()
+        try:
+            super().execute(launcher, on_progress)
+        finally:
+            self._note_entry()
+        return self.state.summed_up()
+
+    def _note_entry(self) -> None:
+        self._update(entry_id=self.writer.entry_id or self.state.entry_id)
 
     def _begin_entry(self, history: History) -> int:
         if (entry_id := self.state.entry_id) is None:
@@ -77,7 +84,7 @@ class Sweep(StoredTask[SweepState]):
         """A pass launches each group once, so that slow drift falls on all of them alike."""
         self._slowness = preview.machine_slowness()
         environment = self.state.environment or describe_environment()
-        self._update(status=Status.RUNNING, entry_id=self.writer.entry_id, environment=environment)
+        self._update(status=Status.RUNNING, environment=environment)
         self._keep_facts()
         while waiting := [g for g in self.state.grid.groups if self.state.launches_left(g)]:
             self._pairing.random.shuffle(waiting)
@@ -117,8 +124,9 @@ class Sweep(StoredTask[SweepState]):
         self._modelled += preview.step_seconds(self.state.grid.job(index), self._slowness)
 
     def _keep_round(self, launch: int, steps: dict[int, Step]) -> None:
+        self._store_round(launch, steps)
+        self._note_entry()
         state = self.state
-        self.writer.write(lambda history, entry: history.add_round(entry, steps, launch=launch))
         timelines = dict(state.timelines)
         for index, (_, timeline) in steps.items():
             spans = timeline.size * len(state.grid.configurations)

@@ -7,6 +7,7 @@ from textual.screen import Screen
 
 from pipetui.crash import explain_crash
 from pipetui.exits import EXIT_FAILED
+from pipetui.history.writer import finish_writing
 from pipetui.lessons.progress import note_first_launch
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.settings.model import Settings
@@ -46,5 +47,10 @@ def launch(
     code = EXIT_FAILED if app.crash else app.return_code or 0
     crash = [explain_crash(app.crash)] if app.crash else []
     for sentence in [*crash, *workspace.rescue()] if code else ():
-        print(printable(sentence), file=sys.stderr)
+        _tell(sentence)
+    finish_writing(_tell)
     return code
+
+
+def _tell(sentence: str) -> None:
+    print(printable(sentence), file=sys.stderr)

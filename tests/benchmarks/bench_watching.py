@@ -13,7 +13,7 @@ from statistics import median
 from types import SimpleNamespace
 
 from pipetui.history.store import recent_throughput
-from pipetui.history.writer import StoredRun
+from pipetui.history.tasks import StoredRun
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.settings.jobs import make_job
 from pipetui.settings.model import Settings

@@ -6,7 +6,7 @@ import pexpect
 import pytest
 
 from pipetui.costs.workload import Workload
-from pipetui.history.writer import StoredRun
+from pipetui.history.tasks import StoredRun
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.jobs import make_job
 from pipetui.simulator.engine import simulate

@@ -1,8 +1,11 @@
 """Stored runs that no process had to train: their timelines come from the simulator."""
 
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 
 from pipetui.costs.workload import Workload
+from pipetui.history.database import history_path
 from pipetui.history.entries import RUN, label_of
 from pipetui.history.serialize import pack_job
 from pipetui.runs.task import Status
@@ -10,6 +13,12 @@ from pipetui.settings.jobs import make_job
 from pipetui.simulator.engine import simulate
 from pipetui.traces.assembly import Step, StepFigures
 from tests.support import tiny
+
+
+def sql(statement):
+    connection = sqlite3.connect(history_path(), timeout=60, isolation_level=None)
+    with closing(connection):
+        return connection.execute(statement).fetchall()
 
 
 def made_up_step(job, number, rate, loss=2.0):
@@ -22,7 +31,7 @@ def made_up_step(job, number, rate, loss=2.0):
 
 
 def store_run(history, rate=1000.0, steps=2, status=Status.FINISHED, **settings):
-    job = make_job(tiny(**settings))
+    job = make_job(tiny(steps=steps or 1, **settings))
     source = "emulated" if job.settings.emulate else "measured"
     entry_id = history.begin(RUN, label_of(job), source, job.settings, {"job": pack_job(job)})
     for number in range(steps):

@@ -14,16 +14,11 @@ from pipetui.history.store import STORED_TIMELINES, open_history
 from pipetui.runs.task import Status
 from pipetui.settings.jobs import make_job
 from pipetui.sweeps.stored import load_sweep, stored_profile
-from tests.history.made_up import made_up_step, store_run
+from tests.history.made_up import made_up_step, sql, store_run
 from tests.support import tiny
 from tests.sweeps.made_up import stored_sweep
 
 ROOT = Path(__file__).parents[2]
-
-
-def sql(statement):
-    with closing(sqlite3.connect(history_path(), isolation_level=None)) as connection:
-        return connection.execute(statement).fetchall()
 
 
 def test_reading_creates_nothing(home):
@@ -75,6 +70,43 @@ def test_an_entry_left_running_under_another_host_name_can_be_deleted():
         sql("UPDATE entries SET owner = '7 12.50 an-earlier-container'")
         history.delete([entry_id])
         assert history.count() == 0
+
+
+def test_an_entry_of_another_host_is_killed_once_it_falls_silent():
+    entry_id = stored_sweep().entry_id
+    sql("UPDATE entries SET status = 'running', owner = '7 12.50 another-node'")
+    with open_history(write=True) as history:
+        assert history.entry(entry_id).status == "running"
+        sql("UPDATE entries SET ended = ended - 301")
+        assert history.entry(entry_id).status == "killed"
+        history.reopen(entry_id)
+
+
+def test_what_finished_without_all_its_steps_is_partial():
+    sweep = stored_sweep()
+    with open_history(write=True) as history:
+        whole, cut = store_run(history, steps=3), store_run(history, steps=3)
+        sql(f"UPDATE entries SET steps = 2 WHERE id = {cut}")
+        assert [entry.id for entry in history.entries("finished")] == [whole, sweep.entry_id]
+        history.amend(sweep.entry_id, {"failures": [(1, "Rank 0 was killed.")]})
+        assert [entry.id for entry in history.entries("partial")] == [cut, sweep.entry_id]
+        assert load_sweep(history, sweep.entry_id).failures == {1: "Rank 0 was killed."}
+
+
+@pytest.mark.parametrize("mode", ["WAL", "DELETE"])
+def test_writing_needs_no_shared_memory_whichever_release_made_the_file(home, mode):
+    with open_history(write=True) as history:
+        store_run(history)
+    assert sql("PRAGMA journal_mode") == [("delete",)]
+    with closing(sqlite3.connect(history_path())) as older_release:
+        older_release.execute(f"PRAGMA journal_mode = {mode}")
+        older_release.execute("SELECT * FROM entries").fetchall()
+        with open_history(write=True, patience=0.1) as history:
+            store_run(history)
+    with open_history(write=True) as history:
+        assert store_run(history) == history.count() == 3
+        assert [path.name for path in home.iterdir()] == ["history.sqlite3"]
+    assert sql("PRAGMA journal_mode") == [("delete",)]
 
 
 def test_a_filter_matches_what_a_sweep_ran():

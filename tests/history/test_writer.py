@@ -1,17 +1,23 @@
 import os
 import resource
 import signal
+import sqlite3
 import subprocess
 import sys
+import time
+from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 
+from pipetui.history import writer
 from pipetui.history.database import history_path
 from pipetui.history.store import open_history, recent_throughput
-from pipetui.history.writer import StoredRun
-from pipetui.runs.task import Status
+from pipetui.history.tasks import StoredRun
+from pipetui.history.writer import EntryWriter, finish_writing
+from pipetui.runs.task import Status, TaskState
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.jobs import make_job
+from tests.history.made_up import sql, store_run
 from tests.support import rank_pids, tiny, tiny_flags, wait_until
 
 
@@ -77,20 +83,97 @@ def test_a_history_that_cannot_be_opened_does_not_fail_the_run(launcher, home, o
     assert spoiled.read_text() == "something else " * 100
 
 
-def test_a_disk_that_fills_midway_does_not_fail_the_run(launcher):
+@contextmanager
+def full_disk():
+    """The limit binds every file of this process."""
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-
-    run = StoredRun(make_job(tiny(steps=6)))
-
-    def run_out_of_room():
-        # Only for the next write: the limit binds every file of this process.
-        is_full = len(run.state.figures) == 3
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1024, limits[1]) if is_full else limits)
-
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1024, limits[1]))
     try:
-        run.execute(launcher, run_out_of_room)
+        yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert run.state.summary.steps == 6 and run.writer.warning.startswith("Only partly kept")
+
+
+@contextmanager
+def locked():
+    with open_history(write=True):
+        other = sqlite3.connect(history_path(), isolation_level=None, check_same_thread=False)
+    with closing(other):
+        other.execute("BEGIN EXCLUSIVE")
+        yield
+
+
+def only_entry():
     with open_history() as history:
-        assert history.run_state(run.writer.entry_id).summary.steps == 2
+        (entry,) = history.entries()
+        return entry, history.run_state(entry.id)
+
+
+@pytest.mark.parametrize("obstacle", [full_disk, locked])
+def test_the_history_catches_up_after_an_obstacle_in_mid_run(launcher, obstacle):
+    run, stack = StoredRun(make_job(tiny(steps=30))), ExitStack()
+
+    def hinder():
+        if len(run.state.figures) == 3:
+            run.writer.settle()
+            stack.enter_context(obstacle())
+        elif len(run.state.figures) == 25:
+            wait_until(lambda: "keeps trying" in run.writer.warning)
+            stack.close()
+
+    with stack:
+        state = run.execute(launcher, hinder)
+    entry, stored = only_entry()
+    assert (entry.status, run.writer.warning, stored.figures) == ("finished", "", state.figures)
+    assert entry.tokens_per_second == pytest.approx(state.summary.tokens_per_second)
+    assert [each.step for each in stored.timelines] == [each.step for each in state.timelines[-10:]]
+
+
+def test_a_run_ends_under_a_lock_and_is_stored_when_that_lifts(launcher):
+    run, told = StoredRun(make_job(tiny(steps=15))), []
+    with ExitStack() as stack:
+        stack.enter_context(locked())
+        state, ended = run.execute(launcher), time.time()
+        assert state.status is Status.FINISHED and "locked" in run.writer.warning
+        finish_writing(lambda note: (told.append(note), stack.close()))
+    entry, stored = only_entry()
+    assert len(told) == 1 and "Waiting" in told[0] and not run.writer.warning
+    assert (entry.status, stored.figures) == ("finished", state.figures)
+    assert entry.started < entry.ended < ended
+
+
+def test_a_lock_that_never_lifts_is_reported(launcher, monkeypatch):
+    monkeypatch.setattr(writer, "LAST_WAIT_SECONDS", 0)
+    run, told = StoredRun(make_job(tiny())), []
+    with locked():
+        run.execute(launcher)
+        run.writer.finish(told.append)
+    run.writer.join()
+    assert told[-1].startswith("Not kept") and "locked by another process" in told[-1]
+
+
+def test_a_run_whose_last_steps_found_no_room_is_partial(launcher):
+    run = StoredRun(make_job(tiny(steps=6)))
+
+    def refuse_further_steps():
+        if len(run.state.figures) == 3:
+            wait_until(lambda: run.writer.entry_id and only_entry()[0].steps == 2)
+            sql("CREATE TRIGGER full BEFORE INSERT ON steps BEGIN SELECT zeroblob(2e9); END")
+
+    assert run.execute(launcher, refuse_further_steps).summary.steps == 6
+    entry, stored = only_entry()
+    assert (entry.status, entry.steps, stored.summary.steps) == ("partial", 2, 2)
+    assert entry.failure == run.writer.warning and entry.failure.startswith("Only partly kept")
+
+
+def test_a_writer_shows_signs_of_life_and_leaves_a_resumed_entry_alone(monkeypatch):
+    monkeypatch.setattr(writer, "HEARTBEAT_SECONDS", 0.01)
+    idle = EntryWriter(lambda history: store_run(history, status=Status.RUNNING))
+    idle.start()
+    wait_until(lambda: idle.entry_id)
+    first = sql("SELECT ended FROM entries")
+    wait_until(lambda: sql("SELECT ended FROM entries") > first)
+    assert only_entry()[0].ended is None
+    sql("UPDATE entries SET owner = '7 12.50 another-node'")
+    idle.end(TaskState(status=Status.FINISHED))
+    assert "resumed elsewhere" in idle.warning and only_entry()[0].status == "running"

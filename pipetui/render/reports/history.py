@@ -8,7 +8,7 @@ from datetime import datetime
 import rich.table
 from rich.text import Text
 
-from pipetui.history.entries import KILLED, RUN, HistoryEntry
+from pipetui.history.entries import KILLED, PARTIAL, RUN, HistoryEntry
 from pipetui.history.environment import environment_text
 from pipetui.render.charts.model import Chart, Series
 from pipetui.render.palette import Palette
@@ -38,6 +38,7 @@ def _status_colour(entry: HistoryEntry, palette: Palette) -> str:
     colours: dict[str, str] = {
         Status.RUNNING: palette.good,
         Status.STOPPED: palette.warning,
+        PARTIAL: palette.warning,
         Status.FAILED: palette.bad,
         KILLED: palette.bad,
     }

@@ -134,6 +134,9 @@ class PlanAnswer(Vertical):
     def on_data_table_row_highlighted(self) -> None:
         self._plot()
 
+    def on_descendant_blur(self) -> None:
+        self._plot()
+
     def on_data_table_row_selected(self) -> None:
         plan, chosen = self.plan, self.table.chosen
         if plan and (setup := self.setups.chosen):

@@ -13,7 +13,7 @@ from textual.reactive import var
 
 from pipetui.errors import InputError
 from pipetui.history.store import recent_throughput
-from pipetui.history.writer import StoredRun
+from pipetui.history.tasks import StoredRun
 from pipetui.render.reports import run as reports
 from pipetui.render.reports.estimate import estimate_page
 from pipetui.render.reports.figures import breakdown_titles
