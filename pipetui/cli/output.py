@@ -74,8 +74,8 @@ def print_timeline(timeline: "Timeline", figures: list[tuple[str, str]] | None =
     if not out.is_terminal:
         # With no colour, an action needs three cells to be told from its neighbours.
         shortest = min((lane.span(0).duration for lane in timeline.lanes if lane), default=0)
-        needed = int(3 * timeline.extent / shortest) + _GUTTERS if shortest else 0
-        out.width = max(out.width, needed) if needed <= _WIDEST_PIPED else out.width
+        needed = 3 * timeline.extent / shortest + _GUTTERS if shortest else 0
+        out.width = max(out.width, int(needed)) if needed < _WIDEST_PIPED + 1 else out.width
     reports.print_picture(out, timeline)
     out.print()
     row = reports.figure_row(

@@ -24,8 +24,10 @@ def rank_bytes(schedule: Schedule, cut: Workload) -> list[int]:
     return [peak + sum(own[stage] for stage in stages) for peak, stages in peaks]
 
 
-def estimate_bytes(schedule: Schedule, cut: Workload, tokens_per_step: int, working: int) -> int:
-    """Over all ranks, with `RANK_BYTES` for each. A backward needs `working` bytes as it runs."""
-    sent = 2 * schedule.microbatches * sum(cut.output[:-1])
-    each = RANK_BYTES + _TOKEN_BYTES * tokens_per_step + working
-    return sum(rank_bytes(schedule, cut)) + sent + schedule.processes * each
+def tensor_bytes(
+    schedule: Schedule, cut: Workload, tokens_per_step: int, working: int
+) -> list[int]:
+    """All that each rank has on its device. A backward needs `working` bytes as it runs."""
+    sent = 2 * schedule.microbatches * sum(cut.output[:-1]) // schedule.processes
+    each = _TOKEN_BYTES * tokens_per_step + working + sent
+    return [own + each for own in rank_bytes(schedule, cut)]

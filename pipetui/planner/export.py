@@ -16,6 +16,7 @@ from pipetui.settings.model import MODEL, TYPED, Settings
 from pipetui.settings.plan_options import WHOLE
 from pipetui.settings.profiles import Profile
 from pipetui.settings.saving import save_profile
+from pipetui.text import printable
 
 
 def settings_for(plan: Plan, workload: Workload | None = None) -> Settings:
@@ -41,6 +42,11 @@ def _model_split(plan: Plan) -> Split | None:
 def order_path(profile_path: Path) -> Path:
     if is_schedule_file(profile_path.name) or not profile_path.name:
         raise InputError(f"A plan is saved as a profile: end {profile_path} with .toml.")
+    if printable(profile_path.name) != profile_path.name:
+        raise InputError(
+            f"Cannot save as {profile_path}: the profile names its schedule file, so the name "
+            "must be UTF-8 text with no control codes."
+        )
     return profile_path.with_name(f"{profile_path.stem}.order.csv")
 
 

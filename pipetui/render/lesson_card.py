@@ -39,7 +39,7 @@ def draw_card(
     gap = [CardLine(Text(), 0, [])] * is_roomy
 
     def wrapped(words: Text, indent: int = 2) -> Iterator[CardLine]:
-        for y, line in enumerate(words[indent:].wrap(console, width - indent)):
+        for y, line in enumerate(words[indent:].wrap(console, max(1, width - indent))):
             yield CardLine(Text.assemble(" " * indent if y else words[:indent], line), 0, [])
 
     yield from wrapped(reports.marked(attempt.fill(attempt.step.text), palette), indent=0)

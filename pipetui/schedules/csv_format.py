@@ -16,6 +16,7 @@ from pipetui.schedules.schedule import MAX_ACTIONS, Schedule
 from pipetui.text import MIB, quoted
 
 MAX_FILE_BYTES = 16 * MIB
+MAX_CELLS = 2 * MAX_ACTIONS
 
 _COMMUNICATION = re.compile(
     r"[0-9]+((WAIT_)?(SEND|RECV)_[FB][0-9]+|UNSHARD|RESHARD|(WAIT_)?REDUCE_GRAD)"
@@ -76,8 +77,8 @@ def load_csv(path: Path) -> tuple[Schedule, list[str]]:
 
 def read_csv(text: str, name: str) -> ParsedCsv:
     parsed = ParsedCsv()
-    if sum(map(text.count, ",;\t\n")) > 2 * MAX_ACTIONS:
-        parsed.faults.append(CellFault(1, 1, f"the limit is {MAX_ACTIONS:,} actions"))
+    if sum(map(text.count, ",;\t\n")) > MAX_CELLS:
+        parsed.faults.append(CellFault(1, 1, f"the limit is {MAX_CELLS:,} cells, blank ones too"))
         return parsed
     if not (printed := printed_rows(text)):
         return _read_lines(_split_lines(text, parsed), name, parsed)

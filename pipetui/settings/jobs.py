@@ -8,7 +8,7 @@ from typing import Any
 
 from pipetui import machine
 from pipetui.costs.calibration import model_workload
-from pipetui.costs.memory import estimate_bytes
+from pipetui.costs.memory import RANK_BYTES, tensor_bytes
 from pipetui.costs.transformer import FULL, NONE, SELECTIVE
 from pipetui.costs.workload import Workload
 from pipetui.errors import SettingError
@@ -62,8 +62,13 @@ class Job:
             for node, action in enumerate(graph.actions)
         }
 
-    @cached_property
+    @property
     def memory_estimate(self) -> int:
+        return sum(self.tensor_estimates) + RANK_BYTES * self.processes
+
+    @cached_property
+    def tensor_estimates(self) -> list[int]:
+        """About how many bytes each rank needs on its device."""
         settings = self.settings
         cut = model_workload(settings.transformer).cut(self.split)
         if settings.emulate:
@@ -79,7 +84,7 @@ class Job:
         if settings.recompute == FULL:
             afresh = model_workload(settings.transformer._replace(recompute=NONE)).units
             working = max(working, *(2 * unit.held for unit in afresh))
-        return estimate_bytes(self.schedule, cut, settings.tokens_per_step, round(working))
+        return tensor_bytes(self.schedule, cut, settings.tokens_per_step, round(working))
 
     @cached_property
     def seconds_estimate(self) -> float:
@@ -196,7 +201,7 @@ def make_job(settings: Settings, schedule: Schedule | None = None, *, local: boo
     notes += pair_notes(settings, schedule, in_turn=not settings.emulate)
     job = Job(settings, schedule, split_of(settings, schedule.stages))
     if local and settings.device == "cpu":
-        _check_memory(job)
+        check_memory(job.memory_estimate, machine.available_memory())
         notes.extend(_core_warning(settings))
     return replace(job, warnings=tuple(notes))
 
@@ -296,13 +301,13 @@ def split_of(settings: Settings, stages: int) -> tuple[int, ...]:
     return split
 
 
-def _check_memory(job: Job) -> None:
-    needed, available = job.memory_estimate, machine.available_memory()
-    if needed > available:
+def check_memory(needed: int, free: int, *, on_gpu: bool = False) -> None:
+    if needed > free:
+        kind, remedy = ("this GPU's memory", "more") if on_gpu else ("memory", "fewer")
         raise SettingError(
             "layers",
-            f"This run needs about {byte_size(needed)} of memory, and {byte_size(available)} is "
-            "free. Use a smaller model, smaller microbatches or fewer processes.",
+            f"This run needs about {byte_size(needed)} of {kind}, and {byte_size(free)} is "
+            f"free. Use a smaller model, smaller microbatches or {remedy} processes.",
         )
 
 

@@ -10,6 +10,7 @@ from pipetui.costs.gpu.families import Size
 from pipetui.costs.transformer import FULL, NONE, SELECTIVE, STOCK, TUNED, Model
 from pipetui.costs.workload import Cost, Workload
 from pipetui.errors import InputError, SettingError
+from pipetui.schedules.schedule import MAX_PROCESSES
 from pipetui.settings.configs import ModelName, load_config
 from pipetui.settings.fields import fields_of, find_field, setting
 from pipetui.settings.gpus import EFFICIENCY, SPEED, GpuName
@@ -41,7 +42,7 @@ class Settings:
         "1f1b", "pipeline", "Schedule", ScheduleName(),
         "The order in which each rank runs its forwards and backwards: a name, or a CSV file.")
     processes: int = setting(
-        2, "pipeline", "Processes P", Integer(1, 1024),
+        2, "pipeline", "Processes P", Integer(1, MAX_PROCESSES),
         "How many ranks the model is cut across. Each is one process with one thread.")
     microbatches: int = setting(
         8, "pipeline", "Microbatches M", Integer(1, 16_384),

@@ -14,6 +14,8 @@ _SPEEDS = (1 / 16, 4096.0)
 # At the closest zoom, an average action fills this much of the view.
 _CLOSEST = 0.5
 # A step keeps the time axis of the one before it unless it would fill less of it than this.
+# A shorter step is drawn as one of no length, since dividing it into cells would underflow.
+_LEAST_EXTENT = 1e-200
 _LEAST_SHARE = 0.6
 
 
@@ -39,7 +41,8 @@ class Scene:
     @property
     def extent(self) -> float:
         timelines = [*self.stack, self.earlier] if self.earlier else self.stack
-        return max((timeline.extent for timeline in timelines), default=0.0) or 1.0
+        longest = max((timeline.extent for timeline in timelines), default=0.0)
+        return longest if longest > _LEAST_EXTENT else 1.0
 
     @property
     def focus(self) -> tuple[Timeline, int]:

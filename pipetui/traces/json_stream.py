@@ -3,12 +3,13 @@
 import gzip
 import re
 import zlib
+from array import array
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 from functools import partial
 from io import BufferedIOBase
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any
 
@@ -16,19 +17,24 @@ import ijson
 
 from pipetui.errors import InputError
 from pipetui.files import reason
+from pipetui.text import MIB
 
 _EVENTS_KEY = "traceEvents"
 _GZIP_MARK = b"\x1f\x8b"
 _CHUNK_BYTES = 1 << 16
 # The keys before the events are few. A file with more than this is some other JSON.
 _MAX_HEAD_TOKENS = 2_000_000
-_MAX_HEAD_DEPTH = 100
+MAX_DEPTH = 100
+MAX_EVENT_BYTES = 16 * MIB
 # torch copies names into its traces unescaped, stray bytes included. No name that matters has any,
 # and as spaces they do no harm. Nor then does a byte order mark.
 _TO_ASCII = bytes(byte if 32 <= byte <= 126 else 32 for byte in range(256))
 # Nor does it escape quotes or backslashes. A value ends where its line or the next key begins.
 _VALUE = re.compile(rb'(?<=": ")(.{1,4096}?)(?="(?:,\s*"[\w ]{1,40}": |[\s,}]*$))')
 _MAX_LINE_BYTES = 1 << 16
+_ESCAPE = re.compile(rb"\\.")
+_NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'"[]{}')
+_TO_DEPTH_STEP = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 
 
 def _mended(file: BufferedIOBase, _size: int) -> bytes:
@@ -37,8 +43,34 @@ def _mended(file: BufferedIOBase, _size: int) -> bytes:
     return _VALUE.sub(lambda value: value[0].translate(None, b'"\\'), line)
 
 
+class _Nesting:
+    """Stops a file before ijson sees it, whose memory grows with the square of the depth."""
+
+    def __init__(self, path: Path, event_depth: int) -> None:
+        self._path, self._event_depth = path, event_depth
+        self._depth = self._event_bytes = 0
+        self._in_string = False
+        self._backslash = b""
+
+    def check(self, chunk: bytes) -> None:
+        plain = _ESCAPE.sub(b"", self._backslash + chunk)
+        self._backslash = b"\\" * plain.endswith(b"\\")
+        parts = plain.translate(None, _NOT_STRUCTURE).replace(b'""', b"").split(b'"')
+        steps = array("b", b"".join(parts[self._in_string :: 2]).translate(_TO_DEPTH_STEP))
+        depths = list(accumulate(steps, initial=self._depth))
+        self._in_string ^= len(parts) % 2 == 0
+        self._depth = depths[-1]
+        is_one_event = min(depths) >= self._event_depth
+        self._event_bytes = self._event_bytes + len(chunk) if is_one_event else 0
+        if max(depths) > MAX_DEPTH:
+            raise _NotJsonError(f"{self._path} nests brackets past the limit of {MAX_DEPTH}.")
+        if self._event_bytes > MAX_EVENT_BYTES:
+            limit = f"{MAX_EVENT_BYTES // MIB} MiB"
+            raise _NotJsonError(f"{self._path} has an event past the limit of {limit}.")
+
+
 class _Source:
-    def __init__(self, read: Callable[[int], bytes], on_chunk: Callable[[], None]) -> None:
+    def __init__(self, read: Callable[[int], bytes], on_chunk: Callable[[bytes], None]) -> None:
         self._read = read
         self._on_chunk = on_chunk
         self.is_at_end = False
@@ -51,8 +83,8 @@ class _Source:
         except EOFError:  # a gzip file that was cut off
             data = b""
         self.is_at_end = not data
-        self._on_chunk()
-        return data.translate(_TO_ASCII)
+        self._on_chunk(data := data.translate(_TO_ASCII))
+        return data
 
 
 class TraceFile:
@@ -63,6 +95,7 @@ class TraceFile:
         self.is_cut_off = False
         self.head: dict[str, Any] = {}
         self._needs_mending = False
+        self._prefix = ""
         self._prefix = self._read_head()
 
     def events(self, on_position: Callable[[int], None]) -> Iterator[dict[str, Any]]:
@@ -102,7 +135,7 @@ class TraceFile:
                     self.head = builder.value
                     return f"{_EVENTS_KEY}.item"
                 depth += token.startswith("start_") - token.startswith("end_")
-                if not 0 < depth < _MAX_HEAD_DEPTH or count > _MAX_HEAD_TOKENS:
+                if not depth or count > _MAX_HEAD_TOKENS:
                     break
                 builder.event(token, value)
         raise NotATraceError(
@@ -111,13 +144,18 @@ class TraceFile:
 
     @contextmanager
     def _open(self, on_position: Callable[[int], None] = lambda _: None) -> Iterator[_Source]:
-        source = None
+        source, nesting = None, _Nesting(self.path, 2 if self._prefix == "item" else 3)
+
+        def on_chunk(chunk: bytes) -> None:
+            nesting.check(chunk)
+            on_position(raw.tell())
+
         try:
             with self.path.open("rb") as raw:
                 # read1 hands over what a cut-off gzip file has, where read would lose it.
                 file = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == _GZIP_MARK else raw
                 read = partial(_mended, file) if self._needs_mending else file.read1
-                source = _Source(read, lambda: on_position(raw.tell()))
+                source = _Source(read, on_chunk)
                 yield source
         except (OSError, zlib.error) as error:
             raise InputError(f"Cannot read {self.path}: {reason(error)}.") from error

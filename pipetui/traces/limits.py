@@ -1,9 +1,8 @@
 """How large a pipeline a file may describe, and how many of its steps are kept."""
 
 from pipetui.errors import InputError
-from pipetui.schedules.schedule import MAX_ACTIONS
+from pipetui.schedules.schedule import MAX_ACTIONS, MAX_PROCESSES
 
-MAX_PROCESSES = 1024
 MAX_STAGES = 65_536
 # Of a long recording or trace, the latest steps are kept, within both of these for the whole job.
 KEPT_STEPS = 200

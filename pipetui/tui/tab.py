@@ -10,6 +10,7 @@ from textual.widget import Widget
 from textual.widgets import Button
 
 from pipetui.errors import InputError
+from pipetui.history.tasks import StoredTask
 from pipetui.machine import usable_cores
 from pipetui.render.palette import Palette
 from pipetui.runs.task import Task, TaskState
@@ -19,6 +20,7 @@ from pipetui.tui.messages import StatusChanged
 from pipetui.tui.themes import palette_of
 from pipetui.tui.workspace import Workspace
 
+STARTING_RANKS = "Starting the ranks. The first run waits for torch to import."
 _FRAME_SECONDS = 1 / 24
 # When the ranks have every core, each frame is paid for out of the throughput on show.
 _SHARED_CORE_FRAME_SECONDS = 1 / 3
@@ -157,8 +159,18 @@ class TaskTab(BaseTab):
         """Ctrl+R."""
         raise NotImplementedError
 
-    def launch(self, task: Task[TaskState], poll: Callable[[], None], poll_seconds: float) -> bool:
-        """Calls `poll` while the task runs, and once more after it. False if another is active."""
+    def launch(
+        self,
+        task: Task[TaskState],
+        poll: Callable[[], None],
+        poll_seconds: float,
+        *,
+        has_notice: bool = False,
+    ) -> bool:
+        """Calls `poll` while the task runs, and once more after it. False if another is active.
+
+        With `has_notice`, the tab itself says so if the task could not be kept in the history.
+        """
         try:
             self.workspace.begin(task)
         except InputError as error:
@@ -170,6 +182,8 @@ class TaskTab(BaseTab):
             self.workspace.end()
             self._show_busy()
             poll()
+            if isinstance(task, StoredTask) and (warning := task.writer.warning) and not has_notice:
+                self.notify(warning, severity="warning", timeout=20)
 
         timer = self.set_interval(poll_seconds, poll)
         in_background(self, partial(task.execute, self.workspace.launcher), ended, finishes=True)

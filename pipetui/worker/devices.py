@@ -9,6 +9,7 @@ import torch
 import torch.distributed as dist
 
 from pipetui.errors import SettingError
+from pipetui.settings.jobs import Job, check_memory
 from pipetui.text import counted
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
@@ -34,6 +35,14 @@ def check_available(device: str, ranks_here: int) -> None:
         raise SettingError(
             "device", f"device cuda needs NCCL, and torch {torch.__version__} has none."
         )
+
+
+def check_room(job: Job, rank: int, device: torch.device) -> None:
+    """Only a rank can ask its GPU. What torch's allocator holds and does not use is free too."""
+    if device.type == "cuda":
+        spare = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        free = torch.cuda.mem_get_info(device)[0] + spare
+        check_memory(job.tensor_estimates[rank], free, on_gpu=True)
 
 
 def stay_on_loopback() -> None:

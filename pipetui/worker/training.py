@@ -18,6 +18,7 @@ from pipetui.schedules.actions import WEIGHT
 from pipetui.settings.jobs import Job
 from pipetui.worker.data import Corpus
 from pipetui.worker.deferral import Deferral
+from pipetui.worker.devices import check_room
 from pipetui.worker.stages import build_module, build_stage, loss_function
 from pipetui.worker.tuning import tuned_step
 from pipetui.worker.two_way import TwoWay
@@ -84,6 +85,7 @@ class PlainTrainer(Trainer):
     """The whole model on this process."""
 
     def __init__(self, job: Job, sink: Sink, device: torch.device) -> None:
+        check_room(job, 0, device)
         self._model = build_module(job, 0).to(device)
         super().__init__(job, sink, device, self._model.parameters())
         settings = job.settings
@@ -101,6 +103,7 @@ class PipelineTrainer(Trainer):
     def __init__(self, job: Job, sink: Sink, device: torch.device) -> None:
         torch_private.check_can_train()
         indexes = job.schedule.stages_on[rank := dist.get_rank()]
+        check_room(job, rank, device)
         modules = {index: build_module(job, index).to(device) for index in indexes}
         is_tuned = job.settings.runtime == TUNED
         halved = {stage for stage, kind, _ in job.schedule.rows[rank] if kind == WEIGHT}

@@ -1,6 +1,7 @@
 """Each fault gives one plain message, leaves no process, and lets the next run work."""
 
 import os
+import platform
 import signal
 import tempfile
 import threading
@@ -92,10 +93,14 @@ def test_missing_torch_is_said_plainly(tmp_path, monkeypatch):
 
 def test_abandoned_folders_are_cleared_and_live_ones_kept(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    live, abandoned = Scratch(), tmp_path / "pipetui-run-left"
-    abandoned.mkdir()
-    for folder in (live.path, abandoned):
-        (folder / "log").touch()
+    live, abandoned = Scratch(), Scratch()
+    with monkeypatch.context() as another_node:
+        another_node.setattr(platform, "node", lambda: "another-node")
+        foreign = Scratch()
+    for scratch in (live, abandoned, foreign):
+        scratch.log_path.touch()
+    for scratch in (abandoned, foreign):  # another node's lock may not show here
+        os.close(scratch._lock)
     clear_abandoned()
-    assert list(tmp_path.iterdir()) == [live.path]
+    assert set(tmp_path.iterdir()) == {live.path, foreign.path}
     live.remove()

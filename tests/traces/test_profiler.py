@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from pipetui.errors import InputError
 from pipetui.timeline import metrics
 from pipetui.timeline.model import WAIT
+from pipetui.traces import json_stream
 from pipetui.traces.load import Loader, load_paths
 from tests import profiler_traces as traces
 from tests.recordings import LATENCY, early_receives, furthest_apart, look_at, spans_of, truth
@@ -134,6 +135,24 @@ def test_what_is_not_a_trace_is_refused_by_name(tmp_path):
         with pytest.raises(InputError, match=message) as caught:
             load_paths([tmp_path / name])
         assert name in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("event", "message"),
+    [(b"[" * 20_000 + b"]" * 20_000, "nests brackets"), (b"[" + b"0," * 200_000, "an event past")],
+    ids=["deep", "long"],
+)
+def test_an_event_past_the_limits_is_refused(tmp_path, monkeypatch, event, message):
+    monkeypatch.setattr(json_stream, "MAX_EVENT_BYTES", 200_000)
+    (tmp_path / "t.json").write_bytes(b'{"traceEvents": [' + event + b"]}")
+    with pytest.raises(InputError, match=message):
+        load_paths([tmp_path / "t.json"])
+
+
+def test_brackets_in_names_are_not_nesting(tmp_path):
+    events = [{"name": '\\"[{' * length + "\\"} for length in range(300)]
+    (tmp_path / "t.json").write_text(json.dumps({"traceEvents": events}))
+    assert list(json_stream.TraceFile(tmp_path / "t.json").events(lambda _: None)) == events
 
 
 def test_a_trace_is_streamed_with_progress(tmp_path):

@@ -66,6 +66,7 @@ KEYS = [
 ]
 PASTES = ["", "[red]x[", "\x1b]0;title\x07", "1e-307", "nan", "80x1", "0F0,0B0\n", "x" * 300]
 SIDES = [1, 2, 3, 5, 10, 24, 31, 40, 80, 120]
+NARROW = [(width, 24) for width in range(1, 9)]
 
 
 class Monkey:
@@ -151,9 +152,12 @@ async def test_no_burst_crashes_any_tab_or_dialog(playground, launcher):
             sweep=SweepOptions(rounds=2),
             plan=PlanOptions(time_limit=0, for_="megatron") if is_real else PLAN,
         )
-        async with open_app(profile, launcher) as (app, _):
+        async with open_app(profile, launcher) as (app, pilot):
             monkey, app.exit = Monkey(app, f"{SEED}-{visit}"), lambda: None
             assert await monkey.follow(route) == place
+            for size in (*(NARROW if EVENTS else NARROW[1:2]), (80, 2), (120, 36)):
+                monkey.resize(size)
+                await pilot.pause()
             await monkey.play(stay)
             assert app.is_running and not app.crash, f"visit {visit}"
             del app.exit

@@ -6,7 +6,8 @@ from datetime import timedelta
 import pytest
 
 from pipetui.errors import InputError
-from tests.support import tiny_flags
+from pipetui.settings.jobs import make_job
+from tests.support import tiny, tiny_flags
 
 
 def test_a_run_with_too_few_gpus_is_refused_before_any_training(cli):
@@ -44,3 +45,19 @@ def test_a_rank_takes_its_own_gpu_before_it_joins_nccl_on_loopback(monkeypatch):
     assert str(devices.join("cuda", None, 5, 8, 1, timedelta(seconds=1))) == "cuda:1"
     assert calls == ["cuda:1", "nccl"]
     assert os.environ["NCCL_SOCKET_IFNAME"].startswith("=lo") and "NCCL_COMM_ID" not in os.environ
+
+
+def test_a_rank_refuses_a_job_that_its_gpu_has_no_room_for(monkeypatch):
+    import torch
+
+    from pipetui.worker import devices
+
+    job, gpu = make_job(tiny(device="cuda", microbatches=8)), torch.device("cuda", 0)
+    larger, smaller = sorted(range(2), key=job.tensor_estimates.__getitem__, reverse=True)
+    room = job.tensor_estimates[smaller]
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (room - 1000, 1 << 40))
+    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda _: 5000)
+    monkeypatch.setattr(torch.cuda, "memory_allocated", lambda _: 4000)
+    devices.check_room(job, smaller, gpu)
+    with pytest.raises(InputError, match="of this GPU's memory"):
+        devices.check_room(job, larger, gpu)

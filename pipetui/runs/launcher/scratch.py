@@ -2,24 +2,31 @@
 
 import fcntl
 import os
+import platform
 import shutil
 import tempfile
 import time
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
-_PREFIX = "pipetui-run-"
 # Long enough for a new folder's owner to have locked it.
 _GRACE_SECONDS = 2
+
+
+def _prefix() -> str:
+    """Machines can share TMPDIR without seeing each other's locks, so each clears only its own."""
+    return f"pipetui-{zlib.crc32(os.fsencode(platform.node())):08x}-"
 
 
 class Scratch:
     """Locked while its owner lives, which is how a later start tells what was left behind."""
 
     def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix=_PREFIX))
+        self.path = Path(tempfile.mkdtemp(prefix=_prefix()))
         self._lock = os.open(self.path, os.O_RDONLY)
-        fcntl.flock(self._lock, fcntl.LOCK_EX)
+        with suppress(OSError):  # where folders cannot be locked, none is cleared either
+            fcntl.flock(self._lock, fcntl.LOCK_EX)
         self.log_path = self.path / "log"
 
     def remove(self) -> None:
@@ -28,7 +35,7 @@ class Scratch:
 
 
 def clear_abandoned() -> None:
-    for path in Path(tempfile.gettempdir()).glob(_PREFIX + "*"):
+    for path in Path(tempfile.gettempdir()).glob(_prefix() + "*"):
         with suppress(OSError):
             lock = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
             try:

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 
 from pipetui.timeline.playback import Scene
+from pipetui.tui.tab import STARTING_RANKS
 from pipetui.tui.widgets.timeline_panel import TimelinePanel
 
 
 class LessonPanel(TimelinePanel):
     def __init__(self, see: Callable[[Scene], None]) -> None:
         """`see` is called at once: a message could be overtaken by the key that turns the step."""
-        super().__init__("Starting the ranks. The first run waits for torch to import.")
+        super().__init__(STARTING_RANKS)
         self._see = see
 
     def watch_has_focus(self, has_focus: bool) -> None:

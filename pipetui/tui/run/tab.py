@@ -30,7 +30,7 @@ from pipetui.tui.keys import key
 from pipetui.tui.messages import StatusChanged
 from pipetui.tui.run.state import SHOWN_RUNS, RunTabState
 from pipetui.tui.run.throughput_panel import RaceNotes, ThroughputPanel
-from pipetui.tui.tab import TaskTab, frame_seconds
+from pipetui.tui.tab import STARTING_RANKS, TaskTab, frame_seconds
 from pipetui.tui.widgets.figures import FigureRow
 from pipetui.tui.widgets.memory_panel import MemoryPanel
 from pipetui.tui.widgets.notice import Notice
@@ -120,7 +120,7 @@ class RunTab(TaskTab):
             self.panel.show([step, breakdown.predicted], breakdown_titles(step))
         elif new.run and new.shows_run and not new.stacked:
             if old.stacked or (new.is_running and not old.is_running):
-                self.panel.clear("Starting the ranks. The first run waits for torch to import.")
+                self.panel.clear(STARTING_RANKS)
             self._stream()
             if not new.is_running and (typical := new.run.typical_timeline):
                 self.panel.settle(typical)
@@ -245,7 +245,8 @@ class RunTab(TaskTab):
             self.state = replace(self.state, refusal=shown.problem)
 
     def _run(self, job: Job, verify: bool) -> None:
-        if self.launch(run := StoredRun(job, verify=verify), self._poll, frame_seconds(job)):
+        run = StoredRun(job, verify=verify)
+        if self.launch(run, self._poll, frame_seconds(job), has_notice=True):
             self.run = run
             started = replace(self.state, run=run.state, expected=expectation(job), stacked=None)
             self.state = replace(started, is_running=True, shows_run=True, run_id=None, race=None)

@@ -28,7 +28,7 @@ from pipetui.tui.picker import pick_schedule
 from pipetui.tui.sweep.form import SweepForm, as_swept
 from pipetui.tui.sweep.results import NO_TIMELINE, SweepResults
 from pipetui.tui.sweep.state import SweepTabState
-from pipetui.tui.tab import TaskTab, focus_now
+from pipetui.tui.tab import STARTING_RANKS, TaskTab, focus_now
 from pipetui.tui.widgets.notice import Notice
 from pipetui.tui.workspace import Workspace
 
@@ -98,7 +98,7 @@ class SweepTab(TaskTab):
         self.results.show(new.shown, is_running=new.is_running and old.is_running)
         if new.is_running and not old.is_running:
             self.results.bring_forward("timeline")
-            self.results.panel.clear("Starting the ranks. The first run waits for torch to import.")
+            self.results.panel.clear(STARTING_RANKS)
         elif not new.is_running:
             if not (old.is_running and self.results.panel.has_focus):
                 self.results.bring_forward("table")
@@ -159,7 +159,7 @@ class SweepTab(TaskTab):
         except InputError as error:
             self.notify(str(error), severity="error")
             return
-        if sweep and self.launch(sweep, self._poll, _FRAME_SECONDS):
+        if sweep and self.launch(sweep, self._poll, _FRAME_SECONDS, has_notice=True):
             self.sweep = sweep
             self.state = SweepTabState(self.state.preview, stored, is_running=True)
             self._poll()

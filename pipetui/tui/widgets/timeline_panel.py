@@ -156,9 +156,11 @@ class TimelinePanel(Widget, can_focus=True):
     def _lines(self) -> list[list[Segment]]:
         (width, height), palette = self.size, palette_of(self.app)
         console, self._picture = self.app.console, None
+        if not (width and height):
+            return []
         if not self.playback.stack:
             empty = Text.assemble((self._empty, palette.muted))
-            wrapped = empty.wrap(console, max(1, width), justify="center")
+            wrapped = empty.wrap(console, width, justify="center")
             blank: list[list[Segment]] = [[]] * ((height - len(wrapped)) // 2)
             return blank + [list(line.render(console)) for line in wrapped]
         rows = caption_height(self.playback, width, height)
