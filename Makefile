@@ -1,9 +1,11 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+TORCH := "torch==2.13.0; python_version < '3.15'"
+NEWEST ?= python3.15
 CLEAN := $(shell mktemp -du)
 
-.PHONY: bytecode run test test-fast test-torchtitan check-install clean-install lint bench screenshots
+.PHONY: bytecode run test test-fast test-newest test-torchtitan check-install clean-install lint bench screenshots
 
 run: $(VENV)/.app bytecode
 	$(BIN)/pipetui $(ARGS)
@@ -13,6 +15,14 @@ test: $(VENV)/.dev bytecode
 
 test-fast: $(VENV)/.dev bytecode
 	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow" $(ARGS)
+
+# The quick tests need no torch, which would be most of the download.
+test-newest:
+	$(NEWEST) -m venv $(VENV)-newest
+	sed -n '/^dependencies/,/^]/s/.*"\(.*\)",/\1/p' pyproject.toml | grep -v ^torch \
+		| xargs $(VENV)-newest/bin/pip install -q -c constraints.txt \
+		hypothesis mpmath pytest pytest-asyncio pytest-timeout pytest-xdist
+	$(VENV)-newest/bin/pytest -q -n 2 --dist worksteal -m "not slow" $(ARGS)
 
 test-torchtitan: $(VENV)/.dev $(VENV)/torchtitan
 	TORCHTITAN=$(abspath $(VENV))/torchtitan $(BIN)/pytest -q tests/planner -k torchtitan $(ARGS)
@@ -45,11 +55,11 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.app: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install -q -c constraints.txt torch==2.13.0 -e '.[solver]'
+	$(BIN)/pip install -q -c constraints.txt $(TORCH) -e '.[solver]'
 	touch $@
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install -q -c constraints.txt torch==2.13.0 -e '.[solver,dev]'
+	$(BIN)/pip install -q -c constraints.txt $(TORCH) -e '.[solver,dev]'
 	touch $@ $(VENV)/.app
 
 # Apart, and with only what its debug model needs on a CPU.

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import astuple, replace
 from typing import Any
 
+from pipetui.history.checking import checked, require
 from pipetui.schedules.catalog import SCHEDULE_TYPES
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.jobs import Job, schedule_of
@@ -17,13 +18,16 @@ from pipetui.traces.assembly import StepFigures
 FIGURE_COLUMNS = (
     "step, warmup, seconds, makespan, bubble, tokens_per_second, loss, peak_bytes, buffer_bytes"
 )
+_COUNTS = [name for name, field in FIELDS.items() if getattr(field.kind, "least", 0) > 0]
 _TIMELINE_FACTS = ("name", "source", "stages", "microbatches", "in_seconds", "step", "warmup")
 
 
 def unpack_settings(stored: Mapping[str, Any]) -> Settings:
     """Settings that a later release added are passed over."""
     known: dict[str, Any] = {name: tupled(v) for name, v in stored.items() if name in FIELDS}
-    return Settings(**known)
+    settings = checked(Settings(**known))
+    require(all(getattr(settings, name) != 0 for name in _COUNTS))
+    return settings
 
 
 def tupled(value: Any) -> Any:
@@ -49,9 +53,10 @@ def unpack_job(stored: Mapping[str, Any]) -> Job:
         schedule, _ = schedule_of(replace(settings, schedule=name))
     else:
         schedule = Schedule.from_strings(name, stored["order"])
-    return Job(
-        settings, schedule, tuple(stored["split"]), tuple(stored["warnings"]), stored["plain"]
-    )
+        require(schedule.microbatches)
+    split, warnings = tuple(stored["split"]), tuple(stored["warnings"])
+    require(len(split) == schedule.stages and (settings.emulate or sum(split) == settings.units))
+    return checked(Job(settings, schedule, split, warnings, stored["plain"]))
 
 
 def pack_figures(figures: StepFigures) -> tuple[Any, ...]:
@@ -63,7 +68,7 @@ def pack_figures(figures: StepFigures) -> tuple[Any, ...]:
 def unpack_figures(row: Sequence[Any]) -> StepFigures:
     step, warmup, *plain, loss, peaks, buffers = row
     loss, sizes = loss if loss is None else float(loss), map(json.loads, (peaks, buffers))
-    return StepFigures(step, bool(warmup), *plain, *[loss, *map(tupled, sizes)])
+    return checked(StepFigures(step, bool(warmup), *plain, *[loss, *map(tupled, sizes)]), "loss")
 
 
 def pack_timeline(timeline: Timeline) -> bytes:

@@ -1,6 +1,7 @@
 """Reading and writing the history."""
 
 import json
+import math
 import sqlite3
 import time
 import zlib
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 
 from pipetui.errors import InputError
 from pipetui.history import filters, serialize
+from pipetui.history.checking import checked, require
 from pipetui.history.database import (
     BRIEF_SECONDS,
     PATIENCE_SECONDS,
@@ -22,7 +24,13 @@ from pipetui.history.database import (
     transaction,
 )
 from pipetui.history.entries import KILLED, RUN, HistoryEntry
-from pipetui.history.environment import describe_environment, is_alive, is_elsewhere, this_process
+from pipetui.history.environment import (
+    describe_environment,
+    environment_text,
+    is_alive,
+    is_elsewhere,
+    this_process,
+)
 from pipetui.runs.launcher.ranks import Verification
 from pipetui.runs.state import RunState
 from pipetui.runs.task import Status
@@ -39,6 +47,8 @@ from pipetui.traces.limits import steps_to_keep
 STORED_TIMELINES = 10
 STORED_SPANS = 20_000
 MAX_NAME_LENGTH = 200
+_UNREADABLE = ValueError, TypeError, LookupError, AttributeError, ArithmeticError, zlib.error
+_YEAR_3000 = 32_503_680_000
 _DERIVED = {"status": filters.STATUS, "ended": filters.ENDED, "peak_bytes": filters.PEAK_BYTES}
 _ENTRY = ", ".join(_DERIVED.get(field.name, field.name) for field in fields(HistoryEntry))
 
@@ -120,7 +130,11 @@ class History:
         self.entry(entry_id)
         query = "SELECT environment, content FROM details WHERE entry = ?"
         with self.unpacking():
-            return Details(*map(json.loads, self._execute(query, [entry_id]).fetchone()))
+            details = Details(*map(json.loads, self._execute(query, [entry_id]).fetchone()))
+            # These are printed as they are.
+            json.dumps([details.environment, details.content.get("other_load")], allow_nan=False)
+            require(environment_text(details.environment))
+            return details
 
     def steps(self, entry_id: int) -> list[StoredStep]:
         rows = self._execute(
@@ -129,17 +143,17 @@ class History:
             [entry_id],
         )
         with self.unpacking():
-            return [StoredStep(r[0], r[1], r[2], serialize.unpack_figures(r[3:])) for r in rows]
+            unpack = serialize.unpack_figures
+            return [checked(StoredStep(r[0], r[1], r[2], unpack(r[3:]))) for r in rows]
 
     def throughput(self, entry: HistoryEntry) -> Throughput:
         query = "SELECT tokens_per_second FROM steps WHERE entry = ? AND NOT warmup ORDER BY round"
         rates = [rate for (rate,) in self._execute(query, [entry.id]) if rate]
         content = self.details(entry.id).content
         with self.unpacking():
-            job = serialize.unpack_job(content["job"])
-        return Throughput(
-            job, rates, entry.peak_bytes, content.get("other_load"), entry.id, entry.name
-        )
+            job, load = serialize.unpack_job(content["job"]), content.get("other_load")
+            require(all(0 < rate < math.inf for rate in rates))
+            return checked(Throughput(job, rates, entry.peak_bytes, load, entry.id, entry.name))
 
     def timelines(self, entry_id: int, configuration: int = 0) -> tuple[Timeline, ...]:
         rows = self._execute(
@@ -162,16 +176,18 @@ class History:
         with self.unpacking():
             job = serialize.unpack_job(content["job"])
             contents = stage_contents(job.settings, job.schedule.stages)
-            return RunState(
+            state = RunState(
                 job,
                 tuple(step.figures for step in self.steps(entry_id)),
                 tuple(replace(step, contents=contents) for step in self.timelines(entry_id)),
-                Verification(*verification) if verification else None,
+                Verification(*map(float, verification)) if verification else None,
                 content.get("other_load"),
                 status=entry.task_status(killed=Status.FAILED),
                 failure="pipetui was killed during this run." if is_killed else entry.failure,
                 log=content.get("log", ""),
             )
+            require(state.summary)
+            return checked(state)
 
     def begin(
         self, kind: str, label: str, source: str, settings: Settings, content: Mapping[str, Any]
@@ -272,7 +288,7 @@ class History:
             yield
         except InputError:
             raise
-        except (ValueError, TypeError, LookupError, AttributeError, zlib.error) as error:
+        except _UNREADABLE as error:
             raise damaged(self.path, "a stored value cannot be read") from error
 
     def _entries(self, clauses: str, values: list[Any]) -> list[HistoryEntry]:
@@ -281,7 +297,8 @@ class History:
         with self.unpacking():
             for *columns, settings in rows:
                 columns.append(serialize.unpack_settings(json.loads(settings)))
-                entries.append(HistoryEntry(*columns))
+                entries.append(entry := checked(HistoryEntry(*columns)))
+                require(0 <= entry.started < _YEAR_3000 and 0 <= (entry.ended or 0) < _YEAR_3000)
         return entries
 
     def _update(self, entry_id: int, **columns: object) -> None:

@@ -126,6 +126,8 @@ def _every_choice(step: Step) -> Iterator[Attempt]:
 def _read_until(table: Table, step: Step) -> Step:
     texts = table.texts("until")
     with table.at("until"):
+        if len(texts) > MAX_VALUES:
+            raise InputError(f"a step has at most {MAX_VALUES} checks.")
         step = replace(step, until=tuple(checks.parse_check(text, step) for text in texts))
         if Event.RACE in step.until and not all(each.can_race for each in _every_choice(step)):
             raise InputError("a race needs a versus, with the same P and device.")

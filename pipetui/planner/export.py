@@ -12,7 +12,7 @@ from pipetui.planner.targets.torch import Torch
 from pipetui.planner.targets.torchtitan import csv_lines
 from pipetui.schedules.csv_format import write_csv
 from pipetui.settings.kinds import is_schedule_file
-from pipetui.settings.model import MODEL, TYPED, Settings
+from pipetui.settings.model import FIELDS, MODEL, SHAPE, TYPED, Settings
 from pipetui.settings.plan_options import WHOLE
 from pipetui.settings.profiles import Profile
 from pipetui.settings.saving import save_profile
@@ -57,6 +57,11 @@ def save_plan(plan: Plan, source: Profile, path: Path) -> Path:
     is_measured = options.costs_from == MODEL or plan.workload.is_estimate
     settings = replace(settings_for(plan), schedule=str(csv.absolute()), group_size=None)
     settings = replace(settings, costs_from=MODEL if is_measured else TYPED)
+    for name in SHAPE:  # a file may go past the limits of these, and then gives them alone
+        try:
+            FIELDS[name].parse(getattr(settings, name))
+        except InputError:
+            settings = settings.updated({name: None})
     held = tuple(map(float, plan.workload.held))
     options = replace(
         options,

@@ -10,7 +10,7 @@ from pipetui.schedules.actions import Slot, taken_apart
 from pipetui.schedules.groups import GROUP_RULES, group_of, is_valid_group, needed_group
 from pipetui.schedules.registry import SCHEDULE_TYPES, Family, Rule, ScheduleType, Shape
 from pipetui.schedules.schedule import MAX_ACTIONS, Schedule
-from pipetui.text import listed, quoted
+from pipetui.text import listed, printable, quoted
 
 __all__ = [
     "BY_FAMILY",
@@ -63,7 +63,8 @@ def find_type(name: str) -> ScheduleType:
 
 def title_of(name: str) -> str:
     """How to show a schedule's name, or a CSV file's."""
-    return SCHEDULE_TYPES[name].title if name in SCHEDULE_TYPES else name.rpartition("/")[2]
+    built_in = SCHEDULE_TYPES.get(name)
+    return built_in.title if built_in else printable(name.rpartition("/")[2])
 
 
 def name_of_order(

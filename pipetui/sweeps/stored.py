@@ -8,6 +8,7 @@ from itertools import groupby
 from typing import Any
 
 from pipetui.errors import InputError
+from pipetui.history.checking import checked, require
 from pipetui.history.database import BRIEF_SECONDS
 from pipetui.history.entries import PARTIAL, SWEEP
 from pipetui.history.serialize import pack_job, tupled, unpack_job
@@ -15,9 +16,9 @@ from pipetui.history.store import History, open_history
 from pipetui.runs.pairing import Round
 from pipetui.runs.task import Status
 from pipetui.schedules.catalog import SCHEDULE_TYPES
-from pipetui.settings.model import SHAPE, Settings
+from pipetui.settings.model import FIELDS, SHAPE, Settings
 from pipetui.settings.profiles import Profile
-from pipetui.settings.sweep_options import SweepOptions
+from pipetui.settings.sweep_options import MAX_ROUNDS, SweepOptions
 from pipetui.sweeps.grid import Configuration, Grid, LeftOut
 from pipetui.sweeps.results import SweepState
 from pipetui.text import listed
@@ -61,7 +62,10 @@ def stored_profile(history: History, entry_id: int) -> Profile:
     content = history.details(entry_id).content
     with history.unpacking():
         axes = {name: tupled(values) for name, values in content["axes"].items()}
-        return Profile(entry.settings, axes, SweepOptions(**content["options"]))
+        require(all(name in FIELDS and isinstance(axes[name], tuple) for name in axes))
+        options = checked(SweepOptions(**content["options"]))
+        require((options.rounds or 0) <= MAX_ROUNDS)
+        return Profile(entry.settings, axes, options)
 
 
 def load_sweep(history: History, entry_id: int) -> SweepState:
@@ -79,26 +83,30 @@ def load_sweep(history: History, entry_id: int) -> SweepState:
         grid = Grid(
             stored_profile(history, entry_id),
             tuple(
-                Configuration(**{**each, "job": unpack_job(each["job"])})
+                checked(Configuration(**{**each, "job": unpack_job(each["job"])}))
                 for each in content["configurations"]
             ),
             tupled(content["groups"]),
-            tuple(LeftOut(*each) for each in content["left_out"]),
+            tuple(checked(LeftOut(*each)) for each in content["left_out"]),
             tuple(content["notes"]),
             content["cores"],
             content.get("is_race", False),
         )
-        return SweepState(
-            grid,
+        state = SweepState(
+            checked(grid),
             {index: tuple(each) for index, each in rounds.items()},
             {index: history.timelines(entry_id, index) for index in grid.shown},
-            dict(content.get("failures", ())),
+            {index: str(cause) for index, cause in content.get("failures", ())},
             content.get("added_rounds", 0),
             entry_id,
             environment,
             status=entry.task_status(killed=Status.STOPPED),
             failure=entry.failure,
         )
+        require(checked(state).added_rounds <= MAX_ROUNDS and grid.groups and grid.shown)
+        require(all(grid.job(index) for group in grid.groups for index in group))
+        require(state.report())  # the parts refer to each other, and this follows every reference
+        return state
 
 
 def find_unfinished(grid: Grid) -> SweepState | None:

@@ -10,6 +10,7 @@ from textual import events, on
 from textual.app import ComposeResult, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.containers import Container, Horizontal
+from textual.geometry import Size
 from textual.notifications import SeverityLevel
 from textual.screen import Screen
 from textual.widgets import Static
@@ -51,6 +52,11 @@ _TAB_ACTIONS = ("start", "form", "leave_form", "tab", *_PROFILE_ACTIONS)
 
 def _global(key: str, action: str, name: str, tooltip: str, *, show: bool = True) -> Binding:
     return Binding(key, action, name, show=show, priority=True, tooltip=tooltip)
+
+
+def _at_least(size: Size) -> Size:
+    """A smaller window shows a corner of this one: text cannot be wrapped to no width."""
+    return Size(max(size.width, 24), max(size.height, 6))
 
 
 class PipetuiApp(ProfileActions, inherit_bindings=False):
@@ -141,9 +147,16 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
         elif self._first:
             self.post_message(self._first)
 
+    @property
+    def size(self) -> Size:
+        return _at_least(super().size)
+
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.InputEvent | events.Paste) and not event.is_forwarded:
             self.type_ahead.add(event)
+        elif isinstance(event, events.Resize):
+            size = _at_least(event.size)
+            await super().on_event(events.Resize(size, size))
         else:
             await super().on_event(event)
 

@@ -178,6 +178,14 @@ def test_a_file_that_cannot_be_used_is_explained_and_left_alone(spoil, message):
         "UPDATE timelines SET content = x'00ff'",
         "UPDATE details SET content = '{}'",
         "UPDATE entries SET settings = '['",
+        "UPDATE entries SET settings = json_set(settings, '$.heads', 'four')",
+        "UPDATE entries SET settings = json_set(settings, '$.microbatches', 0)",
+        "UPDATE entries SET started = 1e300",
+        "UPDATE entries SET bubble = 'x'",
+        "UPDATE entries SET label = CAST(x'ff' AS TEXT)",
+        "UPDATE steps SET seconds = x'00'",
+        "UPDATE steps SET peak_bytes = '[1]' WHERE round = 0",
+        "UPDATE details SET environment = '{}'",
         "DROP TABLE steps",
     ],
 )
@@ -187,6 +195,17 @@ def test_damage_inside_the_file_is_explained(change):
     sql(change)
     with pytest.raises(HistoryError, match="damaged"), open_history() as history:
         history.run_state(1)
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("groups[0][0]", 99), ("added_rounds", "'x'"), ("configurations[0].baseline", "'x'")],
+)
+def test_a_damaged_sweep_is_explained(key, value):
+    stored_sweep()
+    sql(f"UPDATE details SET content = json_set(content, '$.{key}', {value})")
+    with pytest.raises(HistoryError, match="damaged"), open_history() as history:
+        load_sweep(history, 1)
 
 
 @pytest.mark.slow

@@ -4,9 +4,11 @@ import os
 import signal
 import subprocess
 
+import psutil
 import pytest
 
-from tests.support import tiny_flags, wait_until
+from pipetui.settings.profiles import load_profile
+from tests.support import is_running, tiny_flags, wait_until
 from tests.terminal.driver import KEYS, PIPETUI, Terminal
 
 ENDLESS = tiny_flags(steps=100_000)
@@ -96,6 +98,55 @@ def test_a_closed_terminal_ends_everything(temporary, cli):
         assert app.is_restored
     assert leftovers(temporary) == []
     assert stored_runs(cli)[0]["status"] == "stopped"
+
+
+def test_a_terminal_that_closes_with_no_signal_ends_all_and_keeps_edits(temporary, cli, home):
+    """The shell between them gets the SIGHUP, and this one passes nothing on."""
+    script = 'trap : HUP; "$@"; echo $? > "$PIPETUI_HOME/code"'
+    with Terminal("-c", script, "sh", PIPETUI, *ENDLESS, program="/bin/sh") as app:
+        app.expect("predicted")
+        app.press("^f", "left", "escape", "^r")
+        app.expect(r"● step \d+/")
+        processes = app.descendants()
+        app.child.ptyproc.fileobj.close()
+        wait_until(lambda: not any(is_running(each.pid) for each in processes))
+        wait_until(lambda: not app.child.isalive())
+    assert (home / "code").read_text() == f"{128 + signal.SIGHUP}\n"
+    assert leftovers(temporary) == [] and stored_runs(cli)[0]["status"] == "stopped"
+    (kept,) = home.glob("unsaved/*/*.toml")
+    assert load_profile(kept).settings.schedule == "gpipe"
+
+
+def test_bursts_a_narrow_window_and_a_stop_leave_the_app_able_to_quit():
+    with Terminal() as app:
+        app.expect("predicted")
+        app.press("\x0f\r\r")
+        app.expect(r"\.toml")
+        app.press("\x10\x1b[6~", "escape")
+        app.resize(2, 24)
+        app.read(0.3)
+        app.resize(120, 36)
+        app.child.kill(signal.SIGSTOP)
+        wait_until(lambda: psutil.Process(app.child.pid).status() == psutil.STATUS_STOPPED)
+        app.output = ""
+        app.child.kill(signal.SIGCONT)
+        wait_until(lambda: app.read() and "\x1b[?1049h" in app.output)
+        app.expect(r"(?s)predicted.*\^q Quit")
+        app.press("^q")
+        assert app.finish() == 0 and app.is_restored
+
+
+def test_a_bug_in_a_view_keeps_the_unsaved_settings(tmp_path, home):
+    (tmp_path / "sitecustomize.py").write_text(
+        "from pipetui.tui import help\nhelp.help_page = lambda *_: 1 / 0\n"
+    )
+    with Terminal(PYTHONPATH=str(tmp_path)) as app:
+        app.expect("predicted")
+        app.press("^f", "left", "f1")
+        assert app.finish() == 1 and app.is_restored
+    (kept,) = home.glob("unsaved/*/*.toml")
+    assert load_profile(kept).settings.schedule == "gpipe"
+    assert "a bug of its own" in app.output and str(kept) in app.output
 
 
 def test_no_process_outlives_kill_9_and_finished_steps_are_kept(temporary, cli):

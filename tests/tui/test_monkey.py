@@ -66,7 +66,6 @@ KEYS = [
 ]
 PASTES = ["", "[red]x[", "\x1b]0;title\x07", "1e-307", "nan", "80x1", "0F0,0B0\n", "x" * 300]
 SIDES = [1, 2, 3, 5, 10, 24, 31, 40, 80, 120]
-NARROW = [(width, 24) for width in range(1, 9)]
 
 
 class Monkey:
@@ -155,7 +154,7 @@ async def test_no_burst_crashes_any_tab_or_dialog(playground, launcher):
         async with open_app(profile, launcher) as (app, pilot):
             monkey, app.exit = Monkey(app, f"{SEED}-{visit}"), lambda: None
             assert await monkey.follow(route) == place
-            for size in (*(NARROW if EVENTS else NARROW[1:2]), (80, 2), (120, 36)):
+            for size in ((2, 24), (80, 2), (120, 36)):
                 monkey.resize(size)
                 await pilot.pause()
             await monkey.play(stay)
