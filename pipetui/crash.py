@@ -10,10 +10,9 @@ from pipetui.text import printable
 def keep_log(log: str) -> str:
     """A sentence that says where the log is, if there is one and it could be kept."""
     path = data_folder() / "last-failure.log"
-    with suppress(InputError, OSError):
+    with suppress(InputError):
         if log:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_text(path, printable(log))
+            write_text(path, printable(log), make_folder=True)
             return f" The log is in {path}."
     return ""
 

@@ -9,10 +9,15 @@ from pipetui.text import byte_size
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
+def user_path(name: str | os.PathLike[str]) -> Path:
+    """With ~ expanded. Path's own method would raise for a user who does not exist."""
+    return Path(os.path.expanduser(name))
+
+
 def data_folder() -> Path:
     """Where pipetui keeps what it stores. The folder may not exist yet."""
     if home := os.environ.get("PIPETUI_HOME"):
-        return Path(home).expanduser()
+        return user_path(home)
     import platformdirs
 
     return platformdirs.user_data_path("pipetui")
@@ -46,13 +51,15 @@ def require_folder(path: Path) -> None:
         raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
 
 
-def write_text(path: Path, text: str) -> None:
+def write_text(path: Path, text: str, *, make_folder: bool = False) -> None:
     """Replace the file in one step: a failure leaves the old content whole."""
     try:
         data = text.encode()
     except UnicodeEncodeError:
         raise InputError(f"Cannot write {path}: it would hold a name that is not UTF-8.") from None
     try:
+        if make_folder:
+            path.parent.mkdir(parents=True, exist_ok=True)
         if path.exists() and not path.is_file():
             # A device or a pipe is written to, never replaced.
             path.write_bytes(data)

@@ -64,7 +64,8 @@ def byte_size(value: float) -> str:
 
 
 def counted(count: float, singular: str, plural: str = "") -> str:
-    return f"{number(count)} {singular if count == 1 else plural or singular + 's'}"
+    plural = plural or singular + ("es" if singular.endswith("ch") else "s")
+    return f"{number(count)} {singular if count == 1 else plural}"
 
 
 def listed(items: Iterable[object], conjunction: str = "or") -> str:

@@ -25,5 +25,5 @@ def command(file: Path) -> None:
     click.echo(
         f"{printable(str(file))} is valid: {counted(schedule.processes, 'rank')}, "
         f"{counted(schedule.stages, 'stage')}{' held twice each' * schedule.is_two_way}, "
-        f"{counted(schedule.microbatches, 'microbatch', 'microbatches')}."
+        f"{counted(schedule.microbatches, 'microbatch')}."
     )

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from pipetui import machine
 from pipetui.costs.calibration import ORDINARY, Calibration, Rates
-from pipetui.errors import InputError
-from pipetui.files import data_folder, reason, write_text
+from pipetui.files import data_folder, write_text
 
 CALIBRATION_VERSION = 1
 _TABLES = ("actions", "recomputed", "drivers", "roomy_drivers", "optimizer")
@@ -68,10 +67,6 @@ def _is_whole(name: str, table: Rates) -> bool:
 def save_calibration(rig: Rig, calibration: Calibration) -> None:
     """Raises InputError if it cannot be written. It then lasts as long as this process."""
     _unsaved[rig.path] = calibration
-    try:
-        rig.path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot write {rig.path}: {reason(error)}.") from error
     document = {"version": CALIBRATION_VERSION, "machine": rig._asdict(), **asdict(calibration)}
-    write_text(rig.path, json.dumps(document, indent=1) + "\n")
+    write_text(rig.path, json.dumps(document, indent=1) + "\n", make_folder=True)
     del _unsaved[rig.path]

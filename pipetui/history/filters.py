@@ -6,7 +6,7 @@ from typing import Any
 from pipetui.errors import InputError, did_you_mean
 from pipetui.history.entries import KILLED, PARTIAL, RUN, SWEEP
 from pipetui.settings.fields import find_field
-from pipetui.settings.model import FIELDS, SHAPE
+from pipetui.settings.model import BY_LETTER, FIELDS
 from pipetui.text import listed, printable, quoted
 
 _IS_PARTIAL = f"""failure != '' OR CASE kind
@@ -34,7 +34,6 @@ SORTS = {
     "status": STATUS,
 }
 MAX_FILTER_WORDS = 50
-_SHORT_NAMES = {letter.lower(): name for name, letter in SHAPE.items()}
 _WORDS = f"lower(name || ' ' || label || ' ' || kind || ' ' || source || ' ' || {STATUS})"
 # Where a sweep lists values for a setting, the list counts and the setting's own value never ran.
 # An entry from before a setting existed has that setting's default.
@@ -56,7 +55,7 @@ def where(text: str) -> tuple[str, list[Any]]:
     for word in words:
         key, is_setting, raw = word.partition("=")
         if key and is_setting:
-            field = find_field(_SHORT_NAMES.get(key.lower(), key), FIELDS)
+            field = find_field(BY_LETTER.get(key.lower(), key), FIELDS)
             clauses.append(_HAS_VALUE.format(name=field.name))
             wanted = json.dumps(field.parse(raw))
             values += [wanted, json.dumps(field.default), wanted]

@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from pipetui.errors import InputError, did_you_mean
+from pipetui.files import user_path
 from pipetui.lessons.model import Lesson
 from pipetui.lessons.reading import load_lesson
 from pipetui.text import quoted
@@ -35,7 +36,7 @@ def find_lesson(name: str) -> Lesson:
     for lesson in bundled_lessons():
         if name.strip().lower() in (str(lesson.number), lesson.name):
             return lesson
-    path = Path(os.path.expanduser(name))
+    path = user_path(name)
     if os.path.exists(path) or path.suffix or os.sep in name:
         return load_lesson(path)
     hint = did_you_mean(name, NAMES) or f" Give a number from 1 to {len(NAMES)}, or a .toml file."

@@ -60,7 +60,7 @@ def _share(value: float) -> Figure:
 
 def _held(prediction: Prediction) -> Figure:
     peak = max(metrics.peak_microbatches(prediction.timeline))
-    return Figure(peak, partial(counted, singular="microbatch", plural="microbatches"))
+    return Figure(peak, partial(counted, singular="microbatch"))
 
 
 def _peak_memory(prediction: Prediction) -> Figure:

@@ -53,9 +53,8 @@ def save_progress(changed: dict[str, Place]) -> None:
     """The other lessons stay as the file has them, since another app may be open."""
     places, path = load_progress() | changed, _path()
     lessons = {name: {"step": step, "done": sorted(done)} for name, (step, done) in places.items()}
-    with suppress(OSError):  # writing then says why
-        path.parent.mkdir(parents=True, exist_ok=True)
-    write_text(path, json.dumps({"version": PROGRESS_VERSION, "lessons": lessons}) + "\n")
+    document = {"version": PROGRESS_VERSION, "lessons": lessons}
+    write_text(path, json.dumps(document) + "\n", make_folder=True)
 
 
 def note_first_launch() -> bool:

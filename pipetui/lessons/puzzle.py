@@ -82,9 +82,7 @@ class Puzzle:
         workload = self.settings.workload
         if self.rules.split_backwards:
             return replace(workload, backward=None)
-        ranks = self.settings.processes
-        whole = tuple(workload.resolve(ranks, ranks).times[BACKWARD])
-        return replace(workload, backward_input=whole, backward_weight=0.0, backward=whole)
+        return workload.with_whole_backwards(self.settings.processes, self.settings.processes)
 
     @cached_property
     def par(self) -> float:

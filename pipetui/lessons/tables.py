@@ -7,14 +7,13 @@ from typing import Any, TypeVar
 from pipetui.errors import InputError, did_you_mean
 from pipetui.settings.fields import Field, find_field, normal_key
 from pipetui.settings.kinds import Kind, to_text
-from pipetui.settings.model import FIELDS, SHAPE, Settings
+from pipetui.settings.model import BY_LETTER, FIELDS, Settings
 from pipetui.settings.profiles import located, parse_axis
 from pipetui.settings.toml_files import TomlFile
 from pipetui.text import listed, quoted
 
 MAX_CHARACTERS = 500
 _TYPES = {bool: "true or false", dict: "a table"}
-_LETTERS = {letter.lower(): name for name, letter in SHAPE.items()}
 Value = TypeVar("Value")
 
 
@@ -30,7 +29,7 @@ class Table:
         outer: Collection[str] = (),
     ) -> None:
         self._file, self._path, self._keys = file, path, (*keys, *outer)
-        self._spelt = {_LETTERS.get(normal_key(key), normal_key(key)): key for key in raw}
+        self._spelt = {BY_LETTER.get(normal_key(key), normal_key(key)): key for key in raw}
         self.values = {name: raw[key] for name, key in self._spelt.items()}
         for name, key in self._spelt.items():
             if name in outer and name not in keys:

@@ -22,6 +22,15 @@ from pipetui.settings.plan_options import ByteLimit
 from pipetui.text import byte_size, number, seconds
 
 
+def title_at(name: str, virtual_stages: int) -> str:
+    """With v, where the schedule has a choice of it."""
+    if name == PLAN_NAME:
+        return f"Searched order v={virtual_stages}"
+    built_in = catalog.SCHEDULE_TYPES.get(name)
+    varies = built_in is not None and built_in.any_virtual_stages
+    return catalog.title_of(name) + f" v={virtual_stages}" * varies
+
+
 @dataclass(frozen=True)
 class Candidate:
     """One that is over the memory limit still has its figures."""
@@ -40,11 +49,7 @@ class Candidate:
 
     @property
     def title(self) -> str:
-        built_in = catalog.SCHEDULE_TYPES.get(self.schedule)
-        if self.schedule == PLAN_NAME:
-            return f"Searched order v={self.virtual_stages}"
-        varies = built_in is not None and built_in.any_virtual_stages
-        return catalog.title_of(self.schedule) + (f" v={self.virtual_stages}" if varies else "")
+        return title_at(self.schedule, self.virtual_stages)
 
     @property
     def sort_key(self) -> tuple[bool, bool, float, bool, int, float]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pipetui.costs.workload import Split, Workload
-from pipetui.planner.candidates import Candidate
+from pipetui.planner.candidates import Candidate, title_at
 from pipetui.planner.orders.problem import PLAN_NAME
 from pipetui.planner.request import PlanRequest
 from pipetui.planner.scope import describe_placement
@@ -122,7 +122,7 @@ class Plan:
     def title(self) -> str:
         if self.schedule.name == PLAN_NAME:
             return f"A searched order, {describe_placement(self.schedule.placement)}"
-        title = Candidate(self.schedule.name, self.schedule.virtual_stages).title
+        title = title_at(self.schedule.name, self.schedule.virtual_stages)
         return title + f" in groups of {self.group_size}" * bool(self.group_size)
 
     @property

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, islice
-from pathlib import Path
 
 from pipetui.costs.workload import Split, Workload
 from pipetui.errors import SettingError
+from pipetui.files import user_path
 from pipetui.planner.backwards import decide_backwards
 from pipetui.planner.orders.problem import Problem
 from pipetui.planner.room import Room
@@ -26,7 +26,7 @@ from pipetui.schedules.placement import (
     stages_by_rank,
 )
 from pipetui.schedules.registry import ScheduleType, Shape
-from pipetui.schedules.schedule import MAX_ACTIONS, Schedule
+from pipetui.schedules.schedule import MAX_ACTIONS, MAX_VIRTUAL_STAGES, Schedule
 from pipetui.settings.jobs import FILE_HAS_NO_GROUPS, pair_notes
 from pipetui.settings.kinds import is_schedule_file
 from pipetui.settings.model import Settings
@@ -35,8 +35,8 @@ from pipetui.settings.prediction import core_sharing
 from pipetui.simulator.measured import Measured
 from pipetui.text import MIB, counted, number
 
-# The most that v is searched up to, without layers to cut and with them.
-USUAL_VIRTUAL_STAGES, _MOST_VIRTUAL_STAGES = 4, 64
+# The most that v is searched up to, without layers to cut.
+USUAL_VIRTUAL_STAGES = 4
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,7 @@ class PlanRequest:
     def virtual_stages(self) -> tuple[int, ...]:
         if stages := self.pinned_stages:
             return (stages // self.processes,)
-        most = _MOST_VIRTUAL_STAGES if self.workload.units else USUAL_VIRTUAL_STAGES
+        most = MAX_VIRTUAL_STAGES if self.workload.units else USUAL_VIRTUAL_STAGES
         if stages := len(self.workload.units) or self.most_stages:
             most = min(most, stages // self.processes, MAX_ACTIONS // self._actions_per_lap)
         return tuple(range(1, max(1, most) + 1))
@@ -227,7 +227,7 @@ class PlanRequest:
         """In the limit's unit, rounded up so that it can be typed back as a limit that works."""
         if self.counts_bytes:
             return f"{number(math.ceil(amount / MIB * 100) / 100).replace(',', '')} MiB"
-        return counted(math.ceil(amount * 100 - 1e-6) / 100, "microbatch", "microbatches")
+        return counted(math.ceil(amount * 100 - 1e-6) / 100, "microbatch")
 
 
 def _shapes(placement: Placement) -> set[str]:
@@ -251,13 +251,13 @@ def make_request(
 
     With `fits_model`, typed costs get no more stages than the model has half-blocks.
     """
-    file, notes = None, list[str]()
+    file, notes, target = None, list[str](), target_of(options)
     if options.schedule and is_schedule_file(options.schedule):
-        file, notes = load_csv(Path(options.schedule).expanduser())
+        file, notes = load_csv(user_path(options.schedule))
         settings = replace(settings, processes=file.processes, microbatches=file.microbatches)
     if options.split and not workload.units:
         notes.append("With no costs by layer, the split only pins the number of stages.")
-    if options.layer_costs and not target_of(options).cuts_layers:
+    if options.layer_costs and not target.cuts_layers:
         notes.append("The first layer cost is taken for the embedding, and the last for the head.")
     if any(workload.optimizer) and not workload.is_estimate and (sharing := core_sharing(settings)):
         notes.append(f"{sharing}, and this plan's times assume a core for each.")
@@ -267,8 +267,7 @@ def make_request(
         catalog.check_has_groups(pinned)
     notes += [FILE_HAS_NO_GROUPS] * bool(file and options.group_size)
     notes += pair_notes(settings, None, in_turn=workload.runs_pairs_in_turn)
-    notes += target_of(options).caveats(settings)
-    target = target_of(options)
+    notes += target.caveats(settings)
     if job and not (workload.units or target.cuts_layers or target.runs_without_layers):
         raise SettingError(
             "stage_layers",

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 
 from pipetui.costs.calibration import ORDINARY, Calibration
 from pipetui.costs.workload import Workload
 from pipetui.errors import InputError, SettingError
+from pipetui.files import user_path
 from pipetui.planner.cluster.request import ClusterRequest, make_cluster_request
 from pipetui.planner.request import PlanRequest, make_request
 from pipetui.planner.targets.catalog import target_of
@@ -121,7 +121,7 @@ def find_timeline(
     from pipetui.traces.load import load_paths
 
     if not (name.isascii() and name.isdigit() and len(name) < 20):
-        loaded = load_paths([Path(name).expanduser()], step)
+        loaded = load_paths([user_path(name)], step)
         index = loaded.index_of(pipeline) if pipeline else loaded.first_to_plan_for
         measured = loaded.measured(index)
         if step:

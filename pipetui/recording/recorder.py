@@ -12,7 +12,7 @@ import torch.distributed as dist
 
 from pipetui.events.codec import encode
 from pipetui.events.records import Closed, Header, StepBegan, StepEnded
-from pipetui.files import reason
+from pipetui.files import reason, user_path
 from pipetui.recording import torch_private
 from pipetui.recording.between import BetweenSteps
 from pipetui.recording.device_sink import sink_for
@@ -113,7 +113,7 @@ class _Recorder:
         )
 
     def _open(self, header: Header) -> None:
-        folder, rank = Path(self._folder).expanduser().absolute(), dist.get_rank()
+        folder, rank = user_path(self._folder).absolute(), dist.get_rank()
         path = rank_path(folder, rank)
         earlier = _progress.get(path)
         is_new = earlier is None or earlier.header != header or not path.exists()

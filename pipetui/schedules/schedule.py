@@ -19,7 +19,7 @@ from pipetui.schedules.actions import (
 from pipetui.schedules.graph import Graph
 from pipetui.schedules.placement import TWO_WAY, Placement, shape_of, upward_microbatches
 
-MAX_PROCESSES = 1024
+MAX_PROCESSES, MAX_MICROBATCHES, MAX_VIRTUAL_STAGES = 1024, 16_384, 64
 MAX_ACTIONS = 2_000_000
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from pipetui.costs import gpu
 from pipetui.costs.gpu.families import Config
 from pipetui.errors import InputError, SettingError, did_you_mean
-from pipetui.files import read_text
+from pipetui.files import read_text, user_path
 from pipetui.settings.kinds import NameOrFile
 from pipetui.text import MIB, listed, quoted
 
@@ -45,7 +45,7 @@ def load_config(name: str) -> Config:
     if name in _bundled():
         return _bundled_config(name)
     if ModelName().is_file(name):
-        path = Path(os.path.expanduser(name))
+        path = user_path(name)
         path = path / _FILE_NAME if os.path.isdir(path) else path
     elif _HUB_ID.fullmatch(name):
         path = _fetch(name)

@@ -1,6 +1,5 @@
 """GPUs as data: the bundled files, and users' own in the same format."""
 
-import os
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -10,6 +9,7 @@ from pipetui.costs import gpu
 from pipetui.costs.gpu.constants import CHECKED_GPUS
 from pipetui.costs.gpu.setup import Gpu
 from pipetui.errors import InputError, SettingError
+from pipetui.files import user_path
 from pipetui.settings.fields import fields_of, find_field, setting
 from pipetui.settings.kinds import Integer, NameOrFile, Number
 from pipetui.settings.toml_files import read_toml
@@ -61,7 +61,7 @@ def load_gpu(name: str) -> Gpu:
     if name in _NAMES:
         return _bundled(name)
     try:
-        return _read(Path(os.path.expanduser(name)))
+        return _read(user_path(name))
     except InputError as error:
         raise SettingError("gpu", str(error)) from None
 

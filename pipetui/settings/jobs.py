@@ -1,9 +1,7 @@
 """From settings to something that can be simulated or run, or the reason why not."""
 
-import os
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from pipetui import machine
@@ -12,6 +10,7 @@ from pipetui.costs.memory import RANK_BYTES, tensor_bytes
 from pipetui.costs.transformer import FULL, NONE, SELECTIVE
 from pipetui.costs.workload import Workload
 from pipetui.errors import SettingError
+from pipetui.files import user_path
 from pipetui.schedules import catalog
 from pipetui.schedules.actions import Action
 from pipetui.schedules.csv_format import load_csv
@@ -103,7 +102,7 @@ class Job:
 def schedule_of(settings: Settings) -> tuple[Schedule, list[str]]:
     """The schedule that the settings name, and notes on reading it from a file."""
     if is_schedule_file(settings.schedule):
-        schedule, notes = load_csv(Path(os.path.expanduser(settings.schedule)))
+        schedule, notes = load_csv(user_path(settings.schedule))
         return schedule, notes + [FILE_HAS_NO_GROUPS] * bool(settings.group_size)
     shape = settings.processes, settings.microbatches, settings.virtual_stages
     return catalog.build(settings.schedule, *shape, settings.group_size), []

@@ -10,7 +10,7 @@ from pipetui.costs.gpu.families import Size
 from pipetui.costs.transformer import FULL, NONE, SELECTIVE, STOCK, TUNED, Model
 from pipetui.costs.workload import Cost, Workload
 from pipetui.errors import InputError, SettingError
-from pipetui.schedules.schedule import MAX_PROCESSES
+from pipetui.schedules.schedule import MAX_MICROBATCHES, MAX_PROCESSES, MAX_VIRTUAL_STAGES
 from pipetui.settings.configs import ModelName, load_config
 from pipetui.settings.fields import fields_of, find_field, setting
 from pipetui.settings.gpus import EFFICIENCY, SPEED, GpuName
@@ -23,6 +23,7 @@ DEFAULT_MICROBATCH_SIZE = 4
 BATCH_KEYS = ("microbatch_size", "batch_size")
 # The settings that give a schedule its shape, with their usual letters.
 SHAPE = {"processes": "P", "microbatches": "M", "virtual_stages": "v"}
+BY_LETTER = {letter.lower(): name for name, letter in SHAPE.items()}
 TYPED, MODEL = "typed", "model"
 SECTIONS = ("pipeline", "model", "run", "costs", "gpu")
 
@@ -45,13 +46,13 @@ class Settings:
         2, "pipeline", "Processes P", Integer(1, MAX_PROCESSES),
         "How many ranks the model is cut across. Each is one process with one thread.")
     microbatches: int = setting(
-        8, "pipeline", "Microbatches M", Integer(1, 16_384),
+        8, "pipeline", "Microbatches M", Integer(1, MAX_MICROBATCHES),
         "How many pieces a batch is streamed in. More of them shrink the bubble.")
     virtual_stages: int | None = setting(
-        None, "pipeline", "Stages/rank v", Integer(1, 64),
+        None, "pipeline", "Stages/rank v", Integer(1, MAX_VIRTUAL_STAGES),
         "How many stages each rank holds. More shrink the bubble and add hand-offs.", "auto")
     group_size: int | None = setting(
-        None, "pipeline", "Group size", Integer(1, 16_384),
+        None, "pipeline", "Group size", Integer(1, MAX_MICROBATCHES),
         "How many microbatches Interleaved sends through a stage before the next, as in Megatron.",
         "auto")
     split: tuple[int, ...] | None = setting(

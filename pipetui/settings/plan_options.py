@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pipetui.errors import InputError
+from pipetui.schedules.schedule import MAX_MICROBATCHES, MAX_VIRTUAL_STAGES
 from pipetui.settings.fields import fields_of, setting
 from pipetui.settings.kinds import Choice, Integer, ListOf, Number, ScheduleName, to_number, to_text
 from pipetui.settings.model import COST_FIELDS, FIELDS, MODEL, TYPED
@@ -104,10 +105,10 @@ class PlanOptions:
         None, "plan", "Schedule", ScheduleName(),
         "Pins the schedule, a name or a CSV file, and so skips the order search.", "search")
     virtual_stages: int | None = setting(
-        None, "plan", "Stages/rank v", Integer(1, 64),
+        None, "plan", "Stages/rank v", Integer(1, MAX_VIRTUAL_STAGES),
         "Pins v. The search tries every v that the layers allow, or else 1 to 4.", "search")
     group_size: int | None = setting(
-        None, "plan", "Group size", Integer(1, 16_384),
+        None, "plan", "Group size", Integer(1, MAX_MICROBATCHES),
         "Pins the group size of the schedules that have groups.", "the least")
     placement: str | None = setting(
         None, "plan", "Placement", Choice(("straight", "looped", "v")),

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pipetui.errors import InputError, did_you_mean
+from pipetui.files import user_path
 from pipetui.settings.fields import Field, fields_of, find_field, normal_key
 from pipetui.settings.kinds import NameOrFile, to_items
 from pipetui.settings.model import BATCH_KEYS, FIELDS, SECTIONS, Settings
@@ -68,7 +69,7 @@ def find_profile(name: str) -> Path:
         raise InputError(f"{name} is a schedule, not a profile: give it as --schedule {name}.")
     bundled = bundled_profiles()
     try:
-        path = Path(name).expanduser()
+        path = user_path(name)
         for candidate in (path, Path(f"{path}.toml")):
             if candidate.exists() and not candidate.is_dir():
                 return candidate

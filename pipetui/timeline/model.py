@@ -91,6 +91,11 @@ class StageContents(NamedTuple):
     parameters: int
     weight_bytes: int
 
+    @property
+    def blocks(self) -> str:
+        """The layers without the model's two ends, for where room is short."""
+        return self.layers.replace("emb ", "").replace(" head", "")
+
 
 @dataclass(frozen=True, eq=False)
 class Lane:

@@ -136,7 +136,7 @@ def _held_back(timeline: Timeline, rank: int, gap: Gap, time: float) -> str:
     lane, built_in = timeline.lanes[rank], SCHEDULE_TYPES.get(timeline.name)
     rule = f"runs {gap.upcoming.action} first"
     if ready.kind == FORWARD and lane.level_at(lane.held_counts, time) == lane.peak_count:
-        held = counted(_microbatches_held(timeline, lane, time), "microbatch", "microbatches")
+        held = counted(_microbatches_held(timeline, lane, time), "microbatch")
         rule = f"holds at most {held} here"
     return (
         f"; {KINDS[ready.kind].name} {ready.microbatch} is ready, but "

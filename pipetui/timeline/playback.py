@@ -13,9 +13,9 @@ _ACTIONS_PER_SECOND = 0.4
 _SPEEDS = (1 / 16, 4096.0)
 # At the closest zoom, an average action fills this much of the view.
 _CLOSEST = 0.5
-# A step keeps the time axis of the one before it unless it would fill less of it than this.
 # A shorter step is drawn as one of no length, since dividing it into cells would underflow.
 _LEAST_EXTENT = 1e-200
+# A step keeps the time axis of the one before it unless it would fill less of it than this.
 _LEAST_SHARE = 0.6
 
 

@@ -15,6 +15,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Button, Input, Static
 
 from pipetui.errors import InputError
+from pipetui.files import user_path
 from pipetui.text import printable
 from pipetui.timeline.model import Timeline
 from pipetui.tui.widgets.notice import Notice
@@ -119,7 +120,7 @@ class SaveAs(Prompt):
         self._may_replace: Path | None = None
 
     def submit(self, text: str) -> None:
-        path = Path(os.path.expanduser(text))
+        path = user_path(text)
         path = path if path.suffix else Path(f"{path}{Path(self._value).suffix}")
         if os.path.exists(path) and path != self._may_replace:
             self._may_replace = path

@@ -4,15 +4,15 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from pipetui.costs.gpu.setup import divisors, nearest
 from pipetui.costs.transformer import FULL, NONE, SELECTIVE
 from pipetui.errors import SettingError
+from pipetui.files import user_path
 from pipetui.planner.targets.catalog import target_of
 from pipetui.schedules.csv_format import load_csv
-from pipetui.schedules.schedule import MAX_ACTIONS
+from pipetui.schedules.schedule import MAX_ACTIONS, MAX_MICROBATCHES
 from pipetui.settings.estimates import architecture_of, gpu_of, setup_of
 from pipetui.settings.jobs import check_model
 from pipetui.settings.kinds import is_schedule_file
@@ -22,7 +22,7 @@ from pipetui.text import counted, listed
 
 # A larger microbatch gains nothing on a GPU, and is tried only if it is pinned.
 _MOST_TOKENS = 32_768
-_USUAL_MICROBATCHES, _MOST_MICROBATCHES = 2_048, 16_384
+_USUAL_MICROBATCHES = 2_048
 
 Choice = dict[str, Any]
 
@@ -40,7 +40,7 @@ class ClusterRequest:
         """Context parallelism is used only where it is asked for."""
         pins: Choice = {"context_parallel": 1}
         if (name := self.options.schedule) and is_schedule_file(name):
-            file, _ = load_csv(Path(name).expanduser())
+            file, _ = load_csv(user_path(name))
             pins |= {"processes": file.processes, "microbatches": file.microbatches}
         return pins | {n: value for n in SETUP_PINS if (value := getattr(self.options, n))}
 
@@ -101,7 +101,7 @@ class ClusterRequest:
 
     def _batches(self, choice: Choice) -> Iterator[Choice]:
         share = self.batch // choice["data_parallel"]
-        most = min(_MOST_MICROBATCHES, MAX_ACTIONS // 3 // choice["processes"])
+        most = min(MAX_MICROBATCHES, MAX_ACTIONS // 3 // choice["processes"])
         sizes = (size for size in divisors(share) if share // size <= most)
         return ({"microbatch_size": size, "microbatches": share // size} for size in sizes)
 

@@ -62,7 +62,7 @@ class Megatron(Target):
         model: list[Flag] = [("--num-layers", stages[-1].layers.stop)]
         model += [("--mtp-num-layers", mtp_layers)] * bool(mtp_layers)
         groups = [pipeline, model]
-        where = f"with {counted(schedule.microbatches, 'microbatch', 'microbatches')} a step"
+        where = f"with {counted(schedule.microbatches, 'microbatch')} a step"
         if estimate:
             setup, where = estimate.setup, f"on {counted(estimate.setup.degrees.gpus, 'GPU')}"
             batch: list[Flag] = [

@@ -62,7 +62,7 @@ def legend(stack: Sequence[Timeline], palette: Palette, width: int = 1000) -> Te
 def peak_memory(timeline: Timeline) -> str:
     if peaks := metrics.peak_bytes(timeline):
         return byte_size(max(peaks))
-    return counted(max(metrics.peak_microbatches(timeline)), "microbatch", "microbatches")
+    return counted(max(metrics.peak_microbatches(timeline)), "microbatch")
 
 
 def fit_words(size: int, fits: bool) -> str:

@@ -8,7 +8,7 @@ from functools import partial
 from rich.text import Text
 
 from pipetui.costs.transformer import NONE
-from pipetui.planner.candidates import Candidate
+from pipetui.planner.candidates import Candidate, title_at
 from pipetui.planner.plan import Finder, Plan
 from pipetui.planner.race import BASELINE_JOB, PLAN_JOB, RaceState
 from pipetui.render.charts.model import Chart, Series
@@ -43,7 +43,7 @@ def _percent(share: float) -> str:
 def plan_figures(plan: Plan) -> Figures:
     if plan.workload.is_estimate:
         return prediction_figures(plan.prediction)
-    peak = counted(plan.peak_microbatches, "microbatch", "microbatches")
+    peak = counted(plan.peak_microbatches, "microbatch")
     bound = _time(plan, plan.lower_bound) if plan.lower_bound else UNKNOWN
     return [
         ("predicted step", _time(plan, plan.makespan)),
@@ -75,7 +75,7 @@ def headline(plan: Plan) -> str:
         words = f"{plan.title}, with {with_repeats(layers)} layers in its stages"
     if plan.workload.is_estimate:
         settings = plan.request.settings
-        title = Candidate(plan.schedule.name, plan.schedule.virtual_stages).title
+        title = title_at(plan.schedule.name, plan.schedule.virtual_stages)
         title = plan.title if plan.group_size else title
         size, recomputes = settings.sequences_per_microbatch, settings.recompute != NONE
         words = (

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pipetui.planner.candidates import Candidate
+from pipetui.planner.candidates import title_at
 from pipetui.planner.cluster.setups import RatedSetup
 from pipetui.render.table import Column, Table, figure
 from pipetui.text import GIB, seconds, three_figures
@@ -13,7 +13,7 @@ def setups_table(setups: Sequence[RatedSetup]) -> Table[RatedSetup]:
         return figure(heading, lambda row: getattr(row.settings, name), str, drop_order=drop_order)
 
     def title(row: RatedSetup) -> str:
-        return Candidate(row.settings.schedule, row.settings.virtual_stages or 1).title
+        return title_at(row.settings.schedule, row.settings.virtual_stages or 1)
 
     optional = {"CP": "context_parallel", "EP": "expert_parallel"}
     columns: list[Column[RatedSetup]] = [

@@ -9,7 +9,7 @@ from pipetui.render.charts.model import Chart, Series, shaded
 from pipetui.render.scales import short_number
 from pipetui.schedules.catalog import title_of
 from pipetui.settings.fields import normal_key
-from pipetui.settings.model import FIELDS, SHAPE
+from pipetui.settings.model import BY_LETTER, FIELDS, SHAPE
 from pipetui.sweeps.axes import value_text
 from pipetui.sweeps.grid import schedule_label, settings_label
 from pipetui.sweeps.results import Row, SweepState
@@ -67,7 +67,7 @@ def usual_view(state: SweepState, metric: str) -> View:
 def read_view(state: SweepState, text: str) -> View:
     """From METRIC or METRIC:SETTING."""
     metric, _, against = (normal_key(part) for part in text.partition(":"))
-    against = {short.lower(): name for name, short in SHAPE.items()}.get(against, against)
+    against = BY_LETTER.get(against, against)
     for word, choices in (
         (metric, metrics_for(state)),
         (against or "schedule", settings_for(state)),

@@ -21,7 +21,7 @@ def model_lines(timeline: Timeline, rank: int, rows: int, width: int) -> list[st
     if len(joined) > width:
         joined = "+".join(layers)
     if len(joined) > width:
-        joined = "+".join(each.replace("emb ", "").replace(" head", "") for each in layers)
+        joined = "+".join(each.blocks for each in held)
     if len(joined) > width and len(layers) > 1:
         joined = f"{len(layers)} stages"
     if timeline.is_two_way and max(map(len, layers)) < width:

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from pipetui.render.cells import Cells
-from pipetui.render.palette import Palette, blend, block_colour, style
+from pipetui.render.palette import Palette, blend, block_colour, ink_on, style
 from pipetui.schedules.actions import BACKWARD, FORWARD
 from pipetui.timeline.model import Timeline
 from pipetui.timeline.positions import Position, positions_at
@@ -61,7 +61,7 @@ def _names(timeline: Timeline, size: int) -> list[str]:
     layers, numbers = [each.layers for each in timeline.contents], range(timeline.stages)
     namings = (
         layers,
-        [name.replace("emb ", "").replace(" head", "") for name in layers],
+        [each.blocks for each in timeline.contents],
         [f"stage {stage}" for stage in numbers],
     )
     fitting = (names for names in namings if names and max(map(len, names)) <= size)
@@ -77,7 +77,7 @@ def _draw_positions(
     if active:
         word = f"{active.microbatch}→" if active.is_forward else f"←{active.microbatch}"
         colour = block_colour(FORWARD if active.is_forward else BACKWARD, active.goes_up, 2)
-        look = style("#0b0e14", colour, bold=True)
+        look = style(ink_on(colour), colour, bold=True)
     at = left + (size - len(word)) // 2
     cells.write(at, word, look)
     for is_forward in (True, False):

@@ -54,7 +54,7 @@ def shape_words(timeline: Timeline) -> str:
 def heading(timeline: Timeline, *, with_shape: bool = True) -> str:
     """The schedule and its shape, where the timeline comes from, and its step."""
     words = [
-        printable(title_of(timeline.name)),
+        title_of(timeline.name),
         *[shape_words(timeline)] * with_shape,
         timeline.source,
     ]

@@ -5,10 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from statistics import fmean, median
 
-from pipetui.costs.calibration import (
-    OWN_DRIVERS,
-    Rates,
-)
+from pipetui.costs.calibration import OWN_DRIVERS, Rates
 from pipetui.costs.transformer import RUNTIMES, STOCK, TUNED
 from pipetui.costs.workload import COST_NAMES, Workload
 from pipetui.schedules.actions import WEIGHT

@@ -4,13 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean, median
 
-from pipetui.costs.calibration import (
-    ORDINARY,
-    Calibration,
-    Rates,
-    action_key,
-    model_workload,
-)
+from pipetui.costs.calibration import ORDINARY, Calibration, Rates, action_key, model_workload
 from pipetui.costs.transformer import RUNTIMES, TUNED
 from pipetui.schedules.actions import FORWARD, INPUT, WEIGHT
 from pipetui.simulator.engine import simulate

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from pipetui.costs.calibration import (
-    weighted,
-)
+from pipetui.costs.calibration import weighted
 
 _SWEEPS = 1500
 # Amounts of work, and the time that they took.

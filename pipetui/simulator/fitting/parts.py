@@ -4,11 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import median
 
-from pipetui.costs.calibration import (
-    A_STAGE,
-    Rates,
-    action_key,
-)
+from pipetui.costs.calibration import A_STAGE, Rates, action_key
 from pipetui.costs.transformer import FULL, NONE, RUNTIMES, STOCK, TUNED, Model, Work, work_in
 from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT
 from pipetui.simulator.fitting.least_squares import Equation, solve

@@ -6,10 +6,7 @@ A machine's speed drifts, so every reading is taken in multiples of a yardstick 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pipetui.costs.calibration import (
-    OWN_DRIVERS,
-    model_workload,
-)
+from pipetui.costs.calibration import OWN_DRIVERS, model_workload
 from pipetui.costs.transformer import STOCK, Model
 from pipetui.costs.workload import Split, Workload
 from pipetui.timeline.model import Timeline

@@ -7,7 +7,6 @@ from rich.text import Text
 from textual.widgets import SelectionList
 
 from pipetui.schedules.catalog import BY_FAMILY, title_of
-from pipetui.text import printable
 from pipetui.tui.themes import palette_of
 
 Value = TypeVar("Value")
@@ -68,7 +67,7 @@ class TickList(SelectionList[Value], Generic[Value]):
 
     def _prompt(self, name: str) -> Text:
         colour = palette_of(self.app).schedule_colour(name)
-        return Text.assemble((printable(title_of(name)), colour))
+        return Text.assemble((title_of(name), colour))
 
     def _recolour(self) -> None:
         for index, value in enumerate(self.values):
