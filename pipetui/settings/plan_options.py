@@ -9,6 +9,7 @@ from pipetui.schedules.schedule import MAX_MICROBATCHES, MAX_VIRTUAL_STAGES
 from pipetui.settings.fields import fields_of, setting
 from pipetui.settings.kinds import Choice, Integer, ListOf, Number, ScheduleName, to_number, to_text
 from pipetui.settings.model import COST_FIELDS, FIELDS, MODEL, TYPED
+from pipetui.settings.sweep_options import MAX_ROUNDS
 from pipetui.text import quoted
 
 _BYTES = {"KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30, "kB": 10**3, "MB": 10**6, "GB": 10**9}
@@ -88,7 +89,7 @@ class PlanOptions:
         10.0, "plan", "Time limit s", Number(0, 86_400, "S"),
         "Seconds that the search for a better order may take. 0 runs only the heuristic.")
     pairs: int = setting(
-        30, "plan", "Pairs", Integer(2, 10_000),
+        30, "plan", "Pairs", Integer(2, MAX_ROUNDS),
         "Paired steps when the plan is run against 1F1B. More resolve a smaller gain.")
 
     gpus: int | None = setting(
