@@ -1,7 +1,6 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-TORCH := "torch==2.13.0; python_version < '3.15'"
 NEWEST ?= python3.15
 CLEAN := $(shell mktemp -du)
 
@@ -55,11 +54,11 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.app: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install -q -c constraints.txt $(TORCH) -e '.[solver]'
+	$(BIN)/pip install -q -c constraints.txt -e '.[solver]'
 	touch $@
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install -q -c constraints.txt $(TORCH) -e '.[solver,dev]'
+	$(BIN)/pip install -q -c constraints.txt -e '.[solver,dev]'
 	touch $@ $(VENV)/.app
 
 # Apart, and with only what its debug model needs on a CPU.
