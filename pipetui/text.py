@@ -19,10 +19,10 @@ def quoted(value: object, limit: int = 40) -> str:
 
 
 def number(value: float) -> str:
-    """At most two decimals, or three significant figures for small values."""
+    """At most two decimals, or three significant figures for small values and vast ones."""
     if not math.isfinite(value):
         return str(value)
-    if abs(value) < 1:
+    if not 1 <= abs(value) < 1e21:
         return f"{value:.3g}"
     return f"{value:,.2f}".rstrip("0").rstrip(".")
 

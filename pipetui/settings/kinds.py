@@ -19,6 +19,8 @@ from pipetui.text import listed, number, quoted
 
 MAX_LIST = 100_000
 _SHORT_RUN = 4
+# A smaller number is read as 0, so that no product or ratio of costs leaves the range of a float.
+_VANISHING = 1e-60
 _REPEATED = re.compile(r"([0-9]{1,18})\s*[xX×*]\s*(.+)")
 
 
@@ -77,7 +79,7 @@ class Number:
         if not self.least <= value <= self.most:
             bounds = f"from {number(self.least)} to {number(self.most)}"
             raise InputError(f"must be {bounds}, not {number(value)}.")
-        return value
+        return 0.0 if 0 < value < _VANISHING else value
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Whatever is at the other end of a command's output, and whatever its arguments hold."""
 
+import json
 import os
 import subprocess
 import sys
@@ -57,6 +58,14 @@ def test_a_latin_1_name_is_refused_before_the_search(cli, tmp_path):
 @pytest.mark.parametrize("others", ["2", "5e-324"])
 def test_vanishing_costs_are_drawn(cli, others):
     assert "bubble" in cli("simulate", "--forward=1e-307", f"--backward={others}").stdout
+
+
+def test_a_vanishing_cost_beside_a_vast_one_is_none(cli):
+    def answer(cost):
+        costs = f"--forward={cost}", f"--backward={cost}", "--overlapped=1e12"
+        return json.loads(cli("simulate", "--schedule=dualpipev", *costs, "--json").stdout)
+
+    assert answer("5e-324") == answer("1e-307") == answer("0")
 
 
 @pytest.mark.parametrize(
