@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from rich.text import Text
 from textual import events, on
@@ -13,7 +13,7 @@ from textual.containers import Container, Horizontal
 from textual.geometry import Size
 from textual.notifications import SeverityLevel
 from textual.screen import Screen
-from textual.widgets import Static
+from textual.widgets import OptionList, Static
 
 from pipetui.errors import RunFailedError
 from pipetui.text import printable
@@ -57,6 +57,15 @@ def _global(key: str, action: str, name: str, tooltip: str, *, show: bool = True
 def _at_least(size: Size) -> Size:
     """A smaller window shows a corner of this one: text cannot be wrapped to no width."""
     return Size(max(size.width, 24), max(size.height, 6))
+
+
+def _pages_nothing(event: events.Key, screen: Screen[Any]) -> bool:
+    """Textual's lists crash on these keys while they have no room, as in a tiny window."""
+    return event.key in ("pageup", "pagedown") and any(
+        not each.scrollable_content_region
+        for each in screen.query(OptionList)
+        if screen.is_modal or each is screen.focused
+    )
 
 
 class PipetuiApp(ProfileActions, inherit_bindings=False):
@@ -157,7 +166,7 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
         elif isinstance(event, events.Resize):
             size = _at_least(event.size)
             await super().on_event(events.Resize(size, size))
-        else:
+        elif not (isinstance(event, events.Key) and _pages_nothing(event, self.screen)):
             await super().on_event(event)
 
     def notify(

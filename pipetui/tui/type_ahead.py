@@ -11,7 +11,6 @@ from contextlib import suppress
 
 from textual import events
 from textual.app import App
-from textual.widgets import OptionList
 
 # A message can be between two queues for a few turns of the event loop.
 _QUIET_TURNS = 6
@@ -45,7 +44,7 @@ class TypeAhead:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_PATIENCE_SECONDS):
                         await self._settle(needs_layout=isinstance(event, events.MouseDown))
-            self._app.call_later(self._hand_over, event)
+            self._app.call_later(self._deliver, event)
             self._waiting.popleft()
 
     async def _settle(self, *, needs_layout: bool) -> None:
@@ -72,15 +71,3 @@ class TypeAhead:
         return any(each.message_queue_size for each in widgets) or not all(
             screen.is_mounted for screen in app.screen_stack
         )
-
-    async def _hand_over(self, event: events.Event) -> None:
-        if not self._would_page_nothing(event):
-            await self._deliver(event)
-
-    def _would_page_nothing(self, event: events.Event) -> bool:
-        """Textual's lists crash on these keys while they have no room, as in a tiny window."""
-        if not (isinstance(event, events.Key) and event.key in ("pageup", "pagedown")):
-            return False
-        screen = self._app.screen
-        lists = (each for each in screen.query(OptionList) if screen.is_modal or each.has_focus)
-        return any(not each.scrollable_content_region for each in lists)

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 from textual import events
 from textual.geometry import Size
+from textual.widgets import OptionList
 
 from pipetui import machine
 from pipetui.history.store import open_history
@@ -162,3 +163,17 @@ async def test_no_burst_crashes_any_tab_or_dialog(playground, launcher):
             del app.exit
             played += monkey.events
     print(f"{played} events")
+
+
+@pytest.mark.parametrize("key", ["pageup", "pagedown"])
+async def test_a_list_may_lose_its_room_while_a_key_is_on_its_way(key):
+    async with open_app() as (app, pilot):
+        await pilot.press("f7")
+        await until(lambda: isinstance(app.focused, OptionList))
+        menu, place = app.focused, app.focused.highlighted
+        menu.styles.height = 0
+        await until(lambda: not menu.scrollable_content_region)
+        menu._clear_caches()
+        app.screen._forward_event(events.Key(key, None))
+        await pilot.pause()
+        assert not app.crash and menu.highlighted == place
