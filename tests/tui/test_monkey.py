@@ -23,6 +23,7 @@ from pipetui.settings.sweep_options import SweepOptions
 from pipetui.text import GIB
 from pipetui.tui import picker
 from pipetui.tui.tabs import TabName
+from pipetui.tui.widgets.sorted_table import SortedTable
 from tests.history.made_up import store_run
 from tests.support import tiny
 from tests.sweeps.made_up import stored_sweep
@@ -177,3 +178,13 @@ async def test_a_list_may_lose_its_room_while_a_key_is_on_its_way(key):
         app.screen._forward_event(events.Key(key, None))
         await pilot.pause()
         assert not app.crash and menu.highlighted == place
+
+
+async def test_a_click_on_the_header_of_a_table_without_columns_does_nothing():
+    async with open_app() as (app, pilot):
+        table = SortedTable("name")
+        table.styles.height = 5
+        await app.screen.mount(table, before=0)
+        await pilot.pause()
+        assert await pilot.click(table, offset=table.gutter.top_left)
+        assert not app.crash and (table.sorted_by, table.is_descending) == ("name", False)

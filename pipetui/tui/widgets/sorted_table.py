@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeVar
 
 from rich.text import Text
+from textual import events
 from textual.binding import Binding, BindingType
 from textual.coordinate import Coordinate
 from textual.message import Message
@@ -14,6 +15,7 @@ from pipetui.render.table import Column, Table
 from pipetui.tui.themes import palette_of
 
 Row = TypeVar("Row")
+_HEADER_ROW = -1
 
 
 class SortedTable(DataTable[Text], Generic[Row]):
@@ -102,8 +104,14 @@ class SortedTable(DataTable[Text], Generic[Row]):
         self.is_descending = not self.is_descending
         self.post_message(self.SortChanged())
 
-    def on_data_table_header_selected(self, event: DataTable.HeaderSelected) -> None:
-        column = self._columns[event.column_index]
+    def on_click(self, event: events.Click) -> None:
+        if event.style.meta.get("row") == _HEADER_ROW:
+            # Textual's own handler crashes on a header that has no such column, as an empty one.
+            event.prevent_default()
+            if (index := event.style.meta["column"]) < len(self._columns):
+                self._header_clicked(self._columns[index])
+
+    def _header_clicked(self, column: Column[Row]) -> None:
         if column.name and column.name == self.sorted_by:
             self.reverse()
         elif column.name:
