@@ -13,6 +13,11 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match.group())[1:-1], text)
 
 
+def spelled_out(text: str) -> str:
+    """Valid Unicode, though it may hold a file name whose bytes are not UTF-8."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def quoted(value: object, limit: int = 40) -> str:
     text = printable(str(value)).replace("\n", "\\n")
     return f'"{text[:limit]}…"' if len(text) > limit else f'"{text}"'

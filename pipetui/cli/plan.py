@@ -259,7 +259,8 @@ def _race(plan: Plan, launcher: Launcher) -> RaceState:
         race.execute(
             launcher, lambda: show(description=f"racing 1F1B: {reports.race_progress(race.state)}")
         )
-    race.writer.finish(output.note)
+    # Waiting for a locked history comes after the results.
+    click.get_current_context().call_on_close(partial(race.writer.finish, output.note))
     return race.state
 
 

@@ -54,7 +54,9 @@ def command(
             click.echo(detail)
         if not (expected.prediction or settings.emulate):
             click.echo("To see a prediction beside these figures, run pipetui calibrate once.")
-    run.writer.finish(output.note)
-    state.raise_failure()
-    if state.typical_timeline:
-        output.export(state.typical_timeline, export)
+    try:
+        state.raise_failure()
+        if state.typical_timeline:
+            output.export(state.typical_timeline, export)
+    finally:
+        run.writer.finish(output.note)

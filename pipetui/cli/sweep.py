@@ -113,10 +113,12 @@ def command(
         output.print_json(state.report())
     elif state.rounds or state.failures:
         print_sweep(output.console(), state, views)
-    sweep.writer.finish(output.note)
-    output.warn(filter(None, [_next_step(sweep)]))
-    for path in exports if state.rounds else ():
-        sweep_table(state).export(path)
+    try:
+        for path in exports if state.rounds else ():
+            sweep_table(state).export(path)
+    finally:
+        sweep.writer.finish(output.note)
+        output.warn(filter(None, [_next_step(sweep)]))
     state.raise_failure()
     if is_interrupted:
         click.echo("Interrupted.", err=True)
@@ -141,7 +143,7 @@ def _planned(profile_name: str | None, flags: Flags, fresh: bool) -> SweepState:
             raise InputError("In a sweep a round is one step of each: give --rounds or --steps.")
         options = replace(options, rounds=None)
     grid = build_grid(replace(profile, sweep=options))
-    if not fresh and (unfinished := find_unfinished(grid)):
+    if not fresh and (unfinished := find_unfinished(grid, output.note)):
         output.note(f"Resuming sweep {unfinished.entry_id}. --fresh starts over instead.")
         return unfinished
     return SweepState(grid)

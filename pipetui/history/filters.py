@@ -11,8 +11,9 @@ from pipetui.text import listed, printable, quoted
 
 _IS_PARTIAL = f"""failure != '' OR CASE kind
     WHEN '{RUN}' THEN steps < json_extract(settings, '$.steps')
-    ELSE (SELECT json_array_length(content, '$.failures') FROM details
-        WHERE entry = entries.id AND json_valid(content)) END"""
+    ELSE (SELECT json_array_length(content, '$.failures')
+            OR entries.steps < json_extract(content, '$.measured_steps')
+        FROM details WHERE entry = entries.id AND json_valid(content)) END"""
 # While an entry runs, `ended` holds its last heartbeat.
 STATUS = f"""CASE
     WHEN status = 'running' AND NOT is_alive(owner, coalesce(ended, started)) THEN '{KILLED}'

@@ -24,6 +24,8 @@ class StoredTask(Task[State]):
     def __init__(self, state: State) -> None:
         super().__init__(state)
         self.writer = EntryWriter(self._begin_entry)
+        # Whether it ended before its entry could be stored.
+        self.is_entry_late = False
 
     def execute(self, launcher: Launcher, on_progress: Callable[[], object] | None = None) -> State:
         self.writer.start()
@@ -32,6 +34,11 @@ class StoredTask(Task[State]):
         finally:
             self._keep_facts()
             self.writer.end(self.state)
+            self.is_entry_late = self.writer.is_alive()
+
+    def await_entry(self) -> None:
+        """After `execute`: returns once a lock has lifted, and the entry is stored or lost."""
+        self.writer.join()
 
     def _keep_facts(self) -> None:
         self.writer.amend(self._facts())

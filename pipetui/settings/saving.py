@@ -1,7 +1,7 @@
 """Writing a profile: only the keys that changed, so that the user's comments stay."""
 
 import os
-from collections.abc import MutableMapping
+from collections.abc import Callable, MutableMapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -19,13 +19,16 @@ from pipetui.settings.profiles import PROFILE_VERSION, Profile, load_profile
 from pipetui.settings.toml_files import toml_text
 
 _ALWAYS_WRITTEN = ("schedule", "processes", "microbatches")
+_Spell = Callable[[str], str]
 
 
-def save_profile(profile: Profile, path: Path, opened: Profile | None = None) -> Profile:
+def save_profile(
+    profile: Profile, path: Path, opened: Profile | None = None, *, spell: _Spell = str
+) -> Profile:
     """Write to `path`, on top of the text of the file that the profile came from.
 
     Given the profile as it was `opened`, only the changes since then are written, so edits made
-    to the file meanwhile stay. Returns what the file now holds.
+    to the file meanwhile stay. `spell` rewrites file names. Returns what the file now holds.
     """
     if profile.path and profile.path.is_file():
         try:
@@ -35,7 +38,7 @@ def save_profile(profile: Profile, path: Path, opened: Profile | None = None) ->
                 raise InputError(
                     f"Not saved, as that would lose edits to the file. {error}"
                 ) from None
-            return save_profile(replace(profile, path=None), path)
+            return save_profile(replace(profile, path=None), path, spell=spell)
         before = _entries(opened or on_disk)
         document = tomlkit.parse(toml_text(profile.path))
     else:
@@ -62,7 +65,7 @@ def save_profile(profile: Profile, path: Path, opened: Profile | None = None) ->
             for size in BATCH_KEYS if key in BATCH_KEYS else ():
                 if size != key:
                     table.pop(_spelling(table, size), None)
-            table[_spelling(table, key)] = _to_toml(value, kind, path.parent)
+            table[_spelling(table, key)] = _to_toml(value, kind, path.parent, spell)
         elif table := document.get(table_name):
             table.pop(_spelling(table, key), None)
     write_text(path, tomlkit.dumps(document))
@@ -93,14 +96,14 @@ def _names_file(value: object, kind: Kind | None) -> bool:
     return isinstance(value, str) and isinstance(kind, NameOrFile) and kind.is_file(value)
 
 
-def _to_toml(value: Any, kind: Kind | None, folder: Path) -> Any:
+def _to_toml(value: Any, kind: Kind | None, folder: Path, spell: _Spell) -> Any:
     if isinstance(value, tuple):
-        return [_to_toml(item, kind, folder) for item in value]
+        return [_to_toml(item, kind, folder, spell) for item in value]
     if _names_file(value, kind):
         file = Path(os.path.abspath(os.path.expanduser(value)))
         home = os.path.abspath(folder)
         name = str(file.relative_to(home)) if file.is_relative_to(home) else str(file)
-        return name if _names_file(name, kind) else f"./{name}"
+        return spell(name if _names_file(name, kind) else f"./{name}")
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
         return int(value)
     if value is None:

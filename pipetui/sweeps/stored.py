@@ -2,14 +2,14 @@
 
 import json
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from itertools import groupby
 from typing import Any
 
 from pipetui.errors import InputError
 from pipetui.history.checking import checked, require
-from pipetui.history.database import BRIEF_SECONDS
+from pipetui.history.database import BRIEF_SECONDS, LockedError
 from pipetui.history.entries import PARTIAL, SWEEP
 from pipetui.history.serialize import pack_job, tupled, unpack_job
 from pipetui.history.store import History, open_history
@@ -109,10 +109,19 @@ def load_sweep(history: History, entry_id: int) -> SweepState:
         return state
 
 
-def find_unfinished(grid: Grid) -> SweepState | None:
-    """The latest sweep of exactly this grid, if it was cut short."""
+def find_unfinished(grid: Grid, tell: Callable[[str], object] = str) -> SweepState | None:
+    """The latest sweep of exactly this grid, if it was cut short and the history can be read."""
+    try:
+        return _unfinished(grid)
+    except InputError as error:
+        if isinstance(error, LockedError):  # for any other fault, the writer has its own note
+            tell(f"{error} This sweep starts from the beginning, even if it was cut short before.")
+        return None
+
+
+def _unfinished(grid: Grid) -> SweepState | None:
     packed = json.loads(json.dumps(_pack(grid)))
-    with suppress(InputError), open_history(patience=BRIEF_SECONDS) as history, history.unpacking():
+    with open_history(patience=BRIEF_SECONDS) as history, history.unpacking():
         for entry in history.latest(SWEEP, _SWEEPS_SEARCHED):
             content = history.details(entry.id).content
             for each in content.get("configurations", ()):

@@ -67,6 +67,10 @@ class Sweep(StoredTask[SweepState]):
             self._note_entry()
         return self.state.summed_up()
 
+    def await_entry(self) -> None:
+        super().await_entry()
+        self._note_entry()
+
     def _note_entry(self) -> None:
         self._update(entry_id=self.writer.entry_id or self.state.entry_id)
 
@@ -78,7 +82,12 @@ class Sweep(StoredTask[SweepState]):
 
     def _facts(self) -> dict[str, object]:
         state = self.state
-        return {"failures": list(state.failures.items()), "added_rounds": state.added_rounds}
+        return {
+            "failures": list(state.failures.items()),
+            "added_rounds": state.added_rounds,
+            # Shows an entry up as partial if it lacks rounds from before it was continued.
+            "measured_steps": sum(map(len, state.rounds.values())),
+        }
 
     def _work(self, launcher: Launcher) -> None:
         """A pass launches each group once, so that slow drift falls on all of them alike."""

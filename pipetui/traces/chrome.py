@@ -7,7 +7,7 @@ from typing import Any
 
 from pipetui.errors import InputError
 from pipetui.schedules.actions import KINDS, parse_action
-from pipetui.text import quoted
+from pipetui.text import quoted, spelled_out
 from pipetui.timeline import metrics
 from pipetui.timeline.model import (
     EMULATED,
@@ -39,7 +39,7 @@ _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 def write_chrome_trace(timeline: Timeline) -> str:
     about = {
         "version": EXPORT_VERSION,
-        "schedule": timeline.name,
+        "schedule": spelled_out(timeline.name),
         "source": timeline.source,
         "time_unit": "seconds" if timeline.in_seconds else "cost",
         "processes": timeline.processes,
@@ -48,7 +48,7 @@ def write_chrome_trace(timeline: Timeline) -> str:
         "step": timeline.step,
         "warmup": timeline.warmup,
         "now": timeline.now,
-        "notes": timeline.notes,
+        "notes": [spelled_out(note) for note in timeline.notes],
     }
     if timeline.wrappers is not None:
         about["wrappers"] = sorted(timeline.wrappers)

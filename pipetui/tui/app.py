@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from rich.text import Text
 from textual import events, on
@@ -59,7 +59,7 @@ def _at_least(size: Size) -> Size:
     return Size(max(size.width, 24), max(size.height, 6))
 
 
-def _pages_nothing(event: events.Key, screen: Screen[Any]) -> bool:
+def _pages_nothing(event: events.Key, screen: Screen[object]) -> bool:
     """Textual's lists crash on these keys while they have no room, as in a tiny window."""
     return event.key in ("pageup", "pagedown") and any(
         not each.scrollable_content_region
@@ -191,6 +191,10 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
     def on_unmount(self) -> None:
         self.workspace.close()
 
+    def stand_down(self) -> None:
+        if isinstance(self._driver, TerminalDriver):
+            self._driver.stand_down()
+
     def calibrate(self, *, again: bool = False) -> None:
         """In the background. The first one fails in silence: without torch, a run says why."""
         if not (task := self.workspace.calibrate(again=again)):
@@ -282,6 +286,10 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
     async def on_settings_chosen(self, message: SettingsChosen) -> None:
         self.workspace.choose(message.settings)
         await self.show_tab(TabName.RUN)
+
+    def on_caught_up(self) -> None:
+        for tab in self._tabs.values():
+            tab.caught_up()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action in _TAB_ACTIONS and len(self.screen_stack) > 1:

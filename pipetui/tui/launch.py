@@ -48,6 +48,7 @@ def launch(
     crash = [explain_crash(app.crash)] if app.crash else []
     for sentence in [*crash, *workspace.rescue()] if code else ():
         _tell(sentence)
+    app.stand_down()
     finish_writing(_tell)
     return code
 

@@ -57,3 +57,7 @@ class SettingsChosen(Message):
 
 class StatusChanged(Message):
     """A tab's `status` is different."""
+
+
+class CaughtUp(Message):
+    """The history has stored, or given up on, a task that ended while the file was locked."""

@@ -16,7 +16,7 @@ from pipetui.render.palette import Palette
 from pipetui.runs.task import Task, TaskState
 from pipetui.settings.jobs import Job
 from pipetui.tui.background import in_background
-from pipetui.tui.messages import StatusChanged
+from pipetui.tui.messages import CaughtUp, StatusChanged
 from pipetui.tui.themes import palette_of
 from pipetui.tui.workspace import Workspace
 
@@ -82,6 +82,9 @@ class BaseTab(Horizontal):
 
     def calibrated(self) -> None:
         """This machine has a new calibration."""
+
+    def caught_up(self) -> None:
+        """The history has taken in a task that ended earlier."""
 
     def commands(self) -> Iterable[SystemCommand]:
         """Palette entries beyond the bindings."""
@@ -182,8 +185,11 @@ class TaskTab(BaseTab):
             self.workspace.end()
             self._show_busy()
             poll()
-            if isinstance(task, StoredTask) and (warning := task.writer.warning) and not has_notice:
-                self.notify(warning, severity="warning", timeout=20)
+            if isinstance(task, StoredTask):
+                if (warning := task.writer.warning) and not has_notice:
+                    self.notify(warning, severity="warning", timeout=20)
+                if task.is_entry_late:
+                    in_background(self, task.await_entry, lambda _: self.post_message(CaughtUp()))
 
         timer = self.set_interval(poll_seconds, poll)
         in_background(self, partial(task.execute, self.workspace.launcher), ended, finishes=True)

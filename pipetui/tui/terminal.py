@@ -22,11 +22,12 @@ class TerminalDriver(LinuxDriver):
         # Textual's writer dies of a failed write, and the app then waits for it for ever.
         self._file = sys.stdout  # type: ignore[assignment]
         self._is_leaving = False
+        self._deadline: threading.Timer | None = None
         # Textual's own handlers break into whatever is running, and start a second writer.
         self._loop.add_signal_handler(signal.SIGTSTP, self._suspend)
         self._loop.add_signal_handler(signal.SIGCONT, self._resume)
         for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
-            signal.signal(number, self._leave)
+            signal.signal(number, self._on_signal)
         threading.Thread(target=self._await_hang_up, daemon=True).start()
 
     def write(self, data: str) -> None:
@@ -36,6 +37,14 @@ class TerminalDriver(LinuxDriver):
     def close(self) -> None:
         if self._is_drawing:
             super().close()
+
+    def stand_down(self) -> None:
+        """Once the app has ended. What follows may take its time, and a signal cuts it short."""
+        self._is_leaving = True
+        if self._deadline:
+            self._deadline.cancel()
+        for each in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(each, lambda number, _frame: sys.exit(128 + number))
 
     def run_input_thread(self) -> None:
         # A byte that is not UTF-8, as a Latin-1 terminal sends, costs only the keys beside it.
@@ -79,13 +88,21 @@ class TerminalDriver(LinuxDriver):
         if any(event & select.POLLHUP for _, event in watch.poll()):
             self._leave(signal.SIGHUP)
 
-    def _leave(self, number: int, _frame: object = None) -> None:
+    def _on_signal(self, number: int, _frame: object) -> None:
+        if not self._is_in_front():
+            # As after kill %1. The terminal's modes are the shell's, and using it would stop us.
+            self.attrs_before = None
+            for stop in (signal.SIGTTOU, signal.SIGTTIN):
+                signal.signal(stop, signal.SIG_IGN)
+        self._leave(number)
+
+    def _leave(self, number: int) -> None:
         """From any thread, or from a signal handler."""
         if self._is_leaving:
             return
         self._is_leaving = True
-        deadline = threading.Timer(_LONGEST_EXIT_SECONDS, os._exit, [128 + number])
-        deadline.daemon = True
-        deadline.start()
+        self._deadline = threading.Timer(_LONGEST_EXIT_SECONDS, os._exit, [128 + number])
+        self._deadline.daemon = True
+        self._deadline.start()
         with suppress(RuntimeError):  # the app has already closed its loop
             self._loop.call_soon_threadsafe(self._app.exit, None, 128 + number)

@@ -13,7 +13,7 @@ from pipetui.runs.task import Task, TaskState
 from pipetui.settings.model import Settings
 from pipetui.settings.prediction import calibration_for, rig_for
 from pipetui.settings.profiles import Profile, load_profile
-from pipetui.text import printable
+from pipetui.text import printable, spelled_out
 from pipetui.tui.rescue import rescue
 
 if TYPE_CHECKING:
@@ -122,7 +122,9 @@ class Workspace:
         notes = []
         if self.profile != self._stored:
             name = self.profile.path.name if self.profile.path else "pipeline.toml"
-            notes.append(rescue("settings", name, partial(save_profile, self.profile)))
+            # One name that TOML cannot hold must not cost the other settings.
+            save = partial(save_profile, self.profile, spell=spelled_out)
+            notes.append(rescue("settings", name, save))
         if self.draft is not None:
             notes.append(rescue("schedule", "schedule.csv", partial(write_text, text=self.draft)))
         return notes

@@ -55,6 +55,12 @@ def test_a_latin_1_name_is_refused_before_the_search(cli, tmp_path):
     assert (result.returncode, result.stdout) == (2, "") and "must be UTF-8" in result.stderr
 
 
+def test_the_export_of_a_schedule_with_a_latin_1_name_opens(cli, tmp_path):
+    (tmp_path / (name := os.fsdecode(b"caf\xe9.csv"))).write_text("0F0,0B0\n")
+    assert cli("simulate", "--schedule", name, "--export=t.json", cwd=tmp_path).returncode == 0
+    assert cli("open", "t.json", "--json", cwd=tmp_path).returncode == 0
+
+
 @pytest.mark.parametrize("others", ["2", "5e-324"])
 def test_vanishing_costs_are_drawn(cli, others):
     assert "bubble" in cli("simulate", "--forward=1e-307", f"--backward={others}").stdout

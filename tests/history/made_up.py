@@ -1,13 +1,14 @@
 """Stored runs that no process had to train: their timelines come from the simulator."""
 
 import sqlite3
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import replace
 
 from pipetui.costs.workload import Workload
 from pipetui.history.database import history_path
 from pipetui.history.entries import RUN, label_of
 from pipetui.history.serialize import pack_job
+from pipetui.history.store import open_history
 from pipetui.runs.task import Status
 from pipetui.settings.jobs import make_job
 from pipetui.simulator.engine import simulate
@@ -19,6 +20,15 @@ def sql(statement):
     connection = sqlite3.connect(history_path(), timeout=60, isolation_level=None)
     with closing(connection):
         return connection.execute(statement).fetchall()
+
+
+@contextmanager
+def locked():
+    with open_history(write=True):
+        other = sqlite3.connect(history_path(), isolation_level=None, check_same_thread=False)
+    with closing(other):
+        other.execute("BEGIN EXCLUSIVE")
+        yield
 
 
 def made_up_step(job, number, rate, loss=2.0):

@@ -1,11 +1,11 @@
 import os
 import resource
 import signal
-import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
+from itertools import takewhile
 
 import pytest
 
@@ -17,7 +17,7 @@ from pipetui.history.writer import EntryWriter, finish_writing
 from pipetui.runs.task import Status, TaskState
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.jobs import make_job
-from tests.history.made_up import sql, store_run
+from tests.history.made_up import locked, sql, store_run
 from tests.support import rank_pids, tiny, tiny_flags, wait_until
 
 
@@ -94,15 +94,6 @@ def full_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
-@contextmanager
-def locked():
-    with open_history(write=True):
-        other = sqlite3.connect(history_path(), isolation_level=None, check_same_thread=False)
-    with closing(other):
-        other.execute("BEGIN EXCLUSIVE")
-        yield
-
-
 def only_entry():
     with open_history() as history:
         (entry,) = history.entries()
@@ -177,3 +168,15 @@ def test_a_writer_shows_signs_of_life_and_leaves_a_resumed_entry_alone(monkeypat
     sql("UPDATE entries SET owner = '7 12.50 another-node'")
     idle.end(TaskState(status=Status.FINISHED))
     assert "resumed elsewhere" in idle.warning and only_entry()[0].status == "running"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", [["run"], ["sweep", "--schedule=1f1b"]])
+def test_a_command_exports_before_it_waits_for_a_lock(command, tmp_path):
+    arguments = [*command, *tiny_flags(), "--export", export := tmp_path / "results.json"]
+    options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+    with locked(), subprocess.Popen([sys.executable, "-m", "pipetui", *arguments], **options) as it:
+        notes = "".join(takewhile(lambda line: "Waiting up to" not in line, it.stderr))
+        is_exported = export.exists()
+        it.kill()
+    assert is_exported and ("starts from the beginning" in notes) == ("sweep" in command)

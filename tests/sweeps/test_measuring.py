@@ -2,6 +2,7 @@
 
 import os
 import signal
+from dataclasses import replace
 from statistics import median
 
 import pytest
@@ -98,6 +99,16 @@ def test_a_stopped_sweep_resumes_and_takes_more_rounds(launcher):
     Sweep(resumed, add_rounds=2).execute(launcher)
     longer = stored(resumed.entry_id)
     assert longer.rows[1].speedup.pairs == 8 and "after a look" in longer.caveats[0]
+
+
+def test_a_sweep_continued_from_rounds_that_were_not_kept_is_partial(launcher):
+    unkept = replace(Sweep(planned(rounds=2)).execute(launcher), entry_id=None)
+    longer = Sweep(unkept, add_rounds=1).execute(launcher)
+    with open_history() as history:
+        assert [entry.status for entry in history.entries()] == ["partial", "finished"]
+    Sweep(stored(longer.entry_id)).execute(launcher)
+    with open_history() as history:
+        assert history.entry(longer.entry_id).status == "finished"
 
 
 def test_a_failed_configuration_is_recorded_and_the_rest_go_on(launcher):

@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from pipetui.settings.profiles import load_profile
+from tests.history.made_up import locked
 from tests.support import is_running, tiny_flags, wait_until
 from tests.terminal.driver import KEYS, PIPETUI, Terminal
 
@@ -134,6 +135,40 @@ def test_bursts_a_narrow_window_and_a_stop_leave_the_app_able_to_quit():
         app.expect(r"(?s)predicted.*\^q Quit")
         app.press("^q")
         assert app.finish() == 0 and app.is_restored
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTSTP, signal.SIGSTOP])
+def test_a_shell_can_end_the_app_while_it_is_suspended(stop):
+    with Terminal("--norc", "--noprofile", program="/bin/bash", HISTFILE="") as shell:
+        shell.press(str(PIPETUI), "enter")
+        shell.expect("predicted")
+        app = shell.descendants()[0]
+        app.send_signal(stop)
+        wait_until(lambda: shell.read() and "Stopped" in shell.output)
+        shell.press("kill %1", "enter")
+        wait_until(lambda: shell.read() and not is_running(app.pid))
+        shell.read()
+        assert shell.is_restored
+
+
+def test_sigterm_outwaits_a_lock_and_a_latin_1_name_costs_no_other_setting(tmp_path, home, cli):
+    (tmp_path / "sitecustomize.py").write_text(
+        "from pipetui.tui import terminal\nterminal._LONGEST_EXIT_SECONDS = 4\n"
+    )
+    (tmp_path / os.fsdecode(b"caf\xe9.csv")).write_text("0F0,0B0\n")
+    line = "-c", 'exec "$0" --emulate=1 --steps=3 --schedule caf*.csv', PIPETUI
+    with Terminal(*line, program="/bin/sh", cwd=tmp_path, PYTHONPATH=str(tmp_path)) as app:
+        app.expect("predicted")
+        with locked():
+            app.press("^r")
+            app.expect(r"(?s)finished.*Not all in the history")
+            app.child.kill(signal.SIGTERM)
+            wait_until(lambda: not app.read() or "Waiting up to" in app.output)
+            assert app.read(4)
+        assert app.finish() == 128 + signal.SIGTERM
+    assert stored_runs(cli)[0]["status"] == "finished"
+    (kept,) = home.glob("unsaved/*/*.toml")
+    assert load_profile(kept).settings.steps == 3
 
 
 def test_a_bug_in_a_view_keeps_the_unsaved_settings(tmp_path, home):

@@ -17,6 +17,7 @@ from textual.widgets import OptionList
 
 from pipetui import machine
 from pipetui.history.store import open_history
+from pipetui.render.table import Column, Table
 from pipetui.settings.plan_options import PlanOptions
 from pipetui.settings.profiles import Profile
 from pipetui.settings.sweep_options import SweepOptions
@@ -180,7 +181,7 @@ async def test_a_list_may_lose_its_room_while_a_key_is_on_its_way(key):
         assert not app.crash and menu.highlighted == place
 
 
-async def test_a_click_on_the_header_of_a_table_without_columns_does_nothing():
+async def test_a_click_on_a_header_sorts_only_once_the_table_has_columns():
     async with open_app() as (app, pilot):
         table = SortedTable("name")
         table.styles.height = 5
@@ -188,3 +189,7 @@ async def test_a_click_on_the_header_of_a_table_without_columns_does_nothing():
         await pilot.pause()
         assert await pilot.click(table, offset=table.gutter.top_left)
         assert not app.crash and (table.sorted_by, table.is_descending) == ("name", False)
+        table.show(Table([Column("Name", str, name="name")], [7]), int)
+        await pilot.pause()
+        await pilot.click(table, offset=table.gutter.top_left)
+        assert table.is_descending

@@ -7,9 +7,10 @@ from pipetui.settings.sweep_options import SweepOptions
 from pipetui.sweeps.grid import build_grid
 from pipetui.sweeps.stored import begin_entry
 from pipetui.tui.messages import SweepRequested
+from tests.history.made_up import locked
 from tests.support import tiny
 from tests.sweeps.made_up import stored_sweep
-from tests.tui.piloting import enter, open_app, sees, until
+from tests.tui.piloting import enter, is_told, open_app, sees, until
 
 BENCHMARK = load_profile(find_profile("cpu-benchmark"))
 
@@ -77,6 +78,24 @@ async def test_a_finished_sweep_takes_more_rounds(launcher):
         await sees(app, "over 4 pairs", "after a look")
         await until(lambda: not app.tab.is_busy)
         assert app.tab.results.state.status is Status.FINISHED
+
+
+async def test_what_ends_under_a_lock_is_shown_as_stored_once_that_lifts(launcher):
+    async with open_app(emulated(2), launcher) as (app, pilot):
+        with locked():
+            await pilot.press("ctrl+r")
+            await sees(app, "finished", "Not all in the history yet")
+        await until(lambda: app.tab.state.run_id == 1 and not app.tab.state.warning)
+        with locked():
+            await pilot.press("f4", "ctrl+r")
+            await sees(app, "sweep finished", "Not all in the history yet")
+            await pilot.press("k")
+            await is_told(app, "once the history has stored it")
+        await until(lambda: app.tab.state.shown.entry_id == 2 and not app.tab.state.warning)
+        await pilot.press("k", "ctrl+u", "1", "enter")
+        await until(lambda: app.tab.state.shown.progress == (3, 3) and not app.tab.is_busy)
+    with open_history() as history:
+        assert [(each.id, each.status) for each in history.latest("sweep", 9)] == [(2, "finished")]
 
 
 async def test_a_deleted_sweep_is_not_offered_for_resuming():

@@ -106,6 +106,9 @@ class HistoryTab(BaseTab):
     def shown(self) -> None:
         self.listing.reload()
 
+    def caught_up(self) -> None:
+        self.shown()
+
     def focus_main(self) -> None:
         self.screen.set_focus(self.chart if self.has_class("-charts") else self.listing.table)
 

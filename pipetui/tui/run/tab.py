@@ -195,6 +195,12 @@ class RunTab(TaskTab):
         before, run = self.state, self.run
         in_background(self, predict, show)
 
+    def caught_up(self) -> None:
+        if self.run:
+            writer = self.run.writer
+            self.state = replace(self.state, run_id=writer.entry_id, warning=writer.warning)
+            self.shown()
+
     def on_form_edited(self) -> None:
         profile = self.workspace.profile
         try:

@@ -119,6 +119,16 @@ class SweepTab(TaskTab):
         if self.state.would_resume:
             self._preview()
 
+    def caught_up(self) -> None:
+        if (latest := self._latest_on_show) and not self.is_busy:
+            self._on_summed(latest.state)
+
+    @property
+    def _latest_on_show(self) -> Sweep | None:
+        """The sweep that this tab last ran, unless other results have taken its place."""
+        sweep, shown = self.sweep, self.state.shown
+        return sweep if sweep and shown and shown.rounds is sweep.state.rounds else None
+
     def on_form_edited(self) -> None:
         try:
             edited = self.form.applied_to(self.workspace.profile)
@@ -256,6 +266,9 @@ class SweepTab(TaskTab):
 
     def action_keep_measuring(self) -> None:
         if not (sweep := self.state.measured):
+            return
+        if (latest := self._latest_on_show) and latest.writer.is_alive():
+            self.notify("This sweep can be continued once the history has stored it.")
             return
         if not sweep.is_complete:
             self._launch(sweep)
