@@ -344,6 +344,13 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
         self.theme = LIGHT_THEME if self.current_theme.dark else DARK_THEME
         self.show_status()
 
+    def action_command_palette(self) -> None:
+        """Textual's own gives it an id, and crashes if the help lies over an earlier one."""
+        from textual.command import CommandPalette
+
+        if not isinstance(self.screen, CommandPalette):
+            self.push_screen(CommandPalette())
+
     def action_help(self) -> None:
         if isinstance(self.screen, Page):
             self.pop_screen()

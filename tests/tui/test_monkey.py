@@ -193,3 +193,10 @@ async def test_a_click_on_a_header_sorts_only_once_the_table_has_columns():
         await pilot.pause()
         await pilot.click(table, offset=table.gutter.top_left)
         assert table.is_descending
+
+
+async def test_the_palette_opens_over_a_page_that_lies_over_the_palette():
+    async with open_app() as (app, pilot):
+        await pilot.press("ctrl+p", "f1", "ctrl+p")
+        shown = [type(screen).__name__ for screen in app.screen_stack[1:]]
+        assert not app.crash and shown == ["CommandPalette", "Page", "CommandPalette"]
