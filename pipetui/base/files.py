@@ -75,16 +75,22 @@ def _refuse_input(path: Path) -> None:
 
 
 def write_text(path: Path, text: str, *, make_folder: bool = False, updates: bool = False) -> None:
-    """Replace the file in one step: a failure leaves the old content intact.
-
-    A file that was read is refused, unless the text `updates` it, as when a profile is saved.
-    """
-    if not updates:
-        _refuse_input(path)
     try:
         data = text.encode()
     except UnicodeEncodeError:
         raise InputError(f"Cannot write {path}: it would hold a name that is not UTF-8.") from None
+    write_bytes(path, data, make_folder=make_folder, updates=updates)
+
+
+def write_bytes(
+    path: Path, data: bytes, *, make_folder: bool = False, updates: bool = False
+) -> None:
+    """Replace the file in one step: a failure leaves the old content intact.
+
+    A file that was read is refused, unless the data `updates` it, as when a profile is saved.
+    """
+    if not updates:
+        _refuse_input(path)
     try:
         if make_folder:
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -55,6 +55,11 @@ def seconds(value: float) -> str:
     return f"{value * 1e3:.3g} ms" if abs(value) >= 1e-3 else f"{value * 1e3:.2f} ms"
 
 
+def length_of_time(value: float, in_seconds: bool) -> str:
+    """A duration with its unit. Typed costs are in ticks."""
+    return seconds(value) if in_seconds else counted(round_off(value), "tick")
+
+
 def rough_time(value: float) -> str:
     """A duration, with no more precision than an estimate has."""
     if value < 90:

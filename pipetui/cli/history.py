@@ -12,9 +12,17 @@ from pipetui.cli.options import export_flag, json_flag, plot_flag
 from pipetui.history.entries import SWEEP
 from pipetui.history.filters import SORTS
 from pipetui.history.store import open_history
+from pipetui.render.export.tables import export_table
 from pipetui.render.reports.figures import palette_for
-from pipetui.render.reports.history import describe, details_table, entry_table, step_table
+from pipetui.render.reports.history import (
+    describe,
+    details_table,
+    entry_table,
+    run_report,
+    step_table,
+)
 from pipetui.render.reports.run import run_figures
+from pipetui.render.reports.settings import settings_caption
 from pipetui.render.reports.sweep import print_sweep, sweep_table
 from pipetui.render.reports.sweep_charts import read_view
 from pipetui.sweeps.stored import load_sweep
@@ -41,7 +49,7 @@ _id_argument = click.argument("entry_id", metavar="ID", type=int)
     help=f"[default: {_LISTED} in a table; all with --json or --export]",
 )
 @json_flag
-@click.option("--export", type=_FILE, help="Write the list as .csv, .json or .md.")
+@click.option("--export", type=_FILE, help="Write the list as .csv, .json, .md or .tex.")
 @click.pass_context
 def command(
     context: click.Context,
@@ -72,7 +80,7 @@ def command(
         entries = history.entries(matching, sort, descending=not reverse, limit=limit)
         total = history.count(matching)
     if export:
-        entry_table(entries).export(export)
+        export_table(entry_table(entries), export)
     if as_json:
         output.print_json({"entries": [entry.report() for entry in entries], "total": total})
     elif export:
@@ -109,28 +117,30 @@ def show(entry_id: int, as_json: bool, plots: Sequence[str], export: Path | None
     elif sweep:
         print_sweep(console, sweep, [read_view(sweep, plot) for plot in plots])
     elif run and as_json:
-        output.print_json(step_table(entry, run, environment).document())
+        output.print_json(run_report(entry, run, environment))
     elif run:
         if run.typical_timeline:
             output.print_timeline(run.typical_timeline, run_figures(run))
             console.print()
         console.print(details_table(describe(entry, environment, {}), palette_for(console)))
     if run and run.typical_timeline:
-        output.export(run.typical_timeline, export)
+        output.export(
+            run.typical_timeline, export, caption=settings_caption(run.job.settings, is_run=True)
+        )
 
 
 @command.command("export")
 @_id_argument
 @click.argument("path", metavar="FILE", type=_FILE)
 def export_entry(entry_id: int, path: Path) -> None:
-    """Write a run's steps or a sweep's rows as .csv, .json or .md."""
+    """Write a run's steps or a sweep's rows as .csv, .json, .md or .tex."""
     with open_history() as history:
         entry = history.entry(entry_id)
         if entry.kind == SWEEP:
-            sweep_table(load_sweep(history, entry_id)).export(path)
+            export_table(sweep_table(load_sweep(history, entry_id)), path)
         else:
             environment = history.details(entry_id).environment
-            step_table(entry, history.run_state(entry_id), environment).export(path)
+            export_table(step_table(entry, history.run_state(entry_id), environment), path)
 
 
 @command.command("name")

@@ -17,9 +17,9 @@ json_flag = click.option("--json", "as_json", is_flag=True, help="Print the resu
 def check_export(path: Path | None) -> Path | None:
     """A command with long work to do asks again once it has read its inputs."""
     if path:
-        from pipetui.render.timeline.export import check_export_path
+        from pipetui.render.export.formats import TIMELINES, check_path
 
-        check_export_path(path)
+        check_path(path, TIMELINES)
     return path
 
 
@@ -27,7 +27,8 @@ export_flag = click.option(
     "--export",
     callback=lambda _context, _parameter, path: check_export(path),
     type=click.Path(dir_okay=False, path_type=Path),
-    help="Also write the timeline: .csv for torch, .json for Perfetto, .svg as a picture.",
+    help="Also write the timeline: .csv for torch, .json for Perfetto, or .svg, .png or .pdf "
+    "as a picture.",
 )
 
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _PIPED_WIDTH = 100
 _WIDEST_PIPED = 200
-_GUTTERS = 20
+_GUTTERS = 32
 # What has been said on standard error since the last JSON object.
 _notes: list[str] = []
 
@@ -94,7 +94,7 @@ def print_timeline(timeline: "Timeline", figures: list[tuple[str, str]] | None =
         # With no colour, an action needs three cells to be told from its neighbours.
         shortest = min((lane.span(0).duration for lane in timeline.lanes if lane), default=0)
         needed = 3 * timeline.extent / shortest + _GUTTERS if shortest else 0
-        out.width = max(out.width, int(needed)) if needed < _WIDEST_PIPED + 1 else out.width
+        out.width = max(out.width, int(min(needed, _WIDEST_PIPED)))
     reports.print_picture(out, timeline)
     out.print()
     row = reports.figure_row(
@@ -124,8 +124,10 @@ def skip_freeing(*results: object) -> None:
     gc.freeze()
 
 
-def export(timeline: "Timeline", path: Path | None, of_job: "LoadedJob | None" = None) -> None:
+def export(
+    timeline: "Timeline", path: Path | None, of_job: "LoadedJob | None" = None, caption: str = ""
+) -> None:
     if path:
-        from pipetui.render.timeline.export import export_timeline
+        from pipetui.render.export.timelines import export_timeline
 
-        warn(export_timeline(timeline, path, of_job))
+        warn(export_timeline(timeline, path, of_job, caption))

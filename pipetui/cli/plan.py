@@ -33,6 +33,7 @@ from pipetui.planner.saving import (
 )
 from pipetui.render.charts.drawing import draw_chart
 from pipetui.render.reports import plan as reports
+from pipetui.render.reports import plan_words
 from pipetui.render.reports.figures import figure_row, palette_for
 from pipetui.render.reports.setups import setups_table
 from pipetui.runs.launcher.launcher import Launcher
@@ -231,6 +232,9 @@ def _search(request: Request) -> tuple[Plan, bool]:
 def _print_plan(plan: Plan, csv: Path | None) -> None:
     out = output.console()
     palette = palette_for(out)
+    for line in plan_words.summary(plan, None, palette):
+        out.print(line, soft_wrap=not out.is_terminal)
+    out.print()
     if plan.setups:
         out.print(reports.setups_title(plan), style="bold")
         out.print(setups_table(plan.setups).fitted(out.width).rich(palette))
@@ -240,10 +244,8 @@ def _print_plan(plan: Plan, csv: Path | None) -> None:
     output.print_timeline(plan.timeline, reports.plan_figures(plan))
     if estimate := plan.prediction.estimate:
         output.print_estimate(estimate)
-    out.print()
-    # An estimate's error is among its assumptions.
-    for line in reports.summary(plan, None, palette)[: 2 if estimate else None]:
-        out.print(line, soft_wrap=not out.is_terminal)
+    else:
+        out.print(plan_words.costs_line(plan), style=palette.muted, soft_wrap=not out.is_terminal)
     if estimate and plan.split:
         out.print(f"Split: {with_repeats(plan.split)}", style=palette.muted)
     if export := plan.export(csv):
@@ -269,7 +271,7 @@ def _print_ranking(plan: Plan) -> None:
 def _export(
     plan: Plan, profile: Profile, save: Path | None, export: Path | None, *, to_stderr: bool
 ) -> None:
-    output.export(plan.timeline, export)
+    output.export(plan.timeline, export, caption=reports.plan_caption(plan))
     if export and export.suffix.lower() == ".csv" and not plan.request.options.for_:
         click.echo(f"\n{printable(usage(plan, export))}", err=to_stderr)
     if save:
@@ -300,4 +302,4 @@ def _print_race(race: RacedPlan) -> None:
     out = output.console()
     out.print()
     out.print(figure_row(reports.race_figures(race), palette_for(out)))
-    out.print(reports.race_sentence(race), soft_wrap=not out.is_terminal)
+    out.print(plan_words.race_sentence(race), soft_wrap=not out.is_terminal)

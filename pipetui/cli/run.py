@@ -15,6 +15,7 @@ from pipetui.jobs.flag_effects import (
 from pipetui.jobs.job import make_job
 from pipetui.jobs.prediction import expectation
 from pipetui.render.reports.run import doubt_note, progress_words, run_details, run_figures
+from pipetui.render.reports.settings import settings_caption
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.settings.flags import open_profile, profile_argument, settings_flags
 from pipetui.sources.by_flags import settings_under_flags
@@ -67,6 +68,10 @@ def command(
         try:
             state.raise_failure()
             if state.typical_timeline:
-                output.export(state.typical_timeline, export)
+                output.export(
+                    state.typical_timeline,
+                    export,
+                    caption=settings_caption(state.job.settings, is_run=True),
+                )
         finally:
             run.writer.finish(output.note)

@@ -1,19 +1,21 @@
 """`pipetui simulate`."""
 
 import gc
+import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
+from pipetui.base.files import user_path
 from pipetui.cli import options, output
 from pipetui.jobs.flag_effects import predicting, read_by_predictions, refuse_idle_flags
-from pipetui.jobs.prediction import predict
+from pipetui.jobs.prediction import Prediction, predict
 from pipetui.jobs.shape import pair_notes, schedule_of
-from pipetui.settings.flags import open_profile, profile_argument, settings_flags
-from pipetui.settings.model import Settings
+from pipetui.settings.flags import Flags, given, open_profile, profile_argument, settings_flags
+from pipetui.settings.model import SHAPE, Settings
 from pipetui.sources.by_flags import settings_under_flags
 from pipetui.sources.choose import choose_source
-from pipetui.timeline.metrics import report
 
 
 @click.command("simulate")
@@ -21,50 +23,94 @@ from pipetui.timeline.metrics import report
 @settings_flags(read_by_predictions())
 @options.json_flag
 @options.spans_flag
-@options.export_flag
+@click.option(
+    "--plot",
+    "plots",
+    multiple=True,
+    metavar="METRIC[:SETTING]",
+    help="With lists, chart bubble, step or memory, against P, M, v or schedule. May be repeated.",
+)
+@click.option(
+    "--export",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Also write a picture, as .svg, .png or .pdf. One timeline also goes to .csv for torch "
+    "or .json for Perfetto, and the table of several to .csv, .md, .tex or .json.",
+)
 def command(
-    profile_name: str | None, as_json: bool, spans: bool, export: Path | None, **flags: str | None
+    profile_name: str | None,
+    as_json: bool,
+    spans: bool,
+    plots: Sequence[str],
+    export: Path | None,
+    **flags: str | None,
 ) -> None:
     """Print the predicted timeline of a schedule, or estimate a real model on GPUs.
 
+    With a list for the schedule, P, M or v, it prints a table of every combination, and a plot.
     This needs no torch, except to calibrate the machine once for --costs-from model.
 
     \b
     Examples:
       pipetui simulate --schedule interleaved --processes 4 --microbatches 8
+      pipetui simulate --schedule gpipe,1f1b,interleaved,zbv --processes 4 --microbatches 8,16,32
       pipetui simulate --schedule zb-h1 --forward 10,10,10,14 --processes 4 --latency 1
       pipetui simulate --schedule zbv --export zbv.csv
       pipetui simulate --costs-from model --heads 8 --runtime tuned --schedule zb-h1
       pipetui simulate --model llama-3.1-8b --gpu H100 --processes 4 --data-parallel 2
     """
     options.check_spans(spans, as_json)
-    settings, set_aside = settings_under_flags(open_profile(profile_name).settings, flags)
-    refuse_idle_flags(flags, [predicting(choose_source(settings))])
-    output.warn(set_aside)
+    lists = _lists_in(flags)
+    single = {name: None if name in lists else text for name, text in flags.items()}
+    settings, set_aside = settings_under_flags(open_profile(profile_name).settings, single)
+    source = choose_source(settings)
+    refuse_idle_flags(flags, [predicting(source)])
+    output.warn([*set_aside, *source.unread_gpu_notes, *source.unread_model_notes()])
     gc.disable()  # a million actions and no cycles: collecting would double the time
+    if lists:
+        from pipetui.cli.simulate_lists import simulate_lists
+
+        if source.needs_calibration:
+            output.warn(_calibrate(settings))
+        simulate_lists(settings, lists, plots, export, as_json=as_json, spans=spans)
+        return
+    if plots:
+        raise click.UsageError("--plot goes with a list for the schedule, P, M or v.")
     schedule, notes = schedule_of(settings)
     options.refuse_conflicts(settings, schedule, flags)
+    options.check_export(export)
     prediction = predict(settings, schedule)
-    source = prediction.source
-    notes += [*source.unread_gpu_notes, *source.unread_model_notes()]
     if source.needs_calibration:
-        options.check_export(export)
         notes += _calibrate(settings)
         prediction = predict(settings, schedule)
     notes += pair_notes(settings, schedule, in_turn=prediction.costs.runs_pairs_in_turn)
     output.warn([*notes, *prediction.costs.notes])
-    timeline = prediction.timeline
-    output.export(timeline, export)
-    if as_json:
-        caveats = {"notes": list(prediction.costs.notes)}
-        output.print_json(report(timeline, spans=spans) | prediction.report() | caveats)
-    else:
-        from pipetui.render.reports.prediction import prediction_figures
-
-        output.print_timeline(timeline, prediction_figures(prediction))
-        if prediction.estimate:
-            output.print_estimate(prediction.estimate)
+    _show(prediction, export, as_json=as_json, spans=spans)
     output.skip_freeing(prediction)
+
+
+def _lists_in(flags: Flags) -> dict[str, str]:
+    """The flags that list several values. A file's name may have a comma of its own."""
+    texts = given(flags, ["schedule", *SHAPE])
+    return {name: text for name, text in texts.items() if "," in text and not _is_file(text)}
+
+
+def _is_file(name: str) -> bool:
+    return os.path.exists(user_path(name))
+
+
+def _show(prediction: Prediction, export: Path | None, *, as_json: bool, spans: bool) -> None:
+    if export:
+        from pipetui.render.reports.settings import settings_caption
+
+        output.export(prediction.timeline, export, caption=settings_caption(prediction.settings))
+    if as_json:
+        output.print_json(prediction.answer(spans=spans))
+        return
+    from pipetui.render.reports.prediction import prediction_figures
+
+    output.print_timeline(prediction.timeline, prediction_figures(prediction))
+    if prediction.estimate:
+        output.print_estimate(prediction.estimate)
 
 
 def _calibrate(settings: Settings) -> list[str]:

@@ -13,9 +13,10 @@ from pipetui.cli import output
 from pipetui.cli.options import json_flag, plot_flag
 from pipetui.history.store import open_history
 from pipetui.jobs.flag_effects import EMULATED_RUN, REAL_RUN, read_by
+from pipetui.render.export.formats import TABLES, check_path
+from pipetui.render.export.tables import export_table
 from pipetui.render.reports.sweep import print_sweep, sweep_table
 from pipetui.render.reports.sweep_charts import read_view
-from pipetui.render.table import export_format
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.runs.speedup import Verdict
 from pipetui.settings.flags import (
@@ -49,7 +50,7 @@ _PIPED_REPORTS = 10
     "exports",
     multiple=True,
     type=click.Path(dir_okay=False, path_type=Path),
-    help="Also write the table as .csv, .json or .md. May be repeated.",
+    help="Also write the table as .csv, .json, .md or .tex. May be repeated.",
 )
 @plot_flag
 @click.option("--dry-run", is_flag=True, help="Only say what would run, and for how long.")
@@ -96,7 +97,7 @@ def command(
     else:
         state = _planned(profile_name, flags, fresh)
     for path in exports:
-        export_format(path)
+        check_path(path, TABLES)
     sweep = Sweep(state, add_rounds=add_rounds or 0)
     views = [read_view(state, plot) for plot in plots]
 
@@ -117,7 +118,7 @@ def command(
     with output.json_at_end(state.report if as_json else None):
         try:
             for path in exports if state.rounds else ():
-                sweep_table(state).export(path)
+                export_table(sweep_table(state), path)
         finally:
             sweep.writer.finish(output.note)
             output.warn(filter(None, [_next_step(sweep)]))

@@ -19,6 +19,8 @@ KILLED = "killed"
 PARTIAL = "partial"
 # Never stored either: the entry's row cannot be read.
 DAMAGED = "damaged"
+# How these kinds of label begin.
+OF_LESSON, OF_RACE = "Lesson: ", "Race of "
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,14 @@ class HistoryEntry:
     @property
     def title(self) -> str:
         return self.name or self.label
+
+    @property
+    def is_of_lesson(self) -> bool:
+        return self.label.startswith(OF_LESSON)
+
+    @property
+    def is_race(self) -> bool:
+        return self.kind == SWEEP and self.label.removeprefix(OF_LESSON).startswith(OF_RACE)
 
     def task_status(self, killed: Status) -> Status:
         """The status as a task has it. The caller says what a `killed` entry counts as."""

@@ -24,7 +24,7 @@ from pipetui.history.database import (
     history_path,
     transaction,
 )
-from pipetui.history.entries import DAMAGED, KILLED, PARTIAL, RUN, SWEEP, HistoryEntry
+from pipetui.history.entries import DAMAGED, KILLED, OF_LESSON, PARTIAL, RUN, SWEEP, HistoryEntry
 from pipetui.history.environment import (
     describe_environment,
     environment_text,
@@ -134,9 +134,11 @@ class History:
         return _undamaged(self._entries("kind = ? ORDER BY id DESC LIMIT ?", [kind, limit]))
 
     def recent_runs(self, limit: int, source: str = "%") -> list[HistoryEntry]:
-        """The latest runs that measured anything, newest first."""
-        clauses = "kind = ? AND source LIKE ? AND steps > 0 ORDER BY id DESC LIMIT ?"
-        return _undamaged(self._entries(clauses, [RUN, source, limit]))
+        """The latest runs that measured anything, newest first, but for those of lessons."""
+        clauses = (
+            "kind = ? AND source LIKE ? AND steps > 0 AND label NOT GLOB ? ORDER BY id DESC LIMIT ?"
+        )
+        return _undamaged(self._entries(clauses, [RUN, source, f"{OF_LESSON}*", limit]))
 
     def details(self, entry_id: int) -> Details:
         self.entry(entry_id)

@@ -26,6 +26,7 @@ class StoredTask(Task[State]):
         self.writer = EntryWriter(self._begin_entry)
         # Whether the task ended before its entry could be stored.
         self.is_entry_late = False
+        self.label_prefix = ""
 
     def execute(self, launcher: Launcher, on_progress: Callable[[], object] | None = None) -> State:
         self.writer.start()
@@ -68,7 +69,8 @@ class StoredRun(Run, StoredTask[RunState]):
     def _begin_entry(self, history: History) -> int:
         job = self.state.job
         content = {"job": pack_job(job)}
-        return history.begin(RUN, label_of(job), job.settings.source, job.settings, content)
+        label = self.label_prefix + label_of(job)
+        return history.begin(RUN, label, job.settings.source, job.settings, content)
 
     def _facts(self) -> dict[str, object]:
         state = self.state

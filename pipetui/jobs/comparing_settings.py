@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pipetui.base.errors import InputError
+from pipetui.costs.stages import StageCosts
 from pipetui.jobs.comparison import (
     ComparedTimeline,
     Comparison,
@@ -58,11 +59,15 @@ def compare_named(
         except InputError as error:
             named[label] = error
     source = choose_source(settings)
-    found = compare(named, lambda schedule: _predict_any(source, schedule).costs, others)
-    first = next(iter(found.schedules.values()), None)
-    if first and (estimate := _predict_any(source, first).estimate):
-        found.notes.append(estimate.error)
-    return found
+    predictions: dict[str, Prediction] = {}
+
+    def costs_for(schedule: Schedule) -> StageCosts:
+        predictions[schedule.name] = prediction = _predict_any(source, schedule)
+        return prediction.costs
+
+    found = compare(named, costs_for, others)
+    estimates = {label: predictions[each.name].estimate for label, each in found.schedules.items()}
+    return replace(found, estimates={label: each for label, each in estimates.items() if each})
 
 
 def _predict_any(source: CostSource, schedule: Schedule) -> Prediction:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from pipetui.base.errors import InputError
 from pipetui.costs.stages import StageCosts
+from pipetui.estimates.estimate import Estimate
 from pipetui.schedules import catalog
 from pipetui.schedules.actions import FORWARD
 from pipetui.schedules.schedule import Schedule
@@ -56,6 +57,8 @@ class Comparison:
     is_borrowed: bool
     # For each entry, the label of its schedule or the timeline that was given.
     origins: list[str | ComparedTimeline]
+    # By label, for schedules on GPUs.
+    estimates: Mapping[str, Estimate] = field(default_factory=dict)
 
 
 def compare(

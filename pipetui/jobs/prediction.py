@@ -19,6 +19,7 @@ from pipetui.sources.choose import choose_source
 from pipetui.sources.cost_settings import typed_costs
 from pipetui.sources.machine import MachineSource
 from pipetui.sources.source import CostSource
+from pipetui.sources.typed import TypedSource
 from pipetui.timeline import metrics
 from pipetui.timeline.model import StageContents, Timeline
 
@@ -76,6 +77,11 @@ class Prediction:
         ranks = self.estimate.memory if self.estimate else rank_memory(self.schedule, self.costs)
         return [rank.total for rank in ranks]
 
+    def answer(self, *, spans: bool = False) -> dict[str, Any]:
+        """What `simulate --json` prints."""
+        caveats = {"notes": list(self.costs.notes)}
+        return metrics.report(self.timeline, spans=spans) | self.report() | caveats
+
     def report(self) -> dict[str, Any]:
         """What `--json` adds for a model."""
         if not self.is_of_model:
@@ -124,9 +130,27 @@ class Expectation(NamedTuple):
         return {"ideal_bubble": self.ideal_bubble, "predicted": predicted}
 
 
-def expectation(job: Job) -> Expectation:
-    """The ideal has free hand-offs, and the textbook's costs or those that are emulated."""
+def ideal(job: Job) -> Prediction:
+    """With free hand-offs, and the textbook's costs or those that are emulated."""
     textbook = replace(job.settings, **StageCosts().as_settings, overlapped=None)
-    costs = typed_costs(job.settings if job.settings.emulate else textbook)
-    ideal = simulate(job.schedule, costs.with_free_hand_offs())
-    return Expectation(metrics.bubble(ideal), predict_run(job))
+    source = TypedSource(job.settings if job.settings.emulate else textbook)
+    return Prediction(source, job.schedule, typed_costs(source.settings).with_free_hand_offs())
+
+
+def expectation(job: Job) -> Expectation:
+    return Expectation(ideal(job).bubble, predict_run(job))
+
+
+def predict_job(job: Job) -> Prediction:
+    """For this machine if that is calibrated, and otherwise the ideal."""
+    return predict_run(job) or ideal(job)
+
+
+def predicted_speedup(own: Prediction, baseline: Prediction) -> float | None:
+    """In ticks, a microbatch is the unit of work. None if only one of the two is in ticks."""
+    if own.tokens_per_second and baseline.tokens_per_second:
+        return own.tokens_per_second / baseline.tokens_per_second
+    if own.costs.in_seconds or baseline.costs.in_seconds or not own.timeline.makespan:
+        return None
+    ours, theirs = (x.timeline.makespan / x.schedule.microbatches for x in (own, baseline))
+    return theirs / ours

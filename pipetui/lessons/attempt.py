@@ -1,19 +1,31 @@
 """What a learner has done on one step, and whether that is enough."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from pipetui.jobs.job import Job, make_job
 from pipetui.lessons import templates
 from pipetui.lessons.checks import RELATIONS
 from pipetui.lessons.figures import FIGURES, Figure, goal_of
-from pipetui.lessons.model import FigureCheck, Forecast, LessonEvent, Question
+from pipetui.lessons.model import Changes, FigureCheck, Forecast, LessonEvent, LessonStep, Question
+from pipetui.lessons.pipelines import predict_pipelines
 from pipetui.lessons.state import StepState
 from pipetui.runs.task import Status
 from pipetui.sweeps.races import can_pair
+from pipetui.timeline.metrics import peak_held
 from pipetui.timeline.model import Timeline
 
 _FALLS, _STAYS, _RISES = _DIRECTIONS = ("it falls", "it stays the same", "it rises")
+
+
+@lru_cache(maxsize=1)
+def _highest_peak(step: LessonStep) -> float:
+    """Over each value of the step's controls, and the changes that it asks a guess about."""
+    choices: list[Changes] = [{name: x} for name, values in step.controls.items() for x in values]
+    if isinstance(step.guess, Forecast):
+        choices.append(step.guess.then)
+    predictions = [each for chosen in choices for each in predict_pipelines(step, chosen)]
+    return max((peak_held(each.timeline) for each in predictions), default=0.0)
 
 
 class Attempt(StepState):
@@ -31,16 +43,16 @@ class Attempt(StepState):
     @property
     def jobs(self) -> list[Job]:
         """The step's pipelines as jobs. Raises InputError if they cannot run."""
-        if self.board:
-            schedule = self.board.schedule
+        if self.editor:
+            schedule = self.editor.schedule
             return [make_job(replace(self.step.settings, schedule=schedule.name), schedule)]
         return [make_job(each.settings, each.schedule) for each in self.predictions]
 
     @property
     def to_start(self) -> LessonEvent | None:
         """What the key that starts things does here: RUN, RACE or nothing."""
-        if self.board:
-            return LessonEvent.RUN if self.board.is_full else None
+        if self.editor:
+            return None if self.editor.timeline.ring else LessonEvent.RUN
         until = self.step.until
         if LessonEvent.RACE in until and (self.has_run or LessonEvent.RUN not in until):
             return LessonEvent.RACE
@@ -70,21 +82,24 @@ class Attempt(StepState):
             measured = [run.typical_timeline for run in self.runs]
         if shown := [timeline for timeline in measured if timeline]:
             return shown
-        return [self.board.timeline] if self.board else [x.timeline for x in self.predictions]
+        return [self.editor.timeline] if self.editor else [x.timeline for x in self.predictions]
 
     @property
     def least_extent(self) -> float:
         """How long the time axis stays, so that a schedule is seen to grow or a step to shrink."""
         if self.has_run or self.has_raced:
             return 0.0
-        if self.board:
-            return self.board.puzzle.par
         return self.choosing({}).timelines[0].extent if self.step.divide_costs else 0.0
 
     @property
+    def least_peak(self) -> float:
+        """What a full memory strip stands for, so that a peak is seen to grow or to shrink."""
+        return 0.0 if self.has_run or self.has_raced else _highest_peak(self.step)
+
+    @property
     def is_done(self) -> bool:
-        if self.board:
-            return self.board.makes_par
+        if self.puzzle and self.editor:
+            return self.puzzle.is_solved(self.editor.timeline)
         if self.step.guess:
             return self.guess is not None
         happened = set(self.seen)

@@ -99,8 +99,8 @@ def _estimate(prediction: Prediction) -> Estimate:
 
 
 def _puzzle(attempt: StepState) -> Puzzle:
-    assert attempt.board is not None
-    return attempt.board.puzzle
+    assert attempt.puzzle is not None
+    return attempt.puzzle
 
 
 _PREDICTED: dict[str, Callable[[Prediction], Figure]] = {

@@ -6,6 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
+from pipetui.schedules.schedule import Schedule
 from pipetui.settings.model import Settings
 
 Changes = Mapping[str, object]
@@ -56,10 +57,11 @@ class Forecast(NamedTuple):
 
 
 class Rules(NamedTuple):
-    """A puzzle's rules: the microbatches that a rank may hold, and whether backwards are split."""
+    """The microbatches a rank may hold, whether backwards may be split, and the first order."""
 
     memory: int
     split_backwards: bool = False
+    start: Schedule | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,10 @@ from pipetui.lessons import checks, templates
 from pipetui.lessons.attempt import Attempt
 from pipetui.lessons.figures import find_number, goal_of
 from pipetui.lessons.model import Cursor, Forecast, Lesson, LessonEvent, LessonStep, Question, Rules
-from pipetui.lessons.puzzle import Puzzle
+from pipetui.lessons.puzzle import NAME, Puzzle
+from pipetui.schedules import catalog
+from pipetui.schedules.csv_format import read_csv
+from pipetui.schedules.schedule import Schedule
 from pipetui.settings.fields import normal_key
 from pipetui.settings.model import BY_LETTER, FIELDS, MODEL, SECTIONS, Settings
 from pipetui.settings.plan_options import PLAN_FIELDS
@@ -197,6 +200,8 @@ def _read_puzzle(step_table: TomlTable, step: LessonStep) -> LessonStep:
     table = step_table.table("puzzle", Rules._fields)
     memory = table.number("memory", Integer(1, step.settings.microbatches))
     rules = Rules(memory, table.get("split_backwards", bool, False))
+    if "start" in table:
+        rules = rules._replace(start=_read_start(table, step.settings))
     with step_table.at("puzzle"):
         if step.versus is not None or step.divide_costs:
             raise InputError("a puzzle has no versus, and no divide_costs.")
@@ -205,6 +210,19 @@ def _read_puzzle(step_table: TomlTable, step: LessonStep) -> LessonStep:
         step = replace(step, settings=replace(step.settings, schedule="gpipe"), puzzle=rules)
         Attempt.of(step)
     return step
+
+
+def _read_start(table: TomlTable, settings: Settings) -> Schedule:
+    """A built-in schedule's name, or the rows of a CSV. These may deadlock."""
+    rows = table.texts("start")
+    with table.at("start"):
+        if len(rows) == 1 and "," not in rows[0]:
+            name = catalog.find_type(rows[0]).name
+            return catalog.build(name, settings.processes, settings.microbatches)
+        parsed = read_csv("\n".join(rows), NAME, allow_deadlock=True)
+        if parsed.schedule is None:
+            raise InputError(f"in start, {parsed.faults[0]}.")
+        return parsed.schedule
 
 
 _READERS = {"until": _read_until, "guess": _read_guess, "puzzle": _read_puzzle}

@@ -3,10 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
+from pipetui.editing.editor import Editor
 from pipetui.jobs.prediction import Prediction
 from pipetui.lessons.model import Changes, Forecast, LessonEvent, LessonStep
 from pipetui.lessons.pipelines import predict_pipelines
-from pipetui.lessons.puzzle import Board, Puzzle
+from pipetui.lessons.puzzle import Puzzle
 from pipetui.runs.state import RunState
 from pipetui.sweeps.results import SweepState
 
@@ -16,13 +17,15 @@ class StepState:
     """What a learner has chosen, seen and run on one step.
 
     `chosen` changes the step's settings, and `seen` is what was done on the timeline. `predictions`
-    has the step's own pipeline, and then any that the step sets against it.
+    has the step's own pipeline, and then any that the step sets against it. A `puzzle` is
+    played in the `editor`.
     """
 
     step: LessonStep
     chosen: Changes
     predictions: tuple[Prediction, ...]
-    board: Board | None = None
+    puzzle: Puzzle | None = None
+    editor: Editor | None = None
     guess: int | None = None
     seen: frozenset[LessonEvent] = frozenset()
     runs: tuple[RunState, ...] = ()
@@ -31,8 +34,9 @@ class StepState:
     @classmethod
     def of(cls, step: LessonStep, chosen: Changes | None = None) -> Self:
         """The step as it opens. Raises InputError for settings that do not work together."""
-        board = step.puzzle and Board(Puzzle(step.settings, step.puzzle))
-        return cls(step, chosen or {}, predict_pipelines(step, chosen or {}), board)
+        predictions = predict_pipelines(step, chosen or {})
+        puzzle = step.puzzle and Puzzle(step.settings, step.puzzle)
+        return cls(step, chosen or {}, predictions, puzzle, puzzle.opened() if puzzle else None)
 
     def choosing(self, chosen: Changes) -> Self:
         """The state with other choices. Runs and races of the old settings are dropped."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from pipetui.history.entries import OF_LESSON
 from pipetui.history.tasks import StoredRun
 from pipetui.jobs.job import Job
 from pipetui.lessons.attempt import Attempt
@@ -20,6 +21,8 @@ class SeparateRuns(Task[TaskState]):
     def __init__(self, jobs: Sequence[Job]) -> None:
         super().__init__(TaskState())
         self.runs = [StoredRun(job) for job in jobs]
+        for run in self.runs:
+            run.label_prefix = OF_LESSON
         self.begun = self.runs[:1]
 
     def _work(self, launcher: Launcher) -> None:
@@ -32,7 +35,9 @@ class SeparateRuns(Task[TaskState]):
 
 def race_against_versus(jobs: Sequence[Job], pairs: int) -> Race:
     own, versus = jobs
-    return Race([versus, own], pairs)
+    race = Race([versus, own], pairs)
+    race.label_prefix = OF_LESSON
+    return race
 
 
 def with_results(attempt: Attempt, trial: Race | SeparateRuns) -> Attempt:

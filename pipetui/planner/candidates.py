@@ -21,6 +21,9 @@ from pipetui.schedules.registry import ScheduleType, Shape
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.plan_options import ByteLimit
 
+# GPipe is not among them, as it should never win a tie by holding every microbatch.
+_BEST_KNOWN = ("1f1b", "interleaved", "zb-h1", "zbv", "zb-h2", "interleaved-zb", "dualpipev")
+
 
 def title_at(name: str, virtual_stages: int) -> str:
     """With v, where the schedule has a choice of it."""
@@ -52,8 +55,8 @@ class Candidate:
         return title_at(self.schedule, self.virtual_stages)
 
     @property
-    def sort_key(self) -> tuple[bool, bool, float, bool, int, float]:
-        """Sorts the best first. Of equals: one-way, then fewer stages, then less memory."""
+    def sort_key(self) -> tuple[bool, bool, float, bool, int, int, float]:
+        """Sorts the best first. Of equals: one-way, fewer stages, better known, less memory."""
         time = float(f"{self.makespan or 0:.12g}")
         peak = self.peak_microbatches or 0
         return (
@@ -62,6 +65,7 @@ class Candidate:
             time,
             self.is_two_way,
             self.virtual_stages,
+            _BEST_KNOWN.index(self.schedule) if self.schedule in _BEST_KNOWN else len(_BEST_KNOWN),
             peak,
         )
 

@@ -121,6 +121,12 @@ class Plan:
         return _as_run(self.request, self.schedule, self.costs)
 
     @property
+    def baseline_as_run(self) -> Prediction:
+        request = self.request
+        schedule = catalog.build(BASELINE, request.processes, request.microbatches)
+        return _as_run(request, schedule, self.baseline.costs)
+
+    @property
     def timeline(self) -> Timeline:
         return self.prediction.timeline
 

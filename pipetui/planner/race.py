@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pipetui.base.errors import InputError, SettingError
+from pipetui.base.errors import SettingError
 from pipetui.jobs.job import Job, make_job
 from pipetui.planner.export import settings_for
 from pipetui.planner.orders.problem import PLAN_NAME
@@ -34,15 +34,6 @@ def race_jobs(plan: Plan) -> tuple[Job, Job]:
     even = catalog.build(BASELINE, request.processes, request.microbatches)
     planned = settings_for(plan), _runnable(plan.schedule)
     return make_job(baseline, _runnable(even)), make_job(*planned)
-
-
-def why_not_runnable(plan: Plan) -> str:
-    """Empty if the built-in model can run the plan."""
-    try:
-        race_jobs(plan)
-    except InputError as error:
-        return str(error)
-    return ""
 
 
 def _runnable(schedule: Schedule) -> Schedule:

@@ -7,7 +7,6 @@ from pipetui.base.errors import InputError, RunFailedError
 from pipetui.costs.calibration import Calibration
 from pipetui.planner.inputs import request_for
 from pipetui.planner.plan import Plan
-from pipetui.planner.race import why_not_runnable
 from pipetui.planner.search import Phase
 from pipetui.planner.search_process import SearchProcess
 from pipetui.runs.calibrating import Calibrate
@@ -26,8 +25,6 @@ class SearchState(TaskState):
     plan: Plan | None = None
     # It may name the field at fault.
     refusal: InputError | None = None
-    # Why the built-in model cannot run the plan that was found.
-    obstacle: str = ""
 
 
 class SearchTask(Task[SearchState]):
@@ -76,7 +73,5 @@ class SearchTask(Task[SearchState]):
                 _ = plan.timeline, plan.peak_microbatches, plan.peak_bytes  # on this thread
                 _ = plan.prediction.estimate and plan.prediction.memory_bytes
             self._update(status=Status.RUNNING, activity=phase.value, plan=plan or self.state.plan)
-        if (plan := self.state.plan) and self._source.can_train:
-            self._update(obstacle=why_not_runnable(plan))
         if self.state.activity != Phase.DONE:
             raise StoppedError

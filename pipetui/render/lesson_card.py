@@ -51,7 +51,7 @@ def draw_card(
     if rows:
         yield from gap
     active = player.row if has_focus else None
-    yield from _choice_lines(rows, active, width, palette, is_puzzle=bool(attempt.board))
+    yield from _choice_lines(rows, active, width, palette)
     for note in filter(None, (player.note, activity or reports.result(attempt))):
         yield from wrapped(reports.marked(f"  {note}", palette))
     for warning in filter(None, (*reports.warnings(attempt), player.warning)):
@@ -59,9 +59,9 @@ def draw_card(
 
 
 def _choice_lines(
-    rows: Sequence[Choices], active: int | None, width: int, palette: Palette, *, is_puzzle: bool
+    rows: Sequence[Choices], active: int | None, width: int, palette: Palette
 ) -> Iterator[CardLine]:
-    """The rows of options, wrapped. A puzzle marks an option only in the `active` row."""
+    """The rows of options, wrapped."""
     indent = 2 + max((cell_len(row.label) + 1 for row in rows if row.label), default=0)
     for index, row in enumerate(rows):
         pointer = "▸ " if index == active and len(rows) > 1 else "  "
@@ -73,7 +73,7 @@ def _choice_lines(
                 yield line
                 line = CardLine(Text(" " * indent), index, [])
             left = line.text.cell_len
-            if column != row.current or (is_puzzle and index != active):
+            if column != row.current:
                 line.text.append(f" {option} ")
             elif palette.has_colour:
                 ground = palette.accent if index == active else palette.faint
@@ -82,6 +82,5 @@ def _choice_lines(
                 line.text.append(f"[{option}]", "bold")
             line.places.append((column, left, line.text.cell_len))
             line.text.append(" ")
-        line.text.append(f" {row.note}", palette.muted)
         line.text.truncate(width, overflow="crop")
         yield line

@@ -1,29 +1,18 @@
-"""The one table type, written as Rich, CSV, Markdown or JSON. Users' text stays text."""
+"""The one table type, for the screen and for files. Users' text stays text."""
 
-import csv
-import io
-import json
-import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import rich.table
 from rich.console import Console, JustifyMethod
 from rich.text import Text
 
-from pipetui.base.errors import InputError
-from pipetui.base.files import require_writable, write_text
-from pipetui.base.text import listed, printable, quoted
+from pipetui.base.text import printable
 from pipetui.render.palette import Palette
 
 UNKNOWN = "–"
 UNLIMITED_WIDTH = 10_000
-_FORMATS = (".csv", ".json", ".md")
-# What a spreadsheet would run as a formula, or turn into a number, a date or a truth value.
-_NOT_TEXT = re.compile(r"\s*([=+\-@＝＋－＠]|[\d.][\d\s.,:/%eE+-]*$|(true|false)$)", re.IGNORECASE)
-_MARKUP = re.compile(r"[\\`*_\[\]<>|~&$]")
 
 Row = TypeVar("Row")
 
@@ -67,20 +56,20 @@ def figure(
 class Table(Generic[Row]):
     """Rows and columns, for people and for programs.
 
-    People get the columns, with the `title` and `notes` in Markdown. Programs get more: a CSV has
-    each row's `record`, and JSON is the entire `document`.
+    People get the columns, with the `title` and `notes` in a file. Programs get more: a CSV has
+    each row's `record`, and JSON is the entire `document`, or else the records.
     """
 
     columns: Sequence[Column[Row]]
     rows: Sequence[Row]
     record: Callable[[Row], Mapping[str, object]] = vars
-    document: Callable[[], Mapping[str, Any]] = dict
+    document: Callable[[], Mapping[str, Any]] | None = None
     title: str = ""
     notes: Sequence[str] = ()
 
     def cells(self, row: Row, palette: Palette) -> list[Text]:
         return [
-            Text(_one_line(column.text(row)), column.colour(row, palette), justify=column.justify)
+            Text(one_line(column.text(row)), column.colour(row, palette), justify=column.justify)
             for column in self.columns
         ]
 
@@ -121,58 +110,6 @@ class Table(Generic[Row]):
         table.width = console.measure(table, options=options).maximum
         console.print(table, crop=False, width=None)
 
-    def csv(self) -> str:
-        """The records as CSV. A key that ends in `_interval` becomes two columns."""
-        rows = [dict(_csv_cells(self.record(row))) for row in self.rows]
-        output = io.StringIO()
-        writer = csv.DictWriter(output, list(rows[0]) if rows else [])
-        writer.writeheader()
-        writer.writerows(rows)
-        return output.getvalue()
 
-    def markdown(self) -> str:
-        lines = [
-            [_escaped(column.heading) for column in self.columns],
-            ["---:" if column.is_number else "---" for column in self.columns],
-            *([_escaped(column.text(row)) for column in self.columns] for row in self.rows),
-        ]
-        grid = "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
-        title = [f"**{_escaped(self.title)}**\n"] if self.title else []
-        return "\n".join([*title, grid, *(f"{_escaped(note)}\n" for note in self.notes if note)])
-
-    def json(self) -> str:
-        return json.dumps(self.document(), indent=2, allow_nan=False) + "\n"
-
-    def export(self, path: Path) -> None:
-        """Write the table in the format that the file's ending names."""
-        writers = dict(zip(_FORMATS, (self.csv, self.json, self.markdown), strict=True))
-        write_text(path, writers[export_format(path)]())
-
-
-def export_format(path: Path) -> str:
-    if (suffix := path.suffix.lower()) not in _FORMATS:
-        raise InputError(f"{quoted(path.name, 80)} must end in {listed(_FORMATS)}.")
-    require_writable(path)
-    return suffix
-
-
-def _csv_cells(record: Mapping[str, Any]) -> Iterable[tuple[str, object]]:
-    for key, value in record.items():
-        if key.endswith("_interval"):
-            stem = key.removesuffix("_interval")
-            yield from zip((f"{stem}_low", f"{stem}_high"), value or (None, None), strict=True)
-        elif isinstance(value, list | tuple):
-            yield key, json.dumps(value)
-        elif isinstance(value, str):
-            text = _one_line(value)
-            yield key, f"'{text}" if _NOT_TEXT.match(text) else text
-        else:
-            yield key, value
-
-
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     return printable(text).replace("\n", " ")
-
-
-def _escaped(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", _one_line(text))

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import median
 
+from pipetui.base.text import round_off
 from pipetui.jobs.job import Job
 from pipetui.runs.load import is_disturbed
 from pipetui.runs.state import RunState
+from pipetui.settings.model import Settings
+from pipetui.sources.cost_settings import typed_costs
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,3 +40,18 @@ class Throughput:
     @property
     def is_disturbed(self) -> bool:
         return is_disturbed(self.other_load)
+
+
+def comparable(runs: Sequence[Throughput]) -> list[Throughput]:
+    """Those whose tokens/s can be ranked against the latest run's."""
+    return [run for run in runs if work_of(run.job.settings) == work_of(runs[-1].job.settings)]
+
+
+def work_of(settings: Settings) -> tuple[object, ...]:
+    """What it takes to train on a token. Stages that sleep take their costs for a microbatch."""
+    if settings.emulate:
+        costs = typed_costs(settings).mean_rank_times(settings.processes)
+        tokens = settings.sequences_per_microbatch * settings.sequence_length
+        return (round_off(settings.processes * sum(costs) * settings.emulate / tokens),)
+    shape = settings.layers, settings.width, settings.heads, settings.vocab_size
+    return *shape, settings.sequence_length

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, KINDS, WEIGHT, Action, parts
+from pipetui.schedules.deadlock import ring_of
 from pipetui.schedules.schedule import Schedule
 
 MAX_FAULTS = 20
@@ -23,11 +24,12 @@ class Fault(NamedTuple):
 Places = dict[Action, tuple[int, int]]
 
 
-def check(schedule: Schedule) -> list[Fault]:
+def check(schedule: Schedule, *, allow_deadlock: bool = False) -> list[Fault]:
     """The first faults of the most basic kind present; none means that the schedule is valid."""
     places: Places = {}
     # Each test relies on the ones before it having passed.
-    for test in (_duplicates, _strays, _missing, _misordered, _deadlock):
+    tests = [_duplicates, _strays, _missing, _misordered]
+    for test in tests if allow_deadlock else [*tests, _deadlock]:
         if faults := list(islice(test(schedule, places), MAX_FAULTS)):
             return faults
     return []
@@ -127,20 +129,13 @@ def _misordered(schedule: Schedule, places: Places) -> Iterator[Fault]:
 
 def _deadlock(schedule: Schedule, places: Places) -> Iterator[Fault]:
     """A cycle of ranks that each wait for the next."""
-    graph = schedule.graph
-    unreached = set(range(len(graph.actions))).difference(graph.order)
-    if not unreached:
-        return
-    stuck_at = {graph.ranks[node]: node for node in sorted(unreached, reverse=True)}
-    rank = min(stuck_at)
-    waits: dict[int, str] = {}
-    while rank not in waits:
-        node = stuck_at[rank]
-        slot = schedule.order[rank][places[graph.actions[node]][1]]
-        sources = graph.sources[node : node + len(parts(slot))]
-        source = next(source for source in sources if source in unreached)
-        needed, holder = graph.actions[source], graph.ranks[source]
-        waits[rank] = f"rank {rank} is stuck at {slot}, which needs {needed} from rank {holder}"
-        rank = holder
-    cycle = list(waits.values())[list(waits).index(rank) :]
-    yield Fault("deadlock: " + "; ".join(cycle), *places[graph.actions[stuck_at[rank]]])
+    graph, words = schedule.graph, []
+    ring = ring_of(graph)
+    for stuck, needed in ring:
+        rank, index = places[graph.actions[stuck]]
+        words.append(
+            f"rank {rank} is stuck at {schedule.order[rank][index]}, which needs "
+            f"{graph.actions[needed]} from rank {graph.ranks[needed]}"
+        )
+    if ring:
+        yield Fault("deadlock: " + "; ".join(words), *places[graph.actions[ring[0].stuck]])

@@ -75,28 +75,30 @@ def load_csv(path: Path) -> tuple[Schedule, list[str]]:
     return parsed.schedule, [f"{path.name}: {note}" for note in parsed.notes]
 
 
-def read_csv(text: str, name: str) -> ParsedCsv:
+def read_csv(text: str, name: str, *, allow_deadlock: bool = False) -> ParsedCsv:
     parsed = ParsedCsv()
     if sum(map(text.count, ",;\t\n")) > MAX_CELLS:
         parsed.faults.append(CellFault(1, 1, f"the limit is {MAX_CELLS:,} cells, blank ones too"))
         return parsed
     if not (printed := printed_rows(text)):
-        return _read_lines(_split_lines(text, parsed), name, parsed)
-    _read_lines(enumerate((row.cells for row in printed), start=1), name, parsed)
+        return _read_lines(_split_lines(text, parsed), name, parsed, allow_deadlock)
+    _read_lines(enumerate((row.cells for row in printed), start=1), name, parsed, allow_deadlock)
     for index, (row, cell, message) in enumerate(parsed.faults):
         places = printed[row - 1].places or [(1, 1)]
         parsed.faults[index] = CellFault(*places[cell - 1], message)
     return parsed
 
 
-def _read_lines(lines: Iterable[tuple[int, list[str]]], name: str, parsed: ParsedCsv) -> ParsedCsv:
+def _read_lines(
+    lines: Iterable[tuple[int, list[str]]], name: str, parsed: ParsedCsv, allow_deadlock: bool
+) -> ParsedCsv:
     rows = _read_rows(lines, parsed)
     if not parsed.faults:
         parsed.faults.extend(_label_faults(rows))
     if parsed.faults:
         return parsed
     schedule = Schedule(name, tuple(tuple(row.slots) for row in rows))
-    for message, rank, slot in check(schedule):
+    for message, rank, slot in check(schedule, allow_deadlock=allow_deadlock):
         row = rows[rank] if rows else _Row(1, None, [], [])
         parsed.faults.append(CellFault(row.line, row.cells[slot] if row.cells else 1, message))
     if not parsed.faults:

@@ -96,6 +96,10 @@ class Graph:
             return self.sources
         return [source + 1 if source in pairs else source for source in self.sources]
 
+    @property
+    def has_deadlock(self) -> bool:
+        return len(self.order) < len(self.actions)
+
     @cached_property
     def order(self) -> Sequence[int]:
         """The nodes, each after all that it waits for. A pair waits for both of its inputs.

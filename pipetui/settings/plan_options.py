@@ -103,10 +103,11 @@ class PlanOptions:
 
     gpus: int | None = setting(
         None, "plan", "GPUs", Integer(1, 1 << 20),
-        "With a global batch, searches how to spread a real model over this many GPUs.", "as set")
+        "With a global batch, searches how to spread a real model over this many GPUs.",
+        "auto")
     global_batch_size: int | None = setting(
         None, "plan", "Global batch", Integer(1, 1 << 20),
-        "Sequences in each step, over all the replicas.", "as set")
+        "Sequences in each step, over all the replicas.", "auto")
     for_: str | None = setting(
         None, "plan", "For", Choice(("torch", "torchtitan", "megatron")),
         "Searches only what this framework runs, and gives its settings.", "any")

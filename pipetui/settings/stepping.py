@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from pipetui.base.errors import InputError
 from pipetui.settings.fields import Field
-from pipetui.settings.values import Integer, Number, OneOrList, to_number, to_text
+from pipetui.settings.values import Integer, Number, OneOrList, Swept, to_number, to_text
 
 _DOUBLED: tuple[str, ...] = ("sequence_length", "vocab_size", "learning_rate", "emulate", "timeout")
 _DOUBLED += "tensor_parallel", "data_parallel", "context_parallel", "expert_parallel"
@@ -15,7 +15,8 @@ _COST_STEP, _SHARE_STEP = 0.25, 0.02
 
 
 def _bounds(field: Field) -> Number | None:
-    kind = field.kind.item if isinstance(field.kind, OneOrList) else field.kind
+    kind = field.kind.item if isinstance(field.kind, Swept) else field.kind
+    kind = kind.item if isinstance(kind, OneOrList) else kind
     return kind if isinstance(kind, Number) else None
 
 

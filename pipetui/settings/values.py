@@ -227,3 +227,14 @@ class GpuName(NameOrFile):
 
 
 EFFICIENCY, SPEED = Number(0.01, 1), Number(0.01, 1e6, "GB/S")
+
+
+@dataclass(frozen=True)
+class Swept:
+    """The text of one value or of several, as in a sweep's form. Its owner reads the values."""
+
+    item: object
+    metavar: str = "A,B,…"
+
+    def parse(self, raw: object) -> object:
+        return raw

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from dataclasses import replace
 from itertools import accumulate, pairwise, repeat
 from operator import add
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from weakref import WeakKeyDictionary
 from pipetui.base.errors import InputError
 from pipetui.costs.memory import activations_after
 from pipetui.costs.stages import StageCosts
+from pipetui.schedules.deadlock import never_run
 from pipetui.schedules.graph import Graph
 from pipetui.schedules.schedule import Schedule
 from pipetui.timeline.model import (
@@ -20,6 +22,9 @@ from pipetui.timeline.model import (
     StageContents,
     Timeline,
 )
+
+# The room for the arrows of a deadlock's ring, as a share of the picture.
+_DEADLOCK_GAP = 0.15
 
 
 class _Timing(NamedTuple):
@@ -38,9 +43,13 @@ _last_timed: WeakKeyDictionary[Graph, tuple[StageCosts, _Timing]] = WeakKeyDicti
 def _time(schedule: Schedule, costs: StageCosts) -> _Timing:
     if (last := _last_timed.pop(schedule.graph, None)) and last[0] == costs:
         return last[1]
-    graph, by_kind = schedule.graph, costs.times(schedule.processes, schedule.stages)
-    if len(graph.order) < len(graph.actions):
+    if schedule.graph.has_deadlock:
         raise InputError(f"{schedule.name} deadlocks: pipetui check says where.")
+    return _time_until_stuck(schedule, costs)
+
+
+def _time_until_stuck(schedule: Schedule, costs: StageCosts) -> _Timing:
+    graph, by_kind = schedule.graph, costs.times(schedule.processes, schedule.stages)
     # A stage's share of a typed cost is a whole number of these, and whole numbers add exactly.
     ticks_per_unit = 1e6 * schedule.stages
 
@@ -89,7 +98,28 @@ def simulate(
     schedule: Schedule, costs: StageCosts | None = None, contents: tuple[StageContents, ...] = ()
 ) -> Timeline:
     costs = costs or StageCosts()
-    timing = _time(schedule, costs)
+    return _timeline(schedule, costs, _time(schedule, costs), contents)
+
+
+def simulate_deadlock(schedule: Schedule, costs: StageCosts) -> Timeline:
+    """The order as far as it runs. After a gap, each rank has the actions that it never runs."""
+    graph, timing = schedule.graph, _time_until_stuck(schedule, costs)
+    stuck_at, left_over = max(timing.done), sorted(never_run(graph))
+    work_left = [0.0] * schedule.processes
+    for node in left_over:
+        work_left[graph.ranks[node]] += timing.durations[node]
+    free = [stuck_at + _DEADLOCK_GAP * (stuck_at + max(work_left))] * schedule.processes
+    for node in left_over:
+        rank = graph.ranks[node]
+        timing.starts[node] = free[rank]
+        free[rank] = timing.done[node] = free[rank] + timing.durations[node]
+    timeline = _timeline(schedule, costs, timing, ())
+    return replace(timeline, stuck_at=stuck_at / timing.ticks_per_unit).with_graph(graph)
+
+
+def _timeline(
+    schedule: Schedule, costs: StageCosts, timing: _Timing, contents: tuple[StageContents, ...]
+) -> Timeline:
     lanes = tuple(_lane(schedule, costs, timing, rank) for rank in range(schedule.processes))
     shape = schedule.stages, schedule.microbatches
     timeline = Timeline(

@@ -26,7 +26,7 @@ class MeasuredSource(CostSource):
 
     def costs(self) -> Costs:
         if self.job is None:
-            message = "There is no timeline to take costs from yet: press u on a measured one."
+            message = "There is no timeline to take costs from yet: press P on a measured one."
             raise SettingError("costs_from", message)
         layers = self.options.stage_layers
         return fit_layers(self.job, layers) if layers else self.job.checked_costs

@@ -112,12 +112,12 @@ def build_grid(profile: Profile) -> Grid:
             "Compare ranks its schedules, and Plan its degrees too."
         )
     builder = _Builder(profile)
-    for settings in _combinations(profile):
+    for settings in combinations(profile):
         builder.add(settings)
     return builder.finish()
 
 
-def _combinations(profile: Profile) -> Iterator[Settings]:
+def combinations(profile: Profile) -> Iterator[Settings]:
     axes = profile.axes
     if all(key in axes for key in BATCH_KEYS):
         raise InputError("Sweep batch_size or microbatch_size, not both.")
@@ -126,17 +126,17 @@ def _combinations(profile: Profile) -> Iterator[Settings]:
             f"The lists make {size:,} combinations; the limit is {MAX_COMBINATIONS:,}."
         )
     names = sorted(axes, key=lambda name: (name == "virtual_stages", name == "schedule"))
-    combinations = [
+    every = [
         profile.settings.updated(dict(zip(names, values, strict=True)))
         for values in product(*(axes[name] for name in names))
     ]
-    actions = sum(3 * s.processes * s.microbatches * (s.virtual_stages or 1) for s in combinations)
+    actions = sum(3 * s.processes * s.microbatches * (s.virtual_stages or 1) for s in every)
     if actions > MAX_GRID_ACTIONS:
         raise InputError(
-            f"P × M × v adds up to {actions // 3:,} over the sweep; the limit is "
+            f"P × M × v adds up to {actions // 3:,} over the lists; the limit is "
             f"{MAX_GRID_ACTIONS // 3:,}."
         )
-    yield from combinations
+    yield from every
 
 
 class _Builder:
@@ -147,12 +147,12 @@ class _Builder:
         self._seen: set[Settings] = set()
         self._files: dict[str, Schedule] = {}
         self._left_out: list[LeftOut] = []
-        self._notes = _idle_axes(profile)
+        self._notes = idle_axes(profile)
         if is_schedule_file(profile.sweep.baseline):
             self._file(replace(profile.settings, schedule=profile.sweep.baseline))
 
     def add(self, asked: Settings) -> None:
-        settings = _with_own_stages(asked)
+        settings = with_own_stages(asked)
         try:
             if is_schedule_file(settings.schedule):
                 settings = shaped_like(settings, self._file(settings))
@@ -210,7 +210,7 @@ class _Builder:
 
     def _baseline_of(self, job: Job, asked: Settings) -> int | None:
         name = self._profile.sweep.baseline
-        settings = _with_own_stages(replace(asked, schedule=name))
+        settings = with_own_stages(replace(asked, schedule=name))
         try:
             schedule = self._files.get(name) or schedule_of(settings)[0]
             if (schedule.processes, schedule.microbatches) != (asked.processes, asked.microbatches):
@@ -265,7 +265,7 @@ class _Builder:
         return [alone]
 
 
-def _with_own_stages(settings: Settings) -> Settings:
+def with_own_stages(settings: Settings) -> Settings:
     """With the v that a built-in schedule will have, and a group size only if it has groups."""
     settings = without_fixed(settings)
     if built_in := SCHEDULE_TYPES.get(settings.schedule):
@@ -285,7 +285,7 @@ def _without_stage_lists(settings: Settings, stages: int) -> Settings:
     return replace(settings, **changes)
 
 
-def _idle_axes(profile: Profile) -> list[str]:
+def idle_axes(profile: Profile) -> list[str]:
     """Lists whose values all measure the same thing."""
     is_emulated = any(profile.axes.get("emulate", [profile.settings.emulate]))
     notes = []

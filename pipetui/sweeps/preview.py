@@ -12,6 +12,7 @@ from pipetui.jobs.job import Job
 from pipetui.runs.pairing import warmup_steps
 from pipetui.settings.profiles import Profile
 from pipetui.sweeps.grid import build_grid
+from pipetui.sweeps.predicted import PredictedGrid, predict_sweep
 from pipetui.sweeps.results import SweepState
 from pipetui.sweeps.stored import find_unfinished
 
@@ -73,10 +74,11 @@ def outline(state: SweepState, slowness: float = 1.0, *, is_warm: bool = False) 
 
 
 class SweepPreview(NamedTuple):
-    """The sweep that would run and its outline, or no sweep and the reason."""
+    """The sweep that would run, its outline and what it should find, or no sweep and the reason."""
 
     state: SweepState | None
     words: str
+    predicted: PredictedGrid | None = None
 
 
 def preview_sweep(profile: Profile) -> SweepPreview:
@@ -86,7 +88,8 @@ def preview_sweep(profile: Profile) -> SweepPreview:
     except InputError as error:
         return SweepPreview(None, str(error))
     state = find_unfinished(grid) or SweepState(grid)
-    return SweepPreview(state.summed_up(), outline(state, machine_slowness(), is_warm=True))
+    words = outline(state, machine_slowness(), is_warm=True)
+    return SweepPreview(state.summed_up(), words, predict_sweep(grid))
 
 
 def omissions(state: SweepState) -> list[str]:

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from itertools import groupby
@@ -12,29 +12,31 @@ from pipetui.base.errors import InputError
 from pipetui.base.text import listed
 from pipetui.history.checking import checked, require
 from pipetui.history.database import BRIEF_SECONDS, LockedError
-from pipetui.history.entries import PARTIAL, SWEEP
+from pipetui.history.entries import OF_RACE, PARTIAL, SWEEP
 from pipetui.history.serialize import pack_job, tupled, unpack_job
 from pipetui.history.store import History, open_history
 from pipetui.runs.pairing import Round
 from pipetui.runs.task import Status
+from pipetui.runs.throughput import Throughput
 from pipetui.schedules.registry import SCHEDULE_TYPES
 from pipetui.settings.model import FIELDS, SHAPE, Settings
 from pipetui.settings.profiles import Profile
 from pipetui.settings.sweep_options import MAX_ROUNDS, SweepOptions
 from pipetui.sweeps.grid import Configuration, Grid, LeftOut
+from pipetui.sweeps.races import are_alike
 from pipetui.sweeps.results import SweepState
 
 _SWEEPS_SEARCHED = 20
 
 
-def begin_entry(history: History, grid: Grid) -> int:
+def begin_entry(history: History, grid: Grid, label_prefix: str = "") -> int:
     swept = " × ".join(SHAPE.get(name, name) for name in grid.profile.axes)
     sources = {each.job.settings.source for each in grid.configurations}
     source = sources.pop() if len(sources) == 1 else "mixed"
     label = f"Sweep of {swept or grid.label(grid.shown[-1])}"
     if grid.is_race:
-        label = f"Race of {listed(map(grid.label, grid.shown), 'and')}"
-    return history.begin(SWEEP, label, source, grid.profile.settings, _pack(grid))
+        label = OF_RACE + listed(map(grid.label, grid.shown), "and")
+    return history.begin(SWEEP, label_prefix + label, source, grid.profile.settings, _pack(grid))
 
 
 def _pack(grid: Grid) -> dict[str, Any]:
@@ -108,6 +110,19 @@ def load_sweep(history: History, entry_id: int) -> SweepState:
         require(all(grid.job(index) for group in grid.groups for index in group))
         require(state.report())  # the parts refer to each other, and this follows every reference
         return state
+
+
+def race_of_runs(runs: Sequence[Throughput]) -> SweepState | None:
+    """The latest race, if it finished, came after these runs, and was between some of them."""
+    with suppress(InputError), open_history(patience=BRIEF_SECONDS) as history:
+        for entry in history.latest(SWEEP, _SWEEPS_SEARCHED):
+            is_later = all(entry.id > (run.entry_id or 0) for run in runs)
+            if is_later and entry.is_race and entry.status == Status.FINISHED:
+                race = load_sweep(history, entry.id)
+                jobs = map(race.grid.job, race.grid.shown)
+                if all(any(are_alike(job, run.job) for run in runs) for job in jobs):
+                    return race
+    return None
 
 
 def find_unfinished(grid: Grid, tell: Callable[[str], object] = str) -> SweepState | None:

@@ -76,7 +76,7 @@ class Sweep(StoredTask[SweepState]):
 
     def _begin_entry(self, history: History) -> int:
         if (entry_id := self.state.entry_id) is None:
-            return begin_entry(history, self.state.grid)
+            return begin_entry(history, self.state.grid, self.label_prefix)
         history.reopen(entry_id)
         return entry_id
 

@@ -1,24 +1,18 @@
 """What a sweep found, and how, in sentences."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from statistics import median
+from collections.abc import Sequence
 
 from pipetui.base.text import counted, listed, seconds
 from pipetui.history.environment import environment_text
+from pipetui.jobs.prediction import Prediction, predict_job, predicted_speedup
+from pipetui.runs.misses import IDLE, PART_NAMES, StepParts, most_missed
 from pipetui.runs.speedup import Verdict, percent
 from pipetui.schedules.catalog import title_of
 from pipetui.sweeps.results import Row, SweepState
 from pipetui.timeline.metrics import hand_offs
-from pipetui.traces.assembly import StepFigures
 
-_WAITING = "in the bubble"
-# A step's time, as the mean rank spends it.
-_PARTS: dict[str, Callable[[StepFigures], float]] = {
-    "in compute": lambda step: step.makespan * (1 - step.bubble),
-    _WAITING: lambda step: step.makespan * step.bubble,
-    "outside the schedule": lambda step: step.seconds - step.makespan,
-}
+_LEAST_SECONDS = 5e-5
 
 
 def baseline_title(state: SweepState) -> str:
@@ -46,6 +40,12 @@ def row_sentence(state: SweepState, row: Row) -> str:
     return f"{row.label} has no verdict yet: that takes two rounds."
 
 
+def explanation(state: SweepState, row: Row) -> str:
+    """The row's verdict, and under it why it lost or else why it was not as predicted."""
+    why = why_it_lost(state, row) or why_not_as_predicted(state, row)
+    return f"{row_sentence(state, row)}\n{why}".strip()
+
+
 def why_it_lost(state: SweepState, row: Row) -> str:
     """For a slower row, or a baseline that was beaten: where its measured steps spent more time."""
     baseline = state.grid.configurations[row.index].baseline
@@ -59,26 +59,82 @@ def why_it_lost(state: SweepState, row: Row) -> str:
     if not winners:
         return ""
     winner = max(winners, key=lambda each: each.ratio or 0.0)
-    rounds = [each.figures for each in state.rounds[row.index] if winner.index in each.figures]
-    extra = {
-        name: median(
-            part(each[row.index]) / row.settings.tokens_per_step
-            - part(each[winner.index]) / winner.settings.tokens_per_step
-            for each in rounds
-        )
-        for name, part in _PARTS.items()
-    }
-    name = max(extra, key=extra.__getitem__)
-    if extra[name] <= 0:
+    extra = _extra_time(state, row, winner)
+    if max(extra) <= 0:
         return ""
-    words = (
-        f"It lost most {name}: {seconds(extra[name] * row.settings.tokens_per_step)} more per "
-        f"step than {winner.label}"
+    part = extra.index(max(extra))
+    return (
+        f"It lost most {PART_NAMES[part]}: {seconds(extra[part])} more per step than "
+        f"{winner.label}{_more_hand_offs(state, row, winner) if part == IDLE else ''}."
     )
-    ours, theirs = (state.typical_timeline(each.index) for each in (row, winner))
-    if name == _WAITING and ours and theirs and hand_offs(ours) > hand_offs(theirs):
-        words += f", with {hand_offs(ours)} hand-offs to {hand_offs(theirs)}"
-    return f"{words}."
+
+
+def _extra_time(state: SweepState, row: Row, other: Row) -> StepParts:
+    """How much longer each part of the row's step takes than the other's, for as many tokens."""
+    share = row.settings.tokens_per_step / other.settings.tokens_per_step
+    rounds = [each.figures for each in state.rounds[row.index] if other.index in each.figures]
+    pairs = [[StepParts.measured(each[x.index]) for x in (row, other)] for each in rounds]
+    return StepParts.median([ours.minus(theirs.times(share)) for ours, theirs in pairs])
+
+
+def _more_hand_offs(state: SweepState, row: Row, other: Row) -> str:
+    ours, theirs = (state.typical_timeline(each.index) for each in (row, other))
+    if ours and theirs and hand_offs(ours) > hand_offs(theirs):
+        return f", with {hand_offs(ours)} hand-offs to {hand_offs(theirs)}"
+    return ""
+
+
+def race_answer(race: SweepState) -> str:
+    """The verdict on the fastest of those that raced the baseline."""
+    speedups = [(row.label, row.speedup) for row in race.rows if row.speedup]
+    if not speedups:
+        return "The race has no verdict."
+    (label, best), baseline = max(speedups, key=lambda x: x[1].ratio), baseline_title(race)
+    if best.verdict is Verdict.FASTER:
+        return f"{label} is {percent(best.ratio - 1)} faster than {baseline}."
+    if best.verdict is Verdict.SLOWER:
+        return f"{baseline} is {percent(1 / best.ratio - 1)} faster than {label}."
+    least = percent(best.resolution)
+    return f"No difference shows between {label} and {baseline}. One of {least} would have."
+
+
+def why_not_as_predicted(
+    state: SweepState, row: Row, predictions: tuple[Prediction, Prediction] | None = None
+) -> str:
+    """If the predicted speedup is outside the interval: the part of the step that differs most.
+
+    `predictions` are the row's and its baseline's, where the caller has its own.
+    """
+    index, speedup = state.grid.configurations[row.index].baseline, row.speedup
+    if not speedup or index is None:
+        return ""
+    baseline = next(each for each in state.rows if each.index == index)
+    own, other = predictions or (predict_job(state.grid.job(x.index)) for x in (row, baseline))
+    expected = predicted_speedup(own, other)
+    if not expected or speedup.low <= expected <= speedup.high:
+        return ""
+    # In the baseline's measured time, so that ticks will do, and a slow day counts for nothing.
+    steps = [StepParts.measured(each.figures[index]) for each in state.rounds[index]]
+    step = sum(StepParts.median(steps)) * row.settings.tokens_per_step
+    step /= baseline.settings.tokens_per_step
+    ours, theirs = StepParts.predicted(own), StepParts.predicted(other)
+    predicted = ours.times(step / expected / sum(ours)).minus(theirs.times(step / sum(theirs)))
+    measured = _extra_time(state, row, baseline)
+    basis = "predicted" if own.costs.in_seconds else "ideal"
+    words = f"{row.label}'s {basis} speedup is {expected:.2f}×."
+    if (part := most_missed(measured, predicted, was_slower=speedup.ratio < expected)) is None:
+        return words
+    return (
+        f"{words} Its steps spent {_more_or_less(measured[part])} {PART_NAMES[part]} than "
+        f"{baseline.label}'s, and not {_more_or_less(predicted[part])}"
+        f"{_more_hand_offs(state, row, baseline) if part == IDLE else ''}."
+    )
+
+
+def _more_or_less(difference: float) -> str:
+    if abs(difference) < _LEAST_SECONDS:
+        return "the same"
+    return f"{seconds(abs(difference))} {'more' if difference > 0 else 'less'}"
 
 
 def conclusion(state: SweepState) -> str:

@@ -22,6 +22,10 @@ def busy_share(timeline: Timeline, rank: int) -> float:
     return timeline.lanes[rank].busy / timeline.makespan if timeline.makespan else 0.0
 
 
+def idle_times(timeline: Timeline) -> list[float]:
+    return [max(0.0, timeline.makespan - lane.busy) for lane in timeline.lanes]
+
+
 def longest_rank_time(timeline: Timeline) -> float:
     """The most that one rank takes from its first start to its last end.
 
@@ -46,7 +50,12 @@ def peak_microbatches(timeline: Timeline) -> list[float]:
 def peak_bytes(timeline: Timeline) -> list[int] | None:
     if not timeline.has_bytes:
         return None
-    return [max(lane.held_bytes, default=0) for lane in timeline.lanes]
+    return [lane.peak_bytes for lane in timeline.lanes]
+
+
+def peak_held(timeline: Timeline) -> float:
+    """The fullest rank's peak: in bytes where those are known, or else in microbatches."""
+    return max(peak_bytes(timeline) or peak_microbatches(timeline), default=0)
 
 
 def hand_offs(timeline: Timeline) -> int:
@@ -67,7 +76,7 @@ def replica_wait(timeline: Timeline) -> float:
 def build_indexes(timeline: Timeline) -> None:
     """Do now what drawing would do on first use, so that the first frame is quick."""
     for lane in timeline.lanes:
-        _ = lane.busy_before, lane.peak_count, lane.stages, lane.kinds
+        _ = lane.busy_before, lane.peak_count, lane.peak_bytes, lane.stages, lane.kinds
     _ = timeline.graph.links
 
 

@@ -12,6 +12,7 @@ from pipetui.base import text
 from pipetui.base.errors import InputError
 from pipetui.schedules.actions import FORWARD, Action, Overlap, Slot, held_after, kind_of, stage_of
 from pipetui.schedules.checker import check
+from pipetui.schedules.deadlock import ring_of
 from pipetui.schedules.graph import Graph
 from pipetui.schedules.schedule import Schedule
 
@@ -163,14 +164,6 @@ class Lane:
     def spans(self) -> list[Span]:
         return self.spans_in(0, len(self))
 
-    def first(self, count: int) -> "Lane":
-        """The lane as it stood when `count` actions had run."""
-        ends = self.ends[:count]
-        intervals = [each for each in self.intervals if ends and each.start <= ends[-1]]
-        kept = self.actions[:count], self.starts[:count], ends, intervals, self.held[:count]
-        together = {index for index in self.together if index < count}
-        return Lane(self.rank, *kept, self.paired, self.sizes, together=together)
-
     @property
     def end(self) -> float:
         return self.ends[-1] if self else 0.0
@@ -194,6 +187,10 @@ class Lane:
     @cached_property
     def held_bytes(self) -> list[int]:
         return [held or 0 for held in self.held] or [0] * len(self)
+
+    @cached_property
+    def peak_bytes(self) -> int:
+        return max(self.held_bytes, default=0) if self.held else 0
 
     @cached_property
     def busy_before(self) -> Sequence[float]:
@@ -265,11 +262,12 @@ def by_node(lanes: Sequence[Lane]) -> tuple[list[float], list[float]]:
 class Timeline:
     """One step of a pipeline. Time 0 is the start of its first action.
 
-    Times are seconds when `in_seconds`, and cost units otherwise. A step still under way has a
+    Times are seconds when `in_seconds`, and ticks otherwise. A step still under way has a
     `now`. `notes` are caveats that must be shown with it. `contents` is by stage, where the model
     is known. `wrappers` are what any stage's module was wrapped in, where that is known. If the
     schedule ran several times under one step's number, `passes` is which time, and of how many.
-    `job_ranks` are the job's own numbers for the lanes.
+    `job_ranks` are the job's own numbers for the lanes. In an order that deadlocks, nothing runs
+    after the time `stuck_at`, and the spans that follow only show the rest of the order.
     """
 
     name: str
@@ -287,6 +285,7 @@ class Timeline:
     passes: tuple[int, int] | None = None
     edges: Edges | None = None
     job_ranks: tuple[int, ...] = ()
+    stuck_at: float | None = None
 
     @property
     def processes(self) -> int:
@@ -342,9 +341,15 @@ class Timeline:
         return self.source in (PREDICTED, ESTIMATED)
 
     @property
-    def is_draft(self) -> bool:
-        """Whether the schedule is still being written, so that its lanes end unevenly."""
-        return self.source == PREDICTED and self.now is not None
+    def worked_until(self) -> float:
+        """Up to this time, a rank that runs no action is idle."""
+        return self.makespan if self.stuck_at is None else self.stuck_at
+
+    @cached_property
+    def ring(self) -> list[tuple[Span, Span]]:
+        """In a deadlock: each action that a rank is stuck at, with the action that it needs."""
+        waits = [] if self.stuck_at is None else ring_of(self.graph)
+        return [(self.span_of(stuck), self.span_of(needed)) for stuck, needed in waits]
 
     @cached_property
     def is_forward_only(self) -> bool:
@@ -379,4 +384,8 @@ class Timeline:
         return schedule
 
     def format_time(self, value: float) -> str:
+        """A moment. In ticks, that is a bare number, as on the axis."""
         return text.seconds(value) if self.in_seconds else text.number(value)
+
+    def format_length(self, value: float) -> str:
+        return text.length_of_time(value, self.in_seconds)

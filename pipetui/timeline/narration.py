@@ -1,6 +1,6 @@
 """What is happening at a moment of a timeline, and why, in words."""
 
-from pipetui.base.text import byte_size, counted, listed, number, round_off, seconds
+from pipetui.base.text import byte_size, counted, listed, number
 from pipetui.schedules.actions import FORWARD, KINDS
 from pipetui.schedules.registry import SCHEDULE_TYPES
 from pipetui.timeline import metrics
@@ -39,13 +39,26 @@ def _microbatches_held(timeline: Timeline, lane: Lane, time: float) -> float:
     return lane.level_at(lane.held_counts, time) * metrics.stage_share(timeline)
 
 
-def overview(timeline: Timeline, step: str) -> str:
-    """The sentence for when there is no cursor. `step` is what to call the timeline."""
-    bubble = metrics.bubble(timeline)
-    words = f"Ranks spend {bubble:.0%} of {step} not computing: that is the bubble."
+def overview(timeline: Timeline) -> str:
+    """The sentence for when there is no cursor."""
+    if not metrics.bubble(timeline):
+        return "No rank is ever idle, so there is no bubble."
+    words = "The gaps are the bubble: time in which a rank computes nothing."
     if timeline.is_two_way:
         words += " Microbatches enter at both ends, so two ranks hold each stage."
     return words
+
+
+def describe_deadlock(timeline: Timeline) -> str:
+    """The ring of a deadlock, from wait to wait."""
+    links = []
+    for place, (stuck, needed) in enumerate(timeline.ring):
+        behind = timeline.ring[(place + 1) % len(timeline.ring)][0]
+        link = f"{stuck.action} needs {needed.action}"
+        if needed != behind:
+            link += f", which rank {needed.rank} runs after {behind.action}"
+        links.append(link)
+    return f"Deadlock: {'; '.join(links)}."
 
 
 def describe(timeline: Timeline, rank: int, time: float) -> str:
@@ -58,10 +71,10 @@ def describe(timeline: Timeline, rank: int, time: float) -> str:
             words = f"Rank {rank} runs {names} at the same time, from {start} to {end}."
             moves = _hand_off_words(timeline, span)
             return f"{words} {span.action} {moves}." if moves else words
-        return _describe_span(timeline, span)
+        return describe_span(timeline, span)
     interval = lane.interval_at(time)
     if interval and interval.kind == REPLICAS:
-        length = _length(timeline, interval.end - interval.start)
+        length = timeline.format_length(interval.end - interval.start)
         return f"Rank {rank} waits about {length} for the same stage of another replica."
     if interval and interval.kind in (OPTIMIZER, SEND):
         is_torch = timeline.in_seconds and timeline.source != ESTIMATED
@@ -70,14 +83,10 @@ def describe(timeline: Timeline, rank: int, time: float) -> str:
             doing = "runs the optimizer"
             if timeline.source == ESTIMATED:
                 doing += ", with any replicas,"
-        return f"Rank {rank} {doing} for {_length(timeline, interval.end - interval.start)}."
+        return f"Rank {rank} {doing} for {timeline.format_length(interval.end - interval.start)}."
     gap = gap_at(timeline, rank, time)
     assert gap is not None
     return f"{_explain_gap(timeline, rank, gap)}{_held_back(timeline, rank, gap, time)}."
-
-
-def _length(timeline: Timeline, duration: float) -> str:
-    return seconds(duration) if timeline.in_seconds else counted(round_off(duration), "unit")
 
 
 def _tensor(sender: Span) -> str:
@@ -93,7 +102,7 @@ def _hand_off_words(timeline: Timeline, span: Span) -> str:
     )
 
 
-def _describe_span(timeline: Timeline, span: Span) -> str:
+def describe_span(timeline: Timeline, span: Span) -> str:
     show, moves = timeline.format_time, _hand_off_words(timeline, span)
     return (
         f"Rank {span.rank} runs microbatch {span.microbatch}'s {KINDS[span.kind].name} "
@@ -114,7 +123,7 @@ def _explain_gap(timeline: Timeline, rank: int, gap: Gap) -> str:
             f"Rank {rank} has no work left: the step ends at {show(last.end)}, "
             f"with {last.action} on rank {last.rank}"
         )
-    opening = f"Rank {rank} is idle for {_length(timeline, gap.end - gap.start)}"
+    opening = f"Rank {rank} is idle for {timeline.format_length(gap.end - gap.start)}"
     blocker = gap.blocker
     if blocker is None or blocker.rank == rank:
         return f"{opening}: {gap.upcoming.action} has its input; this is time between actions"

@@ -24,9 +24,13 @@ def phases(timeline: Timeline) -> list[StepPhase]:
     """The step's fill, steady state and drain, without any that is empty.
 
     Fill lasts until every rank has begun a backward, and drain begins as the last forward ends. A
-    schedule that drains before it has filled, as GPipe does, has no steady state.
+    schedule that drains before it has filled, as GPipe does, has no steady state. A deadlock has
+    only the part that runs, and the part that never does.
     """
     lanes = timeline.lanes
+    if timeline.stuck_at is not None:
+        rest = timeline.ring[0][0].start, timeline.makespan
+        return [StepPhase("runs", 0.0, timeline.stuck_at), StepPhase("never runs", *rest)]
     last_forwards = (
         lane.ends[lane.kinds.rfind(FORWARD)] for lane in lanes if FORWARD in lane.kinds
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from pipetui.base.text import number
 from pipetui.timeline.blockers import critical_path, gap_at, last_to_finish
+from pipetui.timeline.metrics import peak_held
 from pipetui.timeline.model import OPTIMIZER, Lane, Span, Timeline
 
 # Slow enough to read each rank's status.
@@ -24,7 +25,8 @@ class Scene:
     """Everything that decides the picture. A `window` of None fits the entire step.
 
     `row` counts ranks down the stack. `earlier` is the step that a live one is drawn over.
-    The time axis is at least `least_extent` long. A scene that `is_stale` is dimmed.
+    The time axis is at least `least_extent` long, and a full memory strip at least `least_peak`. A
+    scene that `is_stale` is dimmed. While an order is edited, a block is `picked`.
     """
 
     stack: tuple[Timeline, ...] = ()
@@ -37,6 +39,18 @@ class Scene:
     is_playing: bool = False
     least_extent: float = 0.0
     is_stale: bool = False
+    least_peak: float = 0.0
+    picked: Span | None = None
+
+    def memory_scale(self, timeline: Timeline) -> float:
+        """What a full strip stands for, in the unit that this timeline's memory is known in."""
+        shown = [self.earlier] if self.earlier else self.stack
+        peaks = [peak_held(each) for each in shown if each.has_bytes == timeline.has_bytes]
+        return max([self.least_peak, *peaks]) or 1.0
+
+    @property
+    def is_stepping(self) -> bool:
+        return self.cursor is not None and self.picked is None
 
     @property
     def extent(self) -> float:
@@ -73,7 +87,8 @@ class Playback:
         self.microbatch: int | None = None
         self.is_stale = False
         self.typical: Timeline | None = None
-        self._least_extent = 0.0
+        self.picked: Span | None = None
+        self._least_extent = self._least_peak = 0.0
         self._speed = 1.0
         self._window: tuple[float, float] | None = None
         self._critical: tuple[frozenset[Span], ...] = ()
@@ -93,6 +108,8 @@ class Playback:
             self.is_playing,
             self._least_extent,
             self.is_stale,
+            self._least_peak,
+            self.picked,
         )
 
     @property
@@ -103,15 +120,48 @@ class Playback:
     def speed_label(self) -> str:
         return f"speed {number(self._speed)}×"
 
-    def show(self, stack: Sequence[Timeline], least_extent: float = 0.0) -> None:
-        """Show a stack of timelines. Schedules of one shape, shown in turn, keep one time axis."""
-        before = max(self.scene.extent, self._least_extent) if _are_alike(self.stack, stack) else 0
-        self.steps, self.is_following, self.is_live, self.is_stale = (), False, False, False
-        self._replace(tuple(stack))
-        kept = before if self.scene.extent >= _LEAST_SHARE * before else 0.0
-        self._least_extent = max(kept, least_extent)
+    def show(
+        self, stack: Sequence[Timeline], least_extent: float = 0.0, least_peak: float = 0.0
+    ) -> None:
+        """Show a stack of timelines, with the cursor put away."""
+        self._show(tuple(stack), least_extent, least_peak)
         self.release()
         self.fit()
+
+    def update(
+        self, stack: Sequence[Timeline], least_extent: float = 0.0, least_peak: float = 0.0
+    ) -> None:
+        """Show a newer version of the stack. The cursor and the view keep their places in it."""
+        if not (self.stack and stack):
+            self.show(stack, least_extent, least_peak)
+            return
+        before = self.scene
+        self._show(tuple(stack), least_extent, least_peak)
+        has_new_unit = before.stack[0].in_seconds != self.stack[0].in_seconds
+        stretch = self.scene.extent / before.extent if has_new_unit else 1.0
+        if self._window:
+            start, end = self._window
+            self._set_window(stretch * start, stretch * (end - start))
+        if self.cursor is not None:
+            self.cursor = min(stretch * self.cursor, self.scene.extent)
+
+    def _show(self, stack: tuple[Timeline, ...], least_extent: float, least_peak: float) -> None:
+        """Orders of one shape, shown in turn, keep their scales so that they can be compared."""
+        before = self.scene
+        self.steps, self.is_following, self.is_live, self.is_stale = (), False, False, False
+        self._replace(stack)
+        self._least_extent, self._least_peak = least_extent, least_peak
+        if not _are_alike(before.stack, stack):
+            return
+        if self.scene.extent >= _LEAST_SHARE * (extent := max(before.extent, before.least_extent)):
+            self._least_extent = max(extent, least_extent)
+        if _is_another_order(before.stack[0], stack[0]):
+            self._least_peak = max(before.memory_scale(stack[0]), least_peak)
+
+    def pick(self, span: Span) -> None:
+        """Put the cursor on a block that is being edited."""
+        self.row, self.picked = span.rank, span
+        self._move_to((span.start + span.end) / 2)
 
     def stream(
         self, steps: Sequence[Timeline], under_way: Timeline | None = None, *, live: bool = False
@@ -133,6 +183,7 @@ class Playback:
     def release(self) -> None:
         """Put the cursor away, and go back to following a live stream."""
         self.cursor, self.microbatch, self.is_playing, self._critical = None, None, False, ()
+        self.picked = None
         if self.is_live:
             self.is_following = True
 
@@ -267,7 +318,8 @@ class Playback:
         self.stack = stack
         self.row = max(0, min(self.row, sum(timeline.processes for timeline in stack) - 1))
         if self._critical:
-            self._critical = self._critical_paths()
+            is_stuck = any(timeline.ring for timeline in stack)
+            self._critical = () if is_stuck else self._critical_paths()
 
     def _stop_following(self) -> None:
         if self.is_following and self.steps and self.is_live:
@@ -294,6 +346,12 @@ class Playback:
 def _are_alike(old: Sequence[Timeline], new: Sequence[Timeline]) -> bool:
     shapes = {(t.processes, t.microbatches, t.source, t.in_seconds) for t in (*old, *new)}
     return len(old) == len(new) == len(shapes) == 1
+
+
+def _is_another_order(old: Timeline, new: Timeline) -> bool:
+    """Whether only the order changed, and so a microbatch takes as much memory as before."""
+    is_same_order = [lane.actions for lane in old.lanes] == [lane.actions for lane in new.lanes]
+    return old.has_bytes == new.has_bytes and not is_same_order
 
 
 def _ticks_near(lane: Lane, time: float, slack: float, with_ends: bool) -> list[float]:

@@ -18,13 +18,12 @@ from textual.widgets import OptionList, Static
 from pipetui.base.errors import RunFailedError
 from pipetui.base.text import printable
 from pipetui.tui.background import in_background
-from pipetui.tui.dialogs import Confirm, Page, ask_to_export, confirm
+from pipetui.tui.dialogs import Confirm, Page, confirm
 from pipetui.tui.help import TERMS, explained_bindings, help_page
 from pipetui.tui.messages import (
     CalibrationChanged,
     CalibrationNeeded,
     CompareRequested,
-    ExportRequested,
     LessonRequested,
     PlanRequested,
     SettingsChosen,
@@ -278,9 +277,6 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
 
         await self.show_tab(TabName.COMPARE)
         self.query_one(CompareTab).add(message.entries)
-
-    def on_export_requested(self, message: ExportRequested) -> None:
-        ask_to_export(self, message.timeline, message.job)
 
     async def on_plan_requested(self, message: PlanRequested) -> None:
         from pipetui.tui.plan.tab import PlanTab

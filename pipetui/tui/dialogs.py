@@ -1,9 +1,9 @@
 """Small questions, and pages of text."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Literal, TypeVar
+from typing import ClassVar, Literal, TypeVar
 
 from rich.console import RenderableType
 from rich.text import Text
@@ -12,16 +12,13 @@ from textual.await_complete import AwaitComplete
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.screen import ModalScreen
+from textual.widget import Widget
 from textual.widgets import Button, Input, Static
 
 from pipetui.base.errors import InputError
 from pipetui.base.files import user_path
 from pipetui.base.text import printable
-from pipetui.timeline.model import Timeline
 from pipetui.tui.widgets.notice import Notice
-
-if TYPE_CHECKING:
-    from pipetui.traces.loaded import LoadedJob
 
 Answer = TypeVar("Answer")
 
@@ -90,9 +87,14 @@ class Prompt(Dialog[str]):
         super().__init__()
         self._title, self._explanation, self._value = title, explanation, value
         self._accept = accept
+        self.keys = "enter accept · esc cancel"
+
+    def above_explanation(self) -> Iterable[Widget]:
+        return ()
 
     def compose(self) -> ComposeResult:
-        with self.frame(self._title, "enter accept · esc cancel"):
+        with self.frame(self._title, self.keys):
+            yield from self.above_explanation()
             yield Static(Text(printable(self._explanation)), classes="muted")
             yield Input(self._value, compact=True)
             yield Notice()
@@ -164,19 +166,6 @@ class Page(Dialog[None]):
             yield Static(self._content)
 
 
-def show_cautions(app: App[object], cautions: list[str]) -> None:
+def show_cautions(app: App[object], cautions: Iterable[str]) -> None:
     for caution in cautions:
         app.notify(caution, severity="warning", timeout=20)
-
-
-def ask_to_export(app: App[object], timeline: Timeline, of_job: "LoadedJob | None") -> None:
-    from pipetui.render.timeline.export import export_timeline
-
-    app.push_screen(
-        SaveAs(
-            "Export the timeline",
-            "Name it .csv for torch's schedule, .json for Perfetto, or .svg for a picture.",
-            f"{Path(timeline.name).stem}-{timeline.source}.csv",
-            lambda path: show_cautions(app, export_timeline(timeline, path, of_job)),
-        )
-    )

@@ -36,10 +36,8 @@ TERMS = (
     ("drain", "From the end of the last forward to the end of the step."),
     ("held", "Activations that a rank keeps from a forward until its backward."),
     ("hand-off", "A tensor sent from one rank to another."),
-    (
-        "L2a, L2b",
-        "Layer 2's attention and its MLP. emb is the embedding. MiB beside them is weights.",
-    ),
+    ("L2a, L2b", "Layer 2's attention and its MLP. emb is the embedding."),
+    ("tick", "The unit of typed costs. A forward takes one, unless the form says otherwise."),
     ("critical path", "The chain of actions in which any delay makes the whole step longer."),
     ("race", "Runs that take steps in turns, so that the machine's noise falls on all alike."),
     ("predicted", "From the form's costs, or from its model on this machine. Nothing ran."),
@@ -73,6 +71,8 @@ def _section(title: str, rows: Iterable[tuple[str, str]], palette: Palette) -> G
 
 def help_page(app: App[object], place: DOMNode, title: str) -> RenderableType:
     """The help for `place`, which is the tab or screen in front."""
+    from pipetui.tui.widgets.editing_panel import EditingPanel
+
     palette = palette_of(app)
 
     def keys(owner: DOMNode | type[DOMNode]) -> Iterator[tuple[str, str]]:
@@ -85,6 +85,7 @@ def help_page(app: App[object], place: DOMNode, title: str) -> RenderableType:
         _section("Anywhere", (row for row in keys(app) if row[0] not in own), palette),
         _section(title, own.items(), palette),
         _section("On a timeline (a click also moves the cursor)", keys(TimelinePanel), palette),
+        _section("In the editor and the puzzles", keys(EditingPanel), palette),
         _section("Schedules", ((f.title, f.summary) for f in BY_FAMILY.values()), palette),
         _section("Terms", TERMS, palette),
     )

@@ -1,4 +1,7 @@
-"""Key bindings that explain themselves. A key means one thing on every tab."""
+"""Key bindings that explain themselves.
+
+A key means one thing on every tab, though the editor has its own s, S and t.
+"""
 
 from textual.binding import Binding
 
@@ -7,7 +10,7 @@ _KEYS = {
     "compare": ("a", "Add to Compare"),
     "copy_settings": ("C", "Copy settings"),
     "delete": ("d,delete", "Delete"),
-    "edit": ("e", "Edit the schedule"),
+    "edit": ("e", "Edit"),
     "add_file": ("f", "Add a CSV"),
     "follow": ("F", "Follow"),
     "charts": ("g", "Charts"),
@@ -26,12 +29,16 @@ _KEYS = {
     "next_replica": ("R", "Replica"),
     "sort": ("s", "Sort"),
     "reverse": ("S", "Reverse the sort"),
+    "split": ("s", "Split"),
+    "split_all": ("S", "Split all"),
+    "text": ("t", "Text"),
+    "undo": ("u", "Undo"),
+    "redo": ("U", "Redo"),
     "table": ("t", "Table"),
     "next_x": ("v", "Versus"),
     "save_plan": ("w", "Write the plan"),
     "export": ("x", "Export"),
     "next_y": ("y", "Next figure"),
-    "undo": ("z", "Undo"),
     "previous": ("backspace", "Back"),
     "filter": ("slash", "Filter"),
     "back": ("escape", "Back"),

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from pipetui.lessons.model import Lesson
     from pipetui.simulator.measured_job import MeasuredJob
     from pipetui.sweeps.results import SweepState
-    from pipetui.traces.loaded import LoadedJob
 
 
 @dataclass
@@ -22,14 +21,6 @@ class CompareRequested(Message):
     """Add these to the Compare tab, and go there."""
 
     entries: Sequence[ComparedTimeline]
-
-
-@dataclass
-class ExportRequested(Message):
-    """Ask for a file's name, and export this timeline. A trace keeps the findings of `job`."""
-
-    timeline: Timeline
-    job: "LoadedJob | None"
 
 
 @dataclass

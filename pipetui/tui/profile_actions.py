@@ -57,8 +57,11 @@ class ProfileActions(App[object], inherit_bindings=False):
         self.push_screen(dialog, lambda _: self.show_status())
 
     def action_reload(self) -> None:
+        settings = self.workspace.profile.settings
         if path := self.workspace.profile.path:
             self._attempt(self.workspace.open, path, "Reloaded")
+        elif is_schedule_file(settings.schedule):
+            self.workspace.choose(settings)
         else:
             self.notify("No profile is open, so there is nothing to reload.")
 
@@ -91,5 +94,6 @@ class ProfileActions(App[object], inherit_bindings=False):
         except InputError as error:
             self.notify(str(error), severity="error", timeout=12)
         else:
+            self.clear_notifications()  # an earlier try's error is over
             self.notify(f"{done} {path.name}", timeout=2)
             self.show_status()

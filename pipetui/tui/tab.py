@@ -118,6 +118,16 @@ class BaseTab(Horizontal):
             self.add_class("-drawer-open")
             self._focus_first(self.query_one(".sidebar"))
 
+    @property
+    def caption(self) -> str:
+        """The settings behind what is on show, to print under an export."""
+        return ""
+
+    def action_export(self) -> None:
+        from pipetui.tui.exporting import ask_to_export, on_screen
+
+        ask_to_export(self.app, on_screen(self, self.caption))
+
     def action_charts(self) -> None:
         self.toggle_class("-charts")
         self.focus_main()

@@ -11,7 +11,7 @@ from pipetui.render.charts.model import Chart, Series
 from pipetui.render.charts.plot import ChartPoint, DrawnSeries, Plot, is_sane
 from pipetui.render.palette import Palette
 
-_PLAIN_MARKS = "●○◆◇▲△■□+×"
+_PLAIN_MARKS = "●○■□▲△▼▽+×"
 _LEGEND_ROWS = 3
 
 
@@ -37,7 +37,9 @@ def _visible(chart: Chart, width: int, palette: Palette) -> list[DrawnSeries]:
             names = [printable(series.label).replace("\n", " ")]
             if hidden and series.kind != "named points":
                 names.insert(0, hidden.label)
-            keeps_mark = palette.has_colour or series.mark not in "●•" or not series.label
+            # Colour alone cannot tell lines apart where they share a cell.
+            is_plain = palette.has_colour and not series.kind.startswith("line")
+            keeps_mark = is_plain or series.mark not in "●•" or not series.label
             mark = series.mark if keeps_mark else _PLAIN_MARKS[index % len(_PLAIN_MARKS)]
             label = " = ".join(filter(None, names))
             by_shape[shape] = DrawnSeries(series, points, series.colour(palette), mark, label)
@@ -65,7 +67,7 @@ def draw_chart(chart: Chart, width: int, height: int, palette: Palette) -> Text:
 def _legend(named: list[DrawnSeries], width: int, palette: Palette) -> list[Text]:
     lines: list[Text] = []
     for each in named:
-        mark = each.mark if each.series.kind == "points" or not palette.has_colour else "■"
+        mark = "■" if each.series.kind == "bars" and palette.has_colour else each.mark
         entry = Text.assemble((f"{mark} {each.label}", each.colour))
         if lines and lines[-1].cell_len + 2 + entry.cell_len <= width:
             lines[-1].append("  ").append_text(entry)

@@ -39,8 +39,8 @@ class Chart:
     """Some series, with their axes and guides.
 
     With `x_names`, x counts the names from 0. `levels` are dotted horizontal lines, and `marks` are
-    upright ones. Lines that run together take turns, as dashes. In a chart that `is_jagged`, dashes
-    would read as one line that changes colour, so the later line covers the earlier.
+    upright ones. On paper, the axes have their names in full, with their units: `y_name`, and
+    `x_name` where that is more than the `x_label`.
     """
 
     series: Sequence[Series]
@@ -49,10 +49,11 @@ class Chart:
     x_range: tuple[float, float] | None = None
     y_format: Callable[[float], str] = short_number
     from_zero: bool = True
-    is_jagged: bool = False
     levels: Sequence[float] = ()
     marks: Sequence[tuple[float, str]] = ()
     empty: str = "Nothing to plot yet."
+    x_name: str = ""
+    y_name: str = ""
 
 
 def shaded(series: Sequence[Series]) -> list[Series]:

@@ -2,7 +2,11 @@
 
 import math
 import textwrap
+from collections import defaultdict
 from collections.abc import Sequence
+from functools import reduce
+from itertools import pairwise
+from operator import or_
 from typing import NamedTuple
 
 from rich.cells import cell_len
@@ -17,7 +21,7 @@ from pipetui.render.scales import round_ticks, row_aligned, short_number
 
 _LARGEST = 1e100
 _WIDEST_BAR = 9
-_DASH, _MARK_CELLS = 2, 6
+_DASH, _MARK_CELLS, _MARKS_PER_LINE = 4, 2, 3
 _STANDING_OUT = "◆★"
 
 
@@ -106,7 +110,11 @@ class Plot:
                 cells.write(column, "┊", guide)
         self._draw_bars(bars)
         self._draw_lines([e for e in drawn if e.series.kind.startswith("line") and e.points[1:]])
-        dotted = [(point, each) for each in drawn for point in self._marked(each)]
+        dotted = [
+            (point, each)
+            for turn, each in enumerate(drawn)
+            for point in self._marked(each, turn, len(drawn))
+        ]
         # From left to right, so that in a crowd no one series covers the rest.
         for point, each in sorted(
             dotted, key=lambda pair: (pair[1].mark in _STANDING_OUT, pair[0].x)
@@ -118,12 +126,23 @@ class Plot:
         for column, label in marks:
             self._write_clear(0, column, label, self._palette.text)
 
-    def _marked(self, each: DrawnSeries) -> list[ChartPoint]:
-        """The points that get a mark. Without colour, lines have marks to tell them apart."""
+    def _marked(self, each: DrawnSeries, turn: int, count: int) -> list[ChartPoint]:
+        """The points that get a mark. Several lines take turns, so that no mark hides another."""
+        if each.series.kind == "bars":
+            return []
         if each.series.kind != "line" or not each.points[1:]:
-            return [] if each.series.kind == "bars" else each.points
-        apart = math.ceil(_MARK_CELLS * len(each.points) / self._width)
-        return [] if self._palette.has_colour else each.points[::-apart]
+            return each.points
+        if count == 1:
+            return []
+        apart = max(_MARK_CELLS * count, self._width // _MARKS_PER_LINE)
+        marked = []
+        for column in range(apart * (turn + 1) // (count + 1), self._width, apart):
+            x = self._x.low + (self._x.high - self._x.low) * column / (self._width - 1)
+            for left, right in pairwise(each.points):
+                if left.x <= x < right.x:
+                    y = left.y + (right.y - left.y) * (x - left.x) / (right.x - left.x)
+                    marked.append(ChartPoint(x, y, y, y))
+        return marked
 
     def _write_clear(self, row: int, middle: int, words: str, colour: str) -> bool:
         """Write words unless they would cover a bar, a point or other words. True if written."""
@@ -134,20 +153,18 @@ class Plot:
         return is_clear
 
     def _draw_lines(self, lines: list[DrawnSeries]) -> None:
-        """Draw the lines. A cell shows the dots of one line only, in that line's colour."""
-        taken: set[tuple[int, int]] = set()
-        for turn, each in enumerate(reversed(lines)):
+        """A cell that several lines cross has the dots of all, and their colours in turn."""
+        crossing: dict[tuple[int, int], list[tuple[int, str]]] = defaultdict(list)
+        for each in lines:
             xs, ys = [self._x(p.x) for p in each.points], [self._y(p.y) for p in each.points]
-            picture = braille_line(xs, ys, self._width, self._height)
-            dots = {
-                (y, x): c for y, row in enumerate(picture) for x, c in enumerate(row) if c != " "
-            }
-            shared = set() if self._chart.is_jagged else {x for _, x in taken & dots.keys()}
-            for (y, x), char in dots.items():
-                is_stretch = len(shared & {*range(x - _DASH, x + _DASH + 1)}) > _DASH
-                if (y, x) not in taken or (is_stretch and x // _DASH % len(lines) == turn):
-                    self._rows[y].write(x, char, style(each.colour))
-            taken |= dots.keys()
+            for y, row in enumerate(braille_line(xs, ys, self._width, self._height)):
+                for x, char in enumerate(row):
+                    if char != " ":
+                        crossing[y, x].append((ord(char), each.colour))
+        for (y, x), parts in crossing.items():
+            # A braille character has one bit for each dot.
+            dots = reduce(or_, (code for code, _ in parts))
+            self._rows[y].write(x, chr(dots), style(parts[x // _DASH % len(parts)][1]))
 
     def _draw_point(self, point: ChartPoint, each: DrawnSeries) -> None:
         look, column = style(each.colour), self._column(point.x)
@@ -198,8 +215,7 @@ class Plot:
         for place, each in enumerate(ends):
             end = self._row(each.points[-1].y)
             row = min(max(free, end), self._height - len(ends) + place)
-            leader = " " if row == end else "↖" if row > end else "↙"
-            leader = leader if self._palette.has_colour else each.mark
+            leader = each.mark if len(named) > 1 else " "
             labels[row], free = Text(f"{leader}{each.label}", each.colour), row + 1
         return labels
 

@@ -11,7 +11,6 @@ from rich.text import Text
 
 from pipetui.base.text import byte_size, counted, printable
 from pipetui.render.palette import DARK, Palette, block_colour, style
-from pipetui.render.timeline.bands import MIXED
 from pipetui.render.timeline.blocks import BOTH, GOING_UP
 from pipetui.render.timeline.lanes import IDLE, INTERVAL_MARKS
 from pipetui.render.timeline.pairs import PAIR
@@ -45,18 +44,21 @@ def legend(stack: Sequence[Timeline], palette: Palette, width: int = 1000) -> Te
     pale, one_way = ("■", block_colour(FORWARD, 1, 2)), [t for t in stack if not t.is_two_way]
     if len(one_way) < len(stack):
         entries.append(Text.assemble(pale if palette.has_colour else GOING_UP, " going up"))
-    entries.append(Text.assemble(("▄", palette.memory), " activations held"))
+    entries.append(Text.assemble(("▄", palette.memory), f" {held_name(stack)}"))
     if palette.has_colour and any(len(lane.stages) > 1 for t in one_way for lane in t.lanes):
         entries.append(Text.assemble(pale, " later stage"))
     others = {interval.kind for lane in lanes for interval in lane.intervals[-1:]} - {REPLICAS}
     if any(metrics.replica_wait(timeline) for timeline in stack):
         entries.insert(-1, Text(f"{INTERVAL_MARKS[REPLICAS]} waits for replicas"))
     entries += [Text(f"{mark} {kind}") for kind, mark in INTERVAL_MARKS.items() if kind in others]
-    if not palette.has_colour and any(len(lane) > 100 for lane in lanes):
-        entries.append(Text(f"{MIXED} several kinds"))
     while len(entries) > 1 and sum(len(entry) + 2 for entry in entries) - 2 > width:
         entries.pop()
     return Text("  ", style=palette.muted).join(entries)
+
+
+def held_name(stack: Sequence[Timeline]) -> str:
+    """What the memory strips show."""
+    return "activations held" if any(each.has_bytes for each in stack) else "microbatches held"
 
 
 def peak_memory(timeline: Timeline) -> str:
@@ -71,14 +73,14 @@ def fit_words(size: int, fits: bool) -> str:
 
 def timeline_figures(timeline: Timeline) -> Figures:
     figures = [
-        ("step time", timeline.format_time(timeline.makespan)),
+        ("step time", timeline.format_length(timeline.makespan)),
         ("bubble", f"{metrics.bubble(timeline):.1%}"),
         ("peak memory", peak_memory(timeline)),
         ("hand-offs", f"{metrics.hand_offs(timeline):,}"),
     ]
     longest = metrics.longest_rank_time(timeline)
     if longest < timeline.makespan * 0.999:
-        figures.append(("longest rank", timeline.format_time(longest)))
+        figures.append(("longest rank", timeline.format_length(longest)))
     return figures
 
 
@@ -91,7 +93,7 @@ def breakdown_figures(breakdown: "Breakdown") -> Figures:
     }
     if breakdown.replicas:
         parts["replicas"] = breakdown.replicas
-    total, show = sum(parts.values()) or 1.0, breakdown.predicted.format_time
+    total, show = sum(parts.values()) or 1.0, breakdown.predicted.format_length
     return [(name, f"{show(value)} · {value / total:.0%}") for name, value in parts.items()]
 
 

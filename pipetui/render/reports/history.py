@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from datetime import datetime
+from typing import Any
 
 import rich.table
 from rich.text import Text
@@ -87,7 +88,7 @@ def entry_table(entries: Sequence[HistoryEntry]) -> Table[HistoryEntry]:
 def step_table(
     entry: HistoryEntry, state: RunState, environment: Mapping[str, object]
 ) -> Table[dict[str, object]]:
-    """A run's steps as a table. Its JSON is what `run --json` printed, plus the entry's facts."""
+    """A run's steps as a table."""
 
     def column(key: str) -> Column[dict[str, object]]:
         def text(step: dict[str, object]) -> str:
@@ -95,9 +96,17 @@ def step_table(
 
         return Column(key, text, is_number=True)
 
+    report = run_report(entry, state, environment)
+    columns = [column(field.name) for field in fields(StepFigures)]
+    return Table(columns, report["step_figures"], dict, lambda: report)
+
+
+def run_report(
+    entry: HistoryEntry, state: RunState, environment: Mapping[str, object]
+) -> dict[str, Any]:
+    """What `run --json` printed, plus the entry's facts and each step's figures."""
     steps = [{**asdict(step), "loss": finite(step.loss)} for step in state.figures]
-    report = {**state.report(), **entry.report(), **environment, "step_figures": steps}
-    return Table([column(field.name) for field in fields(StepFigures)], steps, dict, lambda: report)
+    return {**state.report(), **entry.report(), **environment, "step_figures": steps}
 
 
 def describe(
@@ -143,9 +152,10 @@ def across_runs(
     """The runs' source, and charts of their tokens/s and their memory.
 
     Up to `most_bars` runs are bars, and more are points. Emulated runs are plotted apart, when one
-    of them is selected.
+    of them is selected. Lessons' runs are left out.
     """
-    runs = sorted((entry for entry in entries if entry.tokens_per_second), key=lambda run: run.id)
+    runs = [entry for entry in entries if entry.tokens_per_second and not entry.is_of_lesson]
+    runs.sort(key=lambda run: run.id)
     if selected and selected in runs:
         source = selected.source
     else:
@@ -186,4 +196,8 @@ def across_runs(
 
     rates = chart(lambda run: run.tokens_per_second, rough_number, NO_RUNS)
     memory = chart(lambda run: run.peak_bytes and run.peak_bytes / MIB, _mebibytes, NO_MEMORY)
-    return source, rates, memory
+    return (
+        source,
+        replace(rates, y_name="tokens/s"),
+        replace(memory, y_name="peak activations (MiB)"),
+    )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from rich.text import Text
 
-from pipetui.base.text import counted, number, printable
+from pipetui.base.text import counted, printable
 from pipetui.lessons.attempt import Attempt
 from pipetui.lessons.model import Lesson, LessonEvent
 from pipetui.lessons.player import Player
@@ -118,13 +118,8 @@ def way_on(player: Player, palette: Palette, *, has_focus: bool) -> Text:
 
 def prompt(attempt: Attempt, palette: Palette) -> Text:
     """The step's task or, once the step is done, its outcome, after a sign two cells wide."""
-    step, board, question = attempt.step, attempt.board, attempt.question
-    if board and board.is_full and not attempt.is_done:
-        words = (
-            f"Your step takes {number(board.step_time)}, and par is {number(board.puzzle.par)}. "
-            "`z` undoes a move, `o` starts over, and `h` gives a hint."
-        )
-    elif not (attempt.is_done and (step.until or question or board)):
+    step, question = attempt.step, attempt.question
+    if not (attempt.is_done and (step.until or question or step.puzzle)):
         words = attempt.fill(step.task)
     else:
         words, sign = attempt.fill(step.after), ("✓ ", f"bold {palette.good}")
@@ -135,8 +130,8 @@ def prompt(attempt: Attempt, palette: Palette) -> Text:
                 f'No, the answer is "{attempt.fill(question.options[question.answer])}". {words}'
             )
             sign = "× ", f"bold {palette.warning}"
-        if board:
-            words += " `x` saves it as CSV, and `Ctrl+R` runs it for real."
+        if step.puzzle:
+            words += " `x` saves it, and `Ctrl+R` runs it for real."
         return Text.assemble(sign, marked(words.strip(), palette))
     return Text.assemble(("▶ " if words else "", f"bold {palette.accent}"), marked(words, palette))
 
@@ -145,9 +140,10 @@ def result(attempt: Attempt) -> str:
     """The outcome of a run or a race that the step's own words do not report."""
     if attempt.has_raced and LessonEvent.RACE not in attempt.step.until:
         return attempt.fill("Raced: {race.verdict}")
-    if attempt.board and attempt.has_run:
+    if attempt.puzzle and attempt.has_run:
         return attempt.fill(
-            "Measured: {run.tokens_per_second} tokens/s, and a bubble of {run.bubble}."
+            "Measured: {run.tokens_per_second} tokens/s, and a bubble of {run.bubble}. "
+            "`esc` goes back to the puzzle."
         )
     return ""
 
@@ -187,9 +183,7 @@ def timeline_titles(attempt: Attempt) -> list[str]:
         title = heading(timeline)
         if timeline.source == PREDICTED and timeline.in_seconds:
             title += " for a reference CPU"
-        elif attempt.board and timeline.source == PREDICTED:
-            title += (
-                f" · ends at {number(timeline.makespan)}, par {number(attempt.board.puzzle.par)}"
-            )
+        elif attempt.puzzle and timeline.source == PREDICTED:
+            title = f"Your order · {PREDICTED} · {attempt.puzzle.score(timeline)}"
         titles.append(" · ".join(filter(None, [title, printable(settings_label(own, names))])))
     return titles

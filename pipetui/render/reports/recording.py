@@ -63,7 +63,7 @@ def step_chart(analysis: Analysis, shown: int | None = None) -> Chart:
         series,
         x_label="step",
         from_zero=False,
-        is_jagged=True,
+        y_name="time (ms)",
         marks=[(shown, "")] if shown and is_plotted else [],
     )
 

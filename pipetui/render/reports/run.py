@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-from pipetui.base.text import byte_size
+from pipetui.base.text import byte_size, seconds
 from pipetui.jobs.prediction import Expectation
 from pipetui.render.reports.figures import Figures, peak_memory
 from pipetui.render.reports.prediction import predicted_rate
 from pipetui.render.table import UNKNOWN
 from pipetui.runs.contradictions import is_far_off, over_prediction
 from pipetui.runs.load import is_disturbed
+from pipetui.runs.misses import PART_NAMES, StepParts, most_missed
 from pipetui.runs.state import RunState
 from pipetui.runs.task import Status
 
@@ -23,16 +24,8 @@ def run_figures(state: RunState, expected: Expectation | None = None) -> Figures
     speed = UNKNOWN if rate is None else f"{rate:,.0f}"
     share = UNKNOWN if bubble is None else f"{bubble:.1%}"
     figures = [("emulated tokens/s" if emulated else "tokens/s", speed), ("bubble", share)]
-    if expected and (own := expected.prediction):
-        figures = [
-            ("tokens/s (predicted)", f"{speed} ({predicted_rate(own)})"),
-            (
-                "bubble (predicted, ideal)",
-                f"{share} ({own.bubble:.0%}, {expected.ideal_bubble:.0%})",
-            ),
-        ]
-    elif expected:
-        figures[1] = f"bubble (ideal {expected.ideal_bubble:.0%})", share
+    if expected and expected.prediction:
+        figures.insert(1, ("predicted tokens/s", predicted_rate(expected.prediction)))
     figures.append(("peak memory", memory))
     if not emulated:
         figures.append(
@@ -58,15 +51,27 @@ def doubt_note(state: RunState, expected: Expectation | None) -> str:
             f"Other programs took {state.other_load:.1f} of the cores that the ranks needed, so "
             "this run may read slow."
         )
-    ratio = over_prediction(state, expected.prediction if expected else None)
-    if ratio is None or not is_far_off(ratio):
+    prediction = expected.prediction if expected else None
+    ratio = over_prediction(state, prediction)
+    if not (prediction and ratio and is_far_off(ratio)):
         return ""
-    return f"Tokens/s was {ratio:.2f}× the prediction."
+    words = f"Tokens/s was {ratio:.2f}× the prediction."
+    measured = StepParts.median([StepParts.measured(x) for x in state.figures if not x.warmup])
+    predicted = StepParts.predicted(prediction)
+    if (part := most_missed(measured, predicted, was_slower=ratio < 1)) is None:
+        return words
+    times = f"{seconds(measured[part])} {PART_NAMES[part]}, and not {seconds(predicted[part])}"
+    return f"{words} A step spent {times}."
 
 
 def run_details(state: RunState, expected: Expectation | None = None) -> list[str]:
     """Sentences for what does not fit among the headline figures."""
     details, summary = [], state.summary
+    if expected:
+        words = f"The ideal bubble, with free hand-offs, is {expected.ideal_bubble:.1%}."
+        if expected.prediction:
+            words += f" For this machine, {expected.prediction.bubble:.1%} was predicted."
+        details.append(words)
     if summary.peak_bytes and summary.buffer_bytes:
         details.append(
             f"torch's receive buffers take up to {byte_size(max(summary.buffer_bytes))} per rank, "

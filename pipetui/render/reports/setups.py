@@ -42,4 +42,4 @@ def setups_table(setups: Sequence[RatedSetup]) -> Table[RatedSetup]:
         figure("MFU", lambda row: row.mfu, "{:.1%}".format, drop_order=1),
         figure("GiB", lambda row: row.peak_bytes / GIB, "{:.1f}".format),
     ]
-    return Table(columns, setups)
+    return Table(columns, setups, RatedSetup.report)

@@ -1,16 +1,18 @@
 """A sweep's table, and its results ready to print."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from rich.console import Console
 from rich.text import Text
 
 from pipetui.base.text import byte_size, listed, printable
 from pipetui.render.charts.drawing import draw_chart
+from pipetui.render.charts.model import Chart
 from pipetui.render.palette import Palette
 from pipetui.render.reports.figures import palette_for
-from pipetui.render.reports.sweep_charts import REAL_ONLY, View, sweep_chart
+from pipetui.render.reports.sweep_charts import REAL_ONLY, Charted, View, sweep_chart
 from pipetui.render.table import UNKNOWN, UNLIMITED_WIDTH, Column, Table, figure
 from pipetui.runs.speedup import Verdict, percent
 from pipetui.settings.model import FIELDS, SHAPE
@@ -23,12 +25,20 @@ from pipetui.timeline.model import EMULATED
 _CHART_HEIGHT = 16
 
 
-def _setting(name: str) -> Column[Row]:
-    def value(row: Row) -> object:
+def settings_columns(
+    names: Sequence[str], label: Callable[[Any], str] = lambda row: schedule_label(row.settings)
+) -> list[Column[Any]]:
+    """The schedule and these settings, for rows that are measured or predicted."""
+    schedule = Column("schedule", label, False, "schedule", label, colour=_schedule_colour)
+    return [schedule, *map(_setting, names)]
+
+
+def _setting(name: str) -> Column[Charted]:
+    def value(row: Charted) -> object:
         setting = getattr(row.settings, name)
         return setting if setting is None or isinstance(setting, tuple) else (setting,)
 
-    def text(row: Row) -> str:
+    def text(row: Charted) -> str:
         return value_text(FIELDS[name], getattr(row.settings, name))
 
     return Column(SHAPE.get(name, name), text, True, name, value)
@@ -39,7 +49,7 @@ def _schedule(row: Row) -> str:
     return f"{label} *" if row.is_oversubscribed else label
 
 
-def _schedule_colour(row: Row, palette: Palette) -> str:
+def _schedule_colour(row: Charted, palette: Palette) -> str:
     return palette.schedule_colour(row.settings.schedule)
 
 
@@ -83,8 +93,7 @@ def sweep_table(state: SweepState, sort: str = "", *, descending: bool = False) 
     """A sweep's results as a table. Emulated rows are ranked apart, after the measured ones."""
     is_real = any(row.source != EMULATED for row in state.rows)
     columns = [
-        Column("schedule", _schedule, False, "schedule", _schedule, colour=_schedule_colour),
-        *map(_setting, state.grid.varying),
+        *settings_columns(state.grid.varying, _schedule),
         *(column for column in _FIGURES if is_real or column.name not in REAL_ONLY),
     ]
     left_out = [f"Left out: {label}. {reason}" for label, reason in state.grid.left_out]
@@ -110,6 +119,9 @@ def print_sweep(console: Console, state: SweepState, views: Sequence[View] = ())
         if words:
             console.print(Text(printable(words), colour))
     for view in views:
-        title, chart = sweep_chart(state, view, has_colour=palette.has_colour)
-        console.print(Text(f"\n{printable(title)}", "bold"))
-        console.print(draw_chart(chart, min(console.width, 100), _CHART_HEIGHT, palette))
+        print_chart(console, *sweep_chart(state, view, has_colour=palette.has_colour))
+
+
+def print_chart(console: Console, title: str, chart: Chart) -> None:
+    console.print(Text(f"\n{printable(title)}", "bold"))
+    console.print(draw_chart(chart, min(console.width, 100), _CHART_HEIGHT, palette_for(console)))

@@ -1,23 +1,21 @@
-"""Which run was faster: tokens/s by step, each run's median and range, and a race's verdict."""
+"""Which run was faster: tokens/s by step, and each run's median and range."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from statistics import fmean
 
 from rich.text import Text
 
 from pipetui.base.text import byte_size, printable
+from pipetui.render.cells import BAR_TOPS
 from pipetui.render.charts.model import Chart, Series, shaded
 from pipetui.render.palette import Palette
 from pipetui.render.scales import rough_number
-from pipetui.runs.task import Status
-from pipetui.runs.throughput import Throughput
+from pipetui.render.table import Column, Table, figure
+from pipetui.runs.throughput import Throughput, comparable
 
-if TYPE_CHECKING:
-    from pipetui.sweeps.results import SweepState
-
-NO_THROUGHPUT = "Press ^r to train on real ranks, and each step's speed appears here."
-NO_RUNS = "Each run gets a row here, with its median, range and peak memory."
+NO_THROUGHPUT = "Press ^r to train on real ranks. Each step's speed appears here."
 _LEAST_BAR = 7
+_OTHER_WORK = "other work"
 
 
 def run_series(runs: Sequence[Throughput]) -> list[Series]:
@@ -37,88 +35,103 @@ def run_series(runs: Sequence[Throughput]) -> list[Series]:
 def throughput_chart(runs: Sequence[Throughput]) -> Chart:
     if not runs:
         return Chart((), empty=NO_THROUGHPUT)
-    steps = max(
-        len(runs[-1].rates),
-        min(runs[-1].job.settings.steps, 2 * max(len(run.rates) for run in runs)),
-    )
-    return Chart(run_series(runs), "step", x_range=(1, steps), from_zero=False, is_jagged=True)
+    alike = comparable(runs)
+    series = [each for run, each in zip(runs, run_series(runs), strict=True) if run in alike]
+    longest = max(len(run.rates) for run in alike)
+    steps = max(len(runs[-1].rates), min(runs[-1].job.settings.steps, 2 * longest))
+    return Chart(series, "step", x_range=(1, steps), from_zero=False, y_name="tokens/s")
 
 
-def ranking(runs: Sequence[Throughput], race: "SweepState | None") -> tuple[list[int], str]:
-    """The runs' indexes, fastest first, and a caption on how far to trust the order."""
-    order = sorted(range(len(runs)), key=lambda index: -runs[index].median)
-    if not (race and race.status is Status.FINISHED):
-        return order, "runs are noisy: r races them" if len(runs) > 1 else ""
-    from pipetui.sweeps.races import are_alike
+def rows_title(runs: Sequence[Throughput]) -> str:
+    title = "Which was faster?" if len(comparable(runs)) > 1 else "Throughput"
+    return f"{title} · {runs[-1].job.settings.source}" if runs else title
 
-    def speedup(index: int) -> float:
-        rows = (row for row in race.rows if are_alike(race.grid.job(row.index), runs[index].job))
-        return next((row.ratio or 0.0 for row in rows), 0.0)
 
-    return sorted(order, key=speedup, reverse=True), "noisy figures, in the race's order"
+def caution(runs: Sequence[Throughput]) -> str:
+    """How far to trust the rows."""
+    cautions = []
+    if len(comparable(runs)) > 1:
+        cautions.append("runs are noisy: r races them")
+    if any(run.is_disturbed for run in runs):
+        cautions.append("! shared the processor")
+    return " · ".join(cautions)
+
+
+def _ranked(runs: Sequence[Throughput]) -> list[tuple[Throughput, Series]]:
+    """The fastest first, and last those that did other work than the latest, unranked."""
+    alike, named = comparable(runs), zip(runs, run_series(runs), strict=True)
+    return sorted(named, key=lambda pair: -pair[0].median if pair[0] in alike else 0)
 
 
 def run_rows(
-    runs: Sequence[Throughput], order: Sequence[int], width: int, palette: Palette
+    runs: Sequence[Throughput], width: int, height: int, palette: Palette, *, by_step: bool
 ) -> list[Text]:
-    """A heading, and then a row for each run. Every range is on one scale."""
-    series, muted = run_series(runs), palette.muted
-    rates = [f"{run.median:,.0f}" for run in runs]
-    peaks = [byte_size(run.peak_bytes) if run.peak_bytes else "" for run in runs]
-    rate_size, peak_size = 1 + max(map(len, [*rates, "median"])), max(map(len, peaks))
-    if peak_size:
-        peak_size += 2
-    names = [
-        Text(printable(f"{each.label} !" if run.is_disturbed else each.label))
-        for each, run in zip(series, runs, strict=True)
-    ]
+    """A row for each run, on one scale: its speed `by_step`, or else its range under a heading.
+
+    With too few rows, the oldest runs are left out.
+    """
+    alike = comparable(runs)
+    ranked = [pair for pair in _ranked(runs) if pair[0] in runs[-max(1, height) :]]
+    names = [Text(printable(f"! {x.label}" if run.is_disturbed else x.label)) for run, x in ranked]
+    rates = [f" {run.median:,.0f}" + (" tokens/s" if by_step else "") for run, _ in ranked]
+    peaks = [f"  {byte_size(run.peak_bytes)}" if run.peak_bytes else "" for run, _ in ranked]
+    peaks = [f"  peak{peak[1:]}" if peak and by_step else peak for peak in peaks]
+    rate_size, peak_size = max(map(len, [*rates, " tokens/s"])), max(map(len, peaks))
     room = width - rate_size - peak_size
     name_size = max(1, min(max(name.cell_len for name in names) + 1, room - _LEAST_BAR))
     bar = max(1, room - name_size)
-    low, high = min(min(run.rates) for run in runs), max(max(run.rates) for run in runs)
-    ends = [rough_number(rate) for rate in (low, high)]
-    scale = ends[0] + ends[1].rjust(bar - len(ends[0])) if sum(map(len, ends)) < bar else "range"
-    heading = " " * name_size + scale.ljust(bar) + "median".rjust(rate_size)
-    if peak_size:
-        heading += "peak".rjust(peak_size)
-    rows = [Text(heading, muted)]
-    for index in order:
-        run, name, colour = runs[index], names[index], series[index].colour(palette)
-        first, middle, last = (
-            round((bar - 1) * (rate - low) / (high - low or 1))
-            for rate in (min(run.rates), run.median, max(run.rates))
-        )
-        whisker = [" "] * first + ["─"] * (last - first + 1) + [" "] * (bar - last - 1)
-        whisker[first], whisker[last] = "├", "┤"
-        whisker[middle] = "●"
+    low, high = min(min(run.rates) for run in alike), max(max(run.rates) for run in alike)
+    rows = []
+    if not by_step:
+        scale = rough_number(low).ljust(bar - len(rough_number(high))) + rough_number(high)
+        heading = " " * name_size + (scale if " " in scale else "range".ljust(bar))
+        heading += "tokens/s".rjust(rate_size) + "peak".rjust(peak_size)[:peak_size]
+        rows.append(Text(heading, palette.muted))
+    steps = max(len(run.rates) for run in alike)
+    for (run, series), name, rate, peak in zip(ranked, names, rates, peaks, strict=True):
         name.truncate(name_size - 1, overflow="ellipsis", pad=True)
-        rows.append(
-            Text.assemble(
-                (f"{name.plain} {''.join(whisker)}", colour),
-                (rates[index].rjust(rate_size), "bold"),
-                peaks[index].rjust(peak_size),
-            )
-        )
+        colour = series.colour(palette) if run in alike else palette.muted
+        if run not in alike:
+            marks = _OTHER_WORK[:bar]
+        else:
+            marks = _sparkline(run, steps, high, bar) if by_step else _whisker(run, low, high, bar)
+        figures = (rate.rjust(rate_size), "bold" if run in alike else colour), peak.rjust(peak_size)
+        rows.append(Text.assemble((f"{name.plain} {marks.ljust(bar)}", colour), *figures))
     return rows
 
 
-def run_notes(
-    runs: Sequence[Throughput], race: "SweepState | None", palette: Palette
-) -> list[Text]:
-    """Notes on the runs and their race. Verdicts wait for every pair, as peeking biases them."""
-    notes = []
-    if race and race.status is Status.FINISHED:
-        from pipetui.render.reports.sweep import verdict_colour
-        from pipetui.sweeps import verdicts
+def _sparkline(run: Throughput, steps: int, high: float, width: int) -> str:
+    """A bar for each step, from zero. Steps share a bar where there are too many."""
+    each = -(-steps // width)
+    means = (fmean(run.rates[first : first + each]) for first in range(0, len(run.rates), each))
+    # The tallest stops short of the row above.
+    return "".join(BAR_TOPS[max(1, round(7 * mean / (high or 1)))] for mean in means)
 
-        for row in (row for row in race.rows if not row.is_baseline):
-            words = printable(verdicts.row_sentence(race, row))
-            notes.append(Text.assemble(("Raced: ", "bold"), (words, verdict_colour(row, palette))))
-    elif race and race.status.is_over:
-        notes.append(Text(printable(f"The race {race.status}. {race.failure}"), palette.warning))
-    elif race:
-        notes.append(Text("Racing in pairs: {} of {}.".format(*race.progress), palette.accent))
-    if any(run.is_disturbed for run in runs):
-        words = "! marks a run that other programs took processor time from."
-        notes.append(Text(words, palette.warning))
-    return notes
+
+def _whisker(run: Throughput, low: float, high: float, width: int) -> str:
+    first, middle, last = (
+        round((width - 1) * (rate - low) / (high - low or 1))
+        for rate in (min(run.rates), run.median, max(run.rates))
+    )
+    whisker = [" "] * first + ["─"] * (last - first + 1)
+    whisker[first], whisker[last] = "├", "┤"
+    whisker[middle] = "●"
+    return "".join(whisker)
+
+
+def runs_table(runs: Sequence[Throughput]) -> Table[Throughput]:
+    names = {run: series.label for run, series in _ranked(runs)}
+
+    def record(run: Throughput) -> dict[str, object]:
+        figures = {"tokens_per_second": run.median, "peak_bytes": run.peak_bytes}
+        return {"id": run.entry_id, "name": names[run], **figures, **run.job.settings.as_dict()}
+
+    columns: list[Column[Throughput]] = [
+        Column("run", names.__getitem__),
+        figure("median tokens/s", lambda run: run.median, "{:,.0f}".format),
+        figure("slowest step", lambda run: min(run.rates), "{:,.0f}".format),
+        figure("fastest step", lambda run: max(run.rates), "{:,.0f}".format),
+        figure("peak activations", lambda run: run.peak_bytes, byte_size),
+    ]
+    title = f"Separate runs · {runs[-1].job.settings.source}"
+    return Table(columns, list(names), record, None, title)

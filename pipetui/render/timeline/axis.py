@@ -65,16 +65,20 @@ def _snapped(cell: float, timeline: Timeline, has_colour: bool) -> float:
     return forward / (snapped if is_close else int(2 * cells * stages) / (2 * stages))
 
 
-def tick_unit(seconds: float) -> tuple[float, str]:
-    """The unit for an axis of this length, after the factor that turns seconds into that unit."""
-    return (1e3, "ms") if seconds < 10 else (1.0, "s")
+def tick_unit(length: float, in_seconds: bool) -> tuple[float, str]:
+    """The unit for an axis of this length, after the factor that turns times into that unit."""
+    if not in_seconds:
+        return 1.0, "ticks"
+    return (1e3, "ms") if length < 10 else (1.0, "s")
 
 
 def draw_ticks(axis: Axis, timeline: Timeline, palette: Palette) -> tuple[Cells, str]:
     """The row of ticks, and their unit."""
     cells, end = Cells(axis.width, style(palette.muted)), axis.time(axis.width)
-    factor, unit = tick_unit(end) if timeline.in_seconds else (1.0, "units")
+    factor, unit = tick_unit(end, timeline.in_seconds)
     for tick in round_ticks(axis.start * factor, end * factor, max(2, axis.width // 6)):
+        if timeline.stuck_at is not None and tick > timeline.stuck_at * factor:
+            break
         label, at = f"▏{tick:.7g}", axis.column(tick / factor)
         if at >= 0 and at + len(label) <= axis.width and cells.chars[at] == " ":
             cells.chars[at : at + len(label)] = label

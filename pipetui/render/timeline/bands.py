@@ -1,8 +1,11 @@
-"""A lane with too many actions in view to draw each: every kind among them gets a band."""
+"""A lane with too many actions in view to draw each: every kind among them gets a band.
+
+Without colour, the kinds' letters take turns.
+"""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import cycle, groupby, islice
 from weakref import WeakKeyDictionary
 
 from pipetui.render.cells import Cells
@@ -12,8 +15,8 @@ from pipetui.render.timeline.blocks import Emphasis, block_looks
 from pipetui.schedules.actions import KINDS
 from pipetui.timeline.model import Lane
 
-MIXED = "#"
 _TURN_CELLS = 4
+_ROUNDING = 1e-6
 
 # The kinds of action in a column, and whether the column is faded. None where it is idle.
 Mix = tuple[str, bool] | None
@@ -40,16 +43,22 @@ def mixes_of(lane: Lane, axis: Axis, emphasis: Emphasis) -> list[Mix]:
 
 
 def _columns(lane: Lane, axis: Axis) -> Iterator[tuple[str, int, int]]:
-    """For each column: the kinds around it, none if it is mostly idle, and its range of spans."""
+    """For each column: the kinds around it, none if it is drawn idle, and its range of spans.
+
+    Gaps narrower than a cell add up until they fill one, so the bubble keeps its share of the lane.
+    """
     ends, starts, busy = lane.ends, lane.starts, lane.busy_before
     present = [kind for kind in KINDS if kind in lane.kinds]
     reach = 3 * lane.busy / len(lane)
-    first, busy_before = 0, 0.0
+    first, busy_before, idle_owed = 0, 0.0, 0.0
     for column in range(axis.width + 1):
         time = axis.start + column * axis.cell
         last = bisect_right(starts, time)
         overhang = max(0.0, ends[last - 1] - time) if last else 0.0
-        if column and busy[last] - overhang - busy_before < 0.4 * axis.cell:
+        idle = 1 - (busy[last] - overhang - busy_before) / axis.cell if column else 0.0
+        idle_owed += idle
+        if idle > 1 - _ROUNDING or (idle > _ROUNDING and idle_owed >= 0.5):
+            idle_owed -= 1
             yield "", first, last
         elif column:
             around = lane.kinds[first:last]
@@ -76,7 +85,7 @@ def draw_bands(cells: Cells, mixes: list[Mix], palette: Palette, row: int, heigh
                 upper, lower = ((faded if is_faded else bright).colour for bright, faded in looks)
                 cells.fill(start, end, " " if upper == lower else "▀", style(upper, lower))
         elif mix:
-            cells.fill(left, right, mix[0] if len(mix[0]) == 1 else MIXED, style())
+            cells.write(left, "".join(islice(cycle(mix[0]), right - left)), style())
         left = right
 
 

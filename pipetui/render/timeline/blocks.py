@@ -1,8 +1,10 @@
 """A lane's actions as blocks, placed to an eighth of a cell so that equal costs look equal."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from rich.style import Style
@@ -21,6 +23,8 @@ _DIVIDERS = "▏▏▏│││▕▕"
 # How far, in eighths, narrow actions may push their neighbours before the lane counts as crowded.
 _MOST_PUSH = 12
 _LABEL_ROWS = 3
+# If fewer of a kind's blocks have room for their numbers, those that do would read as strays.
+_LEAST_LABELLED = 0.75
 
 
 class Emphasis(NamedTuple):
@@ -94,7 +98,17 @@ def place(lane: Lane, axis: Axis, *, has_colour: bool) -> list[Block] | None:
             blocks.append(tuple.__new__(Block, (span, left, right, None, 0, other)))
     if len(blocks) < len(spans) and lane.end <= axis.time(axis.width):
         return None  # the last were pushed out of view
+    if narrowest < 8 and _hides_bubble(blocks, axis):
+        return None
     return _with_labels(blocks) if has_colour else blocks
+
+
+def _hides_bubble(blocks: list[Block], axis: Axis) -> bool:
+    """Whether widened actions have covered over a cell, and most, of the gaps between them."""
+    gaps = sum(later.span.start - block.span.end for block, later in pairwise(blocks))
+    drawn = sum(later.left - block.right for block, later in pairwise(blocks))
+    eighths = 8 * gaps / axis.cell
+    return eighths - drawn > max(8, eighths / 2)
 
 
 def _join_pairs(lane: Lane, first: int, last: int) -> tuple[list[Span], dict[Span, Span]]:
@@ -184,8 +198,11 @@ def _ground(look: Style, palette: Palette) -> str:
 def draw_labels(ground: Cells, blocks: Sequence[Block], rows: int) -> list[Cells]:
     """For each choice of row, up to `rows`: the ground itself, or a copy with numbers on it."""
     labelled = [ground.copy(), *[ground] * (min(rows, _LABEL_ROWS) - 1)]
-    for span, _, _, at, row, _ in blocks:
-        if at is not None and row < rows:
+    single = [block for block in blocks if not block.beneath]
+    fitting = [block for block in single if block.label_at is not None and block.label_row < rows]
+    counts, fits = (Counter(block.span.kind for block in some) for some in (single, fitting))
+    for span, _, _, at, row, _ in fitting:
+        if at is not None and fits[span.kind] >= _LEAST_LABELLED * counts[span.kind]:
             if labelled[row] is ground:
                 labelled[row] = ground.copy()
             label = str(span.microbatch)

@@ -15,25 +15,31 @@ from pipetui.timeline.playback import Playback
 
 _CROWDED = "Each cell holds several actions, drawn as a band for each kind: + zooms in."
 _CRITICAL = "Critical path: a delay in any lit action makes the whole step longer."
-_DRAFT = "An action starts once its rank is free and its input has arrived."
 # Characters enough for nearly any sentence about the cursor.
 _SENTENCE = 175
+_EDITING_ROWS = 2
+# With fewer rows to spare than this, none is kept empty for a sentence that may come.
+_ROOMY = 12
 
 
 def playback_status(playback: Playback) -> str:
     """The words that follow the panel's title."""
     if playback.is_stale:
-        return " · last settings that worked"
+        return " · out of date"
     if playback.is_playing:
         return f"  ▶ {playback.speed_label}"
     if playback.is_live:
         return "  ● live" if playback.is_following else "  ‖ view paused, esc for live"
+    if playback.picked:
+        return "  ✎ editing"
     status = ", the median" if playback.stack == (playback.typical,) else ""
     return status if playback.cursor is None else f"{status}  ‖"
 
 
 def caption_height(playback: Playback, width: int, height: int) -> int:
     """The caption's rows: the same with the cursor and without, unless the lanes lack room."""
+    if playback.picked:
+        return min(_EDITING_ROWS, max(0, height // 2 - 1))
     wanted = min(3, math.ceil(_SENTENCE / max(1, width)))
     if width > _SENTENCE // 2:
         wanted += 1  # for the keys
@@ -43,7 +49,7 @@ def caption_height(playback: Playback, width: int, height: int) -> int:
     )
     if height < 6:
         return 0 if is_resting else max(0, height // 2 - 1)
-    return max(1, min(wanted, spare)) if is_resting else wanted
+    return max(1, min(wanted if spare > _ROOMY else 2, spare)) if is_resting else wanted
 
 
 def sentence(playback: Playback, palette: Palette, picture: Picture) -> Text:
@@ -61,32 +67,26 @@ def sentence(playback: Playback, palette: Palette, picture: Picture) -> Text:
         return Text(_CROWDED, palette.muted)
     if len(playback.stack) > 1 or playback.is_stale:
         return Text()
-    if timeline.is_draft:
-        return Text(_DRAFT)
-    if earlier := playback.scene.earlier:
-        return Text(overview(earlier, "the step before"))
-    return Text(overview(timeline, "this step" if timeline.now is None else "this step so far"))
+    return Text(overview(playback.scene.earlier or timeline))
 
 
 def caption(
-    playback: Playback,
+    words: Text,
+    keys: list[tuple[str, str]],
     palette: Palette,
     console: Console,
-    picture: Picture,
     width: int,
     rows: int,
-    keys: list[tuple[str, str]] | None = None,
 ) -> list[Text]:
-    """The sentence, uncut, and the keys that apply if one of the `rows` is left for them."""
-    words = sentence(playback, palette, picture)
+    """The words, uncut, and the keys if one of the `rows` is left for them."""
     lines = list(words.wrap(console, width)) if words else []
     if len(lines) < rows:
         lines += [Text()] * (rows - 1 - len(lines))
-        lines.append(_key_hints(keys or _keys(playback), palette, width))
+        lines.append(_key_hints(keys, palette, width))
     return lines
 
 
-def _keys(playback: Playback) -> list[tuple[str, str]]:
+def timeline_keys(playback: Playback) -> list[tuple[str, str]]:
     timeline, rank = playback.focus
     if playback.is_playing:
         return [("space", "pause"), ("< >", "slower, faster"), ("↑↓", "rank")]
@@ -94,8 +94,8 @@ def _keys(playback: Playback) -> list[tuple[str, str]]:
         keys = [("←→↑↓", "why idle?"), ("space", "play"), ("c", "critical path"), ("+ -", "zoom")]
         if len(playback.steps) > 1:
             keys.append(("[ ]", "step"))
-        return [*keys, ("x", "export")]
-    keys = [("←→", "tick"), ("↑↓", "rank")]
+        return keys
+    keys = [("←→", "time"), ("↑↓", "rank")]
     gap = gap_at(timeline, rank, playback.cursor)
     if span := timeline.lanes[rank].span_at(playback.cursor):
         keys.append(

@@ -39,6 +39,7 @@ _SPACINGS = (
 )
 _PRINTED = Spacing(1, 1, stack_gap=1)
 _MOST_PRINTED_STRIPS = 16
+_FEW_RANKS = 4
 
 
 class Geometry(NamedTuple):
@@ -61,10 +62,18 @@ def printed_geometry(stack: tuple[Timeline, ...]) -> Geometry:
     )
 
 
-def fit_geometry(stack: tuple[Timeline, ...], height: int, *, map_rows: int) -> Geometry:
+def comfortable_height(timeline: Timeline) -> int:
+    """The rows in which a few ranks have tall blocks, or many have a row and a strip each."""
+    spacing = Spacing(3, 1) if timeline.processes <= _FEW_RANKS else Spacing(1, 1)
+    return spacing.height((timeline,)) + Geometry(spacing, phases=1, pointer=1).frame
+
+
+def fit_geometry(
+    stack: tuple[Timeline, ...], height: int, *, map_rows: int, has_pointer: bool
+) -> Geometry:
     """Share out the height: to each rank's memory, then the other parts, then taller blocks."""
     phase_rows = 1 if len(stack) == 1 else 0
-    pointer_rows, map_gap = 1, 1 if map_rows else 0
+    pointer_rows, map_gap = 1 if has_pointer else 0, 1 if map_rows else 0
     needs = (each.height(stack) for each in (Spacing(1, 1), Spacing(1, shared_memory=1)))
     spare = next((height - 1 - rows for rows in needs if rows < height), 0)
     given = []

@@ -1,22 +1,33 @@
 """The words on either side of a lane: the model that the rank holds, and how it is doing."""
 
-import re
-
 from pipetui.base.text import byte_size, number
 from pipetui.render.scales import parameter_count
-from pipetui.timeline import metrics
-from pipetui.timeline.model import Timeline
+from pipetui.timeline import metrics, narration
+from pipetui.timeline.model import ESTIMATED, Timeline
+from pipetui.timeline.playback import Scene
+
+# Ranks whose idle times differ by less than this share of the step count as alike.
+_ALIKE = 0.005
+
+
+def model_width(timeline: Timeline, most: int) -> int:
+    """The columns that the ranks' names and layers need, up to `most`."""
+    if timeline.source == ESTIMATED or timeline.stages > timeline.processes:
+        return most
+    names = [f"rank {timeline.processes - 1}", *(each.layers for each in timeline.contents)]
+    return min(most, max(map(len, names)) + timeline.is_two_way)
 
 
 def model_lines(timeline: Timeline, rank: int, rows: int, width: int) -> list[str]:
-    """The rank's name and then as much of its model as fits, one stage to a line if possible."""
+    """The rank's name and then as much of its model as fits, one stage to a line if possible.
+
+    Only a real model's parameters are worth counting.
+    """
     name, stages = f"rank {rank}", timeline.stages_on(rank)
     if not (timeline.contents and stages):
         return [name]
     held = [timeline.contents[stage] for stage in stages]
     layers = [each.layers for each in held]
-    count = parameter_count(sum(each.parameters for each in held))
-    size = byte_size(sum(each.weight_bytes for each in held))
     joined = " + ".join(layers)
     if len(joined) > width:
         joined = "+".join(layers)
@@ -26,17 +37,10 @@ def model_lines(timeline: Timeline, rank: int, rows: int, width: int) -> list[st
         joined = f"{len(layers)} stages"
     if timeline.is_two_way and max(map(len, layers)) < width:
         layers = [way + each for way, each in zip("↓↑", layers, strict=True)]
-    choices = (
-        [name, *layers, f"{count} params", size],
-        [name, *layers, f"{count} {size}"],
-        [name, *layers, count, size],
-        [name, joined, f"{count} {size}"],
-        [name, joined, count, size],
-        [name, joined, size],
-        [f"{name} {count}", joined],
-        [name, joined],
-        [f"{rank} {joined}"],
-    )
+    choices = [[name, *layers], [name, joined]]
+    if timeline.source == ESTIMATED:
+        count = f"{parameter_count(sum(each.parameters for each in held))} params"
+        choices = [[*lines, count] for lines in choices] + choices
     fitting = (lines for lines in choices if len(lines) <= rows and max(map(len, lines)) <= width)
     return next(fitting, [name])
 
@@ -50,26 +54,33 @@ def job_lines(timeline: Timeline, rank: int, width: int) -> list[str]:
 
 def shortened(words: str, width: int) -> str:
     """The words, without the least needed ones if they are too long."""
-    for filler in (" for", " held", "holds ", "peak ", "next ", "done "):
+    for filler in (" for", "peak ", "holds ", "next ", "done ", " ticks"):
         if len(words) > width:
             words = words.replace(filler, "")
     return words
 
 
-def bubble_words(timeline: Timeline, rank: int) -> str:
-    if timeline.is_draft:
-        return f"free at {timeline.format_time(timeline.lanes[rank].end)}"
-    return f"bubble {max(0.0, 1 - metrics.busy_share(timeline, rank)):.0%}"
+def status_lines(scene: Scene, timeline: Timeline, rank: int) -> tuple[str, str]:
+    """What to say beside a rank's blocks, and beside its memory. Either may be empty."""
+    if timeline.ring:
+        stuck = [span for span, _ in timeline.ring if span.rank == rank]
+        return "".join(f"stuck at {span.kind}{span.microbatch}" for span in stuck), ""
+    if scene.is_stepping and (time := scene.cursor) is not None:
+        return narration.rank_status(timeline, rank, time), narration.holding(timeline, rank, time)
+    complete = scene.earlier or timeline
+    return _idle_words(complete, rank), peak_words(complete, range(rank, rank + 1))
+
+
+def _idle_words(timeline: Timeline, rank: int) -> str:
+    """Nothing while the ranks are alike, as the step's bubble then says it all."""
+    idle = metrics.idle_times(timeline)
+    if max(idle) - min(idle) <= _ALIKE * timeline.makespan:
+        return ""
+    return f"idle {timeline.format_length(idle[rank])}"
 
 
 def peak_words(timeline: Timeline, ranks: range) -> str:
-    if peaks := metrics.peak_bytes(timeline):
-        return f"peak {byte_size(max(peaks[rank] for rank in ranks))}"
+    if timeline.has_bytes:
+        return f"peak {byte_size(max(timeline.lanes[rank].peak_bytes for rank in ranks))}"
     peak = max(timeline.lanes[rank].peak_count for rank in ranks) * metrics.stage_share(timeline)
     return f"peak {number(peak)} held"
-
-
-def scale_words(timeline: Timeline, scale: float, width: int) -> str:
-    """What the top of a memory strip stands for. Without "scale", it would read as a peak."""
-    words = f"scale {byte_size(scale) if timeline.has_bytes else number(scale)}"
-    return next((x for x in (words, re.sub(r"(?<=\d\d)\.\d+", "", words)) if len(x) <= width), "")

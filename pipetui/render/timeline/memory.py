@@ -1,53 +1,77 @@
 """The strip of activations that a rank holds."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from pipetui.render.cells import BAR_TOPS
+from pipetui.render.cells import BAR_TOPS, Cells
+from pipetui.render.palette import Palette, blend, style
 from pipetui.render.timeline.axis import Axis
 from pipetui.timeline import metrics
-from pipetui.timeline.model import ESTIMATED, Timeline
-
-# A tall strip keeps its scale up to this M, so that GPipe's is seen to grow with M.
-_USUAL_MICROBATCHES = 16
+from pipetui.timeline.model import Lane, Timeline
+from pipetui.timeline.playback import Scene
 
 
-def full_scale(stack: Iterable[Timeline], in_bytes: bool, height: int) -> float:
-    """What a full strip stands for: the largest rank with all M microbatches at once.
-
-    No schedule holds more, so the scale stays when the schedule changes. A real job's M is far more
-    than fits on a GPU, so an estimate's scale stops at 2P, unless a rank holds more.
-    """
-    scales = [0.0]
-    for timeline in (each for each in stack if each.has_bytes == in_bytes):
-        counts = metrics.peak_microbatches(timeline)
-        peaks = metrics.peak_bytes(timeline) or counts
-        per_microbatch = max(peak / (count or 1) for peak, count in zip(peaks, counts, strict=True))
-        largest = metrics.stage_share(timeline) * max(
-            sum(lane.sizes[stage] if lane.sizes else 1 for stage in lane.stages)
-            for lane in timeline.lanes
-        )
-        most = max(timeline.microbatches, min(_USUAL_MICROBATCHES, 8 * height))
-        if timeline.source == ESTIMATED:
-            most = min(most, 2 * timeline.processes)
-            scales.append(max(peaks))
-        scales.append(per_microbatch * largest * most)
-    return max(scales) or 1.0
+def draw_strip(
+    scene: Scene, timeline: Timeline, ranks: range, axis: Axis, height: int, palette: Palette
+) -> list[Cells]:
+    """The most that any of these ranks holds. A full strip is the scene's `memory_scale`."""
+    scale = scene.memory_scale(timeline)
+    rows = _bars(timeline, ranks, axis, scale, height)
+    bright = _bright_columns(scene, axis)
+    if scene.earlier:
+        bright = axis.clamped(timeline.extent)
+        before = _bars(scene.earlier, ranks, axis, scale, height)
+        rows = [new[:bright] + old[bright:] for new, old in zip(rows, before, strict=True)]
+    track = blend(palette.background, palette.memory, 0.13) if palette.has_colour else None
+    end = axis.clamped((scene.earlier or timeline).worked_until)
+    strips = [Cells(axis.width, style(palette.memory)) for _ in rows]
+    for cells, bars in zip(strips, rows, strict=True):
+        cells.fill(0, end, " ", style(blend(palette.memory, palette.background, 0.55), track))
+        cells.fill(0, min(bright, end), " ", style(palette.memory, track))
+        cells.chars[:] = bars
+    return strips
 
 
-def draw_memory(
-    timeline: Timeline, ranks: Sequence[int], axis: Axis, scale: float, height: int
-) -> list[str]:
-    """The most that any of these ranks holds in each column."""
+def _bright_columns(scene: Scene, axis: Axis) -> int:
+    """The strip is faded after this many."""
+    if scene.is_stale:
+        return 0
+    if scene.cursor is None or scene.critical or scene.picked or scene.microbatch is not None:
+        return axis.width
+    return axis.clamped(scene.cursor)
+
+
+def _bars(timeline: Timeline, ranks: range, axis: Axis, scale: float, height: int) -> list[str]:
     in_bytes = timeline.has_bytes
     unit = 1 if in_bytes else metrics.stage_share(timeline)
-    times = [axis.time(column + 0.5) for column in range(axis.clamped(timeline.extent))]
+    end = timeline.extent if timeline.stuck_at is None else timeline.stuck_at
+    times = [axis.time(column + 0.5) for column in range(axis.clamped(end))]
     by_rank = [
-        [lane.level_at(levels, time) for time in times]
+        [_level(lane, levels, time, axis.cell) for time in times]
         for lane in (timeline.lanes[rank] for rank in ranks)
         for levels in [lane.held_bytes if in_bytes else lane.held_counts]
     ]
     steps = 8 * height - 1  # stops short of the blocks above
     shares = (unit * max(column) / scale for column in zip(*by_rank, strict=True))
-    heights = [(min(steps, round(8 * height * share)) or 1) if share > 0 else 0 for share in shares]
+    heights = [(min(steps, round(steps * share)) or 1) if share > 0 else 0 for share in shares]
     rows = [(" " * 8 * row + BAR_TOPS).ljust(steps + 1, BAR_TOPS[-1]) for row in range(height)]
-    return ["".join([bars[value] for value in heights]) for bars in reversed(rows)]
+    return [
+        "".join([bars[value] for value in heights]).ljust(axis.width) for bars in reversed(rows)
+    ]
+
+
+def _level(lane: Lane, levels: Sequence[int], time: float, cell: float) -> float:
+    """The most that is held in the cell around `time`.
+
+    A forward saves its activations layer by layer, and a backward frees them so. The level is
+    therefore drawn as a slope, from before the action to after it.
+    """
+    if (index := lane.index_at(time)) < 0:
+        return 0
+    start, end = lane.starts[index], lane.ends[index]
+    before, after = levels[index - 1] if index else 0, levels[index]
+    if time >= end:
+        return after
+    if end - start <= cell:
+        return max(before, after)
+    highest_at = min(end, time + cell / 2) if after > before else max(start, time - cell / 2)
+    return before + (after - before) * (highest_at - start) / (end - start)

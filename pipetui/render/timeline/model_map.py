@@ -1,4 +1,4 @@
-"""The model from end to end, stage by stage, with each stage's rank or its microbatches."""
+"""The model from end to end, stage by stage, with the microbatches that are in each."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -32,29 +32,22 @@ def map_rows(timeline: Timeline, width: int) -> int:
     return 3 if timeline.is_two_way else 2
 
 
-def draw_map(timeline: Timeline, time: float | None, width: int, palette: Palette) -> list[MapRow]:
+def draw_map(timeline: Timeline, time: float, width: int, palette: Palette) -> list[MapRow]:
     stages, size = Cells(width, style()), (width + 1) // timeline.stages - 1
     box = style(palette.text, blend(palette.background, palette.text, 0.14))
     for stage, name in enumerate(_names(timeline, size)):
         stages.write(stage * (size + 1), name.center(size, " " if palette.has_colour else "_"), box)
-    positions = None if time is None else positions_at(timeline, time)
-    ranks = {stage: rank for rank, lane in enumerate(timeline.lanes) for stage in lane.stages}
+    positions = positions_at(timeline, time)
     rows = [MapRow(stages, "model", "each held ×2" if timeline.is_two_way else "")]
     for goes_up in (False, True) if timeline.is_two_way else (False,):
         places = Cells(width, style())
         for stage in range(timeline.stages):
-            rank = timeline.stages_on(stage)[goes_up] if timeline.is_two_way else ranks.get(stage)
-            if positions:
-                here = [each for each in positions.by_stage[stage] if each.goes_up == goes_up]
-                _draw_positions(places, stage * (size + 1), size, here, palette)
-            elif rank is not None:
-                name = f"rank {rank}" if size > 6 else f"r{rank}"
-                places.write(stage * (size + 1), name.center(size), style(palette.muted))
+            here = [each for each in positions.by_stage[stage] if each.goes_up == goes_up]
+            _draw_positions(places, stage * (size + 1), size, here, palette)
         rows.append(MapRow(places, WAYS[goes_up] if timeline.is_two_way else ""))
-    if positions:
-        to_come, done = _ranges(positions.to_come), _ranges(positions.done)
-        before = rows[1].before or (to_come and f"next {to_come}")
-        rows[1] = MapRow(rows[1].cells, before, done and f"done {done}")
+    to_come, done = _ranges(positions.to_come), _ranges(positions.done)
+    before = rows[1].before or (to_come and f"next {to_come}")
+    rows[1] = MapRow(rows[1].cells, before, done and f"done {done}")
     return rows
 
 

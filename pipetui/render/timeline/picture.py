@@ -11,17 +11,17 @@ from rich.style import Style
 
 from pipetui.base.text import printable
 from pipetui.render.cells import Cells
-from pipetui.render.palette import Palette, blend, style
+from pipetui.render.palette import Palette, style
 from pipetui.render.timeline import gutters
 from pipetui.render.timeline.arrows import draw_hand_off
 from pipetui.render.timeline.axis import Axis, axis_for, draw_phases, draw_pointer, draw_ticks
 from pipetui.render.timeline.blocks import Emphasis
 from pipetui.render.timeline.geometry import Geometry, fit_geometry, printed_geometry
 from pipetui.render.timeline.lanes import draw_lane, label_row
-from pipetui.render.timeline.memory import draw_memory, full_scale
+from pipetui.render.timeline.marks import RankRows, draw_picked, draw_ring
+from pipetui.render.timeline.memory import draw_strip
 from pipetui.render.timeline.model_map import draw_map, map_rows
 from pipetui.schedules.catalog import title_of
-from pipetui.timeline import narration
 from pipetui.timeline.blockers import hand_offs_at
 from pipetui.timeline.model import Timeline
 from pipetui.timeline.phases import phase_at
@@ -49,6 +49,9 @@ class Picture:
     left: int
     top: int
     has_pointer: bool
+
+    def time_at(self, column: int) -> float:
+        return self.axis.time(column - self.left + 0.5)
 
 
 def shape_words(timeline: Timeline) -> str:
@@ -90,7 +93,7 @@ def draw(
         top = min(max(top, at - room + 1), max(0, at - 1) if room > 1 else at)
     top = 0 if needed <= room else max(0, min(top, len(plan) - room))
     rows = list(islice((row for part in plan[top:] for row in part.draw(part)), room))
-    painter.draw_hand_offs(rows)
+    painter.draw_arrows(rows)
     hidden = sum(t.processes for t in scene.stack) - len({row.row for row in rows} - {None})
     rows = [*painter.above(), *rows, *painter.below(hidden)]
     lines, owners = painter.lines(rows), [row.row for row in rows]
@@ -141,7 +144,7 @@ class _Painter:
         )
         model, status = next(sizes for least, sizes in _GUTTERS.items() if width >= least)
         if self._shows_model:
-            self.left = model + 1
+            self.left = 2 + gutters.model_width(self._complete, model - 1)
         elif self._has_gutters:
             self.left = len("rank ") + digits + 2
         else:
@@ -150,15 +153,13 @@ class _Painter:
         lanes = max(1, width - self.left - self._right)
         self.axis = axis_for(scene, lanes, has_colour=palette.has_colour)
         self._cursor = None if scene.cursor is None else self.axis.column(scene.cursor)
-        mapped = (
-            map_rows(self._complete, lanes) if self._has_gutters and len(scene.stack) == 1 else 0
-        )
+        has_map = scene.is_stepping and self._has_gutters and len(scene.stack) == 1
+        mapped = map_rows(self._complete, lanes) if has_map else 0
         self.geometry: Geometry = (
             printed_geometry(scene.stack)
             if height is None
-            else fit_geometry(scene.stack, height, map_rows=mapped)
+            else fit_geometry(scene.stack, height, map_rows=mapped, has_pointer=not scene.picked)
         )
-        self._scales: dict[bool, float] = {}
 
     def plan(self) -> Iterator[_Part]:
         spacing, row = self.geometry.spacing, 0
@@ -186,7 +187,7 @@ class _Painter:
         rows = [_Row(ticks, right=f"↕ {hidden_ranks} more" if hidden_ranks else unit)]
         if self.geometry.phases:
             rows.insert(0, _Row(draw_phases(self.axis, self._complete, self._palette)))
-        if self.geometry.model_map:
+        if self.geometry.model_map and self._scene.cursor is not None:
             model = draw_map(self._complete, self._scene.cursor, self.axis.width, self._palette)
             rows += [_Row(self._blank())] * self.geometry.map_gap
             for cells, before, after in model:
@@ -209,12 +210,26 @@ class _Painter:
             for row in rows
         ]
 
-    def draw_hand_offs(self, rows: list[_Row]) -> None:
+    def draw_arrows(self, rows: list[_Row]) -> None:
+        if self._scene.stack[0].ring:
+            self._draw_ring(rows)
+        elif self._scene.cursor is not None:
+            self._draw_hand_offs(rows, self._scene.cursor)
+
+    def _draw_ring(self, rows: list[_Row]) -> None:
+        places = {}
+        for rank in {row.row for row in rows if row.is_lane and row.row is not None}:
+            own = [y for y, row in enumerate(rows) if row.row == rank]
+            blocks = [y for y in own if rows[y].is_lane]
+            places[rank] = RankRows(blocks[label_row(len(blocks))], min(blocks[-1] + 1, own[-1]))
+        rows[:] = [row._replace(cells=row.cells.copy()) for row in rows]
+        ring = self._scene.stack[0].ring
+        draw_ring([row.cells for row in rows], places, ring, self.axis, self._palette)
+
+    def _draw_hand_offs(self, rows: list[_Row], time: float) -> None:
         scene = self._scene
-        if scene.cursor is None:
-            return
         timeline, rank = scene.focus
-        for sender, receiver in hand_offs_at(timeline, rank, scene.cursor):
+        for sender, receiver in hand_offs_at(timeline, rank, time):
             source, target = (
                 [y for y, row in enumerate(rows) if row.is_lane and row.row == wanted]
                 for wanted in (scene.row - rank + sender.rank, scene.row - rank + receiver.rank)
@@ -245,8 +260,13 @@ class _Painter:
         scene = self._scene
         if scene.is_stale:
             return Emphasis(0)
+        if (stuck_at := scene.stack[place].stuck_at) is not None:
+            in_ring = {span for wait in scene.stack[place].ring for span in wait}
+            return Emphasis(self.axis.width, lambda span: span.end <= stuck_at or span in in_ring)
         if scene.critical:
             return Emphasis(self.axis.width, scene.critical[place].__contains__)
+        if scene.picked:
+            return Emphasis(self.axis.width)
         if scene.microbatch is not None:
             return Emphasis(self.axis.width, lambda span: span.microbatch == scene.microbatch)
         if (time := scene.cursor) is not None and not scene.is_playing:
@@ -271,17 +291,11 @@ class _Painter:
         lefts = dict(enumerate(names, first))
         if is_chosen and len(names[0]) + 1 < self.left:
             lefts[first] = f"▸{names[0]}"
-        if time is None:
-            status = gutters.bubble_words(complete, rank)
-            held = gutters.peak_words(complete, range(rank, rank + 1))
-        else:
-            status = narration.rank_status(timeline, rank, time)
-            held = narration.holding(timeline, rank, time)
-        rights = {len(rows) - 1: held, middle: status}
-        if spacing.memory > 1 and not rank:
-            scale = self._scales[timeline.has_bytes]
-            rights[spacing.block] = gutters.scale_words(timeline, scale, self._right - 1)
-        is_idle = status.startswith(("bubble", "waits"))
+        status, held = gutters.status_lines(scene, timeline, rank)
+        rights = {} if spacing.shared_memory else {len(rows) - 1: held}
+        if status:
+            rights[middle] = status
+        is_idle = status.startswith(("idle", "waits", "stuck"))
         name_look = style(palette.accent if is_chosen else palette.text, bold=True)
         status_look = style(palette.bubble_ink if is_idle else palette.text, bold=is_chosen)
         return [
@@ -292,7 +306,7 @@ class _Painter:
                 part.row,
                 y < spacing.block,
                 name_look if y == first and (is_chosen or len(scene.stack) == 1) else None,
-                status_look if y == middle else None,
+                status_look if y == middle and status else None,
             )
             for y, cells in enumerate(rows)
         ]
@@ -306,8 +320,7 @@ class _Painter:
 
     def _blocks(self, part: _Part) -> list[Cells]:
         timeline, axis, palette = self._scene.stack[part.place], self.axis, self._palette
-        end = timeline.makespan if timeline.now is None else timeline.now
-        end = timeline.lanes[part.rank].end if timeline.is_draft else end
+        end = timeline.worked_until if timeline.now is None else timeline.now
         emphasis, height = self._emphasis(part.place), self.geometry.spacing.block
         rows = draw_lane(timeline, part.rank, axis, end, palette, emphasis, height)
         if (earlier := self._scene.earlier) and palette.has_colour:
@@ -315,7 +328,11 @@ class _Painter:
             faded = draw_lane(earlier, part.rank, axis, end, palette, Emphasis(0), height)
             for cells, old in zip(rows, faded, strict=True):
                 cells.splice(old, axis.clamped(timeline.extent))
-        if (column := self._cursor) is not None and 0 <= column < axis.width:
+        if picked := self._scene.picked:
+            if picked.rank == part.rank:
+                rows = [cells.copy() for cells in rows]
+                draw_picked(rows, label_row(height), picked, axis, palette)
+        elif (column := self._cursor) is not None and 0 <= column < axis.width:
             for cells in rows:
                 under = cells.styles[column].bgcolor
                 if not cells.chars[column].isalnum():
@@ -325,30 +342,4 @@ class _Painter:
     def _memory(self, timeline: Timeline, ranks: range, height: int) -> list[Cells]:
         if not height:
             return []
-        scene, palette, width = self._scene, self._palette, self.axis.width
-        rows = self._memory_bars(timeline, ranks, height)
-        is_all_bright = self._cursor is None or scene.critical or scene.microbatch is not None
-        # The strip is bright up to the column `cut`, and faded after it.
-        if scene.is_stale:
-            cut = 0
-        else:
-            cut = width if is_all_bright else min(width, max(0, self._cursor or 0))
-        if scene.earlier:
-            cut = self.axis.clamped(timeline.extent)
-            before = self._memory_bars(scene.earlier, ranks, height)
-            rows = [new[:cut] + old[cut:] for new, old in zip(rows, before, strict=True)]
-        track = blend(palette.background, palette.memory, 0.13) if palette.has_colour else None
-        end = self.axis.clamped((scene.earlier or timeline).makespan)
-        strips = [Cells(width, style(palette.memory)) for _ in rows]
-        for cells, bars in zip(strips, rows, strict=True):
-            cells.fill(0, end, " ", style(blend(palette.memory, palette.background, 0.55), track))
-            cells.fill(0, min(cut, end), " ", style(palette.memory, track))
-            cells.chars[:] = bars
-        return strips
-
-    def _memory_bars(self, timeline: Timeline, ranks: range, height: int) -> list[str]:
-        if (in_bytes := timeline.has_bytes) not in self._scales:
-            shown = [self._scene.earlier] if self._scene.earlier else self._scene.stack
-            self._scales[in_bytes] = full_scale(shown, in_bytes, height)
-        rows = draw_memory(timeline, ranks, self.axis, self._scales[in_bytes], height)
-        return [row.ljust(self.axis.width) for row in rows]
+        return draw_strip(self._scene, timeline, ranks, self.axis, height, self._palette)

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import zip_longest
 from typing import ClassVar
 
 from rich.console import RenderableType
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.containers import Grid, Vertical, VerticalScroll
+from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.reactive import var
 from textual.widget import Widget
 from textual.widgets import Static
@@ -19,13 +20,17 @@ from pipetui.jobs.comparing_settings import compare_named, schedule_labels, shap
 from pipetui.jobs.comparison import ComparedTimeline, Comparison
 from pipetui.jobs.preview import automatic_values, unused_costs
 from pipetui.jobs.shape import without_fixed
-from pipetui.render.reports.comparison import Plots, comparison_plots, comparison_table, lane_titles
+from pipetui.render.export.exportables import Exportable, of_table
+from pipetui.render.reports.comparison import comparison_table, figures_table, lane_titles
+from pipetui.render.reports.comparison_charts import AGAINST, Plots, comparison_plots
+from pipetui.render.reports.estimate import assumptions_report
+from pipetui.render.reports.settings import settings_caption
 from pipetui.schedules.catalog import CLASSIC
 from pipetui.settings.model import COST_ROWS, GPU_FIELDS, MODEL_FIELDS, SHAPE, Settings
 from pipetui.sources.choose import choose_source
-from pipetui.timeline.model import PREDICTED
 from pipetui.tui.background import Latest
 from pipetui.tui.compare.choices import ComparedList
+from pipetui.tui.dialogs import Page
 from pipetui.tui.form.settings_form import SettingsForm
 from pipetui.tui.keys import key
 from pipetui.tui.messages import CalibrationNeeded
@@ -38,7 +43,6 @@ from pipetui.tui.widgets.timeline_panel import TimelinePanel
 from pipetui.tui.workspace import Workspace
 
 _FIELDS = (*SHAPE, *MODEL_FIELDS, "costs_from", *COST_ROWS, "group_size", "recompute", *GPU_FIELDS)
-_CHART_TITLES = ("Bubble", "Microbatches held", "Step time", "Speedup over GPipe")
 # On a short screen, lanes that need more rows than this take the table's room.
 _ROWS_BESIDE_A_TABLE = 14
 
@@ -52,21 +56,29 @@ class _Figures(Widget):
             return ""
         return comparison_table(self.comparison, self.size.width, palette_of(self.app))
 
+    def exportables(self, caption: str) -> list[Exportable]:
+        if not (self.comparison and self.comparison.entries):
+            return []
+        return [of_table(figures_table(self.comparison), "comparison", caption)]
+
 
 class CompareTab(BaseTab):
     DEFAULT_CSS = """
     CompareTab #table { height: auto; max-height: 35%; padding: 0 1; }
-    CompareTab #plots { display: none; grid-size: 2; height: 1fr; }
+    CompareTab #plots { display: none; height: 1fr; }
+    CompareTab ChartView { width: 1fr; height: 1fr; }
     CompareTab #lesson { display: none; padding: 0 2; }
-    Screen.-tall CompareTab #plots { display: block; grid-size: 4; height: 13; }
+    Screen.-tall CompareTab #plots { display: block; height: 13; }
     Screen.-tall CompareTab #lesson, CompareTab.-charts #lesson { display: block; }
-    Screen CompareTab#compare.-charts #plots { display: block; grid-size: 2; height: 1fr; }
+    Screen CompareTab#compare.-charts #plots { display: block; height: 1fr; layout: vertical; }
     CompareTab.-charts TimelinePanel, CompareTab.-charts #table { display: none; }
     Screen.-short CompareTab.-no-table #table { display: none; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        key("charts", "Bubble and memory against M, and who wins as costs change", show=True),
-        key("next_x", "Plot step time against a hand-off's latency, or its overhead", show=True),
+        key("charts", "Bubble and memory against M", show=True),
+        key("next_x", "Plot against a hand-off's latency or overhead, the width, or M", show=True),
+        key("export", "The timelines, the table or a chart", show=True),
+        key("details", "An estimate's assumptions and error", show=True),
         key("table", "On a short screen, hide the table of figures or show it", show=True),
         key("add_file", "Compare a schedule of your own"),
         key("delete", "Take away what is under the cursor, or else the last one added", show=True),
@@ -84,11 +96,9 @@ class CompareTab(BaseTab):
         )
         self.lesson = Static(id="lesson", markup=False)
         self._table = _Figures()
-        self._charts = [
-            ChartView(f"{title} · {PREDICTED}", "Simulating…") for title in _CHART_TITLES
-        ]
+        self._charts = [ChartView("Charts", "Simulating…") for _ in range(2)]
         self._settings = workspace.profile.settings
-        self._hand_off_cost = "latency"
+        self._against = AGAINST[0]
         self._comparing, self._plotting = Latest(self), Latest(self)
         self._is_untouched, self._is_stale, self._was_crowded = True, False, False
 
@@ -101,7 +111,7 @@ class CompareTab(BaseTab):
             yield self.panel
             with VerticalScroll(id="table", can_focus=False):
                 yield self._table
-            yield Grid(*self._charts, id="plots")
+            yield Horizontal(*self._charts, id="plots")
             yield self.lesson
 
     def on_mount(self) -> None:
@@ -172,7 +182,8 @@ class CompareTab(BaseTab):
         deepest = max((e.timeline for e in entries), key=lambda t: t.virtual_stages, default=None)
         self.form.annotate(locked, automatic_values(self._settings, deepest))
         self.notice.show(map(self.form.state.labelled, comparison.notes), "warning")
-        self.panel.show([entry.timeline for entry in entries], lane_titles(comparison))
+        # Comparisons come from another thread, and so may arrive while the user is stepping.
+        self.panel.update([entry.timeline for entry in entries], lane_titles(comparison))
         self._table.comparison = comparison
         self._table.refresh(layout=True)
         rows = sum(entry.timeline.processes + 2 for entry in entries)
@@ -183,43 +194,54 @@ class CompareTab(BaseTab):
         self._ask_for_calibration()
 
     def _ask_for_calibration(self) -> None:
-        """The model's costs need one, and so does the chart against width while it is in view."""
+        """The model's costs need one, and so does the chart against width once it is asked for."""
         source = choose_source(self._settings)
-        shows_charts = self.has_class("-charts") or self.screen.has_class("-tall")
-        if source.needs_calibration or (shows_charts and source.can_train):
+        if source.needs_calibration or (self._against == "dim" and source.can_train):
             self.post_message(CalibrationNeeded())
 
     def _plot(self) -> None:
         def show(plots: Plots) -> None:
-            charts = plots.bubble, plots.memory, plots.hand_off, plots.width
             label = choose_source(self._settings).label
-            for view, chart, title in zip(self._charts, charts, _CHART_TITLES, strict=True):
-                view.border_title = f"{title} · {label}"
-                view.show(chart)
+            for view, title in zip_longest(self._charts, plots.charts):
+                view.display = title is not None
+                if title:
+                    view.show(plots.charts[title], f"{title} · {label}")
             self.lesson.update(printable(" ".join(plots.lessons)))
 
         if self.state:
-            plot = partial(comparison_plots, self.state, self._hand_off_cost, self._settings)
+            plot = partial(comparison_plots, self.state, self._against, self._settings)
             self._plotting.submit(plot, show)
+
+    @property
+    def caption(self) -> str:
+        """Timelines that were added have settings of their own."""
+        if not self.state or self.state.is_borrowed or not self.state.schedules:
+            return ""
+        caption = settings_caption(
+            self._settings, varying=[self._against] if self.has_class("-charts") else []
+        )
+        return f"For the listed schedules. {caption}" if self.choices.added else caption
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         is_enlarged = self.has_class("-charts")
         offered = {
             "table": self.screen.has_class("-short") and not is_enlarged,
             "next_x": is_enlarged or self.screen.has_class("-tall"),
+            "details": bool(self.state and self.state.estimates),
         }
         return offered.get(action, True)
 
-    def action_charts(self) -> None:
-        super().action_charts()
-        self._ask_for_calibration()
+    def action_details(self) -> None:
+        if self.state and (estimate := next(iter(self.state.estimates.values()), None)):
+            self.app.push_screen(Page("The estimates", assumptions_report(estimate, self.palette)))
 
     def action_table(self) -> None:
         self.toggle_class("-no-table")
 
     def action_next_x(self) -> None:
-        self._hand_off_cost = "overhead" if self._hand_off_cost == "latency" else "latency"
+        self._against = AGAINST[(AGAINST.index(self._against) + 1) % len(AGAINST)]
         self._plot()
+        self._ask_for_calibration()
 
     def action_add_file(self) -> None:
         pick_schedule(self.app, self.choices.tick)

@@ -10,7 +10,8 @@ from pipetui.schedules.registry import SCHEDULE_TYPES
 from pipetui.settings.fields import Field, normal_key
 from pipetui.settings.model import chosen_length, size_of
 from pipetui.settings.stepping import can_step, stepped
-from pipetui.settings.values import Choice, NameOrFile, ScheduleName, to_text
+from pipetui.settings.values import Choice, NameOrFile, ScheduleName, Swept, to_text
+from pipetui.tui.form.sections import DEPENDENT
 
 
 class FormState:
@@ -25,7 +26,7 @@ class FormState:
         self, fields: Iterable[Field], values: Mapping[str, object], folded: Collection[str] = ()
     ) -> None:
         self.fields = {field.name: field for field in fields}
-        self.sections = {
+        self._all_sections = {
             title: [field.name for field in group]
             for title, group in groupby(self.fields.values(), lambda field: field.section)
         }
@@ -35,7 +36,21 @@ class FormState:
         self.automatic: Mapping[str, str] = {}
         self.faulty: str | None = None
         self.caret: int | None = None
+        self.cursor = ""
         self.cursor = self.stops[0]
+
+    @property
+    def sections(self) -> dict[str, list[str]]:
+        """Those on show. A real model's wait for a model or a GPU, unless they need attention."""
+        has_real_model = self.texts.get("model") or self.texts.get("gpu")
+        return {
+            title: names
+            for title, names in self._all_sections.items()
+            if has_real_model
+            or title not in DEPENDENT
+            or self.changed_in(title)
+            or {self.cursor, self.faulty} & {title, *names}
+        }
 
     @property
     def stops(self) -> list[str]:
@@ -77,14 +92,15 @@ class FormState:
     def steps(self, name: str) -> bool:
         """Whether left and right change this field's value, rather than move a caret."""
         is_number = can_step(self.fields[name], self.texts[name] or self.automatic.get(name, ""))
-        return name not in self.locked and (is_number or bool(self.choices(name)))
+        has_choices = bool(self.choices(name) or self._swept_choices(name))
+        return name not in self.locked and (is_number or has_choices)
 
     def changed_in(self, title: str) -> int:
         """How many of the section's fields are not at their defaults."""
         return sum(
             self.texts[name]
             not in ("", self.fields[name].blank, to_text(self.fields[name].default))
-            for name in self.sections[title]
+            for name in self._all_sections[title]
         )
 
     def values(self) -> dict[str, object]:
@@ -143,8 +159,9 @@ class FormState:
             self.fold(shut=direction < 0)
         elif not (field := self.field):
             return
-        elif choices := self.choices(name):
+        elif choices := self.choices(name) or self._swept_choices(name):
             self.texts[name] = choices[(choices.index(self.texts[name]) + direction) % len(choices)]
+            self.caret = None
         elif self.steps(name):
             shown = {
                 each: text or self.automatic.get(each, "") for each, text in self.texts.items()
@@ -152,6 +169,13 @@ class FormState:
             self.texts[name], self.caret = stepped(field, shown, direction), None
         else:
             self.place_caret(self._at + direction)
+
+    def _swept_choices(self, name: str) -> list[str]:
+        """A sweep's field takes text, and steps through its choices while it holds just one."""
+        kind = self.fields[name].kind
+        if isinstance(kind, Swept) and isinstance(kind.item, Choice):
+            return list(kind.item.choices) if self.texts[name] in kind.item.choices else []
+        return []
 
     def place_caret(self, place: int) -> None:
         self.caret = max(0, min(place, len(self.texts[self.cursor])))

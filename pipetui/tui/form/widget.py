@@ -18,6 +18,7 @@ from pipetui.settings.fields import Field
 from pipetui.settings.values import MAX_LIST, to_text
 from pipetui.tui.form.choices import ask_for_choice
 from pipetui.tui.form.drawing import FormLine, draw_form
+from pipetui.tui.form.sections import DEGREES, REAL_MODEL
 from pipetui.tui.form.state import FormState
 from pipetui.tui.themes import palette_of
 
@@ -62,7 +63,7 @@ class Form(Widget, can_focus=True):
         """Unfold a newly given model or GPU, as it overrules much of what is on show."""
         for name in ("model", "gpu"):
             if self.state.texts.get(name) and not before.get(name):
-                self.state.folded.discard(self.state.fields[name].section)
+                self.state.folded -= {REAL_MODEL, DEGREES}
 
     def annotate(
         self, locked: Mapping[str, str], automatic: Mapping[str, str] | None = None

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from pipetui.base.errors import InputError
 from pipetui.base.text import printable
@@ -10,7 +10,9 @@ from pipetui.history.entries import SWEEP, HistoryEntry
 from pipetui.history.store import History, open_history
 from pipetui.jobs.comparison import ComparedTimeline
 from pipetui.render.reports.history import describe
-from pipetui.sweeps.stored import stored_profile
+from pipetui.runs.task import Status
+from pipetui.sweeps.results import SweepState
+from pipetui.sweeps.stored import load_sweep, stored_profile
 from pipetui.timeline.model import Timeline
 
 Result = TypeVar("Result")
@@ -18,10 +20,11 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True, eq=False)
 class HistoryTabState:
-    """The selected entry's details, and the steps of a run that is being replayed."""
+    """The selected entry's details, the steps of a run that is being replayed, or a race."""
 
     details: Sequence[tuple[str, str]] = ()
     replayed: Sequence[Timeline] = ()
+    race: SweepState | None = None
 
 
 def with_history(work: Callable[[History], Result], *, write: bool = False) -> Result | InputError:
@@ -32,10 +35,19 @@ def with_history(work: Callable[[History], Result], *, write: bool = False) -> R
         return error
 
 
-def details_of(entry: HistoryEntry, history: History) -> list[tuple[str, str]]:
+class Description(NamedTuple):
+    """An entry's details, and the race that it is if that has finished."""
+
+    details: list[tuple[str, str]]
+    race: SweepState | None = None
+
+
+def details_of(entry: HistoryEntry, history: History) -> Description:
     axes = stored_profile(history, entry.id).axes
+    has_verdict = entry.is_race and entry.status == Status.FINISHED
+    race = load_sweep(history, entry.id) if has_verdict else None
     with history.unpacking():
-        return describe(entry, history.details(entry.id).environment, axes)
+        return Description(describe(entry, history.details(entry.id).environment, axes), race)
 
 
 def to_compare(history: History, entry_id: int) -> ComparedTimeline:

@@ -17,18 +17,28 @@ from pipetui.base.text import counted, quoted
 from pipetui.history.entries import RUN, SWEEP, HistoryEntry
 from pipetui.history.store import History
 from pipetui.jobs.comparison import ComparedTimeline
+from pipetui.render.export.exportables import of_table
 from pipetui.render.reports import history as reports
+from pipetui.render.reports.settings import settings_caption
 from pipetui.runs.state import RunState
 from pipetui.settings.profiles import Profile
 from pipetui.sweeps.stored import load_sweep, stored_profile
 from pipetui.tui.background import Latest, in_background
-from pipetui.tui.dialogs import Page, Prompt, SaveAs, confirm
+from pipetui.tui.dialogs import Page, Prompt, confirm
+from pipetui.tui.exporting import ask_to_export, on_screen
 from pipetui.tui.history.entry_list import HistoryList
-from pipetui.tui.history.state import HistoryTabState, details_of, to_compare, with_history
+from pipetui.tui.history.state import (
+    Description,
+    HistoryTabState,
+    details_of,
+    to_compare,
+    with_history,
+)
 from pipetui.tui.keys import explained, key
 from pipetui.tui.messages import CompareRequested, SettingsChosen, SweepRequested
 from pipetui.tui.tab import BaseTab, focus_now
 from pipetui.tui.widgets.chart import ChartView
+from pipetui.tui.widgets.race_panel import RacePanel
 from pipetui.tui.widgets.timeline_panel import TimelinePanel
 from pipetui.tui.workspace import Workspace
 
@@ -47,6 +57,10 @@ class HistoryTab(BaseTab):
     HistoryTab.-replay SortedTable.panel { max-height: 7; }
     HistoryTab.-replay TimelinePanel { display: block; }
     HistoryTab.-charts HistoryList, HistoryTab.-charts #details { display: none; }
+    HistoryTab.-raced RacePanel { display: block; }
+    HistoryTab.-raced #plots, HistoryTab#history.-replay RacePanel { display: none; }
+    HistoryTab#history.-charts RacePanel { display: none; }
+    HistoryTab#history.-charts #plots { display: block; }
     Screen.-wide HistoryTab.-charts #plots { layout: vertical; }
     """
     HAS_FORM = False
@@ -62,7 +76,7 @@ class HistoryTab(BaseTab):
         key("sort", "By the next column; a click on a heading too"),
         key("reverse", "Turn the list's order round"),
         key("details", "Settings, versions and machine"),
-        key("export", "The list, as CSV, JSON or Markdown"),
+        key("export", "The list, a chart, a race or the replayed step"),
         key("back", ""),
     ]
     state = var(HistoryTabState(), init=False)
@@ -75,12 +89,14 @@ class HistoryTab(BaseTab):
         self.chart.border_subtitle = "separate runs include noise"
         self.memory_chart = ChartView("Peak activations, MiB", reports.NO_MEMORY)
         self.panel = TimelinePanel("Enter replays the selected run here.")
+        self.verdict = RacePanel()
         self._details = Static(_NO_DETAILS)
         self._describing = Latest(self)
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="main"):
             yield self.listing
+            yield self.verdict
             yield Horizontal(self.chart, self.memory_chart, id="plots")
             with VerticalScroll(id="details", classes="panel", can_focus=False) as details:
                 details.border_title = "Details"
@@ -90,6 +106,8 @@ class HistoryTab(BaseTab):
     def watch_state(self, old: HistoryTabState, new: HistoryTabState) -> None:
         details = reports.details_table(new.details, self.palette)
         self._details.update(details if new.details else _NO_DETAILS)
+        self.verdict.show(new.race)
+        self.set_class(new.race is not None, "-raced")
         if new.replayed is old.replayed:
             return
         self.set_class(bool(new.replayed), "-replay")
@@ -119,10 +137,10 @@ class HistoryTab(BaseTab):
         entries = list(self.listing.entries.values())
         most_bars = self.size.width // 2 // _BAR_CELLS if self.palette.has_colour else 0
         source, *charts = reports.across_runs(entries, self.selected, most_bars)
-        self.chart.border_title = f"Tokens/s · {source}"
-        for view, chart in zip((self.chart, self.memory_chart), charts, strict=True):
+        titles = f"Tokens/s · {source}", ""
+        for view, chart, title in zip((self.chart, self.memory_chart), charts, titles, strict=True):
             if chart != view.chart:
-                view.show(chart)
+                view.show(chart, title)
 
     @property
     def selected(self) -> HistoryEntry | None:
@@ -148,12 +166,14 @@ class HistoryTab(BaseTab):
         self._plot()
         if entry is None:
             self._describing.cancel()
-            self.state = replace(self.state, details=())
+            self.state = replace(self.state, details=(), race=None)
             return
 
-        def described(details: list[tuple[str, str]] | InputError) -> None:
-            rows = [("", str(details))] if isinstance(details, InputError) else details
-            self.state = replace(self.state, details=rows)
+        def described(found: Description | InputError) -> None:
+            details, race = (
+                Description([("", str(found))]) if isinstance(found, InputError) else found
+            )
+            self.state = replace(self.state, details=details, race=race)
 
         self._describing.submit(partial(with_history, partial(details_of, entry)), described)
 
@@ -254,9 +274,13 @@ class HistoryTab(BaseTab):
 
     def action_export(self) -> None:
         def ask(entries: list[HistoryEntry]) -> None:
-            what = counted(len(entries), "entry", "entries")
-            explanation = f"{what}, as filtered. End the name with .csv, .json or .md."
-            write = reports.entry_table(entries).export
-            self.app.push_screen(SaveAs("Export the list", explanation, "history.csv", write))
+            title = f"History, {counted(len(entries), 'entry', 'entries')} as filtered"
+            listing = of_table(replace(reports.entry_table(entries), title=title), "history")
+            shown = on_screen(self, caption)
+            is_list_first = self.listing.table.has_focus and not self.state.replayed
+            ask_to_export(self.app, [listing, *shown] if is_list_first else [*shown, listing])
 
+        entry, state = self.selected, self.state
+        is_one_entry = state.replayed or state.race
+        caption = settings_caption(entry.settings, is_run=True) if entry and is_one_entry else ""
         self._use(self.listing.query_for(None), ask)

@@ -13,6 +13,7 @@ from textual.widgets import OptionList
 
 from pipetui.base.errors import InputError
 from pipetui.base.text import printable
+from pipetui.editing.editor import Editor
 from pipetui.lessons.attempt import Attempt
 from pipetui.lessons.checks import events_in
 from pipetui.lessons.classroom import Classroom
@@ -22,6 +23,7 @@ from pipetui.lessons.reading import load_lesson
 from pipetui.lessons.trial import SeparateRuns, race_against_versus, with_results
 from pipetui.render.reports import lesson as reports
 from pipetui.render.reports.run import progress_words
+from pipetui.render.reports.settings import settings_caption
 from pipetui.sweeps.race import Race
 from pipetui.timeline.model import Timeline
 from pipetui.timeline.playback import Scene
@@ -32,6 +34,7 @@ from pipetui.tui.learn.panel import LessonPanel
 from pipetui.tui.picker import Picker
 from pipetui.tui.run.throughput_panel import ThroughputPanel
 from pipetui.tui.tab import TaskTab, frame_seconds
+from pipetui.tui.widgets.editing_panel import EditingPanel
 from pipetui.tui.workspace import Workspace
 
 _RACE_SECONDS = 0.5
@@ -52,20 +55,21 @@ class LearnTab(TaskTab):
     LearnTab.-lesson Card, LearnTab.-lesson TimelinePanel { display: block; }
     LearnTab.-lesson Menu, LearnTab.-lesson.-charts TimelinePanel { display: none; }
     LearnTab.-lesson.-charts ThroughputPanel { display: block; }
+    LearnTab#learn EditingPanel, LearnTab#learn.-editing LessonPanel { display: none; }
+    LearnTab#learn.-editing EditingPanel { display: block; }
     """
     HAS_FORM = False
     HAS_PROFILE = False
     BINDINGS: ClassVar[list[BindingType]] = [
         key("next", "Go to the next step, whether or not this one is done", show=True),
         key("previous", "Go to the step before", show=True),
-        key("hint", "Point at a puzzle's next move", show=True),
-        key("undo", "Take back a puzzle's last move", show=True),
+        key("hint", "Pick a block of the puzzle that should move", show=True),
         key("race", "Run the step's two pipelines in pairs of steps"),
         key("skip_lesson", "Go to the next lesson", show=True),
         key("back", "", show=True),
         key("start_over", "Put the step back as it opened"),
         key("charts", "Show the runs' throughput, or the timelines again"),
-        key("export", "A finished puzzle, as torch's CSV"),
+        key("export", "The timelines or the chart as a picture, or a puzzle's order as CSV"),
         Binding("ctrl+o", "open", "Open", show=False, tooltip="A lesson file of your own"),
         Binding("ctrl+l", "reload", "Reload", show=False, tooltip="Read the lesson's file again"),
     ]
@@ -74,7 +78,7 @@ class LearnTab(TaskTab):
         super().__init__(workspace, name)
         self.classroom = Classroom()
         self.menu, self.card, self.throughput = Menu(), Card(), ThroughputPanel()
-        self.panel = LessonPanel(self._see)
+        self.panel, self.board = LessonPanel(self._see), EditingPanel(self._edit)
         # The attempt that the active task belongs to. It is dropped when its step is left.
         self._measured: Attempt | None = None
         self._drawn: list[Timeline] = []
@@ -84,6 +88,7 @@ class LearnTab(TaskTab):
             yield self.menu
             yield self.card
             yield self.panel
+            yield self.board
             yield self.throughput
 
     @property
@@ -114,11 +119,13 @@ class LearnTab(TaskTab):
         if self.player:
             attempt = self.player.attempt
             self.panel.clear()  # so that the last step's time axis is not kept
+            self.board.clear()
             self._draw()
             if (cursor := attempt.step.cursor) and not (attempt.runs or attempt.race):
                 self.panel.place_cursor(*cursor)
         else:
             classroom = self.classroom
+            self.remove_class("-editing")
             self.menu.show(reports.listing(classroom.lessons.values(), classroom.progress), left)
             self.refresh_bindings()
         self.focus_main()
@@ -134,6 +141,8 @@ class LearnTab(TaskTab):
         self.app.stylesheet.update(self)
         if not self.player:
             self.screen.set_focus(self.menu)
+        elif self.display and self.has_class("-editing"):
+            self.screen.set_focus(self.board)
         elif self.display:
             uses_card = self.player.rows or self.has_class("-charts")
             self.screen.set_focus(self.card if uses_card else self.panel)
@@ -147,13 +156,25 @@ class LearnTab(TaskTab):
             self._leave_step()
         self.card.show(player, self.status and f"Running for real: {self.status}.")
         self.refresh_bindings()
-        if not self._measured and (timelines := attempt.timelines) != self._drawn:
-            self._drawn = timelines
-            self.panel.show(timelines, reports.timeline_titles(attempt), attempt.least_extent)
-            self.throughput.show(reports.throughputs(attempt), attempt.race)
+        editor = None if self._measured or attempt.has_run else attempt.editor
+        if self.has_class("-editing") != bool(editor):
+            self.set_class(bool(editor), "-editing")
+            self.focus_main()
+        if editor and attempt.puzzle:
+            self.board.can_split = attempt.puzzle.rules.split_backwards
+            self.board.edit(editor, *reports.timeline_titles(attempt))
+        elif not self._measured and (timelines := attempt.timelines) != self._drawn:
+            self._drawn, titles = timelines, reports.timeline_titles(attempt)
+            self.panel.show(timelines, titles, attempt.least_extent, attempt.least_peak)
+            self.throughput.show(reports.throughputs(attempt))
             self.set_class(attempt.step.charts and attempt.has_run and not attempt.race, "-charts")
             if self.has_class("-charts"):
                 self.focus_main()
+
+    def _edit(self, editor: Editor) -> None:
+        if self.player:
+            self.player.edit(editor)
+            self._draw()
 
     def _see(self, scene: Scene) -> None:
         if (player := self.player) and not self._measured:
@@ -220,8 +241,8 @@ class LearnTab(TaskTab):
         if not self.player:
             return action == "open"
         attempt = self.player.attempt
-        if action in ("hint", "undo", "export"):
-            return attempt.board is not None and (action != "export" or attempt.board.is_full)
+        if action == "hint":
+            return attempt.puzzle is not None and not attempt.is_done
         if action == "race":
             return attempt.can_race and self.workspace.task is None
         return action != "charts" or attempt.has_run
@@ -246,27 +267,29 @@ class LearnTab(TaskTab):
     def action_back(self) -> None:
         if self.player and self.player.rows and self.panel.has_focus:
             self.focus_main()
+        elif self.player and self.player.attempt.editor and self.player.attempt.has_run:
+            self._edit(self.player.attempt.editor)
         else:
             self._go(self.classroom.close)
 
-    def _play(self, act: Callable[[Player], None]) -> None:
+    def action_hint(self) -> None:
         assert self.player is not None
-        act(self.player)
+        self.player.hint()
         self._draw()
         self.focus_main()
-
-    def action_hint(self) -> None:
-        self._play(Player.hint)
-
-    def action_undo(self) -> None:
-        self._play(Player.undo)
 
     def action_start_over(self) -> None:
         if self.player:
             self._go(self.player.start_over)
 
-    def action_export(self) -> None:
-        self.panel.action_export()
+    @property
+    def caption(self) -> str:
+        if not self.player:
+            return ""
+        attempt = self.player.attempt
+        is_run = attempt.has_run or attempt.has_raced
+        caption = settings_caption(attempt.predictions[0].settings, is_run=is_run)
+        return "" if attempt.step.divide_costs and not is_run else caption
 
     def action_open(self) -> None:
         self.app.push_screen(Picker("Open a lesson", (".toml",)), self._read)
@@ -280,5 +303,6 @@ class LearnTab(TaskTab):
         try:
             if path:
                 self.open_lesson(load_lesson(path, number), step)
+                self.app.clear_notifications()  # an earlier reading's error is over
         except InputError as error:
             self.notify(str(error), severity="error", timeout=20)

@@ -1,6 +1,7 @@
 """What the Plan tab shows of a plan: its verdict, timeline and figures, and the ranking."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from rich.text import Text
@@ -12,7 +13,10 @@ from pipetui.estimates.setup import degree_words
 from pipetui.planner.plan import Plan
 from pipetui.planner.race import RacedPlan
 from pipetui.render.charts.model import Chart
+from pipetui.render.export.exportables import Exportable, of_table
 from pipetui.render.reports import plan as reports
+from pipetui.render.reports import plan_words
+from pipetui.render.reports.setups import setups_table
 from pipetui.timeline.model import Timeline
 from pipetui.tui.background import Latest
 from pipetui.tui.plan.ranking import RankingTable, SetupsTable
@@ -35,7 +39,9 @@ class PlanAnswer(Vertical):
     SCOPED_CSS = False  # some rules start at the screen
     DEFAULT_CSS = """
     PlanAnswer #verdict { height: auto; max-height: 6; padding: 0 2; }
-    PlanAnswer #ranking { height: 36%; min-height: 10; max-height: 23; }
+    PlanAnswer.-stale #verdict, PlanAnswer.-stale FigureRow, PlanAnswer.-stale MemoryPanel,
+    PlanAnswer.-stale #ranking { opacity: 40%; }
+    PlanAnswer #ranking { height: 30%; min-height: 9; max-height: 23; }
     PlanAnswer RankingTable { width: 3fr; max-width: 90; height: 1fr; overflow-x: hidden; }
     PlanAnswer ChartView { width: 2fr; }
     PlanAnswer SetupsTable, PlanAnswer MemoryPanel { display: none; }
@@ -67,8 +73,7 @@ class PlanAnswer(Vertical):
         self.panel = TimelinePanel(_INVITATION)
         self.figures = FigureRow()
         self.table, self.setups, self.memory = RankingTable(), SetupsTable(), MemoryPanel()
-        self.chart = ChartView("Step time by memory", reports.NO_CHART)
-        self.chart.border_subtitle = "predicted"
+        self.chart = ChartView("Step time by memory · predicted", reports.NO_CHART)
         self.plan: Plan | None = None
         self.shows_plan = True
         self._stacking = Latest(self)
@@ -108,7 +113,7 @@ class PlanAnswer(Vertical):
 
     def show_timelines(self, stack: list[tuple[str, Timeline]]) -> None:
         self.shows_plan = len(stack) == 1
-        self.panel.show([timeline for _, timeline in stack], [title for title, _ in stack])
+        self.panel.update([timeline for _, timeline in stack], [title for title, _ in stack])
         self.refresh_bindings()
 
     def show_words(self, race: RacedPlan | None, *, so_far: bool) -> None:
@@ -117,8 +122,24 @@ class PlanAnswer(Vertical):
         if plan is None:
             return
         self.figures.show(reports.race_figures(race) if race else reports.plan_figures(plan))
-        lines = reports.summary(plan, race, palette_of(self.app), so_far=so_far)
+        lines = plan_words.summary(plan, race, palette_of(self.app), so_far=so_far)
         self.verdict.update(Text("\n").join(lines))
+
+    def show_stale(self, is_stale: bool) -> None:
+        """Dim a plan that was found for another form."""
+        self.set_class(is_stale, "-stale")
+        if is_stale:
+            self.panel.dim()
+        elif self.panel.playback.is_stale:
+            self.show_plan_alone()
+
+    def exportables(self, caption: str) -> list[Exportable]:
+        if not (plan := self.plan):
+            return []
+        if plan.setups:
+            table = replace(setups_table(plan.setups), title=reports.setups_title(plan))
+            return [of_table(table, "setups", caption)]
+        return [of_table(reports.ranking_table(plan), "schedules", caption)]
 
     def swap_ranking(self) -> None:
         """A short screen has room for the timeline or the ranking."""

@@ -17,9 +17,12 @@ from pipetui.frameworks.framework import Framework
 from pipetui.planner.export import usage
 from pipetui.planner.plan import Plan
 from pipetui.planner.saving import profile_to_update, save_plan
+from pipetui.render.export.exportables import Exportable
+from pipetui.render.export.formats import TIMELINES
+from pipetui.render.export.timelines import export_timeline
 from pipetui.render.reports.estimate import estimate_page
-from pipetui.render.reports.plan import ranking_table
-from pipetui.render.timeline.export import check_export_path, export_timeline
+from pipetui.render.reports.plan import plan_caption, ranking_table
+from pipetui.render.reports.plan_words import costs_line, details
 from pipetui.schedules.cautions import export_cautions
 from pipetui.settings.profiles import Profile
 from pipetui.tui.dialogs import Page, SaveAs, show_cautions
@@ -66,15 +69,15 @@ def show_settings(app: App[object], plan: Plan) -> None:
         app.notify("Choose a framework under Real model, For, and search again.")
 
 
-def show_estimate(app: App[object], plan: Plan) -> None:
-    if estimate := plan.prediction.estimate:
-        palette, width = palette_of(app), Page.text_width(app)
-        table = ranking_table(plan).rich(palette)
-        table.columns[-1].no_wrap = False
-        others = Text("\nBuilt-in schedules on these degrees", "bold"), table
-        app.push_screen(
-            Page("The estimate", Group(estimate_page(estimate, palette, width), *others))
-        )
+def show_details(app: App[object], plan: Plan) -> None:
+    if not (estimate := plan.prediction.estimate):
+        app.push_screen(Page("The plan", f"{details(plan)}\n\n{costs_line(plan)}"))
+        return
+    palette, width = palette_of(app), Page.text_width(app)
+    table = ranking_table(plan).rich(palette)
+    table.columns[-1].no_wrap = False
+    others = Text("\nBuilt-in schedules on these degrees", "bold"), table
+    app.push_screen(Page("The estimate", Group(estimate_page(estimate, palette, width), *others)))
 
 
 def _write_safely(
@@ -122,25 +125,19 @@ def ask_to_save(app: App[object], plan: Plan, profile: Profile, search_again: Se
     )
 
 
-def ask_to_export(app: App[object], plan: Plan, search_again: SearchAgain) -> None:
+def exportable_plan(app: App[object], plan: Plan, search_again: SearchAgain) -> Exportable:
     def export_order(path: Path, safe: Plan) -> None:
         export_timeline(safe.timeline, path)
         # Later, so that it opens once the dialog has closed.
         app.call_later(app.push_screen, Page(f"Using {path}", _code(usage(safe, path))))
 
     def accept(path: Path) -> None:
-        check_export_path(path)
         if path.suffix.lower() == ".csv":
             _write_safely(app, plan, partial(export_order, path), search_again)
         else:
-            export_timeline(plan.timeline, path)
+            export_timeline(plan.timeline, path, caption=plan_caption(plan))
             app.notify(f"Saved {path}")
 
-    explanation = (
-        "A CSV that torch and torchtitan load. The lines that use it come next. "
-        "Name it .json for Perfetto, or .svg for a picture."
-    )
-    title = "Export the plan's schedule"
-    app.push_screen(
-        SaveAs(title, _explained(explanation, plan), "plan.csv", accept, says_saved=False)
-    )
+    formats = {".csv": "torch and torchtitan"} | {x: TIMELINES[x] for x in TIMELINES if x != ".csv"}
+    note = _explained("After a CSV come the lines that use it.", plan)
+    return Exportable("The plan", "plan", formats, accept, note=note, reports_itself=True)

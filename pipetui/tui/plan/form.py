@@ -8,7 +8,6 @@ from pipetui.settings.model import (
     COST_ROWS,
     COST_SOURCES,
     FIELDS,
-    GPU_FIELDS,
     TIMELINE,
     TYPED,
 )
@@ -18,29 +17,36 @@ from pipetui.settings.values import Choice, to_text
 from pipetui.simulator.measured_job import MeasuredJob
 from pipetui.sources.choose import choose_source, options_for_source, source_name_of
 from pipetui.sources.source import CostSource
-from pipetui.tui.form.settings_form import REAL_MODEL
+from pipetui.tui.form.sections import (
+    DEGREES,
+    DETAILS,
+    GPU_SECTIONS,
+    HARDWARE,
+    REAL_MODEL,
+    SAVING_MEMORY,
+)
 from pipetui.tui.form.widget import Form
 
 _SECTIONS = {
     "Pipeline": ("processes", "microbatches", "memory"),
     "Model": ("layers", "heads", "dim"),
-    REAL_MODEL: (
-        *("model", "gpu", "gpus", "global_batch_size", "sequence_length", "for_"),
-        *(name for name in SETUP_PINS if name not in ("processes", "microbatches")),
-        *(name for name in GPU_FIELDS if name not in ("model", "gpu", *SETUP_PINS)),
-    ),
+    REAL_MODEL: ("model", "gpu", "gpus", "global_batch_size", "sequence_length", "for_"),
+    DEGREES: (*GPU_SECTIONS[DEGREES], "microbatch_size"),
+    SAVING_MEMORY: ("recompute", *GPU_SECTIONS[SAVING_MEMORY]),
+    HARDWARE: GPU_SECTIONS[HARDWARE],
+    DETAILS: GPU_SECTIONS[DETAILS],
     "Costs": ("costs_from", "stage_layers", "layer_costs", "layer_memory", *COST_ROWS),
     "Pins": ("schedule", "virtual_stages", "group_size", "placement", "split", "backwards"),
     "Search": ("time_limit", "pairs"),
 }
 _COST_INPUTS = (*TYPED_COSTS, "overlapped", "stage_layers")
-_FOLDED = (REAL_MODEL, "Costs", "Pins", "Search")
+_FOLDED = (*GPU_SECTIONS, "Costs", "Pins", "Search")
 # A profile cannot name a timeline, so only the form has that choice.
 _COSTS_FROM = replace(
     PLAN_FIELDS["costs_from"],
     kind=Choice((*COST_SOURCES, TIMELINE)),
     default=TYPED,
-    help="typed: the figures below. model: the Run tab's, on this machine. timeline: press u on "
+    help="typed: the figures below. model: the Run tab's, on this machine. timeline: press P on "
     "any measured timeline.",
 )
 
@@ -99,8 +105,14 @@ class PlanForm(Form):
         unused = {name: "not used" for name in _COST_INPUTS if name not in read}
         if placeholder := unused_costs(source).get("costs_from"):
             unused["costs_from"] = placeholder
-        automatic = automatic_values(profile.settings)
-        self.annotate(unused, {n: automatic[n] for n in automatic.keys() - self._pins})
+        settings = profile.settings
+        automatic = automatic_values(settings)
+        automatic = {name: automatic[name] for name in automatic.keys() - self._pins}
+        if settings.has_model_or_gpu:
+            degrees = settings.tensor_parallel * settings.context_parallel * settings.data_parallel
+            automatic["gpus"] = str(settings.processes * degrees)
+            automatic["global_batch_size"] = str(settings.global_batch_size)
+        self.annotate(unused, automatic)
 
     @property
     def _pins(self) -> set[str]:

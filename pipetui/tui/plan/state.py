@@ -44,6 +44,11 @@ class PlanTabState:
         return self.search is not None and self.search.status is not Status.FINISHED
 
     @property
+    def is_stale(self) -> bool:
+        """Whether the form has changed since the plan was searched for."""
+        return self.plan is not None and self.searched_inputs != self.form_inputs
+
+    @property
     def race_on_show(self) -> RacedPlan | None:
         """A race that ended early has nothing to show."""
         raced = self.raced
@@ -64,14 +69,10 @@ class PlanTabState:
     def notice(self) -> Remark:
         if self.remark:
             return self.remark
-        if self.plan and self.searched_inputs != self.form_inputs:
+        if self.is_stale:
             return Remark("The form has changed since this plan: ^r searches again.")
         if not (self.search and self.plan):
             return Remark()
-        if self.search.obstacle:
-            return Remark(
-                [f"This plan cannot be raced. {self.search.obstacle}", *self.plan.notes], "warning"
-            )
         request = self.plan.request
         if self.plan.notes or not request.is_held_by_layers:
             return Remark(self.plan.notes, "warning")

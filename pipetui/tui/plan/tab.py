@@ -15,15 +15,16 @@ from pipetui.planner.inputs import check_inputs, with_shape_of
 from pipetui.planner.plan import Plan
 from pipetui.planner.race import BASELINE_JOB, PLAN_JOB, RacedPlan, race_of
 from pipetui.planner.task import SearchTask
-from pipetui.render.reports.plan import BASELINE_TITLE
+from pipetui.render.reports.plan import plan_caption
 from pipetui.runs.task import Status
 from pipetui.simulator.measured_job import MeasuredJob
 from pipetui.sources.source import CostSource
 from pipetui.timeline.model import Timeline
 from pipetui.tui.background import attempt
+from pipetui.tui.exporting import ask_to_export, on_screen
 from pipetui.tui.keys import key
 from pipetui.tui.plan.answer import PlanAnswer
-from pipetui.tui.plan.dialogs import ask_to_export, ask_to_save, show_estimate, show_settings
+from pipetui.tui.plan.dialogs import ask_to_save, exportable_plan, show_details, show_settings
 from pipetui.tui.plan.form import PlanForm
 from pipetui.tui.plan.state import Inputs, PlanTabState, inputs_of
 from pipetui.tui.remark import Remark
@@ -31,14 +32,14 @@ from pipetui.tui.tab import TaskTab
 from pipetui.tui.workspace import Workspace
 
 _POLL_SECONDS = 0.2
-_RACERS = {PLAN_JOB: "The plan", BASELINE_JOB: BASELINE_TITLE}
+_RACERS = {PLAN_JOB: "The plan", BASELINE_JOB: "1F1B"}
 
 
 class PlanTab(TaskTab):
     VERB = "Search"
     BINDINGS: ClassVar[list[BindingType]] = [
         key("copy_settings", "The framework's settings for this plan, to copy or save", show=True),
-        key("details", "An estimate's assumptions, memory and other schedules"),
+        key("details", "The plan's costs, or an estimate's assumptions and error", show=True),
         key(
             "race",
             "Run the plan against 1F1B with equal stages, and check its gradients",
@@ -47,12 +48,7 @@ class PlanTab(TaskTab):
         key("charts", "Enlarge the chart of memory, or put it back", show=True),
         key("table", "On a short screen, swap the timeline and the ranking", show=True),
         key("save_plan", "As a profile, with its schedule beside it", show=True),
-        key(
-            "export",
-            "The plan: a CSV for torch with its how-to, or a picture",
-            show=True,
-            priority=True,
-        ),
+        key("export", "The plan as a CSV for torch, a picture, the table or the chart", show=True),
         key("back", "Show the plan's predicted timeline again", show=True),
     ]
     state = var(PlanTabState(), init=False)
@@ -84,6 +80,7 @@ class PlanTab(TaskTab):
         elif old.raced and old.raced.speedup and new.raced is not old.raced:
             self.answer.show_plan_alone()
         self.answer.show_words(new.race_on_show, so_far=new.is_unfinished)
+        self.answer.show_stale(new.is_stale)
 
     def on_mount(self) -> None:
         self.app.theme_changed_signal.subscribe(self, lambda _: self.mutate_reactive(PlanTab.state))
@@ -106,22 +103,11 @@ class PlanTab(TaskTab):
             "table": self.screen.has_class("-short"),
             "race": is_ready and not (estimate and not self.workspace.profile.settings.emulate),
             "copy_settings": is_ready and bool(estimate or self.workspace.profile.plan.for_),
-            "details": estimate is not None,
+            "details": self.state.plan is not None,
             "save_plan": is_ready,
-            # Otherwise it is the timeline's, which exports what is under its cursor.
-            "export": self._points_at_unasked_split
-            or (is_ready and (self.answer.shows_plan or not self.panel.has_focus)),
             "back": not self.answer.shows_plan or self.has_class("-charts"),
         }
         return offered.get(action, True)
-
-    @property
-    def _points_at_unasked_split(self) -> bool:
-        """The timeline's own export would write that order as it is. A stack has the plan first."""
-        plan, playback = self.state.plan, self.panel.playback
-        if not (plan and playback.stack and plan.splits_unasked):
-            return False
-        return playback.focus[0] is playback.stack[0]
 
     def profile_changed(self) -> None:
         uses_timeline = self._source.job is not None
@@ -230,7 +216,7 @@ class PlanTab(TaskTab):
 
     def action_details(self) -> None:
         if self.state.plan:
-            show_estimate(self.app, self.state.plan)
+            show_details(self.app, self.state.plan)
 
     def action_save_plan(self) -> None:
         if self.state.plan:
@@ -239,5 +225,16 @@ class PlanTab(TaskTab):
     def action_export(self) -> None:
         if self.is_busy:
             self.notify("Export the plan once this has ended, or stop it with ^c.")
-        elif self.state.plan:
-            ask_to_export(self.app, self.state.plan, self._search_for_export)
+        elif plan := self.state.plan:
+            own = exportable_plan(self.app, plan, self._search_for_export)
+            # The plan's order must go through `own`, which sees to its backwards.
+            others = on_screen(self, plan_caption(plan))
+            others = [each for each in others if each.timeline is not plan.timeline]
+            if self.state.race_on_show:
+                others = [each for each in others if not each.is_part]
+            is_stacked = not self.answer.shows_plan
+            ask_to_export(
+                self.app, [*others[:1], own, *others[1:]] if is_stacked else [own, *others]
+            )
+        else:
+            super().action_export()

@@ -23,6 +23,7 @@ from pipetui.timeline.model import Timeline
 from pipetui.traces.follow import POLL_SECONDS, Follower, PollResult, diagnosis
 from pipetui.tui.background import Latest, attempt
 from pipetui.tui.dialogs import Page
+from pipetui.tui.exporting import ask_to_export, on_screen
 from pipetui.tui.keys import key
 from pipetui.tui.messages import PlanRequested
 from pipetui.tui.recording.state import RecordingState
@@ -64,6 +65,7 @@ class RecordingScreen(Screen[None]):
         key("follow", "Keep reading a running job, or stop doing so", show=True),
         key("details", "Every finding, the time between steps, and where each rank is", show=True),
         key("breakdown", "Stack this step on a simulation of its own costs", show=True),
+        key("export", "The timeline or the chart"),
         key("back", "Close this, and go to the tabs", show=True),
     ]
     state = var(RecordingState(), init=False)
@@ -153,8 +155,8 @@ class RecordingScreen(Screen[None]):
     def _draw_chart(self, step: Timeline) -> None:
         analysis, shown = self.state.analysis, step.number
         if self._charted != (analysis, shown):
-            self._charted, self.chart.border_title = (analysis, shown), f"Steps · ms, {step.source}"
-            self.chart.show(reports.step_chart(analysis, shown))
+            self._charted = analysis, shown
+            self.chart.show(reports.step_chart(analysis, shown), f"Steps · ms, {step.source}")
 
     def on_resize(self) -> None:
         self.call_after_refresh(self._draw_findings)
@@ -254,6 +256,9 @@ class RecordingScreen(Screen[None]):
             message.measured = loaded.measured(
                 loaded.first_to_plan_for if chosen is None else chosen
             )
+
+    def action_export(self) -> None:
+        ask_to_export(self.app, on_screen(self, f"From {self._title}."))
 
     def action_follow(self) -> None:
         self.state = replace(self.state, is_following=not self.state.is_following, stacked=None)

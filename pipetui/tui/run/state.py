@@ -12,7 +12,10 @@ from pipetui.jobs.shape import fixed_by_schedule
 from pipetui.render.reports import run as reports
 from pipetui.render.reports.figures import Figures, breakdown_figures
 from pipetui.render.reports.prediction import prediction_figures
+from pipetui.render.reports.settings import settings_caption
+from pipetui.render.timeline.geometry import comfortable_height
 from pipetui.runs.state import RunState
+from pipetui.runs.task import Status
 from pipetui.runs.throughput import Throughput
 from pipetui.settings.model import SHAPE, Settings
 from pipetui.settings.values import is_schedule_file
@@ -24,7 +27,9 @@ if TYPE_CHECKING:
     from pipetui.sweeps.results import SweepState
 
 SHOWN_RUNS = 4
-_MANY_RANKS = 12
+# Rows: of the timeline's border, its caption and the figures; and of the runs, with their border.
+_AROUND_LANES = 6
+_ONE_RUN, CHART_ROWS, _SPARE_FOR_A_CHART, _MOST_CHART_ROWS = 3, 9, 12, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +39,8 @@ class RunTabState:
     # While the form is simulating, this is of its earlier settings.
     preview: Preview = Preview(Settings())  # noqa: RUF009 (frozen)
     is_simulating: bool = False
+    # Whether the preview came from a calibration that ended, and not from a key.
+    is_recalibrated: bool = False
     refusal: InputError | None = None
     run: RunState | None = None
     is_running: bool = False
@@ -50,7 +57,7 @@ class RunTabState:
 
     def previewed(self, preview: Preview) -> "RunTabState":
         """A new prediction takes the place of a run, unless that is still going."""
-        shown = replace(self, shows_run=self.is_running, stacked=None)
+        shown = replace(self, shows_run=self.is_running, stacked=None, is_recalibrated=False)
         return replace(shown, preview=preview, is_simulating=False, refusal=None)
 
     @property
@@ -76,9 +83,23 @@ class RunTabState:
         return prediction.estimate if prediction else None
 
     @property
-    def has_many_ranks(self) -> bool:
-        """Whether the lanes need the plot's room."""
-        return (timeline := self.preview.timeline) is not None and timeline.processes > _MANY_RANKS
+    def verdict(self) -> "SweepState | None":
+        """The race, once it has finished. Peeking earlier would bias its verdict."""
+        return self.race if self.race and self.race.status is Status.FINISHED else None
+
+    def throughput_rows(self, height: int) -> int:
+        """The rows that the runs get of this height. The timeline comes first."""
+        timeline = self.run.typical_timeline if self.run and self.shows_run else None
+        timeline = timeline or self.preview.timeline
+        lanes = comfortable_height(timeline) * (2 if self.stacked else 1) if timeline else 0
+        spare = height - _AROUND_LANES - lanes
+        if self.runs and spare >= _SPARE_FOR_A_CHART:
+            return min(max(CHART_ROWS, height * 3 // 10), _MOST_CHART_ROWS)
+        if not self.runs:
+            return _ONE_RUN if spare >= _ONE_RUN else 0
+        # The latest run has its row as long as every rank has one too.
+        has_room = height - _AROUND_LANES - (timeline.processes if timeline else 0) > _ONE_RUN
+        return max(_ONE_RUN, min(spare, _ONE_RUN - 1 + len(self.runs))) if has_room else 0
 
     @property
     def locked(self) -> dict[str, str]:
@@ -113,11 +134,9 @@ class RunTabState:
         if ended and ended.failure:
             return Remark(f"{ended.failure} Press i for the log.", "error")
         if estimate := self.estimate:
-            if caveats := [*filter(None, [estimate.misfit_words]), *estimate.costs.notes]:
-                return Remark(
-                    [*caveats, estimate.error] if estimate.why_rough else caveats, "warning"
-                )
-            return Remark(estimate.error, "warning" if estimate.why_rough else "note")
+            return Remark([estimate.misfit_words, *estimate.costs.notes], "warning")
+        if (race := self.race) and race.status.is_over and not self.verdict:
+            return Remark(f"The race {race.status}. {race.failure}", "warning")
         if self.run and self.shows_run and not preview.source.can_train:
             return Remark([self.warning, *self.run.job.warnings], "warning")
         if not preview.job:
@@ -133,8 +152,15 @@ class RunTabState:
         return Remark([*verified, reports.doubt_note(ended, self.expected)])
 
     @property
-    def log(self) -> str:
-        parts = (self.run.failure, self.run.log) if self.run else ()
-        return (
-            "\n\n".join(filter(None, parts)) or "No run has failed. A failure's log appears here."
-        )
+    def details(self) -> str:
+        """More about the latest run, or what its ranks printed if it failed."""
+        if not self.run:
+            return "After a run, its details appear here, or its log if it fails."
+        parts = (self.run.failure, self.run.log, *reports.run_details(self.run, self.expected))
+        return "\n\n".join(filter(None, parts))
+
+    @property
+    def caption(self) -> str:
+        if self.run and self.shows_run:
+            return settings_caption(self.run.job.settings, is_run=True)
+        return settings_caption(self.preview.settings)

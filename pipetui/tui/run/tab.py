@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from textual.app import ComposeResult, SystemCommand
 from textual.binding import BindingType
@@ -22,21 +22,25 @@ from pipetui.jobs.shape import without_fixed
 from pipetui.render.reports import run as reports
 from pipetui.render.reports.estimate import estimate_page
 from pipetui.render.reports.figures import breakdown_titles
-from pipetui.runs.throughput import Throughput
+from pipetui.runs.throughput import Throughput, comparable
 from pipetui.simulator.measured_costs import break_down
 from pipetui.tui.background import Latest, attempt, in_background
 from pipetui.tui.dialogs import Page, confirm
 from pipetui.tui.form.settings_form import SettingsForm
 from pipetui.tui.keys import key
 from pipetui.tui.messages import CalibrationChanged, CalibrationNeeded, StatusChanged
-from pipetui.tui.run.state import SHOWN_RUNS, RunTabState
-from pipetui.tui.run.throughput_panel import RaceNotes, ThroughputPanel
+from pipetui.tui.run.state import CHART_ROWS, SHOWN_RUNS, RunTabState
+from pipetui.tui.run.throughput_panel import ThroughputPanel
 from pipetui.tui.tab import STARTING_RANKS, TaskTab, frame_seconds
 from pipetui.tui.widgets.figures import FigureRow
 from pipetui.tui.widgets.memory_panel import MemoryPanel
 from pipetui.tui.widgets.notice import Notice
+from pipetui.tui.widgets.race_panel import RacePanel
 from pipetui.tui.widgets.timeline_panel import TimelinePanel
 from pipetui.tui.workspace import Workspace
+
+if TYPE_CHECKING:
+    from pipetui.sweeps.results import SweepState
 
 _FIGURE_SECONDS = 0.6
 _CHART_SECONDS = 2.0
@@ -45,22 +49,18 @@ _RACE_SECONDS = 1.0
 
 class RunTab(TaskTab):
     DEFAULT_CSS = """
-    RunTab ThroughputPanel { height: 30%; min-height: 9; max-height: 16; }
-    RunTab ThroughputPanel.-empty { height: 4; min-height: 4; }
-    Screen.-short RunTab ThroughputPanel, RunTab.-many-ranks ThroughputPanel { display: none; }
+    RunTab ThroughputPanel.-no-room, RunTab.-raced ThroughputPanel { display: none; }
+    RunTab.-raced RacePanel { display: block; max-height: 45%; }
     RunTab.-charts TimelinePanel, RunTab.-charts FigureRow { display: none; }
-    Screen RunTab#run.-charts ThroughputPanel {
-        display: block; layout: vertical; height: 1fr; max-height: 100%;
-    }
+    Screen RunTab#run.-charts ThroughputPanel { display: block; layout: vertical; }
     RunTab MemoryPanel { display: none; height: auto; max-height: 32%; }
     RunTab.-estimated MemoryPanel { display: block; }
     Screen.-short RunTab.-estimated MemoryPanel { display: none; }
     Screen RunTab#run.-estimated.-charts MemoryPanel {
         display: block; height: 1fr; max-height: 100%;
     }
-    Screen #run.-estimated ThroughputPanel, Screen RunTab#run.-estimated.-charts ThroughputPanel {
-        display: none;
-    }
+    Screen #run.-estimated ThroughputPanel, Screen RunTab#run.-estimated.-charts ThroughputPanel,
+    Screen #run.-estimated RacePanel { display: none; }
     RunTab.-charts ThroughputPanel ChartView { height: 1fr; }
     RunTab.-charts ThroughputPanel _RunRows { height: auto; max-width: 100%; }
     """
@@ -68,12 +68,11 @@ class RunTab(TaskTab):
         key(
             "race", "Run the runs on show in pairs of steps, for a verdict free of noise", show=True
         ),
-        key(
-            "charts", "Enlarge the runs' throughput or the GPUs' memory, or put it back", show=True
-        ),
+        key("edit", "Move the schedule's blocks by hand", show=True),
+        key("export", "The timeline, the chart or the runs", show=True),
+        key("details", "An estimate's assumptions and error, or more about a run", show=True),
+        key("charts", "Enlarge the throughput or the GPUs' memory, or put it back", show=True),
         key("breakdown", "Stack the last run on a simulation of its own costs", show=True),
-        key("edit", "As a CSV, with its timeline"),
-        key("details", "An estimate's assumptions, or what a failed run's ranks printed"),
         key("back", ""),
     ]
 
@@ -87,7 +86,7 @@ class RunTab(TaskTab):
         self.figures = FigureRow()
         self.throughput = ThroughputPanel()
         self.memory = MemoryPanel()
-        self._race_notes = RaceNotes()
+        self.verdict = RacePanel()
         self.run: StoredRun | None = None
         self._previews, self._loading = Latest(self), Latest(self)
         self._once_previewed: Callable[[], None] | None = None
@@ -103,8 +102,8 @@ class RunTab(TaskTab):
             yield self.panel
             yield self.figures
             yield self.memory
+            yield self.verdict
             yield self.throughput
-            yield self._race_notes
 
     def watch_state(self, old: RunTabState, new: RunTabState) -> None:
         self.notice.show(*new.notice.worded(self.form.state.labelled))
@@ -113,9 +112,6 @@ class RunTab(TaskTab):
             self._draw_preview(new)
         self.memory.show(new.estimate)
         self.set_class(new.estimate is not None, "-estimated")
-        if new.has_many_ranks != old.has_many_ranks:
-            self.set_class(new.has_many_ranks, "-many-ranks")
-            self.refresh_bindings()
         if new.stacked and new.stacked is not old.stacked:
             step, breakdown = new.stacked
             self.panel.show([step, breakdown.predicted], breakdown_titles(step))
@@ -130,13 +126,36 @@ class RunTab(TaskTab):
             if not (new.is_running or new.run.timelines):
                 self.panel.clear(f"The run {new.run.status} before its first step ended.")
         is_due = not new.is_running or time.monotonic() - self._plotted_at > _CHART_SECONDS
-        has_verdict = new.race is not old.race and not (new.race and self.is_busy)
-        if new.earlier is not old.earlier or has_verdict or (is_due and new.run is not old.run):
+        if new.earlier is not old.earlier or (is_due and new.run is not old.run):
             self._plotted_at = time.monotonic()
-            self.throughput.show(new.runs, new.race)
+            self.throughput.show(new.runs)
+        self.verdict.show(new.verdict)
+        self.set_class(new.verdict is not None, "-raced")
+        self._share_rows()
+        if not new.is_running or not old.is_running:
             self.refresh_bindings()
-        if (new.earlier, new.race) != (old.earlier, old.race):
-            self._race_notes.show(new.runs, new.race)
+
+    def on_resize(self) -> None:
+        self._share_rows()
+
+    def _share_rows(self) -> None:
+        rows, is_enlarged = self.state.throughput_rows(self.size.height), self.has_class("-charts")
+        self.throughput.styles.height = "1fr" if is_enlarged else rows
+        self.throughput.set_class(not rows, "-no-room")
+        self.throughput.set_class(rows < CHART_ROWS and not is_enlarged, "-compact")
+
+    def action_charts(self) -> None:
+        super().action_charts()
+        self._share_rows()
+        self.focus_main()
+
+    def action_back(self) -> None:
+        super().action_back()
+        self._share_rows()
+
+    @property
+    def caption(self) -> str:
+        return self.state.caption
 
     def _draw_preview(self, state: RunTabState) -> None:
         shown = state.preview
@@ -152,7 +171,9 @@ class RunTab(TaskTab):
             return
         if not self.is_busy:
             self.set_status("")
-        if shown.timeline:
+        if shown.timeline and state.is_recalibrated:
+            self.panel.update([shown.timeline])
+        elif shown.timeline:
             self.panel.show([shown.timeline])
         elif self.panel.playback.stack:
             self.panel.dim()
@@ -191,7 +212,7 @@ class RunTab(TaskTab):
 
         def show(result: tuple[Preview, Expectation | None]) -> None:
             if self.state.preview is before.preview and before.preview.prediction:
-                self.state = replace(self.state, preview=result[0])
+                self.state = replace(self.state, preview=result[0], is_recalibrated=True)
             if self.run is run:
                 self.state = replace(self.state, expected=result[1])
 
@@ -277,16 +298,29 @@ class RunTab(TaskTab):
                 self.post_message(CalibrationChanged())
 
     def _load_earlier_runs(self) -> None:
-        def loaded(earlier: list[Throughput]) -> None:
-            self.state = replace(self.state, earlier=earlier)
+        def load() -> "tuple[list[Throughput], SweepState | None]":
+            if len(runs := recent_throughput(source, SHOWN_RUNS)) < 2:
+                return runs, None
+            from pipetui.sweeps.stored import race_of_runs
+
+            return runs, race_of_runs(runs)
+
+        def loaded(found: "tuple[list[Throughput], SweepState | None]") -> None:
+            race = None if self.state.is_running else self.state.race or found[1]
+            self.state = replace(self.state, earlier=found[0], race=race)
 
         source = (self.run.state.job if self.run else self.workspace.profile).settings.source
-        self._loading.submit(partial(recent_throughput, source, SHOWN_RUNS), loaded)
+        self._loading.submit(load, loaded)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        if action == "breakdown":
-            return self.state.has_finished_steps
-        return action != "race" or (len(self.state.runs) > 1 and not self.is_busy)
+        state = self.state
+        offered = {
+            "breakdown": state.has_finished_steps,
+            "race": len(comparable(state.runs)) > 1 and not self.is_busy,
+            "details": bool(state.estimate or state.run),
+            "charts": bool(state.estimate or state.runs) or self.has_class("-charts"),
+        }
+        return offered.get(action, True)
 
     def action_race(self) -> None:
         from pipetui.sweeps.race import Race
@@ -297,7 +331,7 @@ class RunTab(TaskTab):
             over = f"race {race.state.status}"
             self.set_status("pair {}/{}".format(*race.state.progress) if self.is_busy else over)
 
-        jobs = [run.job for run in self.state.runs]
+        jobs = [run.job for run in comparable(self.state.runs)]
         if not all(can_pair(job.settings, jobs[-1].settings) for job in jobs):
             self.notify(
                 "Runs with another P or device sit out: a race takes turns on one set of ranks."
@@ -322,7 +356,7 @@ class RunTab(TaskTab):
             page = estimate_page(estimate, self.palette, Page.text_width(self.app))
             self.app.push_screen(Page("The estimate", page))
         else:
-            self.app.push_screen(Page("Log", self.state.log))
+            self.app.push_screen(Page("The run", self.state.details))
 
     def action_edit(self) -> None:
         from pipetui.tui.run.schedule_editor import edit_schedule

@@ -1,4 +1,4 @@
-"""The latest runs side by side: tokens/s by step, a row for each, and their race."""
+"""The latest runs side by side: a row for each and, where there is room, tokens/s by step."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -14,59 +14,59 @@ from pipetui.tui.themes import palette_of
 from pipetui.tui.widgets.chart import ChartView
 
 if TYPE_CHECKING:
-    from pipetui.sweeps.results import SweepState
+    from pipetui.render.export.exportables import Exportable
 
 
 class _RunRows(Widget):
     DEFAULT_CLASSES = "panel"
     runs: Sequence[Throughput] = ()
-    order: Sequence[int] = ()
+
+    def __init__(self, chart: ChartView) -> None:
+        super().__init__()
+        self._chart = chart
 
     def render(self) -> Text:
-        palette = palette_of(self.app)
+        palette, (width, height) = palette_of(self.app), self.size
         if not self.runs:
-            return Text(reports.NO_RUNS, palette.muted)
-        return Text("\n").join(reports.run_rows(self.runs, self.order, self.size.width, palette))
+            return Text(reports.NO_THROUGHPUT, palette.muted)
+        rows = reports.run_rows(self.runs, width, height, palette, by_step=not self._chart.display)
+        return Text("\n", no_wrap=True).join(rows)
 
+    def exportables(self, caption: str) -> "list[Exportable]":
+        """The rows stand in for the chart where that is hidden."""
+        from pipetui.render.export.exportables import of_table
+        from pipetui.render.reports.settings import settings_caption
 
-class RaceNotes(Widget):
-    """Notes on the runs and their race, which take no room while there are none."""
-
-    DEFAULT_CSS = "RaceNotes { display: none; height: auto; padding: 0 2; }"
-    _shown: "tuple[Sequence[Throughput], SweepState | None]" = (), None
-
-    def show(self, runs: Sequence[Throughput], race: "SweepState | None") -> None:
-        before, self._shown = self.render(), (runs, race)
-        if (words := self.render()) != before:
-            self.display = bool(words)
-            self.refresh(layout=True)
-
-    def render(self) -> Text:
-        return Text("\n").join(reports.run_notes(*self._shown, palette_of(self.app)))
+        if not self.runs:
+            return []
+        caption = settings_caption(self.runs[-1].job.settings, is_run=True)
+        chart = [] if self._chart.region else self._chart.exportables(caption)
+        return [*chart, of_table(reports.runs_table(self.runs), "runs", caption)]
 
 
 class ThroughputPanel(Container):
     DEFAULT_CSS = """
     ThroughputPanel { layout: horizontal; }
     ThroughputPanel ChartView { width: 1fr; }
-    ThroughputPanel _RunRows { width: 1fr; max-width: 70; padding: 0 1; }
+    ThroughputPanel _RunRows { width: 1fr; height: 1fr; max-width: 70; padding: 0 1; }
+    ThroughputPanel.-compact ChartView { display: none; }
+    ThroughputPanel.-compact _RunRows { max-width: 100%; }
     """
 
     def __init__(self) -> None:
-        super().__init__(classes="-empty")
+        super().__init__()
         self.chart = ChartView("Tokens/s by step", reports.NO_THROUGHPUT)
-        self._rows = _RunRows()
-        self._rows.border_title = "Which was faster?"
+        self._rows = _RunRows(self.chart)
+        self._rows.border_title = reports.rows_title([])
 
     def compose(self) -> ComposeResult:
         yield self.chart
         yield self._rows
 
-    def show(self, runs: Sequence[Throughput], race: "SweepState | None") -> None:
+    def show(self, runs: Sequence[Throughput]) -> None:
         source = f" · {runs[-1].job.settings.source}" if runs else ""
-        self.chart.border_title = f"Tokens/s by step{source}"
-        self.chart.show(reports.throughput_chart(runs))
+        self.chart.show(reports.throughput_chart(runs), f"Tokens/s by step{source}")
         self._rows.runs = runs
-        self.set_class(not runs, "-empty")
-        self._rows.order, self._rows.border_subtitle = reports.ranking(runs, race)
+        self._rows.border_title = reports.rows_title(runs)
+        self._rows.border_subtitle = reports.caution(runs)
         self._rows.refresh()

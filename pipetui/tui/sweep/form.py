@@ -1,6 +1,6 @@
 """The sweep's form: schedules to tick, and a list of values for any other setting."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from textual.app import ComposeResult
 from textual.containers import Vertical
@@ -12,7 +12,7 @@ from pipetui.settings.fields import Field
 from pipetui.settings.model import BATCH_KEYS, FIELDS, GPU_FIELDS
 from pipetui.settings.profiles import Profile, updated_options
 from pipetui.settings.sweep_options import SWEEP_FIELDS
-from pipetui.settings.values import ListOf
+from pipetui.settings.values import ListOf, Swept
 from pipetui.sweeps.axes import read_values, values_text, with_lists
 from pipetui.tui.form.settings_form import FOLDED, arranged
 from pipetui.tui.form.widget import Form
@@ -22,20 +22,10 @@ _LISTED = [name for name in FIELDS if name not in ("schedule", "costs_from", *GP
 _PAIRING = "Pairing"
 
 
-@dataclass(frozen=True)
-class _Values:
-    """Gives any setting a text field. Its lists are read by `with_lists`."""
-
-    metavar: str = "A,B,…"
-
-    def parse(self, raw: object) -> object:
-        return raw
-
-
 def _as_list(field: Field) -> Field:
     marks = "semicolons" if isinstance(field.kind, ListOf) else "commas"
     how = f"To sweep it, list values with {marks}."
-    return replace(field, kind=_Values(), help=f"{field.help} {how}")
+    return replace(field, kind=Swept(field.kind), help=f"{field.help} {how}")
 
 
 def as_swept(profile: Profile) -> Profile:

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Sequence
-from typing import Literal, TypeVar
+from functools import partial
+from typing import Literal, TypeVar, cast
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -11,10 +12,14 @@ from textual.widgets import Static
 
 from pipetui.base.text import printable
 from pipetui.render.charts.model import Chart
-from pipetui.render.reports import sweep_charts
+from pipetui.render.export.exportables import Exportable, of_table
+from pipetui.render.reports import predicted_grid, sweep_charts
 from pipetui.render.reports.sweep import sweep_table
+from pipetui.render.reports.sweep_charts import Charted, View
+from pipetui.render.table import Table
+from pipetui.sweeps.predicted import PredictedGrid
 from pipetui.sweeps.results import Row, SweepState
-from pipetui.sweeps.verdicts import row_sentence, why_it_lost
+from pipetui.sweeps.verdicts import explanation
 from pipetui.tui.themes import palette_of
 from pipetui.tui.widgets.chart import ChartView
 from pipetui.tui.widgets.sorted_table import SortedTable
@@ -22,6 +27,7 @@ from pipetui.tui.widgets.timeline_panel import TimelinePanel
 
 NO_TIMELINE = "The configuration that is running appears here. Afterwards, Enter opens a row's."
 _NO_CHART = "Press ^r to run the sweep. Speedups appear here with their 95% intervals."
+_PREDICTED = "Nothing has run yet. The sweep will measure what is predicted here."
 _RUNNING_CHART_SECONDS = 4.0
 # The table's border, scroll bar and outer padding.
 _TABLE_FRAME = 5
@@ -61,12 +67,13 @@ class SweepResults(Vertical):
     def __init__(self) -> None:
         super().__init__()
         self.state: SweepState | None = None
-        self.table = SortedTable[Row]()
+        self.predicted: PredictedGrid | None = None
+        self.table = SortedTable[Charted]()
         self.table.border_title = "Results"
         self.verdict = Static(id="verdict", markup=False)
         self.chart = ChartView("Speedup", _NO_CHART)
         self.panel = TimelinePanel(NO_TIMELINE)
-        self.view = sweep_charts.View()
+        self.view = View()
         self._plotted_at = 0.0
         self._plotted_source = ""
 
@@ -95,17 +102,41 @@ class SweepResults(Vertical):
         rows = self.state.rows if self.state else []
         return next((row for row in rows if row.index == self.table.selected), None)
 
-    def show(self, state: SweepState, *, is_running: bool = False) -> None:
-        """Show a sweep. A running one's chart is seldom redrawn, as ranks need the cores."""
-        self.state = state
+    def show(
+        self, state: SweepState, predicted: PredictedGrid | None, *, is_running: bool = False
+    ) -> None:
+        """Show a sweep, or else what is `predicted` of it.
+
+        A running one's chart is seldom redrawn, as ranks need the cores.
+        """
+        self.state, self.predicted = state, predicted
         self.set_class(len(state.rows) > _FEW_ROWS, "-many-rows")
-        if self.view.metric not in sweep_charts.metrics_for(state):
-            self.view = sweep_charts.View()
-        elif self.view.against not in sweep_charts.settings_for(state):
+        if self.view.metric not in self._metrics:
+            self.view = View(self._metrics[0])
+        elif self.view.against not in sweep_charts.settings_for(state.grid):
             self.view = sweep_charts.usual_view(state, self.view.metric)
         self._fill_table()
         if not is_running or time.monotonic() - self._plotted_at > _RUNNING_CHART_SECONDS:
             self._plot()
+
+    @property
+    def _metrics(self) -> list[str]:
+        if self.predicted:
+            return list(predicted_grid.metrics_of(self.predicted))
+        return sweep_charts.metrics_for(self.state) if self.state else []
+
+    def _whole_table(self, state: SweepState) -> Table[Charted]:
+        sort, is_descending = self.table.sorted_by, self.table.is_descending
+        if self.predicted:
+            table = predicted_grid.predicted_table(self.predicted)
+            return cast(Table[Charted], table.sorted_by(sort, descending=is_descending))
+        return cast(Table[Charted], sweep_table(state, sort, descending=is_descending))
+
+    def exportables(self, caption: str) -> list[Exportable]:
+        if not self.state:
+            return []
+        stem = f"sweep-{self.state.entry_id}" if self.state.entry_id else "sweep"
+        return [of_table(self._whole_table(self.state), stem, caption)]
 
     def bring_forward(self, part: Literal["table", "chart", "timeline"]) -> None:
         self.set_class(part == "chart", "-chart")
@@ -113,31 +144,30 @@ class SweepResults(Vertical):
 
     def next_metric(self) -> None:
         if self.state:
-            metric = _after(self.view.metric, sweep_charts.metrics_for(self.state))
+            metric = _after(self.view.metric, self._metrics)
             self.view = sweep_charts.usual_view(self.state, metric)
             self._fill_table()
             self._plot()
 
     def sort_by_next(self) -> None:
         if self.state:
-            self.table.sort_by_next(sweep_table(self.state).columns)
+            self.table.sort_by_next(self._whole_table(self.state).columns)
 
     def next_setting(self) -> None:
         if self.state:
-            against = _after(self.view.against, sweep_charts.settings_for(self.state))
+            against = _after(self.view.against, sweep_charts.settings_for(self.state.grid))
             self.view = self.view._replace(against=against)
             self._plot()
 
     def _fill_table(self) -> None:
         if not (state := self.state):
             return
-        table = sweep_table(state, self.table.sorted_by, descending=self.table.is_descending)
+        table = self._whole_table(state)
         # What is sorted by or charted stays, however little room there is.
         needed = self.table.sorted_by, self.view.metric
         self.table.show(table.fitted(self.size.width - _TABLE_FRAME, needed), lambda row: row.index)
-        title = table.title if state.rounds or state.failures else "To be measured"
         number = f"Sweep {state.entry_id} · " if state.entry_id else ""
-        self.table.border_title = Text(printable(number + title))
+        self.table.border_title = Text(printable(number + table.title))
         self.table.border_subtitle = (
             "* more ranks than cores: shows contention"
             if any(row.is_oversubscribed for row in state.rows)
@@ -147,9 +177,7 @@ class SweepResults(Vertical):
 
     def _explain(self) -> None:
         if self.state and (row := self.selected):
-            words = printable(
-                f"{row_sentence(self.state, row)}\n{why_it_lost(self.state, row)}".strip()
-            )
+            words = printable(_PREDICTED if self.predicted else explanation(self.state, row))
             if words != self.verdict.content:
                 self.verdict.update(words)
 
@@ -158,8 +186,13 @@ class SweepResults(Vertical):
             return
         row = self.selected or state.rows[0]
         has_colour = palette_of(self.app).has_colour
-        title, chart = sweep_charts.sweep_chart(state, self.view, row.source, has_colour=has_colour)
+        if self.predicted:
+            plot = partial(predicted_grid.predicted_chart, self.predicted, self.view)
+        else:
+            plot = partial(sweep_charts.sweep_chart, state, self.view, row.source)
+        title, chart = plot(has_colour=has_colour)
         self._plotted_at, self._plotted_source = time.monotonic(), row.source
-        self.chart.border_title = Text(printable(title))
         self.chart.border_subtitle = "y next figure · v against another setting"
-        self.chart.show(chart if state.rounds else Chart((), empty=_NO_CHART))
+        self.chart.show(
+            chart if state.rounds or self.predicted else Chart((), empty=_NO_CHART), title
+        )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from pipetui.sweeps import verdicts
+from pipetui.sweeps.predicted import PredictedGrid
 from pipetui.sweeps.preview import SweepPreview, omissions
 from pipetui.sweeps.results import SweepState
 from pipetui.tui.remark import Remark
@@ -30,6 +31,11 @@ class SweepTabState:
         """The sweep on show, if it has any result."""
         shown = self.shown
         return shown if shown and (shown.rounds or shown.failures or shown.failure) else None
+
+    @property
+    def predicted(self) -> PredictedGrid | None:
+        """What stands in for results until there are any."""
+        return self.preview.predicted if self.preview and not self.measured else None
 
     @property
     def to_run(self) -> SweepState | None:

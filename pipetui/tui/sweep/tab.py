@@ -14,7 +14,7 @@ from textual.widgets import ProgressBar, Static
 from pipetui.base.errors import InputError
 from pipetui.base.text import counted, printable
 from pipetui.jobs.stages import stage_contents
-from pipetui.render.reports.sweep import sweep_table
+from pipetui.render.reports.settings import settings_caption
 from pipetui.render.timeline.picture import shape_words
 from pipetui.settings.sweep_options import MAX_ROUNDS
 from pipetui.settings.values import Integer
@@ -22,7 +22,7 @@ from pipetui.sweeps.preview import SweepPreview, preview_sweep, progress_text
 from pipetui.sweeps.results import SweepState
 from pipetui.sweeps.sweep import Sweep
 from pipetui.tui.background import Latest
-from pipetui.tui.dialogs import Page, Prompt, SaveAs
+from pipetui.tui.dialogs import Page, Prompt
 from pipetui.tui.keys import explained, key
 from pipetui.tui.picker import pick_schedule
 from pipetui.tui.sweep.form import SweepForm, as_swept
@@ -57,7 +57,7 @@ class SweepTab(TaskTab):
         key("start_over", "Run the form's sweep from the beginning"),
         key("sort", "By the next column; a click on a heading too", show=True),
         key("reverse", "Turn the table's order round"),
-        key("export", "The table, as CSV, JSON or Markdown"),
+        key("export", "The table, the chart or the timeline", show=True),
         key("details", "What is left out or failed, and why; the method"),
         key("add_file", "Sweep a schedule of your own"),
         key("back", ""),
@@ -95,12 +95,12 @@ class SweepTab(TaskTab):
             self.outline.update(printable(new.outline))
         if not new.shown or (new.shown, new.is_running) == (old.shown, old.is_running):
             return
-        self.results.show(new.shown, is_running=new.is_running and old.is_running)
+        self.results.show(new.shown, new.predicted, is_running=new.is_running and old.is_running)
         if new.is_running and not old.is_running:
             self.results.bring_forward("timeline")
             self.results.panel.clear(STARTING_RANKS)
         elif not new.is_running:
-            if not (old.is_running and self.results.panel.has_focus):
+            if not self.results.panel.has_focus:
                 self.results.bring_forward("table")
                 self._follow_row()
             self.refresh_bindings()
@@ -117,6 +117,10 @@ class SweepTab(TaskTab):
     def shown(self) -> None:
         """Preview again: the sweep to resume may have been deleted, or continued elsewhere."""
         if self.state.would_resume:
+            self._preview()
+
+    def calibrated(self) -> None:
+        if self.state.predicted and not self.is_busy:
             self._preview()
 
     def caught_up(self) -> None:
@@ -217,6 +221,10 @@ class SweepTab(TaskTab):
             words = printable(row.label), shape_words(timeline), timeline.source, "a typical step"
             self.results.panel.show([replace(timeline, contents=contents)], [" · ".join(words)])
             return True
+        if (predicted := self.results.predicted) and row:
+            own = next(each for each in predicted.rows if each.index == row.index)
+            self.results.panel.show([own.prediction.timeline])
+            return True
         self.results.panel.clear(NO_TIMELINE)
         return False
 
@@ -293,15 +301,14 @@ class SweepTab(TaskTab):
         if sweep := self.state.to_run:
             self._launch(SweepState(sweep.grid))
 
-    def action_export(self) -> None:
-        if sweep := self.state.measured:
-            name = f"sweep-{sweep.entry_id}.csv" if sweep.entry_id else "sweep.csv"
-            explanation = "End the name with .csv, .json or .md."
-            self.app.push_screen(
-                SaveAs("Export the table", explanation, name, sweep_table(sweep).export)
-            )
-        else:
-            self.notify("There are no results to export yet.")
+    @property
+    def caption(self) -> str:
+        if not (shown := self.state.shown):
+            return ""
+        profile = shown.grid.profile
+        return settings_caption(
+            profile.settings, is_run=True, varying=[*profile.axes, "virtual_stages"]
+        )
 
     def action_details(self) -> None:
         self.app.push_screen(Page("Notes", self.state.notes))

@@ -1,14 +1,19 @@
 """A chart that is drawn off the interface's thread."""
 
 from functools import partial
+from typing import TYPE_CHECKING
 
 from rich.text import Text
 from textual.widget import Widget
 
+from pipetui.base.text import printable
 from pipetui.render.charts.drawing import draw_chart
 from pipetui.render.charts.model import Chart
 from pipetui.tui.background import Latest
 from pipetui.tui.themes import palette_of
+
+if TYPE_CHECKING:
+    from pipetui.render.export.exportables import Exportable
 
 
 class ChartView(Widget, can_focus=True):
@@ -17,7 +22,7 @@ class ChartView(Widget, can_focus=True):
     def __init__(self, title: str, empty: str) -> None:
         """Start with no chart. `empty` says what would fill one."""
         super().__init__()
-        self.border_title = title
+        self.border_title = self._title = title
         self.chart = Chart((), empty=empty)
         self._picture = Text()
         self._drawing = Latest(self)
@@ -28,13 +33,19 @@ class ChartView(Widget, can_focus=True):
     def on_resize(self) -> None:
         self._redraw()
 
-    def show(self, chart: Chart) -> None:
-        self.chart = chart
+    def show(self, chart: Chart, title: str = "") -> None:
+        self.chart, self._title = chart, printable(title) or self._title
+        self.border_title = Text(self._title)
         self._redraw()
 
     @property
     def is_drawing(self) -> bool:
         return self._drawing.is_busy
+
+    def exportables(self, caption: str) -> "list[Exportable]":
+        from pipetui.render.export.exportables import of_chart
+
+        return [of_chart(self._title, self.chart, caption)] if self.chart.series else []
 
     def render(self) -> Text:
         return self._picture

@@ -1,5 +1,7 @@
 """An estimate's memory, rank by rank."""
 
+from typing import TYPE_CHECKING
+
 from rich.text import Text
 from textual.geometry import Size
 from textual.widget import Widget
@@ -8,6 +10,9 @@ from pipetui.estimates.estimate import Estimate
 from pipetui.render.memory_bars import memory_bars
 from pipetui.render.reports.estimate import memory_title
 from pipetui.tui.themes import palette_of
+
+if TYPE_CHECKING:
+    from pipetui.render.export.exportables import Exportable
 
 
 class MemoryPanel(Widget, can_focus=True):
@@ -22,8 +27,14 @@ class MemoryPanel(Widget, can_focus=True):
         if estimate is not self.estimate:
             self.estimate = estimate
             self.border_title = Text(memory_title(estimate) if estimate else "")
-            self.border_subtitle = "i assumptions"
+            self.border_subtitle = "i assumptions, and how far to trust it"
             self.refresh(layout=True)
+
+    def exportables(self, caption: str) -> "list[Exportable]":
+        from pipetui.render.export.exportables import of_memory
+
+        estimate = self.estimate
+        return [of_memory(memory_title(estimate), estimate, caption)] if estimate else []
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
         return len(self._lines(width, None))

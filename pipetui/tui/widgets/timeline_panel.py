@@ -15,15 +15,22 @@ from textual.widget import Widget
 
 from pipetui.jobs.comparison import ComparedTimeline
 from pipetui.render.reports.figures import legend
-from pipetui.render.timeline.captions import caption, caption_height, playback_status
+from pipetui.render.timeline.captions import (
+    caption,
+    caption_height,
+    playback_status,
+    sentence,
+    timeline_keys,
+)
 from pipetui.render.timeline.picture import Picture, draw, heading
 from pipetui.timeline.model import Timeline
 from pipetui.timeline.playback import Playback
 from pipetui.tui.keys import explained, key
-from pipetui.tui.messages import CompareRequested, ExportRequested, PlanRequested
+from pipetui.tui.messages import CompareRequested, PlanRequested
 from pipetui.tui.themes import palette_of
 
 if TYPE_CHECKING:
+    from pipetui.render.export.exportables import Exportable
     from pipetui.traces.loaded import LoadedJob
 
 _FRAME_SECONDS = 1 / 24
@@ -47,7 +54,7 @@ class TimelinePanel(Widget, can_focus=True):
     ALLOW_SELECT = False
     BINDINGS: ClassVar[list[BindingType]] = [
         explained("space", "play", "Play", "Play or pause the view; a run goes on"),
-        explained("right", "tick(1)", "Tick", "One tick on or back", "←→"),
+        explained("right", "tick(1)", "Tick", "To the next or previous change", "←→"),
         Binding("left", "tick(-1)", show=False),
         explained("down", "row(1)", "Rank", "Move the cursor between ranks", "↑↓"),
         Binding("up", "row(-1)", show=False),
@@ -63,20 +70,8 @@ class TimelinePanel(Widget, can_focus=True):
         explained("plus,equals_sign", f"zoom({_ZOOM})", "Zoom in", "Or Ctrl with the wheel", "+"),
         explained("minus", f"zoom({1 / _ZOOM})", "Zoom out", "Show more of the step", "-"),
         explained("0", "fit", "Fit", "Show the whole step"),
-        explained(
-            "shift+right,right_curly_bracket",
-            "pan(0.25)",
-            "Pan right",
-            "Move the view later",
-            "⇧→ }",
-        ),
-        explained(
-            "shift+left,left_curly_bracket",
-            "pan(-0.25)",
-            "Pan left",
-            "Move the view earlier",
-            "⇧← {",
-        ),
+        explained("right_curly_bracket", "pan(0.25)", "Pan right", "Move the view later", "}"),
+        explained("left_curly_bracket", "pan(-0.25)", "Pan left", "Move the view earlier", "{"),
         explained("greater_than_sign,full_stop", "speed(2)", "Faster", "Double the speed", ">"),
         explained("less_than_sign,comma", "speed(0.5)", "Slower", "Halve the speed", "<"),
         explained(
@@ -85,8 +80,7 @@ class TimelinePanel(Widget, can_focus=True):
         explained("left_square_bracket", "step(-1)", "Previous step", "Show the one before", "["),
         explained("escape", "release", "Put the cursor away", "And follow a live run again", "esc"),
         key("compare", "Stack this timeline with others"),
-        explained("u", "plan", "Use these costs", "Plan a schedule with this timeline's costs"),
-        key("export", "The timeline, as torch's CSV, a Chrome trace or an SVG"),
+        explained("P", "plan", "Use these costs", "Plan a schedule with this timeline's costs"),
     ]
 
     def __init__(self, empty: str, *, is_compared: bool = False) -> None:
@@ -107,10 +101,21 @@ class TimelinePanel(Widget, can_focus=True):
         self._last_frame = 0.0
 
     def show(
-        self, stack: Sequence[Timeline], titles: Sequence[str] = (), least_extent: float = 0.0
+        self,
+        stack: Sequence[Timeline],
+        titles: Sequence[str] = (),
+        least_extent: float = 0.0,
+        least_peak: float = 0.0,
     ) -> None:
+        """Show what the user has asked for, with the cursor put away."""
         self._titles = tuple(titles)
-        self.playback.show(stack, least_extent)
+        self.playback.show(stack, least_extent, least_peak)
+        self._changed()
+
+    def update(self, stack: Sequence[Timeline], titles: Sequence[str] = ()) -> None:
+        """Show a result that arrived by itself, which must not move the cursor."""
+        self._titles = tuple(titles)
+        self.playback.update(stack)
         self._changed()
 
     def place_cursor(self, row: int, time: float) -> None:
@@ -183,8 +188,14 @@ class TimelinePanel(Widget, can_focus=True):
         picture = draw(
             playback.scene, palette, width, height - caption_rows, self._top, self._titles
         )
-        console, keys = self.app.console, self._other_keys()
-        return picture, caption(playback, palette, console, picture, width, caption_rows, keys)
+        words = self._sentence() or sentence(playback, palette, picture)
+        if (keys := self._other_keys()) is None:
+            keys = timeline_keys(playback)
+        return picture, caption(words, keys, palette, self.app.console, width, caption_rows)
+
+    def _sentence(self) -> Text | None:
+        """Words to give in place of the timeline's own."""
+        return None
 
     def _other_keys(self) -> list[tuple[str, str]] | None:
         """Hints to give in place of the timeline's own."""
@@ -296,10 +307,15 @@ class TimelinePanel(Widget, can_focus=True):
             else:
                 self.post_message(PlanRequested(timeline))
 
-    def action_export(self) -> None:
-        if timeline := self._finished_step():
-            job = None if timeline.is_simulated else self.job
-            self.post_message(ExportRequested(timeline, job))
+    def exportables(self, caption: str) -> "list[Exportable]":
+        from pipetui.render.export.exportables import of_timelines
+
+        playback = self.playback
+        is_whole = all(timeline.now is None for timeline in playback.stack)
+        stack = playback.stack if is_whole else playback.steps[-1:]
+        if playback.is_stale or not stack:
+            return []
+        return of_timelines(stack, self._titles if is_whole else (), caption, self.job)
 
     def _finished_step(self) -> Timeline | None:
         playback = self.playback
@@ -313,7 +329,7 @@ class TimelinePanel(Widget, can_focus=True):
         picture, offset = self._picture, event.get_content_offset(self)
         if picture and offset and offset.y < len(picture.rows):
             row = picture.rows[offset.y]
-            moment = picture.axis.time(offset.x - picture.left + 0.5)
+            moment = picture.time_at(offset.x)
             self._act(self.playback.point_at, self.playback.row if row is None else row, moment)
 
     def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
@@ -332,4 +348,4 @@ class TimelinePanel(Widget, can_focus=True):
             self._top = max(0, self._top + 3 * direction)
             self._changed()
         else:
-            self._act(self.playback.move_row, direction)
+            self.action_row(direction)

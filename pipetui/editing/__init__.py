@@ -1,0 +1,1 @@
+"""Editing a schedule block by block."""

@@ -1,0 +1,1 @@
+"""Pictures for a paper, drawn with matplotlib. Import these modules only to export."""

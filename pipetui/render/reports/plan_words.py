@@ -1,0 +1,175 @@
+"""A plan in sentences. The first is the answer, and the others are its evidence."""
+
+import math
+from dataclasses import replace
+
+from rich.text import Text
+
+from pipetui.base.text import GIB, capitalized, counted, number, printable, seconds
+from pipetui.costs.transformer import NONE
+from pipetui.estimates.estimate import Estimate
+from pipetui.estimates.setup import degree_words
+from pipetui.planner.advice import imbalance, layers_moved
+from pipetui.planner.candidates import title_at
+from pipetui.planner.plan import BASELINE, Finder, Plan
+from pipetui.planner.race import PLAN_JOB, RacedPlan
+from pipetui.render.palette import Palette
+from pipetui.runs.speedup import Verdict
+from pipetui.settings.values import with_repeats
+from pipetui.sweeps.verdicts import why_not_as_predicted
+
+_FINDERS = {Finder.HEURISTIC: "the heuristic", Finder.SOLVER: "CP-SAT"}
+_NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+# A smaller gain would be printed as 1.00×. A measured job's own steps scatter by more.
+_LEAST_GAIN, _LEAST_GAIN_OVER_JOB = 1.005, 1.02
+
+
+def summary(
+    plan: Plan, race: RacedPlan | None, palette: Palette, *, so_far: bool = False
+) -> list[Text]:
+    """The answer and what stands behind it. Once the plan has raced, the verdict comes first."""
+    if race and race.speedup:
+        colours = {Verdict.FASTER: palette.good, Verdict.SLOWER: palette.bad}
+        outcome = Text(race_sentence(race), colours.get(race.speedup.verdict, ""))
+        return [outcome, Text(f"The plan: {details(plan)}", palette.muted)]
+    opening = ("Best so far. " if so_far else "", palette.accent)
+    lines = [Text.assemble(opening, (printable(answer(plan)), "bold"))]
+    if advice := balance_advice(plan):
+        lines.append(Text(advice, palette.warning))
+    if plan.prediction.estimate:
+        gain = f"{plan.gain:.2f}× as fast as {baseline_title(plan)} on these degrees."
+        evidence = gain if plan.setups else f"{verdict(plan)} {gain}"
+        return [*lines, Text(details(plan)), Text(evidence, palette.muted)]
+    says_more = plan.split or plan.found_by in _FINDERS
+    evidence = f"{details(plan)} {verdict(plan)}" if says_more else verdict(plan)
+    return [*lines, Text(evidence, palette.muted)]
+
+
+def baseline_title(plan: Plan) -> str:
+    return "1F1B with an even split" if plan.baseline.split else "1F1B"
+
+
+def answer(plan: Plan) -> str:
+    """Whether a real model fits, or else what to do and what that gains."""
+    if estimate := plan.prediction.estimate:
+        return _fit_answer(estimate)
+    gain, rival = plan.gain, baseline_title(plan)
+    title = "a searched order" if plan.found_by in _FINDERS else plan.title
+    is_same_schedule = plan.schedule.name == BASELINE
+    if plan.gain_over_job and (job := plan.request.job):
+        gain, rival = plan.gain_over_job, "the job"
+        is_same_schedule = plan.schedule.name == job.timeline.name and title == plan.title
+        is_same_schedule &= plan.schedule.stages == job.timeline.stages
+        if 1 / _LEAST_GAIN_OVER_JOB < gain < _LEAST_GAIN_OVER_JOB:
+            return "Leave the job as it is: the best plan is within 2% of it."
+    changes = [] if is_same_schedule else [f"run {title}"]
+    if gain >= _LEAST_GAIN and (move := layers_moved(plan)):
+        changes.append(f"move {_layers(move.layers)} off rank {move.rank}")
+    if not changes and gain < _LEAST_GAIN:
+        return f"Run {title}: nothing that was tried is faster."
+    words = capitalized(", and ".join(changes) or f"run {title}")
+    return f"{words}: {gain:.2f}× as fast{'' if is_same_schedule else f' as {rival}'}."
+
+
+def _fit_answer(estimate: Estimate) -> str:
+    if not estimate.fits:
+        return f"No. {estimate.misfit_words}"
+    peak, capacity = estimate.peak_bytes / GIB, estimate.setup.gpu.memory / GIB
+    return f"Yes, it fits: {peak:.0f} of {capacity:.0f} GiB on the fullest GPU."
+
+
+def _layers(count: float) -> str:
+    if count == 0.5:
+        return "half a layer"
+    words = counted(count, "layer")
+    if count == int(count) and count <= len(_NUMBERS):
+        return words.replace(number(count), _NUMBERS[int(count) - 1], 1)
+    return words
+
+
+def balance_advice(plan: Plan) -> str:
+    """What uneven stages cost, where the planner was given no layers that it could move."""
+    if not (uneven := imbalance(plan)):
+        return ""
+    how = "each layer's cost (--layer-costs)"
+    if plan.request.job:
+        how = "how many layers each stage had (--stage-layers)"
+    return (
+        f"Rank {uneven.rank} has {uneven.ratio:.2g}× the others' work. Balanced stages would make "
+        f"this {uneven.gain:.2f}× as fast again. For a split, give {how}."
+    )
+
+
+def details(plan: Plan) -> str:
+    """The schedule with its split or its degrees, and what a searched order beats."""
+    words = plan.title + (f", split {with_repeats(plan.split)}" if plan.split else "")
+    if layers := plan.stage_layers:
+        words = f"{plan.title}, with {with_repeats(layers)} layers in its stages"
+    if plan.prediction.estimate:
+        settings = plan.request.settings
+        title = title_at(plan.schedule.name, plan.schedule.virtual_stages)
+        title = plan.title if plan.group_size else title
+        words = (
+            f"{plan.request.source.subject}: {degree_words(settings)}, {title}, "
+            f"M {settings.microbatches} × size {settings.sequences_per_microbatch}"
+        )
+        if settings.recompute != NONE:
+            words += f", {settings.recompute} recompute"
+    if plan.found_by in _FINDERS:
+        joint = ";" if plan.prediction.estimate else ":"
+        if built_in := next((c for c in plan.candidates if not c.reason), None):
+            saving = 1 - plan.makespan / (built_in.makespan or 1)
+            share = f"{saving:.1%}" if saving >= 0.00095 else "under 0.1%"
+            words += f"{joint} {share} shorter than {built_in.title}"
+        else:
+            words += f"{joint} no built-in fits"
+    return printable(f"{words}.")
+
+
+def verdict(plan: Plan) -> str:
+    """How good the plan is known to be, and among which orders."""
+    if plan.is_optimal:
+        stages = "With these stages, optimal" if imbalance(plan) else "Optimal"
+        return f"{stages} among {plan.among}."
+    if not plan.lower_bound:
+        return f"There is no bound yet for {plan.among}."
+    gap = math.ceil(1000 * (plan.makespan / plan.lower_bound - 1) - 1e-6) / 1000
+    words = f"Within {max(gap, 0.001):.1%} of the best of {plan.among}."
+    own = "split and placement" if plan.split else "placement"
+    return f"{words} Nothing is faster on its own {own}." if plan.is_best_here else words
+
+
+def costs_line(plan: Plan) -> str:
+    """Where the costs came from and, when measured, what sets them apart from the textbook's."""
+    request, costs = plan.request, plan.costs
+    words = f"Costs: {costs.description}"
+    if finder := _FINDERS.get(plan.found_by):
+        words = f"Found by {finder}. {words}"
+    if costs.unsplit_first_stage and not request.job:
+        later = (*request.units[1:], request.unit_costs.per_stage)
+        whole = sum(unit.backward for unit in later)
+        halves = sum(unit.backward_input + unit.backward_weight for unit in later)
+        words += f"; I + W is {halves / (whole or 1):.2f} × B"
+    if costs.in_seconds and plan.request.processes > 1:
+        words += f"; sending takes {seconds(costs.overhead)}"
+    even = plan.request.as_shown(plan.baseline.split)
+    split = f" as {with_repeats(even)}" if even else ""
+    time = plan.timeline.format_length(plan.baseline.makespan)
+    return printable(f"{words}. {baseline_title(plan)} takes {time}{split}.")
+
+
+def basis_of(state: RacedPlan) -> str:
+    """Costs in ticks say nothing of this machine."""
+    return state.plan.timeline.source if state.plan.costs.in_seconds else "ideal"
+
+
+def race_sentence(state: RacedPlan) -> str:
+    if not state.speedup:
+        return ""
+    plan, race = state.plan, state.race
+    words = [f"{state.source.capitalize()}, the plan is {state.speedup.sentence('1F1B')}."]
+    row = replace(race.rows[PLAN_JOB], label="The plan")
+    words.append(why_not_as_predicted(race, row, (plan.as_run, plan.baseline_as_run)))
+    if check := race.verification:
+        words.append(f"Its gradients are within {check.gradient_error:.0e} of one process's.")
+    return printable(" ".join(filter(None, words)))
