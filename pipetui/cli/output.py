@@ -91,10 +91,11 @@ def print_timeline(timeline: "Timeline", figures: list[tuple[str, str]] | None =
 
     out = console()
     if not out.is_terminal:
-        # With no colour, an action needs three cells to be told from its neighbours.
+        # With no colour, an action is best told from its neighbours in three cells.
         shortest = min((lane.span(0).duration for lane in timeline.lanes if lane), default=0)
-        needed = 3 * timeline.extent / shortest + _GUTTERS if shortest else 0
-        out.width = max(out.width, int(min(needed, _WIDEST_PIPED)))
+        actions = timeline.extent / shortest if shortest else 0
+        widths = (int(cells * actions) + _GUTTERS for cells in (3, 2, 1))
+        out.width = max(out.width, next((x for x in widths if x <= _WIDEST_PIPED), _WIDEST_PIPED))
     reports.print_picture(out, timeline)
     out.print()
     row = reports.figure_row(

@@ -3,7 +3,7 @@
 from typing import Any
 
 from pipetui.base.text import round_off
-from pipetui.timeline.model import REPLICAS, Timeline
+from pipetui.timeline.model import ESTIMATED, REPLICAS, Timeline
 
 
 def bubble(timeline: Timeline) -> float:
@@ -18,8 +18,9 @@ def bubble(timeline: Timeline) -> float:
     return idle / capacity if idle > capacity * 1e-12 else 0.0
 
 
-def busy_share(timeline: Timeline, rank: int) -> float:
-    return timeline.lanes[rank].busy / timeline.makespan if timeline.makespan else 0.0
+def step_time(timeline: Timeline) -> float:
+    """An estimate's step has its optimizer, wherever it is shown."""
+    return timeline.extent if timeline.source == ESTIMATED else timeline.makespan
 
 
 def idle_times(timeline: Timeline) -> list[float]:

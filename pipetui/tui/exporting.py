@@ -37,9 +37,6 @@ def ask_to_export(app: App[object], offered: Sequence[Exportable]) -> None:
 
 
 class _ExportDialog(SaveAs):
-    DEFAULT_CSS = """
-    _ExportDialog .dialog OptionList { height: auto; max-height: 8; margin: 0 0 1 0; }
-    """
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("down", "choose(1)", show=False),
         Binding("up", "choose(-1)", show=False),
@@ -48,7 +45,9 @@ class _ExportDialog(SaveAs):
     def __init__(self, offered: Sequence[Exportable]) -> None:
         super().__init__("Export", "", offered[0].file_name, self._write, says_saved=False)
         self._offered, self._chosen = offered, offered[0]
-        self._list = OptionList(*(Text(printable(each.title)) for each in offered), compact=True)
+        self._list = OptionList(
+            *(Text(printable(each.title)) for each in offered), id="offered", compact=True
+        )
         self._list.can_focus = False
         if len(offered) > 1:
             self.keys = f"↑↓ choose · {self.keys}"

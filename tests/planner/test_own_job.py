@@ -12,7 +12,7 @@ from pipetui.planner.export import usage
 from pipetui.planner.inputs import find_timeline, request_for, with_shape_of
 from pipetui.planner.saving import save_plan
 from pipetui.render.reports.plan import costs_line, headline
-from pipetui.render.timeline.export import export_timeline
+from pipetui.render.export.timelines import export_timeline
 from pipetui.settings.model import TIMELINE, Settings
 from pipetui.settings.plan_options import PlanOptions
 from pipetui.settings.profiles import Profile, load_profile

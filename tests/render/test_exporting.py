@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from pipetui.base.errors import InputError
 from pipetui.costs.stages import StageCosts
-from pipetui.render.timeline.export import export_timeline
+from pipetui.render.export.timelines import export_timeline
 from pipetui.schedules import catalog
 from pipetui.schedules.actions import parts
 from pipetui.schedules.csv_format import load_csv

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from pipetui.base.errors import InputError
 from pipetui.events.codec import decode, encode
 from pipetui.events.records import Closed, StepEnded, Waited
-from pipetui.render.timeline.export import export_timeline
+from pipetui.render.export.timelines import export_timeline
 from pipetui.schedules.csv_format import read_csv
 from pipetui.schedules.registry import SCHEDULE_TYPES
 from pipetui.simulator.engine import simulate

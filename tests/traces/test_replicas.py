@@ -5,7 +5,7 @@ import json
 import pytest
 
 from pipetui.base.errors import InputError
-from pipetui.render.timeline.export import export_timeline
+from pipetui.render.export.timelines import export_timeline
 from pipetui.schedules.csv_format import read_csv
 from pipetui.settings.model import Settings
 from pipetui.simulator.engine import simulate

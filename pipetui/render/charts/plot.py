@@ -215,7 +215,8 @@ class Plot:
         for place, each in enumerate(ends):
             end = self._row(each.points[-1].y)
             row = min(max(free, end), self._height - len(ends) + place)
-            leader = each.mark if len(named) > 1 else " "
+            is_beside_mark = row == end and each.series.kind == "line and points"
+            leader = " " if is_beside_mark or len(named) == 1 else each.mark
             labels[row], free = Text(f"{leader}{each.label}", each.colour), row + 1
         return labels
 

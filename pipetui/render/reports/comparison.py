@@ -17,7 +17,6 @@ from pipetui.render.table import UNKNOWN, Column, Table, figure
 from pipetui.render.timeline.picture import shape_words
 from pipetui.settings.values import to_text
 from pipetui.timeline import metrics
-from pipetui.timeline.model import ESTIMATED
 
 _LEAST_NAME = 11
 
@@ -117,9 +116,7 @@ def figures_table(comparison: Comparison) -> Table[ComparedTimeline]:
 
 
 def _length(entry: ComparedTimeline) -> float:
-    """An estimate's step has its optimizer, as it has wherever it is shown."""
-    timeline = entry.timeline
-    return timeline.extent if timeline.source == ESTIMATED else timeline.makespan
+    return metrics.step_time(entry.timeline)
 
 
 def comparison_table(comparison: Comparison, width: int, palette: Palette) -> Group:

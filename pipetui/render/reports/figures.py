@@ -73,7 +73,7 @@ def fit_words(size: int, fits: bool) -> str:
 
 def timeline_figures(timeline: Timeline) -> Figures:
     figures = [
-        ("step time", timeline.format_length(timeline.makespan)),
+        ("step time", timeline.format_length(metrics.step_time(timeline))),
         ("bubble", f"{metrics.bubble(timeline):.1%}"),
         ("peak memory", peak_memory(timeline)),
         ("hand-offs", f"{metrics.hand_offs(timeline):,}"),

@@ -12,6 +12,7 @@ from pipetui.render.reports.figures import fit_words, palette_for, peak_memory
 from pipetui.render.reports.sweep import print_chart, settings_columns
 from pipetui.render.reports.sweep_charts import Metric, View
 from pipetui.render.table import UNLIMITED_WIDTH, Column, Table, figure
+from pipetui.schedules.catalog import title_of
 from pipetui.sweeps.predicted import PredictedGrid, PredictedRow
 from pipetui.timeline import metrics
 
@@ -85,7 +86,8 @@ def metrics_of(grid: PredictedGrid) -> dict[str, Metric]:
         "memory": Metric(f"Peak memory, {unit}", lambda row: _peak(row) / size),
     }
     if any(row.speedup for row in grid.rows):
-        found["speedup"] = Metric("Speedup", lambda row: row.speedup, "{:.3g}×".format)
+        title = f"Speedup over {title_of(grid.profile.sweep.baseline)}"
+        found["speedup"] = Metric(title, lambda row: row.speedup, "{:.3g}×".format)
     if len({row.prediction.timeline.in_seconds for row in grid.rows}) > 1:
         del found["step"], found["memory"]  # they would have two units
     return found

@@ -61,8 +61,9 @@ def _snapped(cell: float, timeline: Timeline, has_colour: bool) -> float:
     if cells < 1:
         return forward / (0.75 if cells >= 0.75 else 0.5)
     snapped = int(cells * stages) / stages
+    parts = 4 if stages == 1 else 2 * stages
     is_close = snapped >= (1 - _MOST_WASTE) * cells
-    return forward / (snapped if is_close else int(2 * cells * stages) / (2 * stages))
+    return forward / (snapped if is_close else int(parts * cells) / parts)
 
 
 def tick_unit(length: float, in_seconds: bool) -> tuple[float, str]:

@@ -23,8 +23,6 @@ _DIVIDERS = "▏▏▏│││▕▕"
 # How far, in eighths, narrow actions may push their neighbours before the lane counts as crowded.
 _MOST_PUSH = 12
 _LABEL_ROWS = 3
-# If fewer of a kind's blocks have room for their numbers, those that do would read as strays.
-_LEAST_LABELLED = 0.75
 
 
 class Emphasis(NamedTuple):
@@ -195,14 +193,22 @@ def _ground(look: Style, palette: Palette) -> str:
     return look.bgcolor.name if look.bgcolor else palette.background
 
 
+def _label_class(block: Block) -> tuple[str, int]:
+    return block.span.kind, len(str(block.span.microbatch))
+
+
 def draw_labels(ground: Cells, blocks: Sequence[Block], rows: int) -> list[Cells]:
-    """For each choice of row, up to `rows`: the ground itself, or a copy with numbers on it."""
+    """For each choice of row, up to `rows`: the ground itself, or a copy with numbers on it.
+
+    If most of a kind's numbers of some length have no room, it gets none: a few would be strays.
+    """
     labelled = [ground.copy(), *[ground] * (min(rows, _LABEL_ROWS) - 1)]
     single = [block for block in blocks if not block.beneath]
     fitting = [block for block in single if block.label_at is not None and block.label_row < rows]
-    counts, fits = (Counter(block.span.kind for block in some) for some in (single, fitting))
+    counts, fits = (Counter(map(_label_class, some)) for some in (single, fitting))
+    too_narrow = {kind for kind, size in counts if 2 * fits[kind, size] < counts[kind, size]}
     for span, _, _, at, row, _ in fitting:
-        if at is not None and fits[span.kind] >= _LEAST_LABELLED * counts[span.kind]:
+        if at is not None and span.kind not in too_narrow:
             if labelled[row] is ground:
                 labelled[row] = ground.copy()
             label = str(span.microbatch)

@@ -13,7 +13,7 @@ from pipetui.timeline.blockers import gap_at
 from pipetui.timeline.narration import describe, overview
 from pipetui.timeline.playback import Playback
 
-_CROWDED = "Each cell holds several actions, drawn as a band for each kind: + zooms in."
+_CROWDED = "Too dense for blocks: kinds are bands, and small gaps are pooled. + zooms in."
 _CRITICAL = "Critical path: a delay in any lit action makes the whole step longer."
 # Characters enough for nearly any sentence about the cursor.
 _SENTENCE = 175

@@ -72,14 +72,19 @@ def fit_geometry(
     stack: tuple[Timeline, ...], height: int, *, map_rows: int, has_pointer: bool
 ) -> Geometry:
     """Share out the height: to each rank's memory, then the other parts, then taller blocks."""
-    phase_rows = 1 if len(stack) == 1 else 0
-    pointer_rows, map_gap = 1 if has_pointer else 0, 1 if map_rows else 0
-    needs = (each.height(stack) for each in (Spacing(1, 1), Spacing(1, shared_memory=1)))
-    spare = next((height - 1 - rows for rows in needs if rows < height), 0)
-    given = []
-    for rows in (phase_rows, map_rows, pointer_rows, map_gap):
-        given.append(rows if rows <= spare else 0)
-        spare -= given[-1]
-    room = height - 1 - sum(given)
+
+    def spare_beside(*spacings: Spacing) -> int:
+        """The rows that are left by the first of these to fit."""
+        needs = (1 + each.height(stack) for each in spacings)
+        return next((height - rows for rows in needs if rows <= height), 0)
+
+    spare = spare_beside(Spacing(1, 1), Spacing(1, shared_memory=1))
+    phases = 1 if len(stack) == 1 and spare else 0
+    pointer = 1 if has_pointer and spare > phases else 0
+    # The model's map never squeezes blocks into one row.
+    spare = spare_beside(Spacing(2, 1), Spacing(1, 1)) - phases - pointer
+    model_map = map_rows if map_rows <= spare else 0
+    map_gap = 1 if model_map and spare_beside(Spacing(3, 1)) > phases + pointer + model_map else 0
+    room = height - 1 - phases - pointer - model_map - map_gap
     spacing = next((each for each in _SPACINGS if each.height(stack) <= room), _SPACINGS[-1])
-    return Geometry(spacing, *given)
+    return Geometry(spacing, phases, model_map, pointer, map_gap)

@@ -8,6 +8,8 @@ from pipetui.timeline.playback import Scene
 
 # Ranks whose idle times differ by less than this share of the step count as alike.
 _ALIKE = 0.005
+_SHORTENINGS = [(f" {unit}", unit) for unit in ("KiB", "MiB", "GiB")]
+_SHORTENINGS += [(filler, "") for filler in (" for", "peak ", "holds ", "next ", "done ", " ticks")]
 
 
 def model_width(timeline: Timeline, most: int) -> int:
@@ -54,9 +56,9 @@ def job_lines(timeline: Timeline, rank: int, width: int) -> list[str]:
 
 def shortened(words: str, width: int) -> str:
     """The words, without the least needed ones if they are too long."""
-    for filler in (" for", "peak ", "holds ", "next ", "done ", " ticks"):
+    for long, short in _SHORTENINGS:
         if len(words) > width:
-            words = words.replace(filler, "")
+            words = words.replace(long, short)
     return words
 
 

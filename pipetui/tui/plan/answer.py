@@ -73,7 +73,7 @@ class PlanAnswer(Vertical):
         self.panel = TimelinePanel(_INVITATION)
         self.figures = FigureRow()
         self.table, self.setups, self.memory = RankingTable(), SetupsTable(), MemoryPanel()
-        self.chart = ChartView("Step time by memory · predicted", reports.NO_CHART)
+        self.chart = ChartView("Step by memory · predicted", reports.NO_CHART)
         self.plan: Plan | None = None
         self.shows_plan = True
         self._stacking = Latest(self)

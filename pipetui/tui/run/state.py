@@ -54,11 +54,12 @@ class RunTabState:
     # The history's latest runs, and a race of them.
     earlier: Sequence[Throughput] = ()
     race: "SweepState | None" = None
+    is_race_new: bool = False
 
     def previewed(self, preview: Preview) -> "RunTabState":
         """A new prediction takes the place of a run, unless that is still going."""
         shown = replace(self, shows_run=self.is_running, stacked=None, is_recalibrated=False)
-        return replace(shown, preview=preview, is_simulating=False, refusal=None)
+        return replace(shown, preview=preview, is_simulating=False, refusal=None, is_race_new=False)
 
     @property
     def has_finished_steps(self) -> bool:
@@ -87,12 +88,22 @@ class RunTabState:
         """The race, once it has finished. Peeking earlier would bias its verdict."""
         return self.race if self.race and self.race.status is Status.FINISHED else None
 
+    @property
+    def _timeline(self) -> Timeline | None:
+        run = self.run.typical_timeline if self.run and self.shows_run else None
+        return run or self.preview.timeline
+
+    def _spare_rows(self, height: int) -> int:
+        """What the timeline leaves of the tab's height. It comes first."""
+        lanes = comfortable_height(self._timeline) if self._timeline else 0
+        return height - _AROUND_LANES - lanes * (2 if self.stacked else 1)
+
+    def verdict_rows(self, height: int) -> int:
+        """A race's verdict is shown whole until the user moves on. It always keeps its answer."""
+        return height // 2 if self.is_race_new else max(_ONE_RUN, self._spare_rows(height))
+
     def throughput_rows(self, height: int) -> int:
-        """The rows that the runs get of this height. The timeline comes first."""
-        timeline = self.run.typical_timeline if self.run and self.shows_run else None
-        timeline = timeline or self.preview.timeline
-        lanes = comfortable_height(timeline) * (2 if self.stacked else 1) if timeline else 0
-        spare = height - _AROUND_LANES - lanes
+        spare, timeline = self._spare_rows(height), self._timeline
         if self.runs and spare >= _SPARE_FOR_A_CHART:
             return min(max(CHART_ROWS, height * 3 // 10), _MOST_CHART_ROWS)
         if not self.runs:

@@ -50,7 +50,7 @@ _RACE_SECONDS = 1.0
 class RunTab(TaskTab):
     DEFAULT_CSS = """
     RunTab ThroughputPanel.-no-room, RunTab.-raced ThroughputPanel { display: none; }
-    RunTab.-raced RacePanel { display: block; max-height: 45%; }
+    RunTab.-raced RacePanel { display: block; }
     RunTab.-charts TimelinePanel, RunTab.-charts FigureRow { display: none; }
     Screen RunTab#run.-charts ThroughputPanel { display: block; layout: vertical; }
     RunTab MemoryPanel { display: none; height: auto; max-height: 32%; }
@@ -141,6 +141,7 @@ class RunTab(TaskTab):
     def _share_rows(self) -> None:
         rows, is_enlarged = self.state.throughput_rows(self.size.height), self.has_class("-charts")
         self.throughput.styles.height = "1fr" if is_enlarged else rows
+        self.verdict.styles.max_height = self.state.verdict_rows(self.size.height)
         self.throughput.set_class(not rows, "-no-room")
         self.throughput.set_class(rows < CHART_ROWS and not is_enlarged, "-compact")
 
@@ -316,7 +317,7 @@ class RunTab(TaskTab):
         state = self.state
         offered = {
             "breakdown": state.has_finished_steps,
-            "race": len(comparable(state.runs)) > 1 and not self.is_busy,
+            "race": len(comparable(state.runs)) > 1 and not (self.is_busy or state.estimate),
             "details": bool(state.estimate or state.run),
             "charts": bool(state.estimate or state.runs) or self.has_class("-charts"),
         }
@@ -327,7 +328,7 @@ class RunTab(TaskTab):
         from pipetui.sweeps.races import can_pair, racers
 
         def poll() -> None:
-            self.state = replace(self.state, race=race.state)
+            self.state = replace(self.state, race=race.state, is_race_new=True)
             over = f"race {race.state.status}"
             self.set_status("pair {}/{}".format(*race.state.progress) if self.is_busy else over)
 

@@ -68,13 +68,16 @@ def write_timelines(
             _Panel(axes, scene, timeline, factor).draw()
         panels[-1, 0].set(xlabel=f"time ({unit})", xlim=(0, factor * scene.extent))
         handles = list(_legend(stack))
-        figure.legend(handles=handles, loc="outside upper left", ncols=5, frameon=False)
+        figure.legend(
+            handles=handles, loc="outside upper left", ncols=4, frameon=False, columnspacing=1
+        )
 
 
 def _figures(timeline: Timeline) -> str:
     if timeline.ring:
         return "deadlock"
-    return ", ".join(f"{name} {value}" for name, value in timeline_figures(timeline)[:3])
+    step, bubble, (_, peak), *_ = timeline_figures(timeline)
+    return ", ".join(map(" ".join, (step, bubble, ("peak activations", peak))))
 
 
 def _legend(stack: Sequence[Timeline]) -> Iterator[Patch | Line2D]:
