@@ -9,7 +9,7 @@ from rich.console import Console
 from pipetui.costs.stages import StageCosts
 from pipetui.render.palette import DARK
 from pipetui.render.reports.figures import print_picture
-from pipetui.render.timeline.captions import caption
+from pipetui.render.timeline.captions import caption, sentence, timeline_keys
 from pipetui.render.timeline.picture import draw
 from pipetui.schedules import catalog
 from pipetui.simulator.engine import simulate
@@ -122,4 +122,5 @@ def look_at(timeline):
     for row in range(timeline.processes):
         playback.point_at(row, timeline.makespan * 0.4)
         playback.jump_to_blocker()
-        caption(playback, DARK, console, draw(playback.scene, DARK, 80), 80, 3)
+        words = sentence(playback, DARK, draw(playback.scene, DARK, 80))
+        caption(words, timeline_keys(playback), DARK, console, 80, 3)

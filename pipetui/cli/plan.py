@@ -245,6 +245,7 @@ def _print_plan(plan: Plan, csv: Path | None) -> None:
     if estimate := plan.prediction.estimate:
         output.print_estimate(estimate)
     else:
+        out.print()
         out.print(plan_words.costs_line(plan), style=palette.muted, soft_wrap=not out.is_terminal)
     if estimate and plan.split:
         out.print(f"Split: {with_repeats(plan.split)}", style=palette.muted)

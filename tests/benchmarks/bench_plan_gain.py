@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from pipetui.planner.checking import make_request
 from pipetui.planner.race import BASELINE_JOB, PLAN_JOB, RacedPlan, race_of
-from pipetui.render.reports.plan import costs_line, headline
+from pipetui.render.reports.plan_words import costs_line, details
 from pipetui.runs.calibrating import Calibrate
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.settings.profiles import find_profile, load_profile
@@ -22,7 +22,7 @@ def main(pairs=PAIRS, **changes):
         calibration = Calibrate(machine_key_for(settings), again=True).execute(launcher).calibration
         source = MachineSource(settings, options).with_calibration(calibration)
         plan = find_plan(make_request(source, source.costs()))
-        report("the plan", f"{headline(plan)} {costs_line(plan)}")
+        report("the plan", f"{details(plan)} {costs_line(plan)}")
         state = RacedPlan(plan, race_of(plan).execute(launcher))
     if not (speedup := state.speedup):
         raise SystemExit(state.race.failure)

@@ -21,7 +21,7 @@ def test_a_saved_plan_gives_the_same_estimate(cli, tmp_path):
     for words in "The best setups that fit", "Memory on each H100", "10% headroom", "layers.7":
         assert words in printed
     saved = cli("simulate", tmp_path / "own.toml", "--json").json
-    assert f"{saved['mfu']:.1%}" in printed.splitlines()[2]
+    assert f"{saved['mfu']:.1%}" in printed.splitlines()[6]
 
 
 def test_what_does_not_fit_is_drawn_and_exported_but_not_planned(cli, tmp_path):

@@ -86,7 +86,7 @@ def test_a_dry_run_says_what_would_run_and_stores_nothing(cli, home):
     ("arguments", "message"),
     [
         ([], "Name a profile"),
-        (["--heads=4,8", "--export=out.xlsx"], "must end in"),
+        (["--heads=4,8", "--export=out.xlsx"], "end the name with"),
         (["--heads=4,8", "--plot=memory:layers"], 'no "layers" to plot'),
         (["--rounds=4", "--steps=4"], "--rounds or --steps"),
         (["--add-rounds=4"], "needs --resume"),

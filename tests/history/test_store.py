@@ -13,6 +13,7 @@ from pipetui.history.database import HistoryError, history_path
 from pipetui.history.filters import SORTS
 from pipetui.history.store import STORED_TIMELINES, open_history
 from pipetui.jobs.job import make_job
+from pipetui.render.export.tables import as_csv
 from pipetui.render.reports.history import entry_table
 from pipetui.runs.task import Status
 from pipetui.sweeps.stored import load_sweep, stored_profile
@@ -268,7 +269,7 @@ def test_a_damaged_entry_hides_no_other_and_can_be_deleted(change, is_listed_as_
             assert statuses == {1: "finished", 2: statuses[2], 3: "finished"}
             assert (statuses[2] == "damaged") == is_listed_as_damaged
         assert {1, 3} <= {entry.id for entry in history.entries("heads=2 finished")}
-        assert len(entry_table(history.entries(descending=False)[1:]).csv().splitlines()) == 3
+        assert len(as_csv(entry_table(history.entries(descending=False)[1:])).splitlines()) == 3
         assert {1, 3} <= {run.entry_id for run in store.recent_throughput("measured", 4)}
         with pytest.raises(HistoryError, match="damaged, and can only be deleted"):
             history.run_state(2)

@@ -11,8 +11,8 @@ from pipetui.base.errors import SettingError
 from pipetui.planner.export import usage
 from pipetui.planner.inputs import find_timeline, request_for, with_shape_of
 from pipetui.planner.saving import save_plan
-from pipetui.render.reports.plan import costs_line, headline
 from pipetui.render.export.timelines import export_timeline
+from pipetui.render.reports.plan_words import costs_line, details
 from pipetui.settings.model import TIMELINE, Settings
 from pipetui.settings.plan_options import PlanOptions
 from pipetui.settings.profiles import Profile, load_profile
@@ -171,7 +171,7 @@ def test_a_frameworks_settings_change_nothing_that_the_timeline_does_not_show(tm
         plan_from(tmp_path, for_="megatron")
     plan = plan_from(tmp_path, for_="megatron", stage_layers=(4, 4), virtual_stages=1, memory=3)
     assert plan.export().report["layout"] == "Et*6|ttL"
-    assert "6,2" in headline(plan) and "as 4,4" in costs_line(plan)
+    assert "6,2" in details(plan) and "as 4,4" in costs_line(plan)
 
 
 @pytest.mark.parametrize(

@@ -55,16 +55,26 @@ def dots(picture, schedule):
     return {(text.count("\n", 0, at), at - text.rfind("\n", 0, at), text[at]) for at in places}
 
 
-def test_crossing_lines_never_take_each_others_colour_and_are_named_at_their_ends():
+def test_crossing_lines_keep_to_their_own_cells_and_are_named_at_their_ends():
+    def cells(picture, series):
+        return {(row, column) for row, column, char in dots(picture, series.schedule) if char > "⠀"}
+
     rising = Series("aa", [(0, 0), (9, 9)], schedule="gpipe")
     falling = Series("bb", [(0, 9), (9, 0)], schedule="1f1b")
     both = draw_chart(Chart([rising, falling]), 40, 12, DARK)
     for series in (rising, falling):
         alone = draw_chart(Chart([series]), 40, 12, DARK)
-
-        assert set() < dots(both, series.schedule) <= dots(alone, series.schedule)
+        assert set() < cells(both, series) <= cells(alone, series)
     rows = both.plain.splitlines()
-    assert rows[0].endswith(" aa") and rows[-3].endswith(" bb")
+    assert rows[0].endswith("●aa") and rows[-3].endswith("○bb")
+
+
+def test_two_flat_lines_in_one_row_stay_two_straight_lines_with_their_own_marks():
+    lines = [("1f1b", 2.0), ("zbv", 2.6), ("gpipe", 16)]
+    chart = Chart([Series(name, [(0, y), (9, y)], schedule=name) for name, y in lines])
+    (row,) = (x[:50] for x in draw_chart(chart, 60, 9, DARK).plain.splitlines() if "●" in x[:50])
+    (char,) = {char for char in row if char > "⠀"}
+    assert (ord(char) - ord("⠀")).bit_count() == 4 and "○" in row
 
 
 def test_a_line_that_another_would_hide_still_shows():

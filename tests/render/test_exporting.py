@@ -1,18 +1,21 @@
 import json
+import re
+from collections import defaultdict
 from dataclasses import replace
-from itertools import pairwise
+from itertools import combinations, pairwise
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from pipetui.base.errors import InputError
 from pipetui.costs.stages import StageCosts
+from pipetui.render.export.figures.timelines import LOOKS
 from pipetui.render.export.timelines import export_timeline
 from pipetui.schedules import catalog
-from pipetui.schedules.actions import parts
 from pipetui.schedules.csv_format import load_csv
 from pipetui.simulator.engine import simulate
 from pipetui.timeline import metrics
@@ -84,25 +87,53 @@ def test_each_hand_off_is_an_arrow_between_the_right_blocks(tmp_path):
     assert ["0F0", "1F0"] in arrows.values() and ["1B0", "0B0"] in arrows.values()
 
 
+def boxes_in(svg):
+    """Each filled shape's left side, by its colour."""
+    lefts = defaultdict(list)
+    for shape in ElementTree.parse(svg).getroot().iterfind(f".//{SVG}path[@clip-path]"):
+        if fill := re.search(r"fill: (#\w+)", shape.get("style", "")):
+            lefts[fill[1]].append(float(shape.get("d").split()[1]))
+    return lefts
+
+
 def test_the_picture_has_a_block_for_each_action_to_scale(tmp_path):
-    timeline = replace(predicted(), name="<b>&\x1b\uffff", notes=("a < b",))
-    root = ElementTree.parse(exported(timeline, tmp_path / "t.svg")).getroot()
-    lefts = {
-        box[0].text.partition(":")[0]: float(box.get("x"))
-        for box in root.iter(f"{SVG}rect")
-        if len(box)
-    }
-    slots = (slot for lane in timeline.lanes for slot in lane.slots())
-    starts = {str(action): start for slot, start, _ in slots for action in parts(slot)}
-    scale = (lefts["5F0"] - lefts["0F0"]) / starts["5F0"]
-    assert lefts == pytest.approx({n: lefts["0F0"] + scale * s for n, s in starts.items()}, abs=0.5)
-    words = [text.text for text in root.iter(f"{SVG}text")]
-    assert "<b>&\\x1b · predicted" in words and "a < b" in words
+    timeline = predicted("1f1b")
+    lefts = boxes_in(exported(timeline, tmp_path / "t.svg"))
+    for kind in "FB":
+        starts = [x.start for lane in timeline.lanes for x in lane.spans if x.kind == kind]
+        drawn = lefts[LOOKS[kind].colour]
+        scale = (drawn[1] - drawn[0]) / (starts[1] - starts[0])
+        assert drawn == pytest.approx(
+            [drawn[0] + scale * (x - starts[0]) for x in starts], abs=0.01
+        )
 
 
-def test_a_long_steps_picture_is_bounded_by_its_pixels(tmp_path):
-    path = exported(predicted("1f1b", 2, 10_000), tmp_path / "t.svg")
-    assert 1000 < path.read_text().count("<rect") < 5000
+def test_a_picture_has_its_labels_and_settings_and_users_text_as_text(tmp_path):
+    timeline = replace(predicted(), name="<b>$x^$&\x1b\uffff漢", notes=("a < b",))
+    export_timeline(timeline, path := tmp_path / "t.svg", caption="Settings: latency = 0.1.")
+    words = "\n".join(ElementTree.parse(path).getroot().itertext())
+    wanted = (
+        "time (ticks)",
+        "rank",
+        "weight backward",
+        "microbatches held",
+        "latency = 0.1",
+        "a < b",
+    )
+    assert all(each in words for each in (*wanted, "<b>$x^$&\\x1b漢 · P 3 · M 6"))
+
+
+def test_in_grey_any_two_kinds_differ_in_lightness_or_hatching():
+    def lightness(look):
+        return Image.new("RGB", (1, 1), look.colour).convert("L").getpixel((0, 0))
+
+    for one, other in combinations(LOOKS.values(), 2):
+        assert one.hatch != other.hatch or abs(lightness(one) - lightness(other)) > 35
+
+
+def test_a_long_steps_picture_is_bounded_and_keeps_both_kinds(tmp_path):
+    lefts = boxes_in(exported(predicted("1f1b", 2, 10_000), tmp_path / "t.svg"))
+    assert all(300 < len(lefts[LOOKS[kind].colour]) < 2500 for kind in "FB")
 
 
 def test_the_csv_is_the_schedule(tmp_path):
@@ -113,7 +144,7 @@ def test_the_csv_is_the_schedule(tmp_path):
 def test_what_cannot_be_written_is_refused_and_leaves_nothing(tmp_path):
     stuck = load_paths([recordings.write_stuck(tmp_path / "stuck")]).pipelines[0].unfinished
     for name, message in (
-        ("t.png", r"\.svg"),
+        ("t.jpg", r"\.svg"),
         ("t.csv", "not a whole"),
         ("no/t.svg", "Cannot write"),
     ):

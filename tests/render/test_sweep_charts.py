@@ -39,6 +39,6 @@ def test_emulated_rows_are_never_ranked_or_plotted_with_real_ones():
 def test_every_view_draws_with_and_without_results():
     done = stored_sweep(virtual_stages=(2, 4), dim=(None, 16), microbatches=(2, 4, 8))
     for state in (done, SweepState(done.grid)):
-        for view in (View(m, s) for m in metrics_for(state) for s in settings_for(state)):
+        for view in (View(m, s) for m in metrics_for(state) for s in settings_for(state.grid)):
             picture = draw_chart(sweep_chart(state, view)[1], 70, 14, DARK).plain
             assert ("┤" in picture) == (state is done), view

@@ -6,6 +6,7 @@ import pytest
 from rich.console import Console
 
 from pipetui.base.errors import InputError
+from pipetui.render.export.tables import as_csv, as_latex, as_markdown, export_table
 from pipetui.render.palette import DARK
 from pipetui.render.table import Column, Table, figure
 
@@ -25,7 +26,7 @@ def test_rich_shows_users_text_as_text_and_aligns_numbers():
 
 def test_each_ending_gets_its_format(tmp_path):
     for ending in ("csv", "json", "MD"):
-        TABLE.export(tmp_path / f"t.{ending}")
+        export_table(TABLE, tmp_path / f"t.{ending}")
     assert (tmp_path / "t.csv").read_text().splitlines() == [
         "name,rate",
         "b,1500.0",
@@ -39,8 +40,8 @@ def test_each_ending_gets_its_format(tmp_path):
 
 
 def test_another_ending_is_refused(tmp_path):
-    with pytest.raises(InputError, match=r"must end in \.csv, \.json or \.md"):
-        TABLE.export(tmp_path / "t.xlsx")
+    with pytest.raises(InputError, match=r"\.md for Markdown; \.tex for LaTeX"):
+        export_table(TABLE, tmp_path / "t.xlsx")
 
 
 def test_blanks_sort_last_either_way():
@@ -61,10 +62,16 @@ def test_a_spare_column_goes_only_when_it_does_not_fit_and_is_not_needed():
     "name", ["=1+1", "+cmd|x", "-2", "@SUM(A1)", " =x", "1e5", "3/4", "2024-01-02", "007", "TRUE"]
 )
 def test_a_spreadsheet_gets_users_text_as_text(name):
-    text = Table(COLUMNS, [{"name": name, "schedule": "1f1b", "figure": -2.5}], dict).csv()
+    text = as_csv(Table(COLUMNS, [{"name": name, "schedule": "1f1b", "figure": -2.5}], dict))
     assert list(csv.reader(io.StringIO(text)))[1] == [f"'{name}", "1f1b", "-2.5"]
 
 
 def test_markdown_keeps_users_text_in_its_cell():
-    table = Table(COLUMNS[:1], [{"name": "a|b\n<i>\x1b"}]).markdown()
+    table = as_markdown(Table(COLUMNS[:1], [{"name": "a|b\n<i>\x1b"}]))
     assert table.splitlines()[2] == r"| a\|b \<i\>\\x1b |"
+
+
+def test_latex_keeps_users_text_in_its_cell():
+    lines = as_latex(Table(COLUMNS, [{"name": "[a]&b_\\x 5% 2×", "rate": None}])).splitlines()
+    assert lines[2] == r"  \begin{tabular}{lr}"
+    assert lines[6] == r"    {[}a]\&b\_\textbackslash{}x 5\% 2$\times$ & -- \\"

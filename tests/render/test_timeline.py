@@ -1,5 +1,6 @@
 import re
 from dataclasses import replace
+from itertools import groupby
 
 import pytest
 from hypothesis import given
@@ -12,7 +13,7 @@ from pipetui.costs.stages import StageCosts
 from pipetui.jobs.preview import preview
 from pipetui.render.palette import DARK, block_colour
 from pipetui.render.timeline.blocks import block_looks
-from pipetui.render.timeline.captions import caption
+from pipetui.render.timeline.captions import caption, sentence
 from pipetui.render.timeline.lanes import blocks_of
 from pipetui.render.timeline.picture import draw, heading
 from pipetui.schedules.catalog import build
@@ -194,26 +195,66 @@ def test_a_band_shows_all_three_kinds_in_one_row():
     assert inks == {block_colour(kind) for kind in "FIW"}
 
 
-@pytest.mark.parametrize("costs_from", ["typed", "model"])
-def test_memory_keeps_one_scale_as_the_schedule_changes(costs_from):
-    def tallest(schedule, microbatches):
-        settings = Settings(schedule, 2, microbatches, costs_from=costs_from)
-        picture = draw(Scene((preview(settings).timeline,)), DARK, 120, 17)
-        rows = [text for text, row in zip(texts(picture), picture.rows, strict=True) if row == 0]
-        columns = zip(*rows, strict=True)
-        return max(sum(max(0, " ▁▂▃▄▅▆▇█".find(char)) for char in column) for column in columns)
+def strip_heights(playback):
+    picture = draw(playback.scene, DARK, 120, 17)
+    rows = [text for text, row in zip(texts(picture), picture.rows, strict=True) if row == 0]
+    heights = (sum(max(0, " ▁▂▃▄▅▆▇█".find(char)) for char in x) for x in zip(*rows, strict=True))
+    return [height for height in heights if height]
 
-    assert tallest("gpipe", 16) >= 7 * tallest("1f1b", 16) > 0
-    assert tallest("gpipe", 16) >= 1.8 * tallest("gpipe", 8)
-    assert tallest("1f1b", 16) == tallest("1f1b", 8)
+
+@pytest.mark.parametrize("costs_from", ["typed", "model"])
+def test_memory_fills_its_strip_and_keeps_one_scale_only_while_schedules_are_flipped(costs_from):
+    playback = Playback()
+
+    def tallest(schedule, microbatches):
+        playback.show(
+            [preview(Settings(schedule, 2, microbatches, costs_from=costs_from)).timeline]
+        )
+        return max(strip_heights(playback))
+
+    full = tallest("1f1b", 16)
+    assert tallest("gpipe", 16) == full >= 7 * tallest("1f1b", 16) > 0
+    assert tallest("1f1b", 8) == full == 15
+
+
+def test_the_first_screens_memory_rises_and_falls_with_every_microbatch():
+    playback = Playback()
+    playback.show([preview(Settings()).timeline])
+    levels = [level for level, _ in groupby(strip_heights(playback))]
+    assert levels.count(max(levels)) == 7 and min(levels[4:-8]) <= 0.65 * max(levels)
+
+
+@given(
+    SHAPES, st.integers(60, 200), st.sampled_from([0.0, 0.1, 0.4]), st.sampled_from([16, 64, 256])
+)
+def test_a_dense_lane_shows_its_share_of_the_bubble(shape, width, latency, microbatches):
+    name, processes = shape[0], ranks_for(*shape[:2])
+    timeline = simulate(
+        build(name, processes, processes * microbatches), StageCosts(latency=latency)
+    )
+    picture = draw(Scene((timeline,)), DARK, width)
+    for rank, lane in enumerate(timeline.lanes):
+        idle = (timeline.makespan - lane.busy) / picture.axis.cell
+        drawn = eighths(picture.lines[picture.rows.index(rank)]).count(DARK.bubble) / 8
+        assert drawn >= idle / 2 - 2
+
+
+@pytest.mark.parametrize("width", range(60, 200, 10))
+def test_a_dense_lane_has_no_stray_digits(width):
+    timeline = simulate(build("1f1b", 4, 32))
+    picture = draw(Scene((timeline,)), DARK, width)
+    for line in texts(picture)[:8:2]:
+        count = len(re.findall(r"\d+", line[picture.left :][: picture.axis.width]))
+        assert count == 0 or count >= 16
 
 
 def test_each_lane_names_its_stages_and_the_cursor_leaves_the_axis_whole():
     timeline = preview(Settings("interleaved")).timeline
     resting = texts(draw(Scene((timeline,)), DARK, 120, 17))
     gutter = [text[:15].strip() for text in resting]
-    assert gutter[1:6] == ["rank 0", "emb L0", "L2", "0.44M params", "1.7 MiB"]
-    (ticks,) = (text for text in resting if text.rstrip().endswith("units"))
+    assert gutter[1:6] == ["rank 0", "emb L0", "L2", "", ""]
+    assert not any(text.startswith("model") for text in resting)
+    (ticks,) = (text for text in resting if text.rstrip().endswith("ticks"))
     for time in (0, 5, 10.2, timeline.makespan):
         assert ticks in texts(draw(Scene((timeline,), cursor=time), DARK, 120, 17))
 
@@ -232,7 +273,8 @@ def test_the_sentence_is_never_cut(shape, width, share):
     playback.show([timeline := simulate(build(name, processes, laps * processes))])
     playback.go_to(share)
     picture = draw(playback.scene, DARK, width, 20)
-    words = " ".join(line.plain for line in caption(playback, DARK, Console(), picture, width, 3))
+    lines = caption(sentence(playback, DARK, picture), [], DARK, Console(), width, 3)
+    words = " ".join(line.plain for line in lines)
     assert describe(timeline, 0, playback.cursor) in " ".join(words.split())
 
 
@@ -259,8 +301,6 @@ def test_a_two_way_picture_shows_both_ways_and_both_copies():
     lines = texts(draw(Scene((DUALPIPE,)), PLAIN, 120, 24))
     text = "\n".join(lines)
     assert re.search(r"0F0─+.*1F2═+", text) and "F3+" in text
-    assert text.count("0.87M") == 2 and "↓emb L0 L1" in text and "↑emb L0 L1" in text
-    assert [line.split() for line in lines[-2:]] == [
-        ["↓", "down", "rank", "0", "rank", "1"],
-        ["↑", "up", "rank", "1", "rank", "0"],
-    ]
+    assert "↓emb L0 L1" in text and "↑emb L0 L1" in text
+    stepping = texts(draw(Scene((DUALPIPE,), cursor=0.5), PLAIN, 120, 24))
+    assert [line.split()[:3] for line in stepping[-2:]] == [["↓", "down", "0→"], ["↑", "up", "2→"]]

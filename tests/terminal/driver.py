@@ -19,6 +19,8 @@ KEYS = {
     "down": "\x1b[B",
     "right": "\x1b[C",
     "left": "\x1b[D",
+    "shift+right": "\x1b[1;2C",
+    "shift+left": "\x1b[1;2D",
     "end": "\x1b[F",
     "enter": "\r",
     "tab": "\t",

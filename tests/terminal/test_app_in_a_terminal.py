@@ -51,7 +51,7 @@ def test_from_start_to_a_finished_run_to_quit_beside_a_second_app(temporary, cli
         for terminal in (app, plain):
             terminal.press("^r")
         for terminal, name in ((app, "GPipe"), (plain, "1F1B")):
-            terminal.expect(rf"(?s)finished.*{name} · [^\n]*measured.*tokens/s.*median")
+            terminal.expect(rf"(?s)finished.*{name} · [^\n]*measured[^\n]*median.*tokens/s")
             terminal.descendants()
             terminal.press("^q")
             assert terminal.finish() == 0

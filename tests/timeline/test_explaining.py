@@ -24,7 +24,7 @@ def two_laps(name, processes):
 
 def test_a_gap_names_what_it_waits_for_and_what_the_schedule_holds_back():
     assert describe(ONE_F_ONE_B, 0, 2.5) == (
-        "Rank 0 is idle for 2 units: it needs microbatch 0's gradient from rank 1, whose 1B0 "
+        "Rank 0 is idle for 2 ticks: it needs microbatch 0's gradient from rank 1, whose 1B0 "
         "ends at 4; forward 2 is ready, but 1F1B holds at most 2 microbatches here."
     )
     assert "ready" not in describe(simulate(build("gpipe", 2, 4)), 0, 4.5)

@@ -63,7 +63,7 @@ async def test_a_schedule_file_opens_and_fixes_the_shape(folder):
 async def test_a_schedule_is_edited_and_used(folder):
     (folder / "mine.csv").write_text("0F0,0B0\n1F0,1B0\n2F0,2B0\n")
     async with open_app(Profile(tiny(schedule=str(folder / "mine.csv")))) as (app, pilot):
-        await pilot.press("e")
+        await pilot.press("e", "t")
         await sees(app, "One row per rank")
         await pilot.press("end", "backspace", "backspace", "I", "0")
         await sees(app, "row 1, cell 1: 0W0 is missing")
@@ -72,15 +72,15 @@ async def test_a_schedule_is_edited_and_used(folder):
         await pilot.press("ctrl+s", "enter")
         await sees(app, "exists")
         await pilot.press("enter")
-        await sees(app, "Tokens/s by step", "weight")
+        await sees(app, "Throughput", "weight")
     assert (folder / "mine.csv").read_text().startswith("0F0,0I0,0W0\n")
 
 
 async def test_any_timeline_exports(folder):
     async with open_app() as (app, pilot):
-        await pilot.press("x", "enter")
-        await until(lambda: "Export" not in screen_text(app))
-    assert (folder / "1f1b-predicted.csv").read_text().startswith("0F0,0F1,0B0,")
+        await pilot.press("x", *"mine.csv", "enter")
+        await is_told(app, "Saved mine.csv")
+    assert (folder / "mine.csv").read_text().startswith("0F0,0F1,0B0,")
 
 
 async def test_saving_keeps_outside_edits_and_refuses_an_unreadable_form(folder):
@@ -112,7 +112,28 @@ async def test_a_run_reads_its_schedule_file_again(folder, launcher):
 
 async def test_quitting_asks_about_an_edited_schedule():
     async with open_app() as (app, pilot):
-        await pilot.press("e")
+        await pilot.press("e", "t")
         await sees(app, "One row per rank")
         await pilot.press("x", "ctrl+q")
         await sees(app, "The schedule has not been saved")
+
+
+async def test_an_error_goes_with_the_reload_that_mends_it(folder):
+    (path := folder / "mine.toml").write_text("")
+    async with open_app(load_profile(path)) as (app, pilot):
+        path.write_text("[model]\nlayer = 2")
+        await pilot.press("ctrl+l")
+        await is_told(app, "Did you mean layers?")
+        path.write_text("[model]\nlayers = 2")
+        await pilot.press("ctrl+l")
+        assert [each.message for each in app._notifications] == ["Reloaded mine.toml"]
+
+
+async def test_a_mended_schedule_file_is_reloaded_without_a_profile(folder):
+    (path := folder / "mine.csv").write_text("0F0")
+    async with open_app(Profile(tiny(schedule=str(path)))) as (app, pilot):
+        await sees(app, "0B0 is missing")
+        path.write_text("0F0,0B0")
+        await pilot.press("ctrl+l")
+        await sees(app, "3 ticks")
+        assert "missing" not in screen_text(app)

@@ -55,7 +55,7 @@ async def test_an_offered_group_size_works_and_waits_while_another_schedule_is_c
 async def test_bad_input_dims_the_timeline_and_is_named_as_the_form_names_it():
     async with open_app() as (app, pilot):
         await enter(pilot, "sequence_length", "vocab_size")
-        await sees(app, 'Sequence must be a number, not "vocab_size"', "rank 1", "last settings")
+        await sees(app, 'Sequence must be a number, not "vocab_size"', "rank 1", "out of date")
         await pilot.press("ctrl+u", "1", "2", "backspace", "6")
         app.post_message(Paste("0\n"))
         await until(lambda: app.workspace.profile.settings.sequence_length == 160)
@@ -78,3 +78,24 @@ async def test_typing_replaces_a_value_after_coming_back_to_it():
     async with open_app() as (app, pilot):
         await pilot.press("ctrl+f", "down", "3", "escape", "ctrl+f", "4")
         await sees(app, "1F1B · P 4 ")
+
+
+async def test_a_real_models_groups_show_only_once_there_is_one():
+    async with open_app() as (app, pilot):
+        await sees(app, "Real model")
+        assert "Parallelism" not in screen_text(app)
+        app.workspace.choose(Settings().updated({"model": "gpt2", "data_parallel": 2}))
+        await sees(app, "Tensor TP", "▸ Saving memory", "▸ Cluster")
+        await pilot.press("f6")
+        await sees(app, "GPUs…4 auto", "Global batch…16 auto")
+
+
+async def test_a_sweeps_field_steps_while_it_holds_one_value():
+    async with open_app() as (app, pilot):
+        await pilot.press("f4")
+        await enter(pilot, "microbatches", "4")
+        await pilot.press("right")
+        await sees(app, "Microbatches M…‹ 5 ›", "18 ticks")
+        await enter(pilot, "microbatches", "4,8")
+        await pilot.press("left", "1")
+        assert app.tab.form.fields.state.texts["microbatches"] == "4,18"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from pipetui.history.store import recent_throughput
+from pipetui.history.store import open_history, recent_throughput
 from pipetui.lessons.catalog import NAMES, find_lesson
 from pipetui.lessons.progress import Place, load_progress
 from pipetui.schedules.csv_format import load_csv
@@ -12,7 +12,7 @@ from pipetui.settings.model import Settings
 from pipetui.settings.profiles import Profile
 from pipetui.system import machine
 from pipetui.tui.messages import LessonRequested
-from tests.tui.piloting import is_told, open_app, screen_text, sees, until
+from tests.tui.piloting import burst, caught_up, is_told, open_app, screen_text, sees, until
 
 SMALL = 80, 24
 SAMPLE = Path(__file__).parents[1] / "samples" / "lesson-v1.toml"
@@ -35,7 +35,6 @@ KEYS = {
     "split-backwards": [rights(1), rights(4), rights(2, "enter"), rights(3), [RUN]],
     "real-gpus": [[RUN], rights(1), rights(3), rights(1)],
     "dualpipe": [rights(1), rights(2), rights(1), rights(2, "enter"), [RUN]],
-    "puzzles": [["h", "enter"] * moves for moves in (16, 20, 24)],
 }
 
 
@@ -66,7 +65,7 @@ async def reads_whole(app, *templates):
     await until(lambda: all(each in letters(screen_text(app)) for each in wanted))
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", NAMES[:-1])
 async def test_a_lesson_is_played_to_its_end_by_keys(name, launcher):
     async with open_app(launcher=launcher, size=SMALL) as (app, pilot):
         player = await begin(app, lesson := find_lesson(name))
@@ -82,8 +81,25 @@ async def test_a_lesson_is_played_to_its_end_by_keys(name, launcher):
             assert "No, the answer" not in screen_text(app)
             assert "↕" not in screen_text(app)
             await pilot.press("n")
-        await sees(app, "Lessons: from" if name == NAMES[-1] else f"Lesson {lesson.number + 1} ·")
+        await sees(app, f"Lesson {lesson.number + 1} ·")
     assert load_progress()[name] == Place(0, frozenset(range(len(lesson.steps))))
+
+
+async def test_the_puzzles_are_played_to_their_end_by_their_hints():
+    async with open_app(size=SMALL) as (app, pilot):
+        player = await begin(app, lesson := find_lesson("puzzles"))
+        for step in lesson.steps:
+            await reads_whole(app, step.text, step.task)
+            while not player.attempt.is_done:
+                burst(app, "h")
+                await caught_up(app)
+                burst(app, "shift+left" if "move" in player.attempt.editor.remark else "s")
+                await caught_up(app)
+            await sees(app, "Press n to go on", "ticks: par", f"rank {step.settings.processes - 1}")
+            await reads_whole(app, step.text, step.after)
+            await pilot.press("n")
+        await sees(app, "Lessons: from")
+    assert load_progress()["puzzles"] == Place(0, frozenset(range(len(lesson.steps))))
 
 
 async def test_back_next_and_skip_always_work_and_the_place_is_kept():
@@ -112,12 +128,17 @@ async def test_back_next_and_skip_always_work_and_the_place_is_kept():
 
 async def test_the_arrows_come_back_from_the_timeline_and_a_puzzle_outlasts_leaving_it():
     async with open_app(size=SMALL) as (app, pilot):
-        await pilot.press("6", "end", "enter", "enter", "enter", "tab")
+        await pilot.press("6", "down", "enter", "tab")
         await sees(app, "tab brings the arrows back here")
-        await pilot.press("escape", "enter")
-        await sees(app, "ends at 2", "backward 0 at 2")
+        await pilot.press("escape", "right")
+        await sees(app, "P 4 · M 2")
+        await pilot.press("escape", "end", "enter", "s", "down", "shift+right")
+        await sees(app, "cannot go there")
+        await pilot.press("end", "left", "left", "left", "shift+left")
+        order = app.tab.player.attempt.editor.schedule.order
         await pilot.press("backspace", "enter")
-        await sees(app, "ends at 2", "backward 0 at 2")
+        await sees(app, "Backward 0 moved before forward 3")
+        assert app.tab.player.attempt.editor.schedule.order == order
 
 
 async def test_leaving_a_step_ends_its_run_and_the_users_settings_stay(launcher):
@@ -145,29 +166,27 @@ async def test_a_run_on_one_core_says_so(launcher, monkeypatch):
         await sees(app, "Measured:", "The ranks shared 1 core", "· measured")
 
 
-async def test_a_puzzle_is_undone_clicked_saved_and_run(launcher, tmp_path, monkeypatch):
+async def test_a_puzzle_is_edited_saved_and_run(launcher, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     async with open_app(launcher=launcher, size=SMALL) as (app, pilot):
         player = await begin(app, find_lesson("puzzles"))
-        await press(pilot, *["enter"] * 16)
-        await sees(app, "Your step takes 16, and par is 15.")
-        await press(pilot, "z")
-        await sees(app, "backward 3 at 14")
-        y, line = next(x for x in enumerate(screen_text(app).split("\n")) if "3 at 14" in x[1])
-        await pilot.click(offset=(line.index("3 at 14"), y))
-        await sees(app, "Your step takes 16")
-        await press(pilot, "x", "enter")
+        await sees(app, "ranks 0 and 1 over 2 microbatches")
+        await press(pilot, "end", "s", *["left"] * 3, "shift+left")
+        order = player.attempt.editor.schedule.order
+        assert " ".join(map(str, order[0])) == "0F0 0F1 0F2 0B0 0F3 0B1 0B2 0B3"
+        await sees(app, "Your order · predicted · deadlock")
+        await press(pilot, "u", "down", "shift+left", "x", *"mine.csv", "enter")
         await is_told(app, "Saved")
         await press(pilot, RUN)
         await sees(app, "Measured: …tokens/s", "my-schedule.csv · P 2 · M 4 · v 1 · measured")
-        order = player.attempt.board.schedule.order
-        assert load_csv(tmp_path / "my-schedule-predicted.csv")[0].order == order
+        order = player.attempt.editor.schedule.order
+        assert load_csv(tmp_path / "mine.csv")[0].order == order
         assert player.attempt.timelines[0].schedule().order == order
-        assert recent_throughput("measured", 1)[0].job.settings.schedule == "my-schedule.csv"
-        await press(pilot, "h")
-        await sees(app, "no way to par is known", "Your step takes 16")
-        await press(pilot, "h")
-        await sees(app, "backward 0 on rank 1 can still make par")
+        await press(pilot, "escape")
+        await sees(app, "Your order · predicted")
+    with open_history() as history:
+        assert history.entry(1).label == "Lesson: my-schedule.csv P=2 M=4"
+    assert recent_throughput("measured", 1) == []
 
 
 async def test_a_teacher_opens_mends_and_plays_a_file(launcher, tmp_path, monkeypatch):

@@ -51,7 +51,8 @@ ROUTES = [
     ("SaveAs", "f2 f12"),
     ("_Choices", "f2 ctrl+f enter"),
     ("ScheduleEditor", "f2 e"),
-    ("Confirm", "f2 e 0 escape"),
+    ("Confirm", "f2 e shift+right escape"),
+    ("_ExportDialog", "f2 x"),
     ("Prompt", "f5 N"),
     ("RecordingScreen", "f2 ctrl+o r e c o r d enter enter"),
     ("_SettingsPage", "f6 ctrl+r C"),
@@ -62,8 +63,9 @@ KEYS = [
     *MOVES * 6,
     *["enter"] * 18,
     *string.ascii_lowercase * 2,
-    *"0123456789CFNORS[]{}<>+-,.?é漢",
-    *["home", "end", "backspace", "delete", "slash", "shift+left", "shift+right", "f12"],
+    *"0123456789CFNOPRSU[]{}<>+-,.?é漢",
+    *["home", "end", "backspace", "delete", "slash", "f12"],
+    *["shift+left", "shift+right"] * 4,
     *(f"ctrl+{letter}" for letter in "cccfffloprstu"),
     *(f"f{number}" for number in range(1, 8)),
 ]
@@ -81,8 +83,8 @@ class Monkey:
         while self.events < goal and self.app.is_running:
             for _ in range(self.random.choice([1, 2, 3, 5, 8])):
                 self.random.choices(
-                    [self.press, self.click, self.scroll, self.paste, self.resize],
-                    [70, 18, 4, 3, 5],
+                    [self.press, self.click, self.drag, self.scroll, self.paste, self.resize],
+                    [70, 15, 3, 4, 3, 5],
                 )[0]()
                 self.events += 1
             await caught_up(self.app)
@@ -92,6 +94,11 @@ class Monkey:
 
     def click(self):
         self.mouse(*[events.MouseDown, events.MouseUp] * self.random.choice([1, 1, 2]))
+
+    def drag(self):
+        self.mouse(events.MouseDown)
+        self.mouse()
+        self.mouse(events.MouseUp)
 
     def scroll(self):
         self.mouse(self.random.choice([events.MouseScrollDown, events.MouseScrollUp]))

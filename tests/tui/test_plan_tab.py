@@ -11,7 +11,7 @@ from pipetui.settings.plan_options import ByteLimit, PlanOptions
 from pipetui.settings.profiles import Profile, load_profile
 from tests.planner.helpers import ENDLESS, request
 from tests.support import is_running, tiny
-from tests.tui.piloting import enter, open_app, sees, until
+from tests.tui.piloting import enter, open_app, screen_text, sees, until
 
 
 async def search(app, pilot):
@@ -84,7 +84,7 @@ async def test_an_export_splits_backwards_only_if_asked(tmp_path, monkeypatch, b
             await pilot.press("down", "enter")
             await until(lambda: len(app.tab.panel.playback.stack) == 2)
             app.tab.panel.focus()
-        await pilot.press("x", "enter")
+        await pilot.press("x", *"plan.csv", "enter")
         await sees(app, "_load_csv('plan.csv')")
         assert app.tab.state.plan.schedule.splits_backwards == splits
     assert ("W" in (tmp_path / "plan.csv").read_text()) == splits
@@ -98,13 +98,18 @@ async def test_a_plan_has_no_more_stages_than_the_model_allows_and_says_so():
         assert race_jobs(app.tab.state.plan)
         await enter(pilot, "layers", "1")
         await search(app, pilot)
-        await sees(app, "This plan cannot be raced", "use 2 layers")
+        assert "cannot" not in screen_text(app)
+        await pilot.press("r")
+        await sees(app, "The plan cannot be run", "use 2 layers")
 
 
-async def test_a_plan_says_when_the_form_has_moved_on():
+async def test_a_plan_is_dimmed_while_the_form_has_moved_on():
     async with with_a_plan() as (app, pilot):
         await enter(pilot, "microbatches", "16")
-        await sees(app, "The form has changed")
+        await sees(app, "The form has changed", "out of date")
+        assert app.tab.panel.playback.is_stale
+        await enter(pilot, "microbatches", "32")
+        await until(lambda: not app.tab.panel.playback.is_stale)
 
 
 @pytest.mark.parametrize("key", ["ctrl+c", "ctrl+q"])
@@ -113,7 +118,7 @@ async def test_a_search_shows_its_best_so_far_and_ends_on_stop_or_quit(key):
     asked = request(**ENDLESS)
     async with open_app(Profile(asked.settings, plan=asked.options)) as (app, pilot):
         await pilot.press("f6", "ctrl+r")
-        await sees(app, "Best so far", "lower bound")
+        await sees(app, "Best so far", "of the best of")
         pid = app.tab.search.process.pid
         await pilot.press(key)
         if key == "ctrl+c":
@@ -126,12 +131,10 @@ async def test_a_runs_costs_are_planned_with_and_the_plan_is_raced(launcher):
     async with open_app(profile, launcher) as (app, pilot):
         await pilot.press("ctrl+r")
         await until(lambda: app.tab.run and not app.tab.is_busy)
-        await pilot.press("u")
+        await pilot.press("P")
         await sees(app, "search done", "from the measured timeline")
         await pilot.press("r")
-        await sees(
-            app, "race finished", "predicted gain", "measured gain", "1F1B with equal stages"
-        )
+        await sees(app, "race finished", "predicted gain", "measured gain", "Measured, the plan is")
         assert app.tab.state.raced.race.verification.passed
         await pilot.press("f5")
         await sees(app, "Race of 1F1B")
@@ -165,7 +168,7 @@ async def test_a_short_screen_swaps_panels_and_keeps_the_keys():
         await pilot.press("t")
         await sees(app, "Built-in schedules", "ZBV")
         await pilot.press("g")
-        await sees(app, "Step time by memory", "★ plan")
+        await sees(app, "Step by memory", "★ plan")
 
 
 async def test_a_new_order_is_drawn_though_its_step_time_is_the_same():

@@ -61,7 +61,7 @@ async def test_a_step_goes_to_compare(tmp_path):
 
 async def test_a_steps_costs_are_planned_with(tmp_path):
     async with on_a_recording(tmp_path) as (app, pilot):
-        await pilot.press("u")
+        await pilot.press("P")
         await sees(app, "from the measured timeline")
         assert app.workspace.profile.settings.microbatches == 4
 
@@ -137,7 +137,7 @@ async def test_findings_lead_and_a_slow_step_is_one_key_away(tmp_path):
         await sees(app, "measured · step 5", "pipeline 2 of 2")
         await pilot.press("i")
         await sees(app, "Step 5 was slow, starting on job rank 0", "All of the time")
-        await pilot.press("escape", "u")
+        await pilot.press("escape", "P")
         await sees(app, "Backwards stay whole", "11 steps")
 
 

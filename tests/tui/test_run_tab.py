@@ -1,6 +1,9 @@
 import os
+import re
 import signal
 from contextlib import asynccontextmanager
+
+import pytest
 
 from pipetui.history.store import open_history
 from pipetui.runs.task import Status
@@ -84,7 +87,7 @@ async def after_a_run(launcher):
             app,
             "finished",
             "1F1B · … · measured · step …, the median",
-            "Which was faster",
+            "Throughput · measured",
             "^r Run",
         )
         yield app, pilot
@@ -139,7 +142,7 @@ async def test_a_dead_rank_is_named_and_the_next_run_starts(launcher):
         os.kill(rank_pids(launcher)[1], signal.SIGKILL)
         await sees(app, "Rank 1 was killed by SIGKILL", "^r Run")
         await pilot.press("i")
-        await sees(app, "Log", "esc close")
+        await sees(app, "The run", "SIGKILL", "esc close")
         await pilot.press("escape", "ctrl+r")
         await until(lambda: tab.run.state.status == Status.RUNNING and tab.run.state.figures)
         assert "SIGKILL" not in screen_text(app)
@@ -171,17 +174,41 @@ async def test_the_runs_on_show_are_raced_and_the_race_is_kept(launcher):
         store_run(history, 2500, schedule="gpipe")
         history.amend(store_run(history, 1500), {"other_load": 0.9})
     async with open_app(Profile(plan=PlanOptions(pairs=2)), launcher) as (app, pilot):
-        await sees(app, "GPipe…2,500…1.0 MiB", "1F1B !…1,500", "other programs", "r races them")
+        await sees(app, "GPipe…2,500…1.0 MiB", "! 1F1B…1,500", "! shared the", "r races them")
         await pilot.press("r")
-        await sees(
-            app,
-            "race finished",
-            "Raced: 1F1B is",
-            "over 2 pairs",
-            "in the race's order",
-            "1F1B !",
-            "other programs",
-        )
-        assert app.tab.id == "run"
+        await sees(app, "race finished", "raced in 2 pairs", "1F1B…├…× [", "GPipe…●…1× baseline")
+        assert app.tab.id == "run" and "2,500" not in screen_text(app)
         await pilot.press("4")
-        await sees(app, "Race of GPipe and 1F1B")
+        await sees(app, "Race of GPipe and 1F1B", "raced in 2 pairs")
+    async with open_app() as (app, pilot):
+        await sees(app, "raced in 2 pairs")
+
+
+async def test_only_runs_that_do_the_same_work_are_ranked_and_they_show_at_80_by_24():
+    with open_history(write=True) as history:
+        history.amend(store_run(history, 9000, layers=1), {"other_load": 0.9})
+        store_run(history, 1500)
+    async with open_app(size=(80, 24)) as (app, pilot):
+        await sees(app, "! 1F1B…other work…9,000", "1F1B…▇…1,500 tokens/s", "! shared")
+        text = screen_text(app)
+        assert text.index("1,500") < text.index("9,000") and "Race" not in text
+        with open_history(write=True) as history:
+            history.delete([1])
+        await pilot.press("2", "1")
+        await until(lambda: "!" not in screen_text(app))
+
+
+@pytest.mark.parametrize("size", [(80, 24), (120, 36)])
+async def test_the_first_screen_has_one_bubble_figure(size):
+    async with open_app(size=size) as (app, _):
+        await sees(app, "27 ticks")
+        assert re.findall(r"[\d.]+%", screen_text(app)) == ["11.1%"]
+
+
+async def test_old_runs_leave_four_ranks_their_tall_lanes():
+    with open_history(write=True) as history:
+        for rate in range(1000, 5000, 1000):
+            store_run(history, rate)
+    async with open_app(Profile(Settings(processes=4))) as (app, _):
+        await sees(app, "1,000 tokens/s", "4,000 tokens/s")
+        assert app.tab.panel._picture.rows.count(3) >= 4

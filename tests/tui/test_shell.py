@@ -14,7 +14,7 @@ from tests.tui.piloting import choose_command, is_told, open_app, sees, until
 SIGNS = {
     TabName.RUN: "1F1B · P 2",
     TabName.COMPARE: "GPipe · P 2",
-    TabName.SWEEP: "To be measured",
+    TabName.SWEEP: "Predicted, not measured",
     TabName.HISTORY: "Nothing has been run",
     TabName.PLAN: "Press ^r to find",
     TabName.LEARN: "Why pipeline",
@@ -24,7 +24,7 @@ SIGNS = {
 async def test_help_lists_the_keys_and_the_schedules():
     async with open_app(size=(120, 90)) as (app, pilot):
         await pilot.press("f1")
-        await sees(app, "Jump to the blocker", "Edit the schedule", "DualPipeV")
+        await sees(app, "Jump to the blocker", "blocks by hand", "Split all", "DualPipeV")
 
 
 async def test_the_palette_finds_a_key_and_presses_it():

@@ -12,6 +12,7 @@ from tests.tui.piloting import sees, until
 
 SMALL, MEDIUM, LARGE = (80, 24), (120, 36), (200, 50)
 INTERLEAVED = {"schedule": "interleaved", "processes": 4}
+FOUR = {"processes": 4, "microbatches": 4}
 # By name: the size, a bundled profile or settings, the keys, and what shows once it is drawn.
 SCREENS = {
     "first_screen": (MEDIUM, {}, [], "rank 1"),
@@ -21,14 +22,16 @@ SCREENS = {
     "held_back": (MEDIUM, {}, ["right"] * 3, "holds at most"),
     "hand_offs_large": (LARGE, INTERLEAVED, ["right"] * 14 + ["down"] * 2, "sends the"),
     "interleaved_small": (SMALL, INTERLEAVED, [], "rank 3"),
-    "bands": (SMALL, {"schedule": "zb-h1", "processes": 4, "microbatches": 64}, [], "a band"),
-    "bad_input": (MEDIUM, {}, ["ctrl+f", "down", "x"], "last settings"),
+    "bands": (SMALL, {"schedule": "zb-h1", "processes": 4, "microbatches": 64}, [], "are bands"),
+    "bad_input": (MEDIUM, {}, ["ctrl+f", "down", "x"], "out of date"),
     "compare": (MEDIUM, {}, ["2"], "★"),
-    "compare_charts_light": (MEDIUM, {}, ["ctrl+t", "2", "g"], "takes over"),
+    "compare_charts_light": (MEDIUM, {}, ["ctrl+t", "2", "g"], "GPipe = 1F1B"),
     "estimate": (MEDIUM, "llama-70b", [], "Memory on each"),
     "plan_before_a_search": (MEDIUM, {}, ["5"], "Press ^r to find"),
     "lesson_small": (SMALL, {}, ["6", "down", "enter", "n", "n", "right"], "3/11"),
-    "puzzle": (MEDIUM, {}, ["6", "end", "enter", *["enter"] * 3], "backward 0 at 2"),
+    "puzzle": (MEDIUM, {}, ["6", "end", "enter", *"nnn"], "stuck at B0"),
+    "editing": (SMALL, FOUR, ["e", "down", "right", "right", "shift+right"], "21 → 24"),
+    "sweep_predicted": (MEDIUM, {}, ["3"], "25.5 ticks"),
 }
 
 

@@ -42,6 +42,8 @@ def summary(
         return [*lines, Text(details(plan)), Text(evidence, palette.muted)]
     says_more = plan.split or plan.found_by in _FINDERS
     evidence = f"{details(plan)} {verdict(plan)}" if says_more else verdict(plan)
+    if plan.costs.in_seconds:
+        evidence += printable(f" Costs: {plan.costs.description}.")
     return [*lines, Text(evidence, palette.muted)]
 
 

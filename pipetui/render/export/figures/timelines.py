@@ -31,7 +31,7 @@ class _Look(NamedTuple):
     hatch: str = ""
 
 
-_LOOKS = {
+LOOKS = {
     FORWARD: _Look(KINDS[FORWARD].name, "#b9e0f7"),
     BACKWARD: _Look(KINDS[BACKWARD].name, "#a85f00"),
     INPUT: _Look(KINDS[INPUT].name, "#dd9fc1", "/////"),
@@ -83,7 +83,7 @@ def _figures(timeline: Timeline) -> str:
 def _legend(stack: Sequence[Timeline]) -> Iterator[Patch | Line2D]:
     lanes = [lane for timeline in stack for lane in timeline.lanes]
     shown = {kind for lane in lanes for kind in {*lane.kinds, *(x.kind for x in lane.intervals)}}
-    for kind, (name, colour, hatch) in _LOOKS.items():
+    for kind, (name, colour, hatch) in LOOKS.items():
         if kind in shown:
             yield Patch(facecolor=colour, edgecolor=INK, hatch=hatch, lw=0.4, label=name)
     yield Patch(facecolor="white", edgecolor=GREY, lw=0.4, label="idle (bubble)")
@@ -133,14 +133,14 @@ class _Panel:
         timeline = self._timeline
         lane, stages = timeline.lanes[rank], timeline.stages_on(rank)
         for start, end, kind in lane.intervals:
-            if kind in _LOOKS and end - start >= self._least_time:
-                self._boxes[_LOOKS[kind][1:]].append(self._box(start, end, rank))
+            if kind in LOOKS and end - start >= self._least_time:
+                self._boxes[LOOKS[kind][1:]].append(self._box(start, end, rank))
         for index, span in _thinned(lane, self._least_time):
             # Actions that run at once share the lane's height, and each spans all of their time.
             group, span = lane.at_once(index), lane.over_shared_time(span)
             height = _BLOCK / len(group)
             top, place = rank + height * group.index(index), stages.index(span.stage)
-            _, colour, hatch = _LOOKS[span.kind]
+            _, colour, hatch = LOOKS[span.kind]
             never_runs = span.start > timeline.worked_until
             paleness = 0.6 if never_runs else 0.3 * place / max(1, len(stages) - 1)
             colour = blend(colour, "#ffffff", paleness)
@@ -161,9 +161,7 @@ class _Panel:
                 middle,
                 f"{span.microbatch}{primes}",
                 color=ink_on(colour),
-                bbox={"facecolor": colour, "lw": 0, "pad": 0.2}
-                if _LOOKS[span.kind].hatch
-                else None,
+                bbox={"facecolor": colour, "lw": 0, "pad": 0.2} if LOOKS[span.kind].hatch else None,
                 ha="center",
                 va="center_baseline",
                 fontsize=6,
