@@ -80,7 +80,7 @@ def save_plan(plan: Plan, source: Profile, path: Path) -> Path:
     profile = replace(source, settings=_saved_settings(plan, csv), plan=_saved_options(plan))
     if existing and not (source.path and source.path.resolve() == path.resolve()):
         profile = _merged(profile, existing)
-    order, had_csv = write_csv(plan.schedule), csv.exists()
+    order, had_csv = write_csv(plan.schedule), os.path.exists(csv)
     write_text(csv, order, updates=True)
     try:
         save_profile(profile, path)
@@ -88,7 +88,7 @@ def save_plan(plan: Plan, source: Profile, path: Path) -> Path:
         if not had_csv:
             csv.unlink(missing_ok=True)
         raise
-    if path.is_file():
+    if os.path.isfile(path):
         _stamp(path, _checksum(order.encode()))
     return csv
 

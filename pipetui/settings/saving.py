@@ -74,7 +74,7 @@ def save_profile(
 
 def _is_profile(path: Path) -> bool:
     try:
-        return path.is_file() and bool(load_profile(path))
+        return os.path.isfile(path) and bool(load_profile(path))
     except InputError:
         return False
 

@@ -46,7 +46,7 @@ def test_a_full_disk_and_a_closed_output_are_named_and_lose_no_run():
 def test_a_latin_1_terminal_gets_the_same_picture_in_plain_signs(cli):
     latin = {**os.environ, "PYTHONIOENCODING": "latin-1"}
     plain = cli("simulate", env=latin, encoding="latin-1").stdout
-    assert "?" not in plain and "F0F1" in plain
+    assert "?" not in plain and "F0-F1" in plain
     assert [*map(len, plain.splitlines())] == [*map(len, cli("simulate").stdout.splitlines())]
 
 

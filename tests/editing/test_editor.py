@@ -1,3 +1,4 @@
+import re
 from collections import Counter
 from dataclasses import replace
 
@@ -106,7 +107,7 @@ def test_a_deadlock_runs_until_it_sticks_and_its_ring_is_drawn():
     )
     for palette in (DARK, replace(DARK, has_colour=False)):
         lines = picture_of(editor, palette)
-        heads = [line for line in lines if "─▶" in line]
+        heads = [line for line in lines if re.search("[╭╰]─*▶", line)]
         assert [line.split()[-1] for line in heads] == ["B0", "F1"]  # "stuck at"
         assert "".join(lines).count("─╯") >= 2 and "never runs" in "".join(lines)
     mended = editor.moved(1)

@@ -105,7 +105,7 @@ def test_a_puzzle_with_no_start_of_its_own_opens_unsolved(memory):
         ('"zb-h1"', "only with split_backwards"),
         ('["0F0,0B0", "1F0,1B0"]', "the step's P and M"),
         ('["0F0,0B0", "1F0"]', "row 2, cell 1: 1B0 is missing"),
-        ("3", "start"),
+        ("3", "no schedule called"),
     ],
 )
 def test_a_bad_start_is_refused_with_its_line(tmp_path, start, message):

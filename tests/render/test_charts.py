@@ -73,7 +73,7 @@ def test_two_flat_lines_in_one_row_stay_two_straight_lines_with_their_own_marks(
     lines = [("1f1b", 2.0), ("zbv", 2.6), ("gpipe", 16)]
     chart = Chart([Series(name, [(0, y), (9, y)], schedule=name) for name, y in lines])
     (row,) = (x[:50] for x in draw_chart(chart, 60, 9, DARK).plain.splitlines() if "●" in x[:50])
-    (char,) = {char for char in row if char > "⠀"}
+    (char,) = {char for char in row[6:] if char > "⠀"}
     assert (ord(char) - ord("⠀")).bit_count() == 4 and "○" in row
 
 

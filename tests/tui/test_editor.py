@@ -59,7 +59,7 @@ async def test_a_pasted_deadlock_is_drawn_and_the_texts_cursor_follows_the_block
         app.post_message(events.Paste(DEADLOCK))
         await sees(app, "stuck at B0", "stuck at F1", "never runs", "21 ticks → never ends")
         text, panel = app.screen.text_area, app.screen.panel
-        await pilot.press("up", "up", "home", *["right"] * 4)
+        await pilot.press(*["up"] * 4, "down", "home", *["right"] * 4)
         assert str(panel.editor.slot) == "1B0"
         await pilot.press("escape", "shift+right")
         await sees(app, "The deadlock is gone", "1F0,1F1,1B0,1F2")

@@ -1,4 +1,5 @@
 import pytest
+from textual import events
 
 from pipetui.settings.profiles import Profile, find_profile, load_profile
 from tests.support import tiny
@@ -137,3 +138,11 @@ async def test_a_mended_schedule_file_is_reloaded_without_a_profile(folder):
         await pilot.press("ctrl+l")
         await sees(app, "3 ticks")
         assert "missing" not in screen_text(app)
+
+
+async def test_a_name_that_is_too_long_is_refused():
+    async with open_app() as (app, pilot):
+        await pilot.press("f12")
+        app.post_message(events.Paste("x" * 300))
+        await pilot.press("enter")
+        await sees(app, "Cannot write")

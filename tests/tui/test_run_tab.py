@@ -174,7 +174,7 @@ async def test_the_runs_on_show_are_raced_and_the_race_is_kept(launcher):
         store_run(history, 2500, schedule="gpipe")
         history.amend(store_run(history, 1500), {"other_load": 0.9})
     async with open_app(Profile(plan=PlanOptions(pairs=2)), launcher) as (app, pilot):
-        await sees(app, "GPipe…2,500…1.0 MiB", "! 1F1B…1,500", "! shared the", "r races them")
+        await sees(app, "GPipe…2,500…1.0 MiB", "! 1F1B…1,500", "! busy machine", "r races them")
         await pilot.press("r")
         await sees(app, "race finished", "raced in 2 pairs", "1F1B…├…× [", "GPipe…●…1× baseline")
         assert app.tab.id == "run" and "2,500" not in screen_text(app)
@@ -189,7 +189,7 @@ async def test_only_runs_that_do_the_same_work_are_ranked_and_they_show_at_80_by
         history.amend(store_run(history, 9000, layers=1), {"other_load": 0.9})
         store_run(history, 1500)
     async with open_app(size=(80, 24)) as (app, pilot):
-        await sees(app, "! 1F1B…other work…9,000", "1F1B…▇…1,500 tokens/s", "! shared")
+        await sees(app, "! 1F1B…other work…9,000", "1F1B…▇…1,500 tokens/s", "! busy machine")
         text = screen_text(app)
         assert text.index("1,500") < text.index("9,000") and "Race" not in text
         with open_history(write=True) as history:

@@ -22,7 +22,7 @@ SIGNS = {
 
 
 async def test_help_lists_the_keys_and_the_schedules():
-    async with open_app(size=(120, 90)) as (app, pilot):
+    async with open_app(size=(120, 110)) as (app, pilot):
         await pilot.press("f1")
         await sees(app, "Jump to the blocker", "blocks by hand", "Split all", "DualPipeV")
 

@@ -43,7 +43,7 @@ def summary(
     says_more = plan.split or plan.found_by in _FINDERS
     evidence = f"{details(plan)} {verdict(plan)}" if says_more else verdict(plan)
     if plan.costs.in_seconds:
-        evidence += printable(f" Costs: {plan.costs.description}.")
+        evidence += printable(f" Costs: {plan.costs.description.partition(',')[0]}.")
     return [*lines, Text(evidence, palette.muted)]
 
 
@@ -63,7 +63,7 @@ def answer(plan: Plan) -> str:
         is_same_schedule = plan.schedule.name == job.timeline.name and title == plan.title
         is_same_schedule &= plan.schedule.stages == job.timeline.stages
         if 1 / _LEAST_GAIN_OVER_JOB < gain < _LEAST_GAIN_OVER_JOB:
-            return "Leave the job as it is: the best plan is within 2% of it."
+            return "Keep the job's order: the best plan is within 2% of it."
     changes = [] if is_same_schedule else [f"run {title}"]
     if gain >= _LEAST_GAIN and (move := layers_moved(plan)):
         changes.append(f"move {_layers(move.layers)} off rank {move.rank}")

@@ -49,12 +49,9 @@ def rows_title(runs: Sequence[Throughput]) -> str:
 
 def caution(runs: Sequence[Throughput]) -> str:
     """How far to trust the rows."""
-    cautions = []
-    if len(comparable(runs)) > 1:
-        cautions.append("runs are noisy: r races them")
-    if any(run.is_disturbed for run in runs):
-        cautions.append("! shared the processor")
-    return " · ".join(cautions)
+    is_disturbed, can_race = any(run.is_disturbed for run in runs), len(comparable(runs)) > 1
+    cautions = {"! busy machine": is_disturbed, "noisy: r races them": can_race}
+    return " · ".join(words for words, holds in cautions.items() if holds)
 
 
 def _ranked(runs: Sequence[Throughput]) -> list[tuple[Throughput, Series]]:

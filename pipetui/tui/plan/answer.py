@@ -79,8 +79,8 @@ class PlanAnswer(Vertical):
         self._stacking = Latest(self)
 
     def compose(self) -> ComposeResult:
-        yield self.notice
         yield self.verdict
+        yield self.notice
         yield self.panel
         yield self.figures
         yield self.memory

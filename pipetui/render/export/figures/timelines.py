@@ -45,8 +45,8 @@ _MEMORY, _RING = "#a9b2c4", "#c23a20"
 _BLOCK, _STRIP = 0.56, 0.3
 _RANK_INCHES, _MOST_INCHES, _TITLE_INCHES = 0.42, 6.0, 0.32
 # The width of the lanes, and the least that a block and a character need.
-_LANE_POINTS, _LEAST_POINTS, _CHARACTER_POINTS = 400, 0.4, 4.2
-_MOST_BLOCKS, _MOST_LABELLED_RANKS = 60_000, 16
+_LANE_POINTS, _LEAST_POINTS, _CHARACTER_POINTS = 400, 0.6, 4.2
+_MOST_BLOCKS, _MOST_LABELLED_RANKS = 30_000, 16
 _PRIMES = ("", "′", "″", "‴")
 
 Box = list[tuple[float, float]]
@@ -135,9 +135,11 @@ class _Panel:
         for start, end, kind in lane.intervals:
             if kind in LOOKS and end - start >= self._least_time:
                 self._boxes[LOOKS[kind][1:]].append(self._box(start, end, rank))
-        for index, span in _thinned(lane, self._least_time):
+        for index, span in _blocks(lane, self._least_time):
             # Actions that run at once share the lane's height, and each spans all of their time.
-            group, span = lane.at_once(index), lane.over_shared_time(span)
+            group = range(index, index + 1)
+            if span.duration >= self._least_time:
+                group, span = lane.at_once(index), lane.over_shared_time(span)
             height = _BLOCK / len(group)
             top, place = rank + height * group.index(index), stages.index(span.stage)
             _, colour, hatch = LOOKS[span.kind]
@@ -174,10 +176,11 @@ class _Panel:
         levels = lane.held_bytes if timeline.has_bytes else lane.held_counts
         unit = 1 if timeline.has_bytes else metrics.stage_share(timeline)
         points = [(0.0, 0)]
-        for index, span in _thinned(lane, self._least_time):
-            if span.start <= timeline.worked_until:
-                before = levels[index - 1] if index else 0
-                points += [(span.start, before), (span.end, levels[index])]
+        for stretch in _stretches(lane, self._least_time):
+            first, last = stretch[0], stretch[-1]
+            if lane.starts[first] <= timeline.worked_until:
+                before, after = levels[first - 1] if first else 0, max(levels[first : last + 1])
+                points += [(lane.starts[first], before), (lane.ends[last], after)]
         end = max(timeline.worked_until, points[-1][0])
         points += [(end, points[-1][1]), (end, 0)]
         floor, scale = rank + _BLOCK + _STRIP + 0.03, _STRIP * unit / self._memory_scale
@@ -194,16 +197,25 @@ class _Panel:
             self._axes.annotate("", middle(stuck), middle(needed), arrowprops=arrow)
 
 
-def _thinned(lane: Lane, least: float) -> Iterator[tuple[int, Span]]:
-    """The spans with their indexes. One stands for those that end within `least` of its start.
+def _stretches(lane: Lane, least: float) -> Iterator[range]:
+    """The lane's indexes, with those that end within `least` of a start taken together.
 
-    It takes their work's length, so the bubble keeps its share. This bounds the file's size.
+    Drawing a stretch as one bounds the file's size.
     """
-    index = 0
-    while index < len(lane):
-        span = lane.span(index)
-        after = max(index + 1, bisect_right(lane.ends, span.start + least))
-        if after > index + 1:
-            span = span._replace(end=span.start + lane.busy_before[after] - lane.busy_before[index])
-        yield index, span
-        index = after
+    first = 0
+    while first < len(lane):
+        after = max(first + 1, bisect_right(lane.ends, lane.starts[first] + least))
+        yield range(first, after)
+        first = after
+
+
+def _blocks(lane: Lane, least: float) -> Iterator[tuple[int, Span]]:
+    """Spans with their indexes. In a stretch, each kind has one, as long as all of its work."""
+    for stretch in _stretches(lane, least):
+        work: dict[str, float] = defaultdict(float)
+        for index in stretch:
+            work[lane.kinds[index]] += lane.ends[index] - lane.starts[index]
+        span = lane.span(stretch[0])
+        for kind, length in work.items():
+            yield stretch[0], span._replace(kind=kind, end=span.start + length)
+            span = span._replace(start=span.start + length)
