@@ -116,7 +116,7 @@ class Settings:
         "Steps that run first and are left out of every figure.")
     emulate: float | None = setting(
         None, "run", "Emulate ms", Number(0.01, 60_000, "MS"),
-        "Stages sleep their costs, at this many ms a unit: many fast devices on few cores.", "off")
+        "Stages sleep their costs, at this many ms a tick: many fast devices on few cores.", "off")
     runtime: str = setting(
         STOCK, "run", "Runtime", Choice((STOCK, TUNED)),
         "stock is torch as it comes. tuned runs the same order without its avoidable costs.")

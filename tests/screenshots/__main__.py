@@ -25,7 +25,7 @@ def save(app, name):
 
 def press(app, *keys):
     for key in keys:
-        app.press(key)
+        app.press(*filter(None, [key]))
         app.read(0.3)
 
 
@@ -59,13 +59,37 @@ def live():
         while "step 3" not in app.text:
             frames.append(snapshot(app.screen))
             app.read(FRAME_SECONDS)
+    save_gif("live", frames, FRAME_SECONDS)
+
+
+def save_gif(name, frames, seconds):
     pictures = [paint(frame) for frame in frames]
-    colours = pictures[-len(pictures) // 4].quantize(128, Image.Quantize.MAXCOVERAGE)
+    # One palette for all, taken from a few frames side by side.
+    some = pictures[:: -(-len(pictures) // 6)]
+    sheet = Image.new("RGB", (some[0].width * len(some), some[0].height))
+    for place, picture in enumerate(some):
+        sheet.paste(picture, (place * picture.width, 0))
+    colours = sheet.quantize(200, Image.Quantize.MAXCOVERAGE)
     first, *rest = (p.quantize(palette=colours, dither=Image.Dither.NONE) for p in pictures)
     first.save(
-        FOLDER / "live.gif", save_all=True, append_images=rest, duration=FRAME_SECONDS * 1e3, loop=0
+        FOLDER / f"{name}.gif", save_all=True, append_images=rest, duration=seconds * 1e3, loop=0
     )
-    print("screenshots/live.gif")
+    print(f"screenshots/{name}.gif")
+
+
+def editing():
+    """An empty key holds the frame, to be read."""
+    pause = [""] * 3
+    keys = ["down", *["right"] * 3, "shift+left", *pause, "shift+left", *pause * 2, "u", "u", ""]
+    keys += ["S", *pause, "down", "down", "end", *["left"] * 9, "shift+right", *pause]
+    with Terminal("--processes=4", "--microbatches=4", size=(100, 28)) as app:
+        app.expect("predicted")
+        press(app, "e")
+        frames = []
+        for key in ["", *keys]:
+            press(app, key)
+            frames.append(snapshot(app.screen))
+    save_gif("editing", frames, 0.55)
 
 
 def explain():
@@ -79,7 +103,7 @@ def compare():
     with Terminal("--processes=4", size=(190, 50)) as app:
         app.expect("predicted")
         app.press("f3")
-        app.expect("On this machine")
+        app.expect("Microbatches held")
         save(app, "compare")
 
 
@@ -128,7 +152,7 @@ def history():
 
 SCENES = {
     scene.__name__: scene
-    for scene in (run, live, explain, compare, sweep, plan, estimate, learn, history)
+    for scene in (run, live, editing, explain, compare, sweep, plan, estimate, learn, history)
 }
 
 with tempfile.TemporaryDirectory() as home:
