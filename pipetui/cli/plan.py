@@ -263,7 +263,8 @@ def _print_ranking(plan: Plan) -> None:
         out.print(f" --json has the other choices of v, {hidden} in all.", style=palette.muted)
     if sum(candidate.makespan is not None for candidate in plan.candidates) > 1:
         out.print(
-            f"\n{plan.timeline.source.capitalize()} step time against peak memory", style="bold"
+            f"\n{reports.step_heading(plan)}, against peak memory · {plan.timeline.source}",
+            style="bold",
         )
         chart = reports.tradeoff_chart(plan)
         out.print(draw_chart(chart, min(out.width, 100), _CHART_HEIGHT, palette))

@@ -36,6 +36,7 @@ def simulate_lists(
         if is_picture:
             title, chart = reports.predicted_chart(grid, views[0], has_colour=True)
             of_chart(title, chart, caption).write(export)
+            output.warn([f"{export} has only the first plot."] if views[1:] else [])
         else:
             of_table(reports.predicted_table(grid), "predicted", caption).write(export)
     if as_json:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from pipetui.base.errors import InputError
@@ -9,6 +10,7 @@ from pipetui.base.text import capitalized
 from pipetui.editing import edits
 from pipetui.editing.edits import Edit, Row
 from pipetui.editing.effects import effect
+from pipetui.estimates.estimate import Estimate
 from pipetui.jobs.prediction import predict_with
 from pipetui.jobs.stages import stage_contents
 from pipetui.schedules.actions import Action, Slot, parts, taken_apart
@@ -70,6 +72,12 @@ class Editor:
         editor = cls(source, schedule, timeline, timeline)
         return editor.picking(timeline.ring[0][0].action) if timeline.ring else editor
 
+    @cached_property
+    def estimate(self) -> Estimate | None:
+        if self.source.setup is None or self.timeline.ring:
+            return None
+        return predict_with(self.source, self.schedule).estimate
+
     @property
     def row(self) -> Row:
         return self.schedule.order[self.place.rank]
@@ -130,8 +138,7 @@ class Editor:
     def with_order(self, order: Order, words: str, place: Place | None = None) -> "Editor":
         """With another complete order, as one edit. Raises InputError if it has no costs."""
         changed = self._showing(order, place or self.place)
-        is_alike = changed.timeline.shape == self.timeline.shape
-        outcome = effect(self.timeline, changed.timeline) if is_alike else ""
+        outcome = effect(self.timeline, changed.timeline)
         return replace(
             changed,
             remark=f"{capitalized(words)}. {outcome}".strip(),

@@ -1,5 +1,6 @@
 """The edits that can be made to one rank's order. None adds work or takes any away."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from pipetui.base.errors import InputError
@@ -13,6 +14,7 @@ from pipetui.schedules.actions import (
     Overlap,
     Slot,
     parts,
+    taken_apart,
 )
 
 Row = tuple[Slot, ...]
@@ -26,17 +28,22 @@ class Edit(NamedTuple):
     words: str
 
 
-def block_name(slot: Slot) -> str:
-    """As in "forward 3"."""
+def block_name(slot: Slot, row: Sequence[Slot]) -> str:
+    """As in "forward 3", or "2F3" where the rank has several stages."""
+    if len({action.stage for action in taken_apart(row)}) > 1:
+        return " with ".join(map(str, parts(slot)))
     return " with ".join(f"{KINDS[each.kind].name} {each.microbatch}" for each in parts(slot))
 
 
 def move(row: Row, index: int, to: int) -> Edit:
     slot = row[index]
     if not 0 <= to < len(row):
-        raise InputError(f"{block_name(slot)} is the rank's {'first' if to < 0 else 'last'} block.")
+        raise InputError(
+            f"{block_name(slot, row)} is the rank's {'first' if to < 0 else 'last'} block."
+        )
     others = row[:index] + row[index + 1 :]
-    words = f"{block_name(slot)} moved {'before' if to < index else 'after'} {block_name(row[to])}"
+    side = "before" if to < index else "after"
+    words = f"{block_name(slot, row)} moved {side} {block_name(row[to], row)}"
     return Edit((*others[:to], slot, *others[to:]), to, words)
 
 
@@ -44,18 +51,18 @@ def split_or_join(row: Row, index: int) -> Edit:
     """Split a backward, or join the halves of one where its I is. A pair is taken apart."""
     slot = row[index]
     if isinstance(slot, Overlap):
-        words = f"{block_name(slot.first)} and {block_name(slot.second)} now run in turn"
+        words = f"{slot.first} and {slot.second} now run in turn"
         return Edit((*row[:index], *slot, *row[index + 1 :]), index, words)
     if slot.kind == FORWARD:
         raise InputError("Only a backward can be split. Pick one first.")
     whole, inputs, weights = (slot._replace(kind=kind) for kind in (BACKWARD, INPUT, WEIGHT))
     if slot == whole:
-        words = f"{block_name(whole)} is split into I and W"
+        words = f"{block_name(whole, row)} is split into I and W"
         return Edit((*row[:index], inputs, weights, *row[index + 1 :]), index + 1, words)
     if inputs not in row:
         raise InputError(f"{inputs} is in a pair. Take the pair apart first.")
     joined = tuple(whole if each == inputs else each for each in row if each != weights)
-    return Edit(joined, joined.index(whole), f"{block_name(whole)} is whole again")
+    return Edit(joined, joined.index(whole), f"{block_name(whole, row)} is whole again")
 
 
 def split_all(row: Row) -> Row:

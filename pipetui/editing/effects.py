@@ -10,10 +10,16 @@ def step_time(timeline: Timeline) -> float | None:
     return round_off(timeline.extent) if timeline.stuck_at is None else None
 
 
+def are_comparable(one: Timeline, other: Timeline) -> bool:
+    """Pasted text may have another shape, and a calibration may turn ticks into seconds."""
+    has_one_unit = one.in_seconds == other.in_seconds or bool(one.ring or other.ring)
+    return one.shape == other.shape and has_one_unit
+
+
 def effect(before: Timeline, after: Timeline) -> str:
     """Empty for a deadlock, which has its own words."""
     old, new = step_time(before), step_time(after)
-    if new is None:
+    if new is None or not are_comparable(before, after):
         return ""
     if old is None:
         return "The deadlock is gone."

@@ -13,7 +13,7 @@ from pipetui.jobs.shape import shaped_like
 from pipetui.jobs.split import split_of
 from pipetui.jobs.stages import stage_contents
 from pipetui.schedules.schedule import Schedule
-from pipetui.settings.model import Settings
+from pipetui.settings.model import TYPED, Settings
 from pipetui.simulator.engine import simulate
 from pipetui.sources.choose import choose_source
 from pipetui.sources.cost_settings import typed_costs
@@ -22,6 +22,8 @@ from pipetui.sources.source import CostSource
 from pipetui.sources.typed import TypedSource
 from pipetui.timeline import metrics
 from pipetui.timeline.model import StageContents, Timeline
+
+IDEAL = "ideal"
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +42,13 @@ class Prediction:
     @cached_property
     def timeline(self) -> Timeline:
         return simulate(self.schedule, self.costs, self.contents)
+
+    @property
+    def label(self) -> str:
+        """What to call its figures."""
+        if self.costs.description == IDEAL:
+            return IDEAL
+        return self.estimate.label if self.estimate else self.timeline.source
 
     @property
     def is_of_model(self) -> bool:
@@ -133,8 +142,10 @@ class Expectation(NamedTuple):
 def ideal(job: Job) -> Prediction:
     """With free hand-offs, and the textbook's costs or those that are emulated."""
     textbook = replace(job.settings, **StageCosts().as_settings, overlapped=None)
-    source = TypedSource(job.settings if job.settings.emulate else textbook)
-    return Prediction(source, job.schedule, typed_costs(source.settings).with_free_hand_offs())
+    settings = job.settings if job.settings.emulate else textbook
+    costs = typed_costs(settings).with_free_hand_offs()
+    source = TypedSource(replace(settings, costs_from=TYPED, latency=0.0, overhead=0.0))
+    return Prediction(source, job.schedule, replace(costs, description=IDEAL))
 
 
 def expectation(job: Job) -> Expectation:

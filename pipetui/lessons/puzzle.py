@@ -114,7 +114,7 @@ class Puzzle:
         _, rank, index = min(wrong)
         row, wanted = editor.schedule.rows[rank], self.best.lanes[rank].actions[index]
         if wanted in row:
-            advice = f"move {block_name(wanted)} before {block_name(row[index])}"
+            advice = f"move {block_name(wanted, row)} before {block_name(row[index], row)}"
         else:
             verb = "join" if wanted.kind == BACKWARD else "split"
             wanted = wanted._replace(kind=INPUT if wanted.kind == BACKWARD else BACKWARD)

@@ -1,6 +1,8 @@
 """What a plan says about the split: which layers it moves, or what balance would gain."""
 
+import math
 from collections.abc import Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 from pipetui.costs.stages import Split
@@ -19,9 +21,9 @@ class Move(NamedTuple):
 
 
 class Imbalance(NamedTuple):
-    """The busiest rank, its work over the others' mean, and the gain from evening that out."""
+    """The busiest ranks, their work over an even share, and the gain from evening that out."""
 
-    rank: int
+    ranks: list[int]
     ratio: float
     gain: float
 
@@ -65,7 +67,9 @@ def imbalance(plan: Plan) -> Imbalance | None:
         return None
     even = makespan(schedule, costs.evened(schedule.processes))
     work = _by_rank(costs.work(schedule.processes, schedule.stages), schedule.stages_on)
-    others = (sum(work) - max(work)) / (len(work) - 1)
-    if not (even and others) or plan.makespan < _LEAST_GAIN * even:
+    if not even or plan.makespan < _LEAST_GAIN * even:
         return None
-    return Imbalance(work.index(max(work)), max(work) / others, plan.makespan / even)
+    busiest = [rank for rank, own in enumerate(work) if math.isclose(own, max(work), rel_tol=0.01)]
+    if len(busiest) == len(work):
+        return None
+    return Imbalance(busiest, max(work) / fmean(work), plan.makespan / even)

@@ -1,7 +1,7 @@
 """A grid of settings with a prediction for each, which takes no run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pipetui.base.errors import InputError
@@ -34,7 +34,8 @@ class PredictedRow:
 
     @property
     def step_time(self) -> float:
-        return self.prediction.step_seconds or self.prediction.timeline.makespan
+        """With the optimizer, where that is timed."""
+        return self.prediction.timeline.extent
 
     def report(self, *, spans: bool = False) -> dict[str, Any]:
         """The answer that `simulate` gives for these settings alone, with their v."""
@@ -73,8 +74,11 @@ def predict_lists(profile: Profile) -> PredictedGrid:
         notes += [*on_file, *prediction.costs.notes]
     if not rows:
         raise InputError("Nothing in these lists can be simulated. {}: {}".format(*left_out[0]))
-    differing = differing_settings(list(rows))
+    differing = {*differing_settings(list(rows)), *profile.axes}
     varying = [name for name in ("processes", "microbatches") if name in differing]
+    stage_counts = {(each.schedule, each.virtual_stages) for each in rows}
+    if len(stage_counts) == len(dict(stage_counts)):  # no schedule has two, so v is no axis
+        profile = replace(profile, axes={name: profile.axes[name] for name in names})
     return PredictedGrid(profile, [*rows.values()], varying, left_out, [*dict.fromkeys(notes)])
 
 

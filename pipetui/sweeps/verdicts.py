@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from statistics import median
 
 from pipetui.base.text import counted, listed, seconds
 from pipetui.history.environment import environment_text
@@ -113,27 +114,37 @@ def why_not_as_predicted(
     expected = predicted_speedup(own, other)
     if not expected or speedup.low <= expected <= speedup.high:
         return ""
-    # In the baseline's measured time, so that ticks will do, and a slow day counts for nothing.
-    steps = [StepParts.measured(each.figures[index]) for each in state.rounds[index]]
-    step = sum(StepParts.median(steps)) * row.settings.tokens_per_step
-    step /= baseline.settings.tokens_per_step
-    ours, theirs = StepParts.predicted(own), StepParts.predicted(other)
-    predicted = ours.times(step / expected / sum(ours)).minus(theirs.times(step / sum(theirs)))
     measured = _extra_time(state, row, baseline)
+    predicted = _predicted_extra_time(own, other, expected).times(
+        _step_seconds(state, baseline, row)
+    )
     basis = "predicted" if own.costs.in_seconds else "ideal"
     words = f"{row.label}'s {basis} speedup is {expected:.2f}×."
     if (part := most_missed(measured, predicted, was_slower=speedup.ratio < expected)) is None:
         return words
+    crossings = _more_hand_offs(state, row, baseline) if part == IDLE else ""
     return (
-        f"{words} Its steps spent {_more_or_less(measured[part])} {PART_NAMES[part]} than "
-        f"{baseline.label}'s, and not {_more_or_less(predicted[part])}"
-        f"{_more_hand_offs(state, row, baseline) if part == IDLE else ''}."
+        f"{words} Its steps spent {_more_or_less(measured[part], 'no more')} {PART_NAMES[part]} "
+        f"than {baseline.label}'s{crossings}, where "
+        f"{_more_or_less(predicted[part], 'no difference')} was expected."
     )
 
 
-def _more_or_less(difference: float) -> str:
+def _predicted_extra_time(own: Prediction, baseline: Prediction, speedup: float) -> StepParts:
+    """As shares of the baseline's step, so that ticks will do, and a slow day does not count."""
+    ours, theirs = StepParts.predicted(own), StepParts.predicted(baseline)
+    return ours.times(1 / speedup / sum(ours)).minus(theirs.times(1 / sum(theirs)))
+
+
+def _step_seconds(state: SweepState, baseline: Row, row: Row) -> float:
+    """What the baseline took for as many tokens as the row's step has."""
+    step = median(each.figures[baseline.index].seconds for each in state.rounds[baseline.index])
+    return step * row.settings.tokens_per_step / baseline.settings.tokens_per_step
+
+
+def _more_or_less(difference: float, if_none: str) -> str:
     if abs(difference) < _LEAST_SECONDS:
-        return "the same"
+        return if_none
     return f"{seconds(abs(difference))} {'more' if difference > 0 else 'less'}"
 
 

@@ -75,16 +75,24 @@ def help_page(app: App[object], place: DOMNode, title: str) -> RenderableType:
 
     palette = palette_of(app)
 
-    def keys(owner: DOMNode | type[DOMNode]) -> Iterator[tuple[str, str]]:
+    def keys(
+        owner: DOMNode | type[DOMNode], where: DOMNode | None = None
+    ) -> Iterator[tuple[str, str]]:
+        """With `where`, only those that work there."""
         for key, binding in explained_bindings(app, owner):
-            yield key, f"{binding.description}. {binding.tooltip}."
+            if where is None or where.check_action(binding.action.partition("(")[0], ()):
+                yield key, f"{binding.description}. {binding.tooltip}."
 
+    editor = next((panel for panel in place.query(EditingPanel) if panel.region), None)
+    anywhere = keys(app, app if len(app.screen_stack) > 1 else None)
     own = dict(keys(place))
     return Group(
         Text(_INTRODUCTION),
-        _section("Anywhere", (row for row in keys(app) if row[0] not in own), palette),
+        _section("Anywhere", (row for row in anywhere if row[0] not in own), palette),
         _section(title, own.items(), palette),
-        _section("On a timeline (a click also moves the cursor)", keys(TimelinePanel), palette),
+        _section(
+            "On a timeline (a click also moves the cursor)", keys(TimelinePanel, editor), palette
+        ),
         _section("In the editor and the puzzles", keys(EditingPanel), palette),
         _section("Schedules", ((f.title, f.summary) for f in BY_FAMILY.values()), palette),
         _section("Terms", TERMS, palette),

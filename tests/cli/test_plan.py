@@ -31,7 +31,7 @@ def test_the_printed_plan_ranks_plots_and_says_among_what_it_is_optimal(cli):
     printed = cli("plan", *REQUEST).stdout
     for phrase in (
         "over the limit: holds 32",
-        "step time against peak memory",
+        "Step time, ticks, against peak memory",
         "Optimal among all",
     ):
         assert phrase in printed

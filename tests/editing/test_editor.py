@@ -18,9 +18,10 @@ from pipetui.schedules.csv_format import write_csv
 from pipetui.schedules.registry import SCHEDULE_TYPES
 from pipetui.settings.model import Settings
 from pipetui.simulator.engine import simulate
+from pipetui.sources.choose import choose_source
 from pipetui.sources.typed import TypedSource
 from pipetui.timeline.playback import Playback
-from tests.support import ranks_for
+from tests.support import install_calibration, ranks_for
 
 TYPED = TypedSource(Settings())
 ROWS = write_csv(build("1f1b", 4, 4)).splitlines()
@@ -108,7 +109,7 @@ def test_a_deadlock_runs_until_it_sticks_and_its_ring_is_drawn():
     for palette in (DARK, replace(DARK, has_colour=False)):
         lines = picture_of(editor, palette)
         heads = [line for line in lines if re.search("[╭╰]─*▶", line)]
-        assert [line.split()[-1] for line in heads] == ["B0", "F1"]  # "stuck at"
+        assert [line.split()[-1] for line in heads] == ["1B0", "2F1"]  # "stuck at"
         assert "".join(lines).count("─╯") >= 2 and "never runs" in "".join(lines)
     mended = editor.moved(1)
     assert "The deadlock is gone" in mended.remark
@@ -170,3 +171,15 @@ def test_pasted_text_of_another_shape_is_one_edit():
     editor = read_order("0F0,0B0", "mine.csv", TYPED, on("3B3")).editor
     assert editor.place == Place(0, 1) and editor_figures(editor)[0] == ("step", "3 ticks")
     assert editor.undone().schedule.processes == 4
+
+
+def test_ticks_are_never_compared_with_seconds():
+    editor = Editor.of(choose_source(Settings(costs_from="model")), build("1f1b", 2, 4))
+    install_calibration()
+    edited = editor.moved(1)
+    assert edited.timeline.in_seconds and edited.remark == "Forward 0 moved after forward 1."
+    assert "tick" not in str(editor_figures(edited))
+
+
+def test_a_block_is_named_with_its_stage_where_the_rank_has_several():
+    assert on("0F1", "zbv").moved(1).remark.startswith("0F1 moved after 0F2.")

@@ -18,9 +18,14 @@ def test_uneven_stages_are_named_with_what_balance_would_gain_and_how_to_give_la
     assert plan.title == "ZB-H1"  # it ties with Interleaved ZB at v = 1
     balanced = 1.25 * simulate(build("zb-h1", 4, 8)).makespan
     said = words(plan)
-    assert "Rank 3 has 2× the others' work" in said and "--layer-costs" in said
-    assert f"{plan.makespan / balanced:.2f}× as fast again" in said
+    assert "Rank 3 has 1.6× an even share" in said and "--layer-costs" in said
+    assert f"a further {plan.makespan / balanced:.2f}×" in said
     assert "With these stages, optimal" in said and "equal" not in said
+
+
+def test_every_rank_with_the_most_work_is_named():
+    uneven = dict.fromkeys(UNEVEN, "2,1,1,2")
+    assert "Ranks 0 and 3 have 1.33×" in words(plan_for(processes=4, **uneven))
 
 
 def test_even_stages_get_no_such_advice():

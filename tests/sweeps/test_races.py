@@ -70,9 +70,14 @@ def raced(**interleaved):
             0.096,
             0.024,
             "1F1B is 11% faster",
-            "12 ms more in the bubble than 1F1B's, and not 6 ms less",
+            "12 ms more in the bubble than 1F1B's, where 6 ms less",
         ),
-        (0.114, 0.006, "1F1B is 11% faster", "18 ms more in compute than 1F1B's, and not the same"),
+        (
+            0.114,
+            0.006,
+            "1F1B is 11% faster",
+            "18 ms more in compute than 1F1B's, where no difference",
+        ),
         (0.096, 0.012, "No difference shows between Interleaved and 1F1B", "in the bubble"),
     ],
 )

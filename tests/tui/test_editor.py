@@ -57,7 +57,7 @@ async def test_a_pasted_deadlock_is_drawn_and_the_texts_cursor_follows_the_block
     async with open_app(FOUR) as (app, pilot):
         await pilot.press("e")
         app.post_message(events.Paste(DEADLOCK))
-        await sees(app, "stuck at B0", "stuck at F1", "never runs", "21 ticks → never ends")
+        await sees(app, "stuck at 1B0", "stuck at 2F1", "never runs", "21 ticks → never ends")
         text, panel = app.screen.text_area, app.screen.panel
         await pilot.press(*["up"] * 4, "down", "home", *["right"] * 4)
         assert str(panel.editor.slot) == "1B0"

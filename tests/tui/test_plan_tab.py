@@ -168,7 +168,7 @@ async def test_a_short_screen_swaps_panels_and_keeps_the_keys():
         await pilot.press("t")
         await sees(app, "Built-in schedules", "ZBV")
         await pilot.press("g")
-        await sees(app, "Step by memory", "★ plan")
+        await sees(app, "Step time, ticks", "★ plan")
 
 
 async def test_a_new_order_is_drawn_though_its_step_time_is_the_same():

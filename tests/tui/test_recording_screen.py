@@ -138,7 +138,7 @@ async def test_findings_lead_and_a_slow_step_is_one_key_away(tmp_path):
         await pilot.press("i")
         await sees(app, "Step 5 was slow, starting on job rank 0", "All of the time")
         await pilot.press("escape", "P")
-        await sees(app, "Backwards stay whole", "--stage-layers")
+        await sees(app, "Backwards stay whole", "Stage layers")
         await pilot.press("i")
         await sees(app, "11 steps")
 

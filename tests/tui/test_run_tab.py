@@ -169,19 +169,24 @@ async def test_at_80_by_24_the_form_is_a_drawer():
         await sees(app, "Processes")
 
 
-async def test_the_runs_on_show_are_raced_and_the_race_is_kept(launcher):
+async def test_the_runs_on_show_are_raced_and_the_race_is_kept(launcher, tmp_path):
     with open_history(write=True) as history:
         store_run(history, 2500, schedule="gpipe")
         history.amend(store_run(history, 1500), {"other_load": 0.9})
     async with open_app(Profile(plan=PlanOptions(pairs=2)), launcher) as (app, pilot):
         await sees(app, "GPipe…2,500…1.0 MiB", "! 1F1B…1,500", "! busy machine", "r races them")
         await pilot.press("r")
-        await sees(app, "race finished", "raced in 2 pairs", "1F1B…├…× [", "GPipe…●…1× baseline")
+        await sees(app, "race finished", "raced in 2 pairs", "1F1B…●…× [", "GPipe…●…1× baseline")
         assert app.tab.id == "run" and "2,500" not in screen_text(app)
         await pilot.press("4")
         await sees(app, "Race of GPipe and 1F1B", "raced in 2 pairs")
-    async with open_app() as (app, pilot):
+    async with open_app(Profile(Settings(processes=4, latency=3.0))) as (app, pilot):
         await sees(app, "raced in 2 pairs")
+        await pilot.press("x")
+        await pilot.type(str(tmp_path / "race.md"))
+        await pilot.press("enter")
+        await until((tmp_path / "race.md").exists)
+    assert "P = 2" in (table := (tmp_path / "race.md").read_text()) and "latency" not in table
 
 
 async def test_only_runs_that_do_the_same_work_are_ranked_and_they_show_at_80_by_24():
@@ -189,7 +194,7 @@ async def test_only_runs_that_do_the_same_work_are_ranked_and_they_show_at_80_by
         history.amend(store_run(history, 9000, layers=1), {"other_load": 0.9})
         store_run(history, 1500)
     async with open_app(size=(80, 24)) as (app, pilot):
-        await sees(app, "! 1F1B…other work…9,000", "1F1B…▇…1,500 tokens/s", "! busy machine")
+        await sees(app, "! 1F1B…unranked…9,000", "1F1B…▇…1,500 tokens/s", "! busy machine")
         text = screen_text(app)
         assert text.index("1,500") < text.index("9,000") and "Race" not in text
         with open_history(write=True) as history:

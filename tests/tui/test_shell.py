@@ -14,7 +14,7 @@ from tests.tui.piloting import choose_command, is_told, open_app, sees, until
 SIGNS = {
     TabName.RUN: "1F1B · P 2",
     TabName.COMPARE: "GPipe · P 2",
-    TabName.SWEEP: "Predicted, not measured",
+    TabName.SWEEP: "Ideal, not measured",
     TabName.HISTORY: "Nothing has been run",
     TabName.PLAN: "Press ^r to find",
     TabName.LEARN: "Why pipeline",

@@ -29,7 +29,7 @@ SCREENS = {
     "estimate": (MEDIUM, "llama-70b", [], "Memory on each"),
     "plan_before_a_search": (MEDIUM, {}, ["5"], "Press ^r to find"),
     "lesson_small": (SMALL, {}, ["6", "down", "enter", "n", "n", "right"], "3/11"),
-    "puzzle": (MEDIUM, {}, ["6", "end", "enter", *"nnn"], "stuck at B0"),
+    "puzzle": (MEDIUM, {}, ["6", "end", "enter", *"nnn"], "stuck at 1B0"),
     "editing": (SMALL, FOUR, ["e", "down", "right", "right", "shift+right"], "21 → 24"),
     "sweep_predicted": (MEDIUM, {}, ["3"], "25.5 ticks"),
 }

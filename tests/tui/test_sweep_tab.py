@@ -18,7 +18,7 @@ BENCHMARK = load_profile(find_profile("cpu-benchmark"))
 async def test_the_form_says_what_fits_model():
     async with open_app(BENCHMARK) as (app, pilot):
         await pilot.press("f4")
-        await sees(app, "12 configurations", "Predicted, not measured", "2, 4")
+        await sees(app, "12 configurations", "Ideal, not measured", "2, 4")
         assert app.tab.form.applied_to(BENCHMARK) == BENCHMARK
 
 

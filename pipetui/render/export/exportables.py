@@ -33,7 +33,7 @@ class Exportable:
     is_part: bool = False
     note: str = ""
     reports_itself: bool = False
-    timeline: Timeline | None = None
+    is_one_timeline: bool = False
 
     @property
     def file_name(self) -> str:
@@ -65,11 +65,11 @@ def of_timelines(
 
     def alone(timeline: Timeline, title: str) -> Exportable:
         of_job = None if timeline.is_simulated else job
-        write = partial(export_timeline, timeline, of_job=of_job, caption=caption)
+        write = partial(export_timeline, timeline, of_job=of_job, caption=caption, title=title)
         stem = f"{Path(timeline.name).stem}-{timeline.source}"
         formats = PICTURES if timeline.ring else TIMELINES
         return Exportable(
-            f"Timeline: {title}", stem, formats, write, len(stack) > 1, timeline=timeline
+            f"Timeline: {title}", stem, formats, write, len(stack) > 1, is_one_timeline=True
         )
 
     each = list(map(alone, stack, titles))

@@ -13,7 +13,11 @@ from pipetui.traces.loaded import LoadedJob
 
 
 def export_timeline(
-    timeline: Timeline, path: Path, of_job: LoadedJob | None = None, caption: str = ""
+    timeline: Timeline,
+    path: Path,
+    of_job: LoadedJob | None = None,
+    caption: str = "",
+    title: str = "",
 ) -> list[str]:
     """Write the file, and return cautions about running it.
 
@@ -28,5 +32,5 @@ def export_timeline(
     else:
         from pipetui.render.export.figures.timelines import write_timelines
 
-        write_timelines([timeline], [heading(timeline)], caption, path)
+        write_timelines([timeline], [title or heading(timeline)], caption, path)
     return []

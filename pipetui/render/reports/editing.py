@@ -6,9 +6,9 @@ from rich.text import Text
 
 from pipetui.base.text import byte_size, counted
 from pipetui.editing.editor import Editor
-from pipetui.editing.effects import step_time
+from pipetui.editing.effects import are_comparable, step_time
 from pipetui.render.palette import Palette
-from pipetui.render.reports.figures import Figures, peak_memory
+from pipetui.render.reports.figures import Figures, fit_words, peak_memory
 from pipetui.timeline import metrics, narration
 from pipetui.timeline.model import Timeline
 
@@ -38,7 +38,7 @@ def step_words(timeline: Timeline) -> str:
 def editor_figures(editor: Editor) -> Figures:
     """Each figure, after the value that it had when the editor opened if that was another."""
     now = editor.timeline
-    start = editor.start if editor.start.shape == now.shape else now
+    start = editor.start if are_comparable(editor.start, now) else now
     figures = [("step", change(step_words(start), step_words(now)))]
     if now.ring:
         return figures
@@ -48,10 +48,14 @@ def editor_figures(editor: Editor) -> Figures:
         return change(words(start), words(now))
 
     figures.append(("bubble", both(lambda timeline: f"{metrics.bubble(timeline):.1%}")))
-    rank = editor.place.rank
+    rank, name = editor.place.rank, "peak activations" if now.has_bytes else "peak"
     if peak_memory(start) == peak_memory(now) and _peak_on(start, rank) != _peak_on(now, rank):
-        return [*figures, (f"peak on rank {rank}", both(lambda each: _peak_on(each, rank)))]
-    return [*figures, ("peak", both(peak_memory))]
+        figures.append((f"{name} on rank {rank}", both(lambda each: _peak_on(each, rank))))
+    else:
+        figures.append((name, both(peak_memory)))
+    if estimate := editor.estimate:
+        figures.append(("fullest GPU", fit_words(estimate.peak_bytes, estimate.fits)))
+    return figures
 
 
 def _peak_on(timeline: Timeline, rank: int) -> str:

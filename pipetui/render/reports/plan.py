@@ -71,7 +71,7 @@ def ranking_table(plan: Plan) -> Table[Candidate]:
         ),
         figure(f"Held {unit}" if estimate else unit, peak, lambda size: number(round(size, 1)))
         if plan.peak_bytes
-        else figure("Peak held", peak, number),
+        else figure("Microbatches held", peak, number),
     ]
     if plan.split or any(candidate.reason for candidate in plan.candidates):
         shown, what = plan.request.as_shown, "Layers" if plan.request.is_fitted else "Split"
@@ -100,6 +100,11 @@ def _unit(plan: Plan) -> tuple[str, int]:
 
 def _peak(size: int, candidate: Candidate) -> float | None:
     return candidate.peak_bytes / size if candidate.peak_bytes else candidate.peak_microbatches
+
+
+def step_heading(plan: Plan) -> str:
+    """For the chart, whose axis has a unit of its own only in seconds."""
+    return "Step time" if plan.costs.in_seconds else "Step time, ticks"
 
 
 def tradeoff_chart(plan: Plan, chosen: Candidate | None = None) -> Chart:
@@ -137,14 +142,14 @@ def tradeoff_chart(plan: Plan, chosen: Candidate | None = None) -> Chart:
     most = max(x for each in series for x, _ in each.points)
     return Chart(
         series,
-        x_label=f"peak {unit}" if plan.peak_bytes else "peak held",
+        x_label=f"peak {unit}" if plan.peak_bytes else "microbatches held",
         x_range=(0, most * 1.04),
         y_format=seconds if plan.costs.in_seconds else short_number,
         from_zero=False,
         marks=[(limit, "limit")] if limit is not None and limit <= most else [],
         empty=NO_CHART,
         x_name=f"peak activations ({unit if plan.peak_bytes else 'microbatches'})",
-        y_name="step time" if plan.costs.in_seconds else "step time (ticks)",
+        y_name=step_heading(plan),
     )
 
 

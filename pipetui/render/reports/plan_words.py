@@ -1,11 +1,12 @@
 """A plan in sentences. The first is the answer, and the others are its evidence."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 from rich.text import Text
 
-from pipetui.base.text import GIB, capitalized, counted, number, printable, seconds
+from pipetui.base.text import GIB, capitalized, counted, number, numbered, printable, seconds
 from pipetui.costs.transformer import NONE
 from pipetui.estimates.estimate import Estimate
 from pipetui.estimates.setup import degree_words
@@ -25,9 +26,17 @@ _LEAST_GAIN, _LEAST_GAIN_OVER_JOB = 1.005, 1.02
 
 
 def summary(
-    plan: Plan, race: RacedPlan | None, palette: Palette, *, so_far: bool = False
+    plan: Plan,
+    race: RacedPlan | None,
+    palette: Palette,
+    *,
+    so_far: bool = False,
+    worded: Callable[[str], str] = str,
 ) -> list[Text]:
-    """The answer and what stands behind it. Once the plan has raced, the verdict comes first."""
+    """The answer and what stands behind it. Once the plan has raced, the verdict comes first.
+
+    A form has its own names for flags, which `worded` puts in.
+    """
     if race and race.speedup:
         colours = {Verdict.FASTER: palette.good, Verdict.SLOWER: palette.bad}
         outcome = Text(race_sentence(race), colours.get(race.speedup.verdict, ""))
@@ -35,7 +44,7 @@ def summary(
     opening = ("Best so far. " if so_far else "", palette.accent)
     lines = [Text.assemble(opening, (printable(answer(plan)), "bold"))]
     if advice := balance_advice(plan):
-        lines.append(Text(advice, palette.warning))
+        lines.append(Text(worded(advice), palette.warning))
     if plan.prediction.estimate:
         gain = f"{plan.gain:.2f}× as fast as {baseline_title(plan)} on these degrees."
         evidence = gain if plan.setups else f"{verdict(plan)} {gain}"
@@ -93,12 +102,13 @@ def balance_advice(plan: Plan) -> str:
     """What uneven stages cost, where the planner was given no layers that it could move."""
     if not (uneven := imbalance(plan)):
         return ""
-    how = "each layer's cost (--layer-costs)"
+    how = "each layer's cost in --layer-costs"
     if plan.request.job:
-        how = "how many layers each stage had (--stage-layers)"
+        how = "each stage's number of layers in --stage-layers"
+    who = f"{numbered('Rank', uneven.ranks)} {'has' if len(uneven.ranks) == 1 else 'have'}"
     return (
-        f"Rank {uneven.rank} has {uneven.ratio:.2g}× the others' work. Balanced stages would make "
-        f"this {uneven.gain:.2f}× as fast again. For a split, give {how}."
+        f"{who} {number(uneven.ratio)}× an even share of the work. Balanced stages would gain a "
+        f"further {uneven.gain:.2f}×. To have them split, give {how}."
     )
 
 

@@ -6,6 +6,7 @@ from rich.console import Console
 from rich.text import Text
 
 from pipetui.base.text import GIB, MIB, listed, printable
+from pipetui.jobs.prediction import IDEAL
 from pipetui.render.charts.model import Chart
 from pipetui.render.reports import sweep_charts
 from pipetui.render.reports.figures import fit_words, palette_for, peak_memory
@@ -19,11 +20,15 @@ from pipetui.timeline import metrics
 
 def basis(grid: PredictedGrid) -> str:
     """What to call the grid's figures."""
-    predictions = [row.prediction for row in grid.rows]
-    labels = (
-        each.estimate.label if each.estimate else each.timeline.source for each in predictions
-    )
-    return listed(dict.fromkeys(labels), "and")
+    return listed(dict.fromkeys(row.prediction.label for row in grid.rows), "and")
+
+
+def caveat(grid: PredictedGrid) -> str:
+    """For a sweep that has yet to run."""
+    if IDEAL not in basis(grid):
+        return "Nothing has run yet. This is predicted for this machine."
+    costs = "the typed costs" if grid.profile.settings.emulate else "equal stages"
+    return f"Nothing has run yet. The ideal has {costs} and free hand-offs."
 
 
 def predicted_table(grid: PredictedGrid) -> Table[PredictedRow]:

@@ -1,5 +1,7 @@
 """A race's verdict as a picture: each speedup and its interval, around a tie."""
 
+import math
+
 from rich.text import Text
 
 from pipetui.base.text import printable
@@ -26,8 +28,8 @@ def race_lines(race: SweepState, width: int, palette: Palette) -> list[Text]:
     room = width - max(map(len, results)) - 2
     name_size = max(1, min(max(name.cell_len for name in names), room - _LEAST_BAR))
     bar = max(1, min(_WIDEST_BAR, room - name_size))
-    # A tie is in the middle, so slower is on the left and faster on the right.
-    reach = max([_LEAST_REACH, *(abs(end - 1) for row in rows for end in row.interval or ())])
+    # A tie is in the middle. The scale is logarithmic, so half as fast mirrors twice as fast.
+    reach = max([_LEAST_REACH, *(abs(math.log(end)) for row in rows for end in row.interval or ())])
     lines = [Text(printable(verdicts.race_answer(race)), "bold")]
     for row, name, result in zip(rows, names, results, strict=True):
         colour = palette.schedule_colour(row.settings.schedule)
@@ -47,7 +49,7 @@ def _result(row: Row) -> str:
 
 def _bar(row: Row, width: int, reach: float, palette: Palette) -> Cells:
     def column(ratio: float) -> int:
-        return round((width - 1) * (0.5 + (ratio - 1) / (2 * reach)))
+        return round((width - 1) * (0.5 + math.log(ratio) / (2 * reach)))
 
     cells, look = Cells(width, style()), style(palette.schedule_colour(row.settings.schedule))
     if row.interval:

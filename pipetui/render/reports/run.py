@@ -60,8 +60,8 @@ def doubt_note(state: RunState, expected: Expectation | None) -> str:
     predicted = StepParts.predicted(prediction)
     if (part := most_missed(measured, predicted, was_slower=ratio < 1)) is None:
         return words
-    times = f"{seconds(measured[part])} {PART_NAMES[part]}, and not {seconds(predicted[part])}"
-    return f"{words} A step spent {times}."
+    spent = f"{seconds(measured[part])} {PART_NAMES[part]}"
+    return f"{words} A step spent {spent}, where {seconds(predicted[part])} was expected."
 
 
 def run_details(state: RunState, expected: Expectation | None = None) -> list[str]:

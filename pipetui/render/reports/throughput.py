@@ -6,16 +6,18 @@ from statistics import fmean
 from rich.text import Text
 
 from pipetui.base.text import byte_size, printable
+from pipetui.history.entries import differing_settings
 from pipetui.render.cells import BAR_TOPS
 from pipetui.render.charts.model import Chart, Series, shaded
 from pipetui.render.palette import Palette
+from pipetui.render.reports.settings import settings_caption
 from pipetui.render.scales import rough_number
 from pipetui.render.table import Column, Table, figure
 from pipetui.runs.throughput import Throughput, comparable
 
 NO_THROUGHPUT = "Press ^r to train on real ranks. Each step's speed appears here."
-_LEAST_BAR = 7
-_OTHER_WORK = "other work"
+_OTHER_WORK, _UNRANKED = "unranked: it does other work", "unranked"
+_LEAST_BAR = len(_UNRANKED)
 
 
 def run_series(runs: Sequence[Throughput]) -> list[Series]:
@@ -45,6 +47,13 @@ def throughput_chart(runs: Sequence[Throughput]) -> Chart:
 def rows_title(runs: Sequence[Throughput]) -> str:
     title = "Which was faster?" if len(comparable(runs)) > 1 else "Throughput"
     return f"{title} · {runs[-1].job.settings.source}" if runs else title
+
+
+def runs_caption(runs: Sequence[Throughput]) -> str:
+    """The settings that the runs share. Their names have the others."""
+    settings = [run.job.settings for run in runs]
+    varying = differing_settings(settings)
+    return settings_caption(settings[-1], is_run=True, varying=varying) if runs else ""
 
 
 def caution(runs: Sequence[Throughput]) -> str:
@@ -89,7 +98,7 @@ def run_rows(
         name.truncate(name_size - 1, overflow="ellipsis", pad=True)
         colour = series.colour(palette) if run in alike else palette.muted
         if run not in alike:
-            marks = _OTHER_WORK[:bar]
+            marks = _OTHER_WORK if len(_OTHER_WORK) <= bar else _UNRANKED
         else:
             marks = _sparkline(run, steps, high, bar) if by_step else _whisker(run, low, high, bar)
         figures = (rate.rjust(rate_size), "bold" if run in alike else colour), peak.rjust(peak_size)

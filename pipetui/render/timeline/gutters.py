@@ -1,5 +1,7 @@
 """The words on either side of a lane: the model that the rank holds, and how it is doing."""
 
+from collections.abc import Sequence
+
 from pipetui.base.text import byte_size, number
 from pipetui.render.scales import parameter_count
 from pipetui.timeline import metrics, narration
@@ -8,8 +10,9 @@ from pipetui.timeline.playback import Scene
 
 # Ranks whose idle times differ by less than this share of the step count as alike.
 _ALIKE = 0.005
+_WIDEST_STATUS = 20
 _SHORTENINGS = [(f" {unit}", unit) for unit in ("KiB", "MiB", "GiB")]
-_SHORTENINGS += [(filler, "") for filler in (" for", "peak ", "holds ", "next ", "done ", " ticks")]
+_SHORTENINGS += [(filler, "") for filler in (" for", "peak ", "holds ", "next ", "done ")]
 
 
 def model_width(timeline: Timeline, most: int) -> int:
@@ -66,7 +69,7 @@ def status_lines(scene: Scene, timeline: Timeline, rank: int) -> tuple[str, str]
     """What to say beside a rank's blocks, and beside its memory. Either may be empty."""
     if timeline.ring:
         stuck = [span for span, _ in timeline.ring if span.rank == rank]
-        return "".join(f"stuck at {span.kind}{span.microbatch}" for span in stuck), ""
+        return "".join(f"stuck at {span.action}" for span in stuck), ""
     if scene.is_stepping and (time := scene.cursor) is not None:
         return narration.rank_status(timeline, rank, time), narration.holding(timeline, rank, time)
     complete = scene.earlier or timeline
@@ -79,6 +82,17 @@ def _idle_words(timeline: Timeline, rank: int) -> str:
     if max(idle) - min(idle) <= _ALIKE * timeline.makespan:
         return ""
     return f"idle {timeline.format_length(idle[rank])}"
+
+
+def status_width(stack: Sequence[Timeline], usual: int) -> int:
+    """Wider than usual where the longest idle time would lose its unit."""
+    in_ticks = (timeline for timeline in stack if not (timeline.in_seconds or timeline.ring))
+    longest = max((len(_idle_words(each, _idlest(each))) for each in in_ticks), default=0)
+    return max(usual, min(1 + longest, _WIDEST_STATUS))
+
+
+def _idlest(timeline: Timeline) -> int:
+    return min(range(timeline.processes), key=lambda rank: timeline.lanes[rank].busy)
 
 
 def peak_words(timeline: Timeline, ranks: range) -> str:

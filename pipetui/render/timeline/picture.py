@@ -149,7 +149,7 @@ class _Painter:
             self.left = len("rank ") + digits + 2
         else:
             self.left = digits + 2
-        self._right = status if self._has_gutters else 0
+        self._right = gutters.status_width(scene.stack, status) if self._has_gutters else 0
         lanes = max(1, width - self.left - self._right)
         self.axis = axis_for(scene, lanes, has_colour=palette.has_colour)
         self._cursor = None if scene.cursor is None else self.axis.column(scene.cursor)

@@ -42,8 +42,8 @@ class PlanAnswer(Vertical):
     PlanAnswer.-stale #verdict, PlanAnswer.-stale FigureRow, PlanAnswer.-stale MemoryPanel,
     PlanAnswer.-stale #ranking { opacity: 40%; }
     PlanAnswer #ranking { height: 30%; min-height: 9; max-height: 23; }
-    PlanAnswer RankingTable { width: 3fr; max-width: 90; height: 1fr; overflow-x: hidden; }
-    PlanAnswer ChartView { width: 2fr; }
+    PlanAnswer RankingTable { width: 5fr; max-width: 90; height: 1fr; overflow-x: hidden; }
+    PlanAnswer ChartView { width: 3fr; }
     PlanAnswer SetupsTable, PlanAnswer MemoryPanel { display: none; }
     PlanAnswer.-setups RankingTable { display: none; }
     PlanAnswer.-setups SetupsTable { display: block; height: auto; overflow-x: hidden; }
@@ -73,7 +73,7 @@ class PlanAnswer(Vertical):
         self.panel = TimelinePanel(_INVITATION)
         self.figures = FigureRow()
         self.table, self.setups, self.memory = RankingTable(), SetupsTable(), MemoryPanel()
-        self.chart = ChartView("Step by memory · predicted", reports.NO_CHART)
+        self.chart = ChartView("Step time", reports.NO_CHART)
         self.plan: Plan | None = None
         self.shows_plan = True
         self._stacking = Latest(self)
@@ -116,13 +116,15 @@ class PlanAnswer(Vertical):
         self.panel.update([timeline for _, timeline in stack], [title for title, _ in stack])
         self.refresh_bindings()
 
-    def show_words(self, race: RacedPlan | None, *, so_far: bool) -> None:
+    def show_words(
+        self, race: RacedPlan | None, worded: Callable[[str], str], *, so_far: bool
+    ) -> None:
         plan = self.plan
         self.figures.display = self.verdict.display = plan is not None
         if plan is None:
             return
         self.figures.show(reports.race_figures(race) if race else reports.plan_figures(plan))
-        lines = plan_words.summary(plan, race, palette_of(self.app), so_far=so_far)
+        lines = plan_words.summary(plan, race, palette_of(self.app), so_far=so_far, worded=worded)
         self.verdict.update(Text("\n").join(lines))
 
     def show_stale(self, is_stale: bool) -> None:
@@ -150,7 +152,11 @@ class PlanAnswer(Vertical):
     def _plot(self) -> None:
         chosen = self.table.chosen if self.table.has_focus else None
         empty = Chart((), empty=reports.NO_CHART)
-        self.chart.show(reports.tradeoff_chart(self.plan, chosen) if self.plan else empty)
+        if self.plan:
+            title = f"{reports.step_heading(self.plan)} · {self.plan.timeline.source}"
+            self.chart.show(reports.tradeoff_chart(self.plan, chosen), title)
+        else:
+            self.chart.show(empty)
 
     def on_data_table_row_highlighted(self) -> None:
         self._plot()

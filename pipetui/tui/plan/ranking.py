@@ -79,6 +79,8 @@ class SetupsTable(SortedTable[RatedSetup]):
 
 def _narrowed(table: Table[Candidate], width: int) -> Table[Candidate]:
     columns, spare = table.columns[:3], table.columns[3:]
+    if sum(map(table.width_of, columns)) >= width:  # as in "Microbatches held"
+        columns = [*columns[:2], columns[2]._replace(heading=columns[2].heading.split()[0])]
     # Each column has a cell of padding on either side; the last one's may go under the bar.
     room = width - 2 - sum(map(table.width_of, columns))
     if not spare or room < _LEAST_ROOM:

@@ -15,6 +15,7 @@ from pipetui.planner.inputs import check_inputs, with_shape_of
 from pipetui.planner.plan import Plan
 from pipetui.planner.race import BASELINE_JOB, PLAN_JOB, RacedPlan, race_of
 from pipetui.planner.task import SearchTask
+from pipetui.render.export.exportables import Exportable
 from pipetui.render.reports.plan import plan_caption
 from pipetui.runs.task import Status
 from pipetui.simulator.measured_job import MeasuredJob
@@ -39,6 +40,7 @@ class PlanTab(TaskTab):
     VERB = "Search"
     BINDINGS: ClassVar[list[BindingType]] = [
         key("copy_settings", "The framework's settings for this plan, to copy or save", show=True),
+        key("export", "The plan as a CSV for torch, a picture, the table or the chart", show=True),
         key("details", "The plan's costs, or an estimate's assumptions and error", show=True),
         key(
             "race",
@@ -48,7 +50,6 @@ class PlanTab(TaskTab):
         key("charts", "Enlarge the chart of memory, or put it back", show=True),
         key("table", "On a short screen, swap the timeline and the ranking", show=True),
         key("save_plan", "As a profile, with its schedule beside it", show=True),
-        key("export", "The plan as a CSV for torch, a picture, the table or the chart", show=True),
         key("back", "Show the plan's predicted timeline again", show=True),
     ]
     state = var(PlanTabState(), init=False)
@@ -79,7 +80,7 @@ class PlanTab(TaskTab):
             self.answer.show_timelines([(title, steps[job][-1]) for job, title in _RACERS.items()])
         elif old.raced and old.raced.speedup and new.raced is not old.raced:
             self.answer.show_plan_alone()
-        self.answer.show_words(new.race_on_show, so_far=new.is_unfinished)
+        self.answer.show_words(new.race_on_show, self.form.state.labelled, so_far=new.is_unfinished)
         self.answer.show_stale(new.is_stale)
 
     def on_mount(self) -> None:
@@ -225,16 +226,11 @@ class PlanTab(TaskTab):
     def action_export(self) -> None:
         if self.is_busy:
             self.notify("Export the plan once this has ended, or stop it with ^c.")
-        elif plan := self.state.plan:
-            own = exportable_plan(self.app, plan, self._search_for_export)
-            # The plan's order must go through `own`, which sees to its backwards.
-            others = on_screen(self, plan_caption(plan))
-            others = [each for each in others if each.timeline is not plan.timeline]
-            if self.state.race_on_show:
-                others = [each for each in others if not each.is_part]
-            is_stacked = not self.answer.shows_plan
-            ask_to_export(
-                self.app, [*others[:1], own, *others[1:]] if is_stacked else [own, *others]
-            )
         else:
-            super().action_export()
+            ask_to_export(self.app, self._exportables(self.state.plan) if self.state.plan else [])
+
+    def _exportables(self, plan: Plan) -> list[Exportable]:
+        """The plan's order is written only as `own`, which sees to its backwards."""
+        own = exportable_plan(self.app, plan, self._search_for_export)
+        shown = on_screen(self, plan_caption(plan))
+        return [own, *(each for each in shown if not each.is_one_timeline)]

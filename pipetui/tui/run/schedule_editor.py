@@ -72,7 +72,7 @@ class ScheduleEditor(Screen[None]):
         Binding("tab", "app.focus_next", "Text or timeline", show=False),
         key("export", "The timeline as a picture, or the order as CSV", show=True),
         Binding("ctrl+s", "keep", "Use", tooltip="Save the CSV, and put it in the form to run"),
-        Binding("escape", "leave", "Close", tooltip="Leave the text, or go back to the Run tab"),
+        Binding("escape", "leave", "Back", tooltip="Leave the text, or go back to the Run tab"),
     ]
 
     def __init__(self, text: str, path: Path | None, workspace: Workspace) -> None:
@@ -100,7 +100,7 @@ class ScheduleEditor(Screen[None]):
         yield self.figures
         yield self.notice
         yield self.text_area
-        yield KeyBar(lambda: {"leave": "Blocks" if self.text_area.has_focus else "Close"})
+        yield KeyBar(lambda: {"leave": "Blocks" if self.text_area.has_focus else "Back"})
 
     def on_mount(self) -> None:
         reading = read_order(self._stored, self._file_name, self._source)
@@ -175,6 +175,8 @@ class ScheduleEditor(Screen[None]):
             write_text(path, self.text_area.text, updates=is_schedule_file(path.name))
 
         explanation = "torch's CSV format. The Run tab will use this file."
+        if not self.panel.editor or self.panel.playback.is_stale or self.panel.editor.timeline.ring:
+            explanation += " It cannot run until its fault is mended."
         dialog = SaveAs("Save the schedule", explanation, str(self._path or self._file_name), write)
         self.app.push_screen(dialog, self._use)
 

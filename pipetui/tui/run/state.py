@@ -153,6 +153,8 @@ class RunTabState:
         if not preview.job:
             if preview.timeline:
                 return Remark(f"Can be simulated but not run. {preview.problem}", "warning")
+            if is_schedule_file(preview.settings.schedule) and "deadlock:" in str(preview.problem):
+                return Remark.error(f"This order deadlocks, and e draws it. {preview.problem}")
             return Remark.error(preview.problem)
         if not ended:
             notes = preview.prediction.costs.notes if preview.prediction else ()

@@ -32,14 +32,13 @@ class _RunRows(Widget):
         rows = reports.run_rows(self.runs, width, height, palette, by_step=not self._chart.display)
         return Text("\n", no_wrap=True).join(rows)
 
-    def exportables(self, caption: str) -> "list[Exportable]":
+    def exportables(self, _caption: str) -> "list[Exportable]":
         """The rows stand in for the chart where that is hidden."""
         from pipetui.render.export.exportables import of_table
-        from pipetui.render.reports.settings import settings_caption
 
         if not self.runs:
             return []
-        caption = settings_caption(self.runs[-1].job.settings, is_run=True)
+        caption = self._chart.caption
         chart = [] if self._chart.region else self._chart.exportables(caption)
         return [*chart, of_table(reports.runs_table(self.runs), "runs", caption)]
 
@@ -66,6 +65,7 @@ class ThroughputPanel(Container):
     def show(self, runs: Sequence[Throughput]) -> None:
         source = f" · {runs[-1].job.settings.source}" if runs else ""
         self.chart.show(reports.throughput_chart(runs), f"Tokens/s by step{source}")
+        self.chart.caption = reports.runs_caption(runs)
         self._rows.runs = runs
         self._rows.border_title = reports.rows_title(runs)
         self._rows.border_subtitle = reports.caution(runs)

@@ -27,7 +27,6 @@ from pipetui.tui.widgets.timeline_panel import TimelinePanel
 
 NO_TIMELINE = "The configuration that is running appears here. Afterwards, Enter opens a row's."
 _NO_CHART = "Press ^r to run the sweep. Speedups appear here with their 95% intervals."
-_PREDICTED = "Nothing has run yet. The sweep will measure what is predicted here."
 _RUNNING_CHART_SECONDS = 4.0
 # The table's border, scroll bar and outer padding.
 _TABLE_FRAME = 5
@@ -170,14 +169,16 @@ class SweepResults(Vertical):
         self.table.border_title = Text(printable(number + table.title))
         self.table.border_subtitle = (
             "* more ranks than cores: shows contention"
-            if any(row.is_oversubscribed for row in state.rows)
+            if any(row.is_oversubscribed for row in state.rows) and not self.predicted
             else ""
         )
         self._explain()
 
     def _explain(self) -> None:
         if self.state and (row := self.selected):
-            words = printable(_PREDICTED if self.predicted else explanation(self.state, row))
+            words = printable(explanation(self.state, row))
+            if self.predicted:
+                words = predicted_grid.caveat(self.predicted)
             if words != self.verdict.content:
                 self.verdict.update(words)
 

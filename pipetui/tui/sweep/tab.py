@@ -305,10 +305,11 @@ class SweepTab(TaskTab):
     def caption(self) -> str:
         if not (shown := self.state.shown):
             return ""
-        profile = shown.grid.profile
-        return settings_caption(
-            profile.settings, is_run=True, varying=[*profile.axes, "virtual_stages"]
-        )
+        profile, predicted = shown.grid.profile, self.state.predicted
+        settings = predicted.rows[0].prediction.settings if predicted else profile.settings
+        is_ideal = predicted and not predicted.rows[0].prediction.costs.in_seconds
+        varying = [*profile.axes, "virtual_stages"]
+        return settings_caption(settings, is_run=not is_ideal, varying=varying)
 
     def action_details(self) -> None:
         self.app.push_screen(Page("Notes", self.state.notes))

@@ -24,6 +24,8 @@ class ChartView(Widget, can_focus=True):
         super().__init__()
         self.border_title = self._title = title
         self.chart = Chart((), empty=empty)
+        # For a chart whose settings are not those of its tab.
+        self.caption = ""
         self._picture = Text()
         self._drawing = Latest(self)
 
@@ -45,7 +47,11 @@ class ChartView(Widget, can_focus=True):
     def exportables(self, caption: str) -> "list[Exportable]":
         from pipetui.render.export.exportables import of_chart
 
-        return [of_chart(self._title, self.chart, caption)] if self.chart.series else []
+        return (
+            [of_chart(self._title, self.chart, self.caption or caption)]
+            if self.chart.series
+            else []
+        )
 
     def render(self) -> Text:
         return self._picture

@@ -17,7 +17,9 @@ from pipetui.tui.themes import palette_of
 from pipetui.tui.widgets.timeline_panel import TimelinePanel
 
 # These act on a moment or on a run's steps, and here the cursor is on a block of a prediction.
-_UNUSED = ("play", "select", "blocker", "speed", "step", "release", "plan")
+_UNUSED = ("play", "select", "blocker", "speed", "step", "release", "plan", "tick")
+# A longer lane opens zoomed in, as its blocks would be too narrow to pick.
+_MOST_UNZOOMED, _BLOCKS_IN_VIEW = 100, 24
 
 
 class _Drag(NamedTuple):
@@ -54,8 +56,11 @@ class EditingPanel(TimelinePanel):
         self._drag: _Drag | None = None
 
     def edit(self, editor: Editor, title: str) -> None:
+        is_first = not self.playback.stack
         if self.playback.stack != (editor.timeline,) or self.playback.is_stale:
             self.playback.update([editor.timeline])
+        if is_first and (blocks := len(editor.row)) > _MOST_UNZOOMED:
+            self.playback.zoom(blocks / _BLOCKS_IN_VIEW)
         self.editor, self._titles = editor, (title,)
         self.playback.pick(editor.span)
         self._changed()

@@ -12,7 +12,7 @@ from pipetui.tui.themes import palette_of
 _FIRST = ("start", "stop")
 _LAST = ("leave_form", "form", "open", "save", "help", "command_palette", "quit")
 _DROPPED_FIRST = ("save", "open", "command_palette")
-_DROPPED_LAST = ("quit", "form", "leave_form", "help", "start", "stop")
+_DROPPED_LAST = ("hint", "keep", "leave", "quit", "form", "leave_form", "help", "start", "stop")
 
 
 class KeyBar(Widget):

@@ -42,12 +42,17 @@ class RacePanel(Widget):
     def render(self) -> Text:
         return self._words(self.size.width)
 
-    def exportables(self, caption: str) -> "list[Exportable]":
+    def exportables(self, _caption: str) -> "list[Exportable]":
+        """A race has settings of its own, whatever the tab shows beside it."""
         from pipetui.render.export.exportables import of_chart, of_table
+        from pipetui.render.reports.settings import settings_caption
         from pipetui.render.reports.sweep import sweep_table
         from pipetui.render.reports.sweep_charts import View, sweep_chart
 
         if not self.race:
             return []
+        grid = self.race.grid
+        varying = [*grid.varying, "virtual_stages"]
+        caption = settings_caption(grid.profile.settings, is_run=True, varying=varying)
         chart = of_chart(*sweep_chart(self.race, View()), caption)
         return [chart, of_table(sweep_table(self.race), "race", caption)]

@@ -50,10 +50,13 @@ def _label_axes(axes: Axes, chart: Chart) -> None:
     axes.set_axisbelow(True)
     if chart.from_zero:
         axes.set_ylim(bottom=0)
+    xs = {x for series in chart.series for x, _ in series.points}
     if names := chart.x_names:
         rotation = 0 if len(names) <= _MOST_LEVEL_NAMES else 60
         axes.set_xticks(range(len(names)), [plain(name) for name in names], rotation=rotation)
-    elif all(float(x).is_integer() for series in chart.series for x, _ in series.points):
+    elif 0 < len(xs) <= _MOST_LEVEL_NAMES and chart.series[0].kind == "line and points":
+        axes.set_xticks(sorted(xs))
+    elif all(float(x).is_integer() for x in xs):
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
 
 

@@ -17,6 +17,7 @@ from matplotlib.patches import Patch
 from pipetui.render.export.figures.paper import GREY, INK, paper, plain
 from pipetui.render.palette import blend, ink_on
 from pipetui.render.reports.figures import held_name, timeline_figures
+from pipetui.render.scales import round_ticks
 from pipetui.render.timeline.axis import tick_unit
 from pipetui.render.timeline.gutters import peak_words
 from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, KINDS, WEIGHT
@@ -34,8 +35,8 @@ class _Look(NamedTuple):
 LOOKS = {
     FORWARD: _Look(KINDS[FORWARD].name, "#b9e0f7"),
     BACKWARD: _Look(KINDS[BACKWARD].name, "#a85f00"),
-    INPUT: _Look(KINDS[INPUT].name, "#dd9fc1", "/////"),
-    WEIGHT: _Look(KINDS[WEIGHT].name, "#0b6b50", "....."),
+    INPUT: _Look(KINDS[INPUT].name, "#dd9fc1", "////"),
+    WEIGHT: _Look(KINDS[WEIGHT].name, "#0b6b50", "\\" * 4),
     SEND: _Look("hand-off", "#444444"),
     OPTIMIZER: _Look("optimizer", "#dddddd", "xxxxx"),
     REPLICAS: _Look("waits for replicas", "#ffffff", "-----"),
@@ -143,9 +144,7 @@ class _Panel:
             height = _BLOCK / len(group)
             top, place = rank + height * group.index(index), stages.index(span.stage)
             _, colour, hatch = LOOKS[span.kind]
-            never_runs = span.start > timeline.worked_until
-            paleness = 0.6 if never_runs else 0.3 * place / max(1, len(stages) - 1)
-            colour = blend(colour, "#ffffff", paleness)
+            colour = blend(colour, "#ffffff", 0.25 * place / max(1, len(stages) - 1))
             self._boxes[colour, hatch].append(self._box(span.start, span.end, top, height))
             primes = _PRIMES[place] if len(stages) <= len(_PRIMES) else ""
             self._label(span, primes, top + height / 2, colour)
@@ -163,7 +162,7 @@ class _Panel:
                 middle,
                 f"{span.microbatch}{primes}",
                 color=ink_on(colour),
-                bbox={"facecolor": colour, "lw": 0, "pad": 0.2} if LOOKS[span.kind].hatch else None,
+                bbox={"facecolor": colour, "lw": 0, "pad": 0.7} if LOOKS[span.kind].hatch else None,
                 ha="center",
                 va="center_baseline",
                 fontsize=6,
@@ -191,7 +190,12 @@ class _Panel:
             return self._factor * (span.start + span.end) / 2, span.rank + _BLOCK / 2
 
         if (stuck_at := self._timeline.stuck_at) is not None:
-            self._axes.axvline(self._factor * stuck_at, color=_RING, lw=0.8, linestyle="--")
+            axes, end = self._axes, self._factor * stuck_at
+            axes.axvline(end, color=_RING, lw=0.8, linestyle="--")
+            axes.set_xticks(round_ticks(0, end, 5))
+            rest = self._factor * self._timeline.ring[0][0].start
+            where = axes.get_xaxis_transform()
+            axes.text(rest, 1.02, "These blocks never run.", color=_RING, transform=where)
         for stuck, needed in self._timeline.ring:
             arrow = {"arrowstyle": "-|>", "color": _RING, "shrinkA": 4, "shrinkB": 4}
             self._axes.annotate("", middle(stuck), middle(needed), arrowprops=arrow)
