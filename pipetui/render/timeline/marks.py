@@ -1,5 +1,6 @@
 """What editing draws over the lanes: the picked block, and the ring of a deadlock."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -57,7 +58,7 @@ def draw_ring(
         if not (stuck.rank in places and needed.rank in places):
             continue
         source, target = places[needed.rank].under, places[stuck.rank].middle
-        head = axis.column(stuck.start) - 1
+        head = math.floor((stuck.start - axis.start) / axis.cell) - 1  # clear of a part-filled cell
         track = head - (1 if target > source else 3)
         tail = min(axis.column((needed.start + needed.end) / 2), axis.width)
         put(source, track, ("╭" if target > source else "╰") + "─" * (tail - track - 1) + "╯")
