@@ -49,6 +49,9 @@ async def test_a_large_prediction_arrives_later_and_a_newer_one_wins():
         await sees(app, "861")
         await enter(pilot, "microbatches", "512")
         await sees(app, "1,629")
+        await pilot.press("escape", "right", "right", "ctrl+f", "right")
+        await sees(app, "1,632")
+        assert app.tab.panel.playback.cursor == 1
 
 
 async def test_the_cursor_explains_a_gap_and_jumps_to_its_blocker():

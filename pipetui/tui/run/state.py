@@ -39,8 +39,8 @@ class RunTabState:
     # While the form is simulating, this is of its earlier settings.
     preview: Preview = Preview(Settings())  # noqa: RUF009 (frozen)
     is_simulating: bool = False
-    # Whether the preview came from a calibration that ended, and not from a key.
-    is_recalibrated: bool = False
+    # Whether the preview came from work in the background, and not straight from a key.
+    is_preview_late: bool = False
     refusal: InputError | None = None
     run: RunState | None = None
     is_running: bool = False
@@ -58,7 +58,9 @@ class RunTabState:
 
     def previewed(self, preview: Preview) -> "RunTabState":
         """A new prediction takes the place of a run, unless that is still going."""
-        shown = replace(self, shows_run=self.is_running, stacked=None, is_recalibrated=False)
+        shown = replace(
+            self, shows_run=self.is_running, stacked=None, is_preview_late=self.is_simulating
+        )
         return replace(shown, preview=preview, is_simulating=False, refusal=None, is_race_new=False)
 
     @property

@@ -172,7 +172,7 @@ class RunTab(TaskTab):
             return
         if not self.is_busy:
             self.set_status("")
-        if shown.timeline and state.is_recalibrated:
+        if shown.timeline and state.is_preview_late:
             self.panel.update([shown.timeline])
         elif shown.timeline:
             self.panel.show([shown.timeline])
@@ -213,7 +213,7 @@ class RunTab(TaskTab):
 
         def show(result: tuple[Preview, Expectation | None]) -> None:
             if self.state.preview is before.preview and before.preview.prediction:
-                self.state = replace(self.state, preview=result[0], is_recalibrated=True)
+                self.state = replace(self.state, preview=result[0], is_preview_late=True)
             if self.run is run:
                 self.state = replace(self.state, expected=result[1])
 
