@@ -188,6 +188,8 @@ def test_no_process_outlives_kill_9_and_finished_steps_are_kept(temporary, cli):
     with Terminal(*ENDLESS) as app:
         start_running(app)
         app.descendants()[-1].suspend()
+        # Quick steps are stored several at once, so the first may still be on their way.
+        wait_until(lambda: any(run["steps"] for run in stored_runs(cli)))
         app.child.kill(signal.SIGKILL)
         app.finish()
     assert leftovers(temporary) == []
