@@ -30,7 +30,7 @@ def simulate_lists(
     is_picture = export and check_path(export, TABLES | PICTURES) in PICTURES
     grid = predict_lists(with_lists(Profile(settings), lists))
     views = [reports.read_view(grid, text) for text in plots] or [reports.usual_view(grid)]
-    output.warn([*grid.notes, *(f"Left out: {label}. {reason}" for label, reason in grid.left_out)])
+    output.warn([*grid.notes, *(each.note for each in grid.left_out)])
     if export:
         caption = settings_caption(settings, varying=lists)
         if is_picture:
@@ -40,7 +40,7 @@ def simulate_lists(
         else:
             of_table(reports.predicted_table(grid), "predicted", caption).write(export)
     if as_json:
-        left_out = [{"configuration": what, "reason": why} for what, why in grid.left_out]
+        left_out = [each.report() for each in grid.left_out]
         rows = [row.report(spans=spans) for row in grid.rows]
         output.print_json({"rows": rows, "left_out": left_out})
     else:

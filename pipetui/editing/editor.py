@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 from pipetui.base.errors import InputError
@@ -39,14 +38,15 @@ class _Version(NamedTuple):
     words: str
 
 
-def timeline_of(source: CostSource, schedule: Schedule) -> Timeline:
+def _predict(source: CostSource, schedule: Schedule) -> tuple[Timeline, Estimate | None]:
     """A deadlock has no times to predict, so it is drawn with the typed costs."""
     if schedule.graph.has_deadlock:
-        timeline = simulate_deadlock(schedule, typed_costs(source.settings))
+        timeline, estimate = simulate_deadlock(schedule, typed_costs(source.settings)), None
     else:
-        timeline = predict_with(source, schedule).timeline
+        prediction = predict_with(source, schedule)
+        timeline, estimate = prediction.timeline, prediction.estimate
     contents = stage_contents(source.settings, schedule.stages)
-    return replace(timeline, contents=contents).with_graph(schedule.graph)
+    return replace(timeline, contents=contents).with_graph(schedule.graph), estimate
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +59,7 @@ class Editor:
     source: CostSource
     schedule: Schedule
     timeline: Timeline
+    estimate: Estimate | None
     start: Timeline
     place: Place = Place()  # noqa: RUF009 (a tuple)
     remark: str = ""
@@ -68,15 +69,9 @@ class Editor:
     @classmethod
     def of(cls, source: CostSource, schedule: Schedule) -> "Editor":
         """Open on the block at which a deadlock sticks, or else on the first."""
-        timeline = timeline_of(source, schedule)
-        editor = cls(source, schedule, timeline, timeline)
+        timeline, estimate = _predict(source, schedule)
+        editor = cls(source, schedule, timeline, estimate, start=timeline)
         return editor.picking(timeline.ring[0][0].action) if timeline.ring else editor
-
-    @cached_property
-    def estimate(self) -> Estimate | None:
-        if self.source.setup is None or self.timeline.ring:
-            return None
-        return predict_with(self.source, self.schedule).estimate
 
     @property
     def row(self) -> Row:
@@ -175,5 +170,5 @@ class Editor:
     def _showing(self, order: Order, place: Place) -> "Editor":
         schedule, rank = Schedule(self.schedule.name, order), min(place.rank, len(order) - 1)
         place = Place(rank, min(place.slot, len(order[rank]) - 1))
-        timeline = timeline_of(self.source, schedule)
-        return replace(self, schedule=schedule, timeline=timeline, place=place)
+        timeline, estimate = _predict(self.source, schedule)
+        return replace(self, schedule=schedule, timeline=timeline, estimate=estimate, place=place)

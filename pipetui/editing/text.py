@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from pipetui.base.errors import InputError
 from pipetui.editing.editor import Editor
-from pipetui.schedules.actions import Action
+from pipetui.schedules.actions import ACTION_PATTERN, Action, parse_action
 from pipetui.schedules.csv_format import read_csv
 from pipetui.sources.source import CostSource
 
-_ACTION = re.compile(r"([0-9]{1,9})([FBIW])([0-9]{1,9})", re.IGNORECASE)
+_ACTION = re.compile(ACTION_PATTERN.pattern, re.IGNORECASE)
 
 
 class Reading(NamedTuple):
@@ -34,20 +34,16 @@ def read_order(text: str, name: str, source: CostSource, editor: Editor | None =
     return Reading(editor, parsed.notes)
 
 
-def _action_of(match: re.Match[str]) -> Action:
-    return Action(int(match[1]), match[2].upper(), int(match[3]))
-
-
 def action_at(line: str, column: int) -> Action | None:
     """The action that a cursor is in, or else the one before it."""
     begun = [match for match in _ACTION.finditer(line) if match.start() <= column]
-    return _action_of(begun[-1]) if begun else None
+    return parse_action(begun[-1][0].upper()) if begun else None
 
 
 def location_of(action: Action, text: str) -> tuple[int, int] | None:
     """The line and the column at which the action is written."""
     for number, line in enumerate(text.split("\n")):
         for match in () if line.lstrip().startswith("#") else _ACTION.finditer(line):
-            if _action_of(match) == action:
+            if parse_action(match[0].upper()) == action:
                 return number, match.start()
     return None

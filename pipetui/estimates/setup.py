@@ -43,16 +43,19 @@ class Setup:
         return f"{byte_size(self.usable_bytes)} ({capacity} less {headroom:.0%} headroom)"
 
 
-def setup_of(settings: Settings) -> Setup:
-    """Raises SettingError for degrees that the model cannot be spread by."""
-    model = architecture_of(settings)
-    degrees = Degrees(
+def degrees_of(settings: Settings) -> Degrees:
+    return Degrees(
         settings.processes,
         settings.tensor_parallel,
         settings.context_parallel,
         settings.data_parallel,
         settings.expert_parallel,
     )
+
+
+def setup_of(settings: Settings) -> Setup:
+    """Raises SettingError for degrees that the model cannot be spread by."""
+    model, degrees = architecture_of(settings), degrees_of(settings)
     check_degrees(model, degrees, settings.sequence_length, settings.sequence_parallel)
     sharding = Sharding(optimizer_state=settings.shard_optimizer)
     return Setup(settings, model, gpu_of(settings), degrees, MIXED_BF16, sharding)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from pipetui.base.errors import InputError
 from pipetui.costs.stages import StageCosts
+from pipetui.estimates.estimate import Estimate
 from pipetui.jobs.comparison import (
     ComparedTimeline,
     Comparison,
@@ -66,8 +67,12 @@ def compare_named(
         return prediction.costs
 
     found = compare(named, costs_for, others)
-    estimates = {label: predictions[each.name].estimate for label, each in found.schedules.items()}
-    return replace(found, estimates={label: each for label, each in estimates.items() if each})
+    estimates = {}
+    # From the timelines at hand, as a prediction's own estimate would simulate again.
+    for entry, (label, schedule) in zip(found.entries, found.schedules.items(), strict=False):
+        if setup := predictions[schedule.name].source.setup:
+            estimates[label] = Estimate(setup, schedule, found.costs[label], entry.timeline.extent)
+    return replace(found, estimates=estimates)
 
 
 def _predict_any(source: CostSource, schedule: Schedule) -> Prediction:

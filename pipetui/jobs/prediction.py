@@ -143,9 +143,9 @@ def ideal(job: Job) -> Prediction:
     """With free hand-offs, and the textbook's costs or those that are emulated."""
     textbook = replace(job.settings, **StageCosts().as_settings, overlapped=None)
     settings = job.settings if job.settings.emulate else textbook
-    costs = typed_costs(settings).with_free_hand_offs()
-    source = TypedSource(replace(settings, costs_from=TYPED, latency=0.0, overhead=0.0))
-    return Prediction(source, job.schedule, replace(costs, description=IDEAL))
+    free = replace(settings, costs_from=TYPED, latency=0.0, overhead=0.0)
+    costs = replace(typed_costs(free), description=IDEAL)
+    return Prediction(TypedSource(free), job.schedule, costs)
 
 
 def expectation(job: Job) -> Expectation:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from statistics import fmean
 from typing import NamedTuple
 
@@ -60,6 +61,8 @@ def _by_rank(by_stage: Sequence[float], stages_on: Sequence[Sequence[int]]) -> l
     return [sum(by_stage[stage] for stage in stages) for stages in stages_on]
 
 
+# It takes a simulation, and the Plan tab asks at every poll of a search.
+@lru_cache(maxsize=1)
 def imbalance(plan: Plan) -> Imbalance | None:
     """For costs by stage, which leave the planner no layers to move. None if little is lost."""
     schedule, costs = plan.schedule, plan.costs

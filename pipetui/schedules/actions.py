@@ -40,7 +40,7 @@ KINDS = {
     WEIGHT: ActionKind("weight backward", 0, -1, INPUT),
 }
 
-_ACTION = re.compile(r"([0-9]{1,9})([FBIW])([0-9]{1,9})")
+ACTION_PATTERN = re.compile(r"([0-9]{1,9})([FBIW])([0-9]{1,9})")
 _OVERLAP = re.compile(r"\((\w+);(\w+)\)OVERLAP_F_B")
 
 
@@ -90,7 +90,7 @@ def taken_apart(slots: Iterable[Slot]) -> list[Action]:
 
 
 def parse_action(text: str) -> Action | None:
-    match = _ACTION.fullmatch(text)
+    match = ACTION_PATTERN.fullmatch(text)
     return Action(int(match[1]), match[2], int(match[3])) if match else None
 
 

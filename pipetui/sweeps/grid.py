@@ -43,6 +43,13 @@ class LeftOut(NamedTuple):
     label: str
     reason: str
 
+    @property
+    def note(self) -> str:
+        return f"Left out: {self.label}. {self.reason}"
+
+    def report(self) -> dict[str, str]:
+        return {"configuration": self.label, "reason": self.reason}
+
 
 @dataclass(frozen=True, eq=False)
 class Grid:
@@ -103,6 +110,12 @@ def settings_label(settings: Settings, names: Iterable[str]) -> str:
     )
 
 
+def combination_label(profile: Profile, settings: Settings) -> str:
+    """The schedule, and this combination's value from each of the profile's other lists."""
+    names = [name for name in profile.axes if name not in ("schedule", "virtual_stages")]
+    return f"{schedule_label(settings)} {settings_label(settings, names)}".strip()
+
+
 def build_grid(profile: Profile) -> Grid:
     """Raises InputError if the grid is too large, or if none of it can run."""
     has_gpu_axis = not profile.axes.keys().isdisjoint(GPU_FIELDS)
@@ -161,7 +174,7 @@ class _Builder:
             self._seen.add(settings)
             job = make_job(settings, self._files.get(settings.schedule))
         except InputError as error:
-            self._left_out.append(LeftOut(self._label(settings), str(error)))
+            self._left_out.append(LeftOut(combination_label(self._profile, settings), str(error)))
             return
         if is_schedule_file(settings.schedule):
             asked = replace(settings, virtual_stages=None)
@@ -185,10 +198,6 @@ class _Builder:
             tuple(dict.fromkeys(self._notes)),
             machine.usable_cores(),
         )
-
-    def _label(self, settings: Settings) -> str:
-        names = [name for name in self._profile.axes if name not in ("schedule", "virtual_stages")]
-        return f"{schedule_label(settings)} {settings_label(settings, names)}".strip()
 
     def _file(self, settings: Settings) -> Schedule:
         name = settings.schedule
@@ -221,9 +230,9 @@ class _Builder:
                 return index
             baseline = make_job(settings, schedule)
         except InputError as error:
+            label = combination_label(self._profile, job.settings)
             self._notes.append(
-                f"{self._label(job.settings)} gets no speedup, as {title_of(name)} cannot run "
-                f"beside it. {error}"
+                f"{label} gets no speedup, as {title_of(name)} cannot run beside it. {error}"
             )
             return None
         return self._place(Configuration(baseline, len(self._configurations), is_added=True))
@@ -256,7 +265,9 @@ class _Builder:
         try:
             job = make_plain_job(settings)
         except InputError as error:
-            self._notes.append(f"{self._label(settings)} gets no scaling efficiency. {error}")
+            self._notes.append(
+                f"{combination_label(self._profile, settings)} gets no scaling efficiency. {error}"
+            )
             return []
         alone = len(self._configurations)
         self._configurations.append(Configuration(job, is_added=True))

@@ -13,10 +13,9 @@ from pipetui.settings.profiles import Profile
 from pipetui.sweeps.grid import (
     Grid,
     LeftOut,
+    combination_label,
     combinations,
     idle_axes,
-    schedule_label,
-    settings_label,
     with_own_stages,
 )
 from pipetui.timeline import metrics
@@ -58,15 +57,13 @@ def predict_lists(profile: Profile) -> PredictedGrid:
     """Every combination of the profile's lists. Raises InputError if none of them works."""
     rows: dict[Settings, PredictedRow] = {}
     left_out, notes = [], idle_axes(profile)
-    names = [name for name in profile.axes if name not in ("schedule", "virtual_stages")]
     for settings in dict.fromkeys(map(with_own_stages, combinations(profile))):
         try:
             schedule, on_file = schedule_of(settings)
             prediction = predict(settings, schedule)
             metrics.build_indexes(prediction.timeline)
         except InputError as error:
-            label = f"{schedule_label(settings)} {settings_label(settings, names)}".strip()
-            left_out.append(LeftOut(label, str(error)))
+            left_out.append(LeftOut(combination_label(profile, settings), str(error)))
             continue
         # A file has its own P and M, and so is listed once.
         shaped = prediction.settings
@@ -78,7 +75,8 @@ def predict_lists(profile: Profile) -> PredictedGrid:
     varying = [name for name in ("processes", "microbatches") if name in differing]
     stage_counts = {(each.schedule, each.virtual_stages) for each in rows}
     if len(stage_counts) == len(dict(stage_counts)):  # no schedule has two, so v is no axis
-        profile = replace(profile, axes={name: profile.axes[name] for name in names})
+        axes = {name: values for name, values in profile.axes.items() if name != "virtual_stages"}
+        profile = replace(profile, axes=axes)
     return PredictedGrid(profile, [*rows.values()], varying, left_out, [*dict.fromkeys(notes)])
 
 

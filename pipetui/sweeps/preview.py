@@ -95,7 +95,7 @@ def preview_sweep(profile: Profile) -> SweepPreview:
 def omissions(state: SweepState) -> list[str]:
     """What is left out and why, and what else to know beforehand."""
     grid = state.grid
-    lines = [f"Left out: {label}. {reason}" for label, reason in grid.left_out]
+    lines = [each.note for each in grid.left_out]
     warnings = (warning for each in grid.configurations for warning in each.job.warnings)
     return list(dict.fromkeys([*lines, *grid.notes, *warnings]))
 

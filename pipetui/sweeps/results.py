@@ -192,7 +192,7 @@ class SweepState(TaskState):
             "baseline": grid.profile.sweep.baseline,
             "added_rounds": self.added_rounds,
             "rows": [row.report() for row in self.rows],
-            "left_out": [{"configuration": what, "reason": why} for what, why in grid.left_out],
+            "left_out": [each.report() for each in grid.left_out],
             "warnings": [*grid.notes, *(note.removeprefix("* ") for note in self.caveats)],
             **self.environment,
         }

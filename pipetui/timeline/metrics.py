@@ -23,10 +23,6 @@ def step_time(timeline: Timeline) -> float:
     return timeline.extent if timeline.source == ESTIMATED else timeline.makespan
 
 
-def idle_times(timeline: Timeline) -> list[float]:
-    return [max(0.0, timeline.makespan - lane.busy) for lane in timeline.lanes]
-
-
 def longest_rank_time(timeline: Timeline) -> float:
     """The most that one rank takes from its first start to its last end.
 

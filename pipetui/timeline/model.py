@@ -326,6 +326,10 @@ class Timeline:
         return max((lane.end for lane in self.lanes), default=0.0)
 
     @cached_property
+    def idle_times(self) -> list[float]:
+        return [max(0.0, self.makespan - lane.busy) for lane in self.lanes]
+
+    @cached_property
     def extent(self) -> float:
         """The end of everything there is to draw, the optimizer included."""
         ends = [lane.intervals[-1].end for lane in self.lanes if lane.intervals]

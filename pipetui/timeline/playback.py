@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from pipetui.base.text import number
 from pipetui.timeline.blockers import critical_path, gap_at, last_to_finish
@@ -44,9 +45,15 @@ class Scene:
 
     def memory_scale(self, timeline: Timeline) -> float:
         """What a full strip stands for, in the unit that this timeline's memory is known in."""
-        shown = [self.earlier] if self.earlier else self.stack
-        peaks = [peak_held(each) for each in shown if each.has_bytes == timeline.has_bytes]
-        return max([self.least_peak, *peaks]) or 1.0
+        return max(self.least_peak, self._peaks.get(timeline.has_bytes, 0.0)) or 1.0
+
+    @cached_property
+    def _peaks(self) -> dict[bool, float]:
+        """The highest peak on show, by whether it is in bytes. Every rank's strip asks for it."""
+        peaks: dict[bool, float] = {}
+        for each in [self.earlier] if self.earlier else self.stack:
+            peaks[each.has_bytes] = max(peaks.get(each.has_bytes, 0.0), peak_held(each))
+        return peaks
 
     @property
     def is_stepping(self) -> bool:

@@ -58,7 +58,7 @@ def predicted_table(grid: PredictedGrid) -> Table[PredictedRow]:
         Column("peak memory", peak, True, "memory", _peak, 1),
         figure("hand-offs", hand_offs, "{:,}".format, "hand_offs", 3),
     ]
-    left_out = [f"Left out: {label}. {reason}" for label, reason in grid.left_out]
+    left_out = [each.note for each in grid.left_out]
     title = f"{basis(grid).capitalize()}, not measured"
     return Table(columns, grid.rows, lambda row: _record(grid, row), None, title, left_out)
 

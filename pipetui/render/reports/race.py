@@ -1,6 +1,7 @@
 """A race's verdict as a picture: each speedup and its interval, around a tie."""
 
 import math
+from functools import lru_cache
 
 from rich.text import Text
 
@@ -22,7 +23,7 @@ def race_title(race: SweepState) -> str:
 
 def race_lines(race: SweepState, width: int, palette: Palette) -> list[Text]:
     """The answer, a row for each racer with the fastest first, and then any surprise."""
-    rows = sorted(race.rows, key=lambda row: -(row.ratio or 0))
+    rows = _fastest_first(race)
     names = [Text(printable(row.label)) for row in rows]
     results = [_result(row) for row in rows]
     room = width - max(map(len, results)) - 2
@@ -37,8 +38,18 @@ def race_lines(race: SweepState, width: int, palette: Palette) -> list[Text]:
         marks = ((text, look or "") for text, look, _ in _bar(row, bar, reach, palette).segments())
         verdict = f" {result}", verdict_colour(row, palette)
         lines.append(Text.assemble((f"{name.plain} ", colour), *marks, verdict))
-    surprises = filter(None, (verdicts.why_not_as_predicted(race, row) for row in rows))
-    return lines + [Text(printable(words), palette.muted) for words in surprises]
+    return lines + [Text(printable(words), palette.muted) for words in _surprises(race)]
+
+
+def _fastest_first(race: SweepState) -> list[Row]:
+    return sorted(race.rows, key=lambda row: -(row.ratio or 0))
+
+
+# Each takes two simulations, and a panel is drawn again and again.
+@lru_cache(maxsize=2)
+def _surprises(race: SweepState) -> list[str]:
+    whys = (verdicts.why_not_as_predicted(race, row) for row in _fastest_first(race))
+    return [why for why in whys if why]
 
 
 def _result(row: Row) -> str:

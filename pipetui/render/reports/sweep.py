@@ -96,7 +96,7 @@ def sweep_table(state: SweepState, sort: str = "", *, descending: bool = False) 
         *settings_columns(state.grid.varying, _schedule),
         *(column for column in _FIGURES if is_real or column.name not in REAL_ONLY),
     ]
-    left_out = [f"Left out: {label}. {reason}" for label, reason in state.grid.left_out]
+    left_out = [each.note for each in state.grid.left_out]
     notes = [verdicts.conclusion(state), *state.caveats, *left_out, *state.grid.notes]
     title, method = verdicts.heading(state), verdicts.method(state)
     table = Table(columns, state.rows, Row.report, state.report, title, [*notes, method])

@@ -78,7 +78,7 @@ def status_lines(scene: Scene, timeline: Timeline, rank: int) -> tuple[str, str]
 
 def _idle_words(timeline: Timeline, rank: int) -> str:
     """Nothing while the ranks are alike, as the step's bubble then says it all."""
-    idle = metrics.idle_times(timeline)
+    idle = timeline.idle_times
     if max(idle) - min(idle) <= _ALIKE * timeline.makespan:
         return ""
     return f"idle {timeline.format_length(idle[rank])}"
@@ -92,7 +92,7 @@ def status_width(stack: Sequence[Timeline], usual: int) -> int:
 
 
 def _idlest(timeline: Timeline) -> int:
-    return min(range(timeline.processes), key=lambda rank: timeline.lanes[rank].busy)
+    return timeline.idle_times.index(max(timeline.idle_times))
 
 
 def peak_words(timeline: Timeline, ranks: range) -> str:

@@ -280,7 +280,6 @@ class HistoryTab(BaseTab):
             is_list_first = self.listing.table.has_focus and not self.state.replayed
             ask_to_export(self.app, [listing, *shown] if is_list_first else [*shown, listing])
 
-        entry, state = self.selected, self.state
-        is_one_entry = state.replayed or state.race
-        caption = settings_caption(entry.settings, is_run=True) if entry and is_one_entry else ""
+        entry = self.selected if self.state.replayed else None
+        caption = settings_caption(entry.settings, is_run=True) if entry else ""
         self._use(self.listing.query_for(None), ask)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from pipetui.estimates.setup import degrees_of
 from pipetui.jobs.preview import automatic_values, unused_costs
 from pipetui.settings.fields import Field
 from pipetui.settings.model import (
@@ -109,8 +110,7 @@ class PlanForm(Form):
         automatic = automatic_values(settings)
         automatic = {name: automatic[name] for name in automatic.keys() - self._pins}
         if settings.has_model_or_gpu:
-            degrees = settings.tensor_parallel * settings.context_parallel * settings.data_parallel
-            automatic["gpus"] = str(settings.processes * degrees)
+            automatic["gpus"] = str(degrees_of(settings).gpus)
             automatic["global_batch_size"] = str(settings.global_batch_size)
         self.annotate(unused, automatic)
 
