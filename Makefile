@@ -13,7 +13,7 @@ CREATE := $(PYTHON) -m venv
 INSTALL := $(BIN)/pip install -q
 endif
 
-.PHONY: bytecode run test warm-up test-fast test-newest test-torchtitan check-install clean-install lint bench screenshots
+.PHONY: bytecode run test warm-up test-fast test-newest test-torchtitan check-install clean-install lint bench fit screenshots
 
 run: $(VENV)/.app bytecode
 	$(BIN)/pipetui $(ARGS)
@@ -57,6 +57,9 @@ lint: $(VENV)/.dev
 
 bench: $(VENV)/.dev bytecode
 	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+fit: $(VENV)/.dev bytecode
+	$(BIN)/python -m tests.benchmarks.fitting
 
 screenshots: $(VENV)/.dev
 	$(BIN)/python -m tests.screenshots $(ARGS)

@@ -1,18 +1,101 @@
 """Published training runs as settings, by way of the config.json that a user would write."""
 
 import json
-from itertools import accumulate, pairwise
+import zlib
+from itertools import accumulate, combinations, pairwise
+from typing import NamedTuple
 
 from pipetui.base.text import GIB
+from pipetui.schedules.groups import needed_group
 from pipetui.settings.model import Settings
 from tests.support import published
 
-RUNS = published("runs")["runs"]
+EARLIER, RECENT = published("runs"), published("recent")
 # Its memory is DeepSpeed's, and how it was read is not stated.
 NOT_MEGATRON = "bloom"
+# Its peak is unknown, so its runs count only for their memory.
+UNTIMED_GPU = "H100-96"
+_LIGHT_RECOMPUTE = {"recompute": "selective", "recompute_modules": "layernorm,moe_act"}
 
 
-def config_of(run):
+class Run(NamedTuple):
+    id: str
+    is_recent: bool
+    settings: Settings
+    step_seconds: float
+    # The same settings under other releases of the software.
+    other_releases: list
+    # GiB on each rank that was measured, or else on the fullest alone.
+    memory: list
+    has_real_routing: bool = False
+
+    @property
+    def source(self):
+        """Its publisher: the releases of one repository are no check on each other."""
+        name = self.id.partition("/")[0]
+        return next((each for each in ("dgxc", "torchtitan") if name.startswith(each)), name)
+
+    @property
+    def is_timed(self):
+        return self.settings.gpu != UNTIMED_GPU
+
+    @property
+    def job(self):
+        """What its layout leaves alone."""
+        own = self.settings
+        gpus = own.processes * own.tensor_parallel * own.context_parallel * own.data_parallel
+        batch = own.global_batch_size, own.sequence_length
+        return self.source, own.model, own.gpu, gpus, batch, own.precision, self.has_real_routing
+
+    def memory_errors(self, prediction):
+        estimated = [size / GIB for size in prediction.memory_bytes]
+        if len(self.memory) == 1:
+            estimated = [max(estimated)]
+        return [own / theirs - 1 for own, theirs in zip(estimated, self.memory, strict=False)]
+
+
+def all_runs(folder):
+    """Their configs are written to the folder."""
+    earlier = [_earlier_run(run, folder) for run in EARLIER["runs"]]
+    return earlier + [_recent_run(run, folder) for run in RECENT["runs"]]
+
+
+def rival_layouts(runs):
+    """Pairs of layouts of one job from one source that are over 10% apart, the faster first."""
+    timed = sorted((run for run in runs if run.is_timed), key=lambda run: run.step_seconds)
+    return [
+        (fast, slow)
+        for fast, slow in combinations(timed, 2)
+        if fast.job == slow.job
+        and fast.settings != slow.settings
+        and slow.step_seconds > 1.1 * fast.step_seconds
+    ]
+
+
+def _written(config, folder):
+    """Like configs are one file, so that the runs of one model have the same settings."""
+    text = json.dumps(config)
+    path = folder / f"{zlib.crc32(text.encode()):08x}.json"
+    path.write_text(text)
+    return str(path)
+
+
+def _memory_of(run):
+    peak = run.get("peak_memory")
+    return run.get("memory_by_pp_rank") or ([peak] if peak else [])
+
+
+def _recent_run(run, folder):
+    model, values = RECENT["models"].get(run["model"]), run["settings"]
+    values = {"model": _written(model["config"], folder) if model else run["model"], **values}
+    if values.get("schedule") == "interleaved":
+        values["group_size"] = needed_group(values["processes"], values["microbatches"])
+    times = run["step_seconds"], run.get("other_releases", [])
+    settings = Settings().updated(values)
+    return Run(run["id"], True, settings, *times, _memory_of(run), run.get("real_routing", False))
+
+
+def _config_of(run):
     config = {
         "model_type": "llama" if run["gated_ffn"] else "gpt2",
         "num_hidden_layers": run["layers"],
@@ -38,13 +121,11 @@ def config_of(run):
     return config
 
 
-def settings_of(run, folder):
-    path = folder / f"{run['id'].replace('/', '-')}.json"
-    path.write_text(json.dumps(config_of(run)))
+def _earlier_run(run, folder):
     cuts = [1 + 2 * layers for layers in accumulate(run["layer_split"][:-1])]
-    return Settings().updated(
+    settings = Settings().updated(
         {
-            "model": str(path),
+            "model": _written(_config_of(run), folder),
             "gpu": run["gpu"],
             "sequence_length": run["seq"],
             "schedule": run["schedule"],
@@ -57,20 +138,15 @@ def settings_of(run, folder):
             "data_parallel": run["dp"],
             "context_parallel": run["cp"],
             "expert_parallel": run["ep"],
-            # "light" repeats only norms and activation functions.
-            "recompute": run["recompute"].replace("light", "none"),
+            **(
+                _LIGHT_RECOMPUTE if run["recompute"] == "light" else {"recompute": run["recompute"]}
+            ),
             "sequence_parallel": run["sequence_parallel"],
             "flash_attention": run["flash_attention"],
             "shard_optimizer": run["optimizer_sharding"],
             "overlap_tensor_parallel": run["tp_overlap"],
             "overlap_data_parallel": run["dp_overlap"],
+            "overlap_expert_parallel": run.get("ep_overlap", False),
         }
     )
-
-
-def memory_errors(run, prediction):
-    """For each rank that was measured, or else for the fullest."""
-    estimated = [size / GIB for size in prediction.memory_bytes]
-    if measured := run["memory_by_pp_rank"]:
-        return [own / theirs - 1 for own, theirs in zip(estimated, measured, strict=True)]
-    return [max(estimated) / run["peak_memory"] - 1] if run["peak_memory"] else []
+    return Run(run["id"], False, settings, run["step_seconds"], [], _memory_of(run))

@@ -1,7 +1,6 @@
 """Costs by stage, which is the form that the simulator takes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -12,6 +11,7 @@ from pipetui.base.errors import SettingError
 from pipetui.base.text import counted
 from pipetui.costs.footprint import Footprint
 from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT
+from pipetui.schedules.schedule import Schedule
 from pipetui.timeline.model import PREDICTED
 
 # One number is a rank's share, however many stages it has. A tuple has each stage's own time.
@@ -39,6 +39,8 @@ class Costs(ABC):
     # What the runtime takes after every action. A stage's times include it.
     dispatch: float = 0.0
     optimizer: OptimizerTime = OptimizerTime()  # noqa: RUF009 (a tuple)
+    # For each parameter, the time in which a two-way pipeline's copies add up their gradients.
+    copy_exchange: float = 0.0
     # An overlapped pair's time, over that of its two actions apart.
     pair_share: float = 1.0
     runs_pairs_in_turn: bool = False
@@ -158,12 +160,14 @@ class StageCosts(Costs):
         times = self.evened(processes).times(1, 1)
         return times[FORWARD][0], times[BACKWARD][0]
 
-    def optimizer_time(self, stages: Iterable[int]) -> float:
-        """How long the optimizer takes on the rank that holds these stages."""
+    def optimizer_time(self, schedule: Schedule, rank: int) -> float:
+        """How long the optimizer takes on a rank, with the exchange of gradients before it."""
         fixed, per_parameter = self.optimizer
         if not per_parameter:
             return fixed
-        return fixed + per_parameter * sum(self.parameters[stage] for stage in stages)
+        if schedule.is_two_way:
+            per_parameter += self.copy_exchange
+        return fixed + per_parameter * sum(self.parameters[s] for s in schedule.stages_on[rank])
 
     def evened(self, processes: int) -> "StageCosts":
         """The same times spread evenly over the ranks, which then suit any number of stages."""

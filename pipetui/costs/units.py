@@ -32,6 +32,18 @@ class Unit(NamedTuple):
         return cls(*times, Footprint.joined(footprints))
 
 
+def blended(first: Unit, second: Unit, share: float) -> Unit:
+    """The mean of some units, this share of which are like the second."""
+
+    def mixed(one: Sequence[float], other: Sequence[float]) -> list[float]:
+        return [a + share * (b - a) for a, b in zip(one, other, strict=True)]
+
+    forward, inputs, weights, whole = mixed(first[:4], second[:4])
+    footprint = Footprint(*mixed(first.footprint, second.footprint))
+    scratch = max(first.footprint.scratch, second.footprint.scratch)
+    return Unit(forward, inputs, weights, whole, footprint._replace(scratch=scratch))
+
+
 class Driver(NamedTuple):
     """What the code that walks a schedule costs: after every action, and for each hand-off."""
 
@@ -69,7 +81,7 @@ class UnitCosts(Costs):
         assert sum(split) == len(self.units), f"{split} does not place {len(self.units)} units"
         usual = Driver(self.dispatch, self.overhead, self.latency)
         driver = self.drivers.get(schedule, usual)
-        stages = [self._stage(start, end) for start, end in unit_ranges(split)]
+        stages = self._stages_of(split)
         if self.unsplit_first_stage:
             stages[0] = stages[0]._replace(backward_input=0.0, backward_weight=stages[0].backward)
         *times, footprints = zip(*stages, strict=True)
@@ -86,6 +98,13 @@ class UnitCosts(Costs):
         units = tuple(joined(self.units[start:end]) for start, end in unit_ranges(groups))
         return replace(self, units=units)
 
+    def averaged(self, stages: int) -> "UnitCosts":
+        """With what each unit costs on average in so many stages, where its place changes that."""
+        return self
+
+    def _stages_of(self, split: Split) -> list[Unit]:
+        return [self._stage(start, end) for start, end in unit_ranges(split)]
+
     def _stage(self, start: int, end: int) -> Unit:
         if (start, end) not in self._stages:
             own, fixed = Unit.joined(self.units[start:end]), self.per_stage
@@ -99,7 +118,7 @@ class UnitCosts(Costs):
         return self._stages[start, end]
 
     @cached_property
-    def _stages(self) -> dict[tuple[int, int], Unit]:
+    def _stages(self) -> dict[tuple[int, ...], Unit]:
         """The stages cut so far. A search of splits asks for the same ones again and again."""
         return {}
 

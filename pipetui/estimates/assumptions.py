@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from pipetui.base.text import counted, number
-from pipetui.costs.gpus import constants
+from pipetui.base.text import byte_size, counted, listed, number
+from pipetui.costs.formats import BF16
+from pipetui.costs.gpus.constants import FITTED
 from pipetui.costs.gpus.links import DIRECT_EFFICIENCY, Links
 from pipetui.costs.stages import StageCosts
 from pipetui.costs.transformer import FULL, NONE
@@ -12,75 +13,138 @@ from pipetui.schedules.schedule import Schedule
 
 
 def assumptions_of(setup: Setup, schedule: Schedule, costs: StageCosts) -> list[str]:
-    return [*_hardware(setup), *_training(setup), *_order(schedule, costs)]
+    return [
+        *_hardware(setup),
+        *_memory(setup),
+        *_traffic(setup, schedule),
+        *_model(setup),
+        *_order(setup, schedule, costs),
+    ]
 
 
 def _hardware(setup: Setup) -> Iterator[str]:
-    gpu, fitted = setup.gpu, constants.FITTED
+    gpu, precision = setup.gpu, setup.settings.precision
+    efficiency = gpu.efficiency * (1 if precision == BF16 else FITTED.quantized_efficiency)
+    others = "" if precision == BF16 else " Attention, routers and the head stay in bf16."
     yield (
-        f"Matrix products reach {gpu.efficiency:.0%} of the {gpu.name}'s "
-        f"{number(gpu.peak / 1e12)} TFLOP/s, in bf16 and not FP8."
+        f"Matrix products reach {efficiency:.0%} of the {gpu.name}'s "
+        f"{number(gpu.peaks[precision] / 1e12)} TFLOP/s in {precision}.{others}"
     )
-    between = Links(gpu, setup.degrees, fitted).crosses_nodes
-    yield (
+    words = (
         f"A GPU has {number(gpu.node_speed / 1e9)} GB/s in its node of {gpu.per_node}, and "
         f"{number(gpu.network_speed / 1e9)} GB/s between nodes. Collectives reach "
-        f"{fitted.link_efficiency:.0%} of that, and sends {DIRECT_EFFICIENCY:.0%}. Hand-offs "
-        f"{'go between nodes' if between else 'stay in the node'}, and hold up their sender."
+        f"{FITTED.node_efficiency:.0%} and {FITTED.network_efficiency:.0%} of those, and sends "
+        f"{DIRECT_EFFICIENCY:.0%}."
     )
+    if setup.degrees.pipeline > 1:
+        between = Links(gpu, setup.degrees, FITTED).crosses_nodes
+        where = "go between nodes" if between else "stay in the node"
+        words += f" Hand-offs {where}, and hold up their sender."
+    yield words
     yield (
         f"Each GPU may use {setup.usable_words}. The headroom is for the allocator, the driver "
         "and communication buffers."
     )
 
 
-def _training(setup: Setup) -> Iterator[str]:
-    settings, model = setup.settings, setup.architecture
-    degrees, formats = setup.degrees, setup.formats
-    sharded = "sharded over the replicas" if setup.sharding.optimizer_state else "not sharded"
+def _memory(setup: Setup) -> Iterator[str]:
+    settings, formats, sharding = setup.settings, setup.formats, setup.sharding
+    over = f"sharded over {counted(setup.shards[0], 'GPU')}"
+    sharded = f"all {over}" if sharding.weights else f"which is {over}"
     yield (
-        f"Weights are {8 * formats.weight}-bit, gradients {8 * formats.gradient}-bit, and Adam's "
-        f"state {formats.optimizer_state} bytes a parameter, {sharded}."
+        f"Memory is as in {setup.trainer.title}. A parameter takes "
+        f"{number(round(formats.stored_weight, 1))} bytes as a weight, {formats.gradient} as a "
+        f"gradient and {formats.optimizer_state} in Adam's state, "
+        f"{sharded if sharding.optimizer_state else 'which is not sharded'}."
     )
-    recomputed = {NONE: "Nothing is", FULL: "Each layer is"}.get(settings.recompute, "Scores are")
+    if setup.trainer.has_receive_buffers and setup.degrees.pipeline > 1:
+        yield "Each stage has a receive buffer for every microbatch, counted with the activations."
+    chunks = setup.trainer.loss_chunks
+    loss = f"made in {chunks} chunks" if chunks > 1 else "kept whole: a chunked loss needs less"
     yield (
         f"Attention {'is flash' if settings.flash_attention else 'keeps its scores'}. "
-        f"{recomputed} recomputed. Logits are kept in {8 * formats.logit} bits."
+        f"{_recomputation(setup)} Logits are {8 * formats.logit}-bit, and {loss}."
     )
+    if settings.offload_optimizer or settings.offload_layers:
+        yield (
+            f"What is offloaded crosses a link of {number(setup.gpu.host_speed / 1e9)} GB/s, to a "
+            f"host with {byte_size(setup.gpu.host_memory)} for each GPU."
+        )
+
+
+def _recomputation(setup: Setup) -> str:
+    settings = setup.settings
+    if settings.recompute == NONE:
+        return "Nothing is recomputed."
+    if settings.recompute_layers:
+        return f"Each stage recomputes {counted(settings.recompute_layers, 'layer')}."
+    if settings.recompute == FULL:
+        return "Each layer is recomputed."
+    if setup.recomputed_modules:
+        return f"Each layer recomputes {listed(setup.recomputed_modules, 'and')}."
+    products = "every product" if setup.trainer.kept_products == 1 else "every other product"
+    return f"A layer keeps attention's output and {products}, and recomputes the rest."
+
+
+def _traffic(setup: Setup, schedule: Schedule) -> Iterator[str]:
+    settings, degrees = setup.settings, setup.degrees
     if degrees.tensor > 1:
         is_hidden = setup.overlaps_tensor_parallel
         yield (
             f"Sequence parallelism is {'on' if settings.sequence_parallel else 'off'}, and "
             f"tensor-parallel traffic is {'' if is_hidden else 'not '}overlapped with compute."
         )
-    if degrees.data * degrees.context > 1:
+    if setup.keeps_stages_gathered:
+        most = setup.trainer.gathered_stages
+        words = "Weights are gathered once a step"
+        if schedule.virtual_stages > most:
+            words = f"A rank keeps {most} stages' weights gathered, and gathers them again in turn"
+        yield f"{words}. Gradients add up unsharded, and are reduced once."
+    elif setup.sharding.weights:
+        yield "Each microbatch gathers a layer's weights twice, and reduces its gradients."
+    elif degrees.data * degrees.context > 1:
         overlapped = "overlapped" if settings.overlap_data_parallel else "not overlapped"
         yield (
             f"The replicas' exchange is {overlapped} with compute. "
             "What is left of it is drawn with the optimizer."
         )
-    if model.routed_experts:
-        yield (
-            "Tokens spread evenly over the experts, and go once to each node, as in DeepEP. "
-            "Each action waits for its own share of that traffic."
-        )
+    if setup.architecture.routed_experts:
+        words = "Tokens spread evenly over the experts"
+        if degrees.expert > 1:
+            merged = (
+                "to each node, as in DeepEP" if setup.merges_token_copies else "for each expert"
+            )
+            words += f", and are sent once {merged}"
+        if degrees.expert_tensor > 1:
+            words += (
+                f". The {degrees.expert_tensor} GPUs that share an expert each have all its tokens"
+            )
+        yield f"{words}. Published runs with real routing took 9% to 24% longer."
+
+
+def _model(setup: Setup) -> Iterator[str]:
+    model = setup.architecture
     if model.mtp_layers:
         layers = counted(len(model.mtp_layers), "multi-token-prediction layer")
         yield f"Time and memory include {layers}. The count of parameters does not."
+    if model.has_vision_tower:
+        yield "The vision tower is left out of the time, the memory and the count of parameters."
 
 
-def _order(schedule: Schedule, costs: StageCosts) -> Iterator[str]:
-    if schedule.has_pairs:
-        yield (
-            "A pair takes as long as its two actions apart, unless overlapped says less."
-            if costs.pair_share == 1
-            else f"A pair takes {costs.pair_share:.0%} of the time of its two actions apart. "
-            "That follows from overlapped, and is not estimated."
-        )
+def _order(setup: Setup, schedule: Schedule, costs: StageCosts) -> Iterator[str]:
+    share = f"A pair takes {costs.pair_share:.0%} of the time of its two actions apart"
+    if setup.overlaps_expert_parallel and schedule.processes == 1:
+        yield "The experts' traffic hides behind the next microbatch."
+    elif schedule.has_pairs and setup.settings.overlapped is not None:
+        yield f"{share}. That follows from overlapped, and is not estimated."
+    elif schedule.has_pairs and setup.overlaps_expert_parallel:
+        yield f"{share}, as each hides the other's traffic to the experts."
+    elif schedule.has_pairs:
+        yield "A pair takes as long as its two actions apart, unless overlap_expert_parallel is on."
     if schedule.is_two_way:
         yield (
-            "Each rank holds two stages, with their own gradients and optimizer state. Adding up "
-            "the gradients of a stage's two copies is not counted."
+            "Each rank holds two stages, with their own gradients and optimizer state. A stage's "
+            "two copies add up their gradients before the optimizer, and that is drawn with it."
         )
     if schedule.splits_backwards:
         yield "A split backward costs no more than a whole one. With torch's own split, it does."

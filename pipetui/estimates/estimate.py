@@ -1,10 +1,12 @@
 """What a setup comes to under one schedule: its memory, its MFU, and how far to trust them."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from pipetui.base.text import byte_size, counted, listed
+from pipetui.base.text import byte_size, counted, listed, seconds
+from pipetui.costs.formats import BF16
 from pipetui.costs.gpus import constants
 from pipetui.costs.memory import RankMemory, rank_memory
 from pipetui.costs.stages import StageCosts
@@ -12,8 +14,21 @@ from pipetui.estimates.assumptions import assumptions_of
 from pipetui.estimates.setup import Setup
 from pipetui.schedules.schedule import Schedule
 
-# Below this, a GPU waits for the host to launch its work, which is not counted.
-_SHORTEST_LAYER_SECONDS = 5e-4
+# Below this, a GPU spends most of its time waiting for the host to launch its work.
+_SHORTEST_LAYER_SECONDS = 2.5e-4
+_KIND_WORDS = {
+    constants.DENSE: "dense 16-bit runs",
+    constants.QUANTIZED: "dense runs in FP8 or FP4",
+    constants.SHARDED: "dense runs with sharded weights",
+    constants.EXPERTS: "runs with experts",
+}
+
+
+class Fit(StrEnum):
+    FITS = "fits"
+    # Within the GPU's memory, but not its headroom.
+    TIGHT = "tight"
+    OVER = "over"
 
 
 class ShownMemory(NamedTuple):
@@ -36,6 +51,12 @@ class ShownMemory(NamedTuple):
 
 
 MEMORY_NAMES = ("weights", "gradients", "optimizer state", "activations")
+
+
+def fit_of(size: int, setup: Setup) -> Fit:
+    if size <= setup.usable_bytes:
+        return Fit.FITS
+    return Fit.TIGHT if size <= setup.gpu.memory else Fit.OVER
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,8 +93,13 @@ class Estimate:
         return max(rank.total for rank in self.memory)
 
     @property
+    def fit(self) -> Fit:
+        return fit_of(self.peak_bytes, self.setup)
+
+    @property
     def fits(self) -> bool:
-        return self.peak_bytes <= self.setup.usable_bytes
+        """With all of its headroom."""
+        return self.fit is Fit.FITS
 
     @property
     def fullest_words(self) -> str:
@@ -85,22 +111,47 @@ class Estimate:
 
     @property
     def misfit_words(self) -> str:
-        """Why the job does not fit. Empty if it does."""
+        """Why the job is tight or does not fit. Empty if it fits."""
         if self.fits:
             return ""
-        return f"It does not fit in {self.setup.usable_words}. {self.fullest_words}"
+        capacity = byte_size(self.setup.gpu.memory)
+        if self.fit is Fit.OVER:
+            return f"It does not fit in the GPU's {capacity}. {self.fullest_words}"
+        headroom = f"{self.setup.settings.headroom:.0%} headroom"
+        return (
+            f"It is tight: within the GPU's {capacity}, but with less than {headroom}. "
+            f"{self.fullest_words}"
+        )
+
+    @property
+    def kind(self) -> str:
+        """The kind of job, among those whose errors are measured apart."""
+        if self.setup.architecture.routed_experts:
+            return constants.EXPERTS
+        if self.setup.sharding.weights:
+            return constants.SHARDED
+        return constants.DENSE if self.setup.settings.precision == BF16 else constants.QUANTIZED
+
+    @property
+    def step_range(self) -> tuple[float, float]:
+        """Where nine in ten published runs of its kind would put its step."""
+        error = constants.TIME_ERRORS[self.kind]
+        return error.low * self.step_seconds, error.high * self.step_seconds
 
     @property
     def why_rough(self) -> list[str]:
-        """What puts its times outside the known error."""
-        setup, model = self.setup, self.setup.architecture
-        forward = self.costs.forward
-        assert isinstance(forward, tuple)
-        is_small = sum(forward) < _SHORTEST_LAYER_SECONDS * len(model.layers)
+        """What makes its times less sure than those of a dense model on a well-measured GPU."""
+        setup, model, settings = self.setup, self.setup.architecture, self.setup.settings
+        forward = setup.microbatch_flops / 3 / (setup.gpu.peak * setup.gpu.efficiency)
+        is_small = forward < _SHORTEST_LAYER_SECONDS * len(model.layers)
+        gpu = setup.gpu.name + ("" if settings.precision == BF16 else f" in {settings.precision}")
+        is_checked = settings.precision in setup.gpu.checked_precisions
         reasons = {
             "it is a mixture of experts": model.routed_experts > 0,
-            f"no published run stands behind the {setup.gpu.name}": not setup.gpu.is_checked,
-            "layers this small leave a GPU waiting for its host, which is not counted": is_small,
+            f"too few published runs stand behind the {gpu}": not is_checked,
+            "no published run has linear or Mamba layers": model.has_recurrence,
+            "no published run offloads its optimizer": settings.offload_optimizer,
+            "layers this small leave a GPU waiting for its host": is_small,
         }
         return [reason for reason, holds in reasons.items() if holds]
 
@@ -111,16 +162,18 @@ class Estimate:
     @property
     def error(self) -> str:
         """How far the estimate can be trusted, in words."""
-        time, memory = constants.TIME_ERROR, constants.MEMORY_ERROR
+        time, (low, high) = constants.TIME_ERRORS[self.kind], self.step_range
+        is_sharded = self.setup.sharding.weights
+        memory = constants.SHARDED_MEMORY_ERROR if is_sharded else constants.MEMORY_ERROR
+        opening = "Estimated, not measured."
         if reasons := self.why_rough:
-            words = f"Times are rough: {listed(reasons, 'and')}."
-            if self.setup.architecture.routed_experts:
-                low, high = constants.EXPERT_TIME_RANGE
-                words += f" Published runs with experts were off by {low:+.0%} to {high:+.0%}."
-            return f"{words} Megatron's memory is off by {memory.mean:.0%} on average."
+            opening = f"Times are rough: {listed(reasons, 'and')}."
         return (
-            f"Estimated, not measured. On published runs, step time is off by {time.mean:.0%} on "
-            f"average and {time.worst:.0%} at worst, and Megatron's memory by {memory.mean:.0%}."
+            f"{opening} On {time.runs} published {_KIND_WORDS[self.kind]}, step time is off by "
+            f"{time.mean:.0%} on average, and nine in ten would put this step between "
+            f"{seconds(low)} and {seconds(high)}. "
+            f"{'torchtitan' if is_sharded else 'Megatron'}'s memory is off by {memory:.0%} on "
+            "average."
         )
 
     @property
@@ -136,6 +189,8 @@ class Estimate:
         return {
             "mfu": self.mfu,
             "fits": self.fits,
+            "tight": self.fit is Fit.TIGHT,
+            "step_seconds_range": self.step_range,
             "rough": bool(self.why_rough),
             "assumptions": self.assumptions,
             "memory_parts": [rank._asdict() for rank in self.memory],
@@ -147,6 +202,8 @@ class Estimate:
             "data_parallel": degrees.data,
             "context_parallel": degrees.context,
             "expert_parallel": degrees.expert,
+            "expert_tensor_parallel": degrees.expert_tensor,
+            "precision": setup.settings.precision,
             "microbatch_size": setup.settings.sequences_per_microbatch,
             "recompute": setup.settings.recompute,
         }

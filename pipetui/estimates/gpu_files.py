@@ -8,29 +8,37 @@ from pipetui.base.errors import InputError, SettingError
 from pipetui.base.files import user_path
 from pipetui.base.text import GIB, listed
 from pipetui.costs import gpus
-from pipetui.costs.gpus.constants import CHECKED_GPUS
+from pipetui.costs.formats import BF16, FP8, MXFP8, NVFP4
+from pipetui.costs.gpus.constants import CHECKED_PRECISIONS
 from pipetui.costs.gpus.devices import BUNDLED_GPUS, Gpu
 from pipetui.settings.fields import fields_of, setting
 from pipetui.settings.toml_files import read_toml
 from pipetui.settings.values import EFFICIENCY, SPEED, Integer, Number
 
-GPU_VERSION = 1
+GPU_VERSION = 2
 GB = 1e9
-_FOLDER = Path(gpus.__file__).with_name("files")
+GPU_FOLDER = Path(gpus.__file__).with_name("files")
+_TFLOPS, _GIB = Number(0.01, 1e6), Number(0.01, 1e5)
 
 
 @dataclass(frozen=True)
 class _Sheet:
     """The keys of a GPU's file. A key with no default must be given."""
 
-    tflops: float = setting(None, "", "", Number(0.01, 1e6), "its dense 16-bit peak, in TFLOP/s")
-    memory: float = setting(None, "", "", Number(0.01, 1e5), "its memory, in GiB")
+    tflops: float = setting(None, "", "", _TFLOPS, "its dense 16-bit peak, in TFLOP/s")
+    memory: float = setting(None, "", "", _GIB, "its memory, in GiB")
     memory_speed: float = setting(None, "", "", SPEED, "its memory's speed, in GB/s")
     node_speed: float = setting(None, "", "", SPEED, "its GB/s within a node, in one direction")
     network_speed: float = setting(None, "", "", SPEED, "its GB/s between nodes, in one direction")
     pair_speed: float = setting(0.0, "", "", SPEED, "")
     per_node: int = setting(8, "", "", Integer(1, 1024), "")
     efficiency: float = setting(0.65, "", "", EFFICIENCY, "")
+    # Version 2 added these.
+    fp8_tflops: float = setting(0.0, "", "", _TFLOPS, "")
+    mxfp8_tflops: float = setting(0.0, "", "", _TFLOPS, "")
+    nvfp4_tflops: float = setting(0.0, "", "", _TFLOPS, "")
+    host_speed: float = setting(50.0, "", "", SPEED, "")
+    host_memory: float = setting(128.0, "", "", _GIB, "")
 
 
 _KEYS = fields_of(_Sheet)
@@ -48,7 +56,8 @@ def load_gpu(name: str) -> Gpu:
 
 @cache
 def _bundled(name: str) -> Gpu:
-    return _read(_FOLDER / f"{name}.toml")._replace(is_checked=name in CHECKED_GPUS)
+    checked = tuple(CHECKED_PRECISIONS.get(name, ()))
+    return _read(GPU_FOLDER / f"{name}.toml")._replace(checked_precisions=checked)
 
 
 def _read(path: Path) -> Gpu:
@@ -57,9 +66,15 @@ def _read(path: Path) -> Gpu:
         raise InputError(f"{path} does not give the GPU's {listed(missing, 'and')}.")
     speeds = sheet.memory_speed, sheet.node_speed, sheet.pair_speed or sheet.node_speed
     memory_speed, node_speed, pair_speed = (GB * speed for speed in speeds)
+    tflops = {
+        BF16: sheet.tflops,
+        FP8: sheet.fp8_tflops,
+        MXFP8: sheet.mxfp8_tflops,
+        NVFP4: sheet.nvfp4_tflops,
+    }
     return Gpu(
         name=path.stem,
-        peak=1e12 * sheet.tflops,
+        peaks={precision: 1e12 * peak for precision, peak in tflops.items() if peak},
         efficiency=sheet.efficiency,
         memory=int(GIB * sheet.memory),
         memory_speed=memory_speed,
@@ -67,5 +82,7 @@ def _read(path: Path) -> Gpu:
         pair_speed=pair_speed,
         network_speed=GB * sheet.network_speed,
         per_node=sheet.per_node,
-        is_checked=False,
+        host_speed=GB * sheet.host_speed,
+        host_memory=int(GIB * sheet.host_memory),
+        checked_precisions=(),
     )

@@ -2,6 +2,7 @@
 
 import shlex
 import textwrap
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -57,12 +58,10 @@ class Framework:
     runs_without_layers = True
 
     def prepare(self, source: CostSource) -> tuple[CostSource, list[str]]:
-        """Without what the framework leaves out of a model, and notes on that."""
+        """Estimated as the framework runs it, without what it leaves out. Returns notes too."""
+        if self.name and source.settings.has_model_or_gpu:
+            source = source.with_settings(replace(source.settings, for_=self.name))
         return source, []
-
-    def caveats(self, source: CostSource) -> list[str]:
-        """Where the plan may not hold in this framework, or may miss something that it runs."""
-        return []
 
     def why_not_setup(self, setup: Setup) -> str:
         """The reason is a sentence."""

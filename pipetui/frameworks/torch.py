@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+from pipetui.estimates.setup import Setup
 from pipetui.frameworks.framework import Export, Framework, PlannedPipeline, caution_lines
 from pipetui.schedules.catalog import torch_class_for
 from pipetui.schedules.placement import LOOPED, STRAIGHT, V_SHAPED, shape_of
+from pipetui.settings.model import TORCH
 from pipetui.settings.values import to_text
 
 UNWRITTEN = Path("plan.csv")
@@ -13,8 +15,12 @@ _TAKE_ONE_STAGE = ("ScheduleGPipe", "Schedule1F1B")
 
 
 class Torch(Framework):
-    name = title = "torch"
-    suffix = ".py"
+    name, title, suffix = TORCH, "torch", ".py"
+
+    def why_not_setup(self, setup: Setup) -> str:
+        if setup.settings.overlap_expert_parallel:
+            return f"{self.title} runs a pair's actions in turn: use overlap_expert_parallel off."
+        return ""
 
     def export(self, plan: PlannedPipeline, csv: Path | None) -> Export:
         schedule = plan.schedule

@@ -18,6 +18,7 @@ from pipetui.jobs.comparison import (
 )
 from pipetui.jobs.prediction import Prediction, predict_with
 from pipetui.jobs.shape import schedule_of, without_fixed
+from pipetui.jobs.split import given_split
 from pipetui.schedules import catalog
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.model import Settings
@@ -77,8 +78,8 @@ def compare_named(
 
 def _predict_any(source: CostSource, schedule: Schedule) -> Prediction:
     """A split is for one number of stages, so other schedules get an even one."""
-    if len(source.settings.split or ()) != schedule.stages:
-        source = source.with_settings(replace(source.settings, split=None))
+    if len(given_split(source.settings) or ()) != schedule.stages:
+        source = source.with_settings(replace(source.settings, split=None, layout=None))
     return predict_with(source, schedule)
 
 

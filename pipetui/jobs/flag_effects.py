@@ -14,6 +14,8 @@ from pipetui.settings.model import (
     COST_ROWS,
     FIELDS,
     GPU_FIELDS,
+    TORCHTITAN,
+    TORCHTITAN_0_4,
 )
 from pipetui.settings.plan_options import PLAN_FIELDS
 from pipetui.sources.choose import predicting_sources
@@ -24,7 +26,10 @@ _SLEPT_COSTS = tuple(name for name in COST_ROWS if name not in _HAND_OFFS)
 _RUNNING = ("steps", "warmup", "runtime", "timeout")
 _TRAINING = ("learning_rate", "seed", "device")
 # These change only an estimate's memory and its optimizer's time.
-_NOT_SLEPT = ("shard_optimizer", "overlap_data_parallel", "headroom")
+_NOT_SLEPT = (
+    *("shard_optimizer", "overlap_data_parallel", "headroom"),
+    *("optimizer_precision", "offload_optimizer"),
+)
 _SEARCH = ("memory", "backwards", "time_limit", "for_", "placement", "split")
 
 
@@ -97,7 +102,7 @@ def running_beside_prediction(source: CostSource) -> Activity:
 def planning(source: CostSource, *, races: bool, saves: bool) -> Activity:
     """A race reads what a run does. So does a saved plan, once it is run."""
     reads = [*source.reads, *source.plan_reads, *_SEARCH]
-    if source.options.for_ == "torchtitan" and not source.job:
+    if source.options.for_ in (TORCHTITAN, TORCHTITAN_0_4) and not source.job:
         reads += BATCH_KEYS  # its settings have the batch, whatever that costs
     can_be_run = not source.job and (source.can_train or source.settings.emulate)
     if races or (saves and can_be_run):

@@ -3,12 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
+from pipetui.base.errors import SettingError
 from pipetui.base.files import user_path
-from pipetui.base.text import listed, number, round_off
+from pipetui.base.text import counted, listed, number, round_off
 from pipetui.schedules import catalog
 from pipetui.schedules.csv_format import load_csv
 from pipetui.schedules.groups import round_size
 from pipetui.schedules.schedule import Schedule
+from pipetui.settings.layout import virtual_stages_of
 from pipetui.settings.model import Settings
 from pipetui.settings.values import is_schedule_file
 from pipetui.sources.cost_settings import pair_share, pair_time_apart, typed_costs
@@ -23,8 +25,31 @@ def schedule_of(settings: Settings) -> tuple[Schedule, list[str]]:
         if settings.group_size:
             notes.append(FILE_HAS_NO_GROUPS)
         return schedule, notes
+    settings = with_implied_schedule(settings)
     shape = settings.processes, settings.microbatches, settings.virtual_stages
     return catalog.build(settings.schedule, *shape, settings.group_size), []
+
+
+def with_implied_schedule(settings: Settings) -> Settings:
+    """As in Megatron, a layout gives v and so interleaves 1F1B, and hiding traffic pairs it."""
+    if not settings.has_model_or_gpu:
+        return settings
+    name, virtual_stages = settings.schedule, settings.virtual_stages
+    if settings.layout and not settings.split:
+        own = virtual_stages_of(settings.layout, settings.processes)
+        if virtual_stages not in (None, own):
+            message = (
+                f"layout has {counted(own, 'stage')} for each rank, but v is {virtual_stages}."
+            )
+            raise SettingError("layout", message)
+        if name == "1f1b" and own > 1:
+            name = "interleaved"
+        built_in = catalog.SCHEDULE_TYPES.get(name)
+        if built_in and built_in.any_virtual_stages:
+            virtual_stages = own
+    if name == "interleaved" and settings.overlap_expert_parallel and settings.processes > 1:
+        name = "interleaved-overlap"
+    return replace(settings, schedule=name, virtual_stages=virtual_stages)
 
 
 def shaped_like(settings: Settings, schedule: Schedule) -> Settings:

@@ -3,6 +3,8 @@
 from pipetui.base.errors import SettingError
 from pipetui.base.text import counted, listed
 from pipetui.costs.stages import Split
+from pipetui.settings.layout import split_of_layout
+from pipetui.settings.model import Settings
 from pipetui.sources.source import CostSource
 
 
@@ -39,10 +41,18 @@ def usual_split(source: CostSource, stages: int) -> Split:
     return *others, last + mtp_layers
 
 
+def given_split(settings: Settings) -> Split | None:
+    """The one that the settings give, as a split or as a layout."""
+    if settings.split or not (settings.layout and settings.has_model_or_gpu):
+        return settings.split
+    return split_of_layout(settings.layout, settings.layers, settings.mtp_units)
+
+
 def split_of(source: CostSource, stages: int, *, may_be_empty: bool = False) -> Split:
     """The settings' split, checked, or else the usual one, whose stages may be allowed no units."""
     settings = source.settings
-    split, layers = settings.split, settings.layers
+    split, layers = given_split(settings), settings.layers
+    name = "split" if settings.split else "layout"
     if split is None:
         if not may_be_empty and stages > _most_stages(source):
             raise SettingError(
@@ -53,8 +63,8 @@ def split_of(source: CostSource, stages: int, *, may_be_empty: bool = False) -> 
         return usual_split(source, stages)
     if len(split) != stages:
         raise SettingError(
-            "split",
-            f"split lists {counted(len(split), 'stage')}, but the pipeline has {stages}. "
+            name,
+            f"{name} lists {counted(len(split), 'stage')}, but the pipeline has {stages}. "
             "Leave it blank for an even one.",
         )
     if sum(split) != settings.units:

@@ -8,6 +8,7 @@ from pipetui.base.errors import InputError
 from pipetui.base.text import byte_size, number, seconds
 from pipetui.costs.memory import fullest_rank_bytes, peak_activations
 from pipetui.costs.stages import Split
+from pipetui.estimates.estimate import Fit, fit_of
 from pipetui.planner.cuts import balanced
 from pipetui.planner.loads import unit_work
 from pipetui.planner.orders.bounds import lower_bound
@@ -163,9 +164,11 @@ class PendingCandidate:
 
 
 def list_candidates(
-    request: PlanRequest, names: Collection[str] = catalog.SCHEDULE_TYPES
+    request: PlanRequest,
+    names: Collection[str] = catalog.SCHEDULE_TYPES,
+    virtual_stages: Collection[int] = (),
 ) -> Iterator[Candidate | PendingCandidate]:
-    """Each of these schedules to rank, or why it cannot take part."""
+    """Each of these schedules to rank, or why it cannot take part. By default, at every v."""
 
     def admit(name: str, v: int, placement: Placement, reason: str) -> Candidate | PendingCandidate:
         pending = PendingCandidate(request, name, v, placement)
@@ -189,7 +192,9 @@ def list_candidates(
         if pinned not in (None, name) or name not in names:
             continue
         has_choice = built_in.any_virtual_stages
-        for v in request.virtual_stages if has_choice else [built_in.virtual_stages]:
+        for v in (
+            (virtual_stages or request.virtual_stages) if has_choice else [built_in.virtual_stages]
+        ):
             shape = request.shape_for(built_in, v)
             refusal = framework.why_not_built_in(built_in, shape, source, bool(pinned))
             refusal = refusal or why_not_two_way(built_in)
@@ -225,10 +230,11 @@ def rate(request: PlanRequest, search: SplitSearch) -> Candidate:
     held = max(schedule.peaks(memory.sizes, memory.growth)) if excess else 0
     needs = memory.amount(held) if excess else None
     reason = f"over the limit: holds {request.describe_memory(needs)}" if needs else ""
-    if cut.usable_bytes is not None:
+    if excess and (setup := request.source.setup):
         fullest = fullest_rank_bytes(schedule, cut)
-        if excess and fullest > cut.usable_bytes:
-            reason = f"does not fit: needs {byte_size(fullest)}"
+        if (fit := fit_of(fullest, setup)) is not Fit.FITS:
+            verdict = "tight" if fit is Fit.TIGHT else "does not fit"
+            reason = f"{verdict}: needs {byte_size(fullest)}"
     if is_two_way and not reason:
         reason = request.why_not_two_way
     figures = makespan, peak, peak_bytes, split, needs

@@ -58,7 +58,6 @@ def make_request(
     if options.group_size and file:
         notes.append(FILE_HAS_NO_GROUPS)
     notes += pair_notes(settings, None, in_turn=costs.runs_pairs_in_turn)
-    notes += framework.caveats(source)
     if job and not (has_units or framework.cuts_layers or framework.runs_without_layers):
         raise SettingError(
             "stage_layers",
@@ -111,7 +110,10 @@ def _check_stages(request: PlanRequest) -> None:
     pins = [
         ("schedule", "the schedule file has", request.file and request.file.stages),
         ("virtual_stages", "P × v gives", (options.virtual_stages or 0) * processes),
-        ("split", "split lists", len(options.split or ())),
+        (
+            *(("layout", "layout has") if options.layout else ("split", "split lists")),
+            len(options.split or ()),
+        ),
         ("forward", "the costs are for", request.costs.stages),
     ]
     given = [(name, words, count) for name, words, count in pins if count]

@@ -6,8 +6,11 @@ from pathlib import Path
 from pipetui.costs.stages import Split, StageCosts
 from pipetui.frameworks.framework import caution_lines
 from pipetui.frameworks.torch import Torch
-from pipetui.frameworks.torchtitan import csv_lines
+from pipetui.frameworks.torchtitan.flags import csv_lines
 from pipetui.planner.plan import Plan
+from pipetui.planner.request import PlanRequest
+from pipetui.schedules import catalog
+from pipetui.schedules.schedule import Schedule
 from pipetui.settings.model import Settings
 from pipetui.sources.cost_settings import with_typed_costs
 
@@ -15,12 +18,25 @@ from pipetui.sources.cost_settings import with_typed_costs
 def settings_for(plan: Plan, costs: StageCosts | None = None) -> Settings:
     """The request's settings with the plan's shape, split and costs. Measured costs become ms."""
     costs = costs or plan.costs
-    settings = plan.request.settings
-    if plan.request.source.can_train:
-        emulate = 1.0 if settings.emulate and costs.in_seconds else settings.emulate
-        settings = replace(with_typed_costs(settings, costs), emulate=emulate)
-    v, split = plan.schedule.virtual_stages, _model_split(plan)
-    return replace(settings, virtual_stages=v, group_size=plan.group_size, split=split)
+    settings = with_order(plan.request, plan.schedule, _model_split(plan))
+    if not plan.request.source.can_train:
+        return settings
+    emulate = 1.0 if settings.emulate and costs.in_seconds else settings.emulate
+    return replace(with_typed_costs(settings, costs), emulate=emulate)
+
+
+def with_order(request: PlanRequest, schedule: Schedule, split: Split | None) -> Settings:
+    """The settings under a schedule. A pinned layout stays, as it may have empty stages."""
+    settings, layout = request.settings, request.options.layout
+    can_hide_experts = schedule.has_pairs or schedule.processes == 1
+    return replace(
+        settings,
+        virtual_stages=schedule.virtual_stages,
+        group_size=catalog.shape_of_schedule(schedule).group_size,
+        split=None if layout else split,
+        layout=layout,
+        overlap_expert_parallel=settings.overlap_expert_parallel and can_hide_experts,
+    )
 
 
 def _model_split(plan: Plan) -> Split | None:

@@ -1,7 +1,7 @@
 """From a source of costs to the request that the app or the command line searches."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 from pipetui.base.errors import InputError, SettingError
 from pipetui.base.files import user_path
@@ -14,7 +14,8 @@ from pipetui.planner.parallelism.request import (
     make_parallelism_request,
 )
 from pipetui.schedules.csv_format import load_csv
-from pipetui.settings.model import Settings
+from pipetui.settings.layout import split_of_layout
+from pipetui.settings.model import SPLIT_KEYS, Settings, replaced_by
 from pipetui.settings.values import is_schedule_file
 from pipetui.simulator.measured_job import MeasuredJob
 from pipetui.sources.source import CostSource
@@ -28,6 +29,7 @@ def request_for(
     has_layers: bool = False,
 ) -> Request:
     """What to search. `calibrate` is called only if the source needs a calibration."""
+    source = _with_implied_pins(source)
     if source.options.searches_degrees:
         return make_parallelism_request(source)
     framework, pinned = framework_of(source.options), source.options.schedule
@@ -43,6 +45,21 @@ def request_for(
         raise SettingError("for_", reason)
     costs = replace(costs, notes=(*notes, *costs.notes))
     return make_request(source, costs, fits_model=fits_model, has_layers=has_layers)
+
+
+def _with_implied_pins(source: CostSource) -> CostSource:
+    """A layout pins its split, and Interleaved hides experts' traffic in Megatron's pairs."""
+    settings, options = source.settings, source.options
+    if not settings.has_model_or_gpu:
+        return replace(source, options=replace(options, layout=None))
+    if options.layout:
+        replaced_by(asdict(options), SPLIT_KEYS)
+        split = split_of_layout(options.layout, settings.layers, settings.mtp_units)
+        options = replace(options, split=split)
+    overlaps = (options if options.searches_degrees else settings).overlap_expert_parallel
+    if overlaps and options.schedule == "interleaved":
+        options = replace(options, schedule="interleaved-overlap")
+    return replace(source, options=options)
 
 
 def check_inputs(source: CostSource) -> None:

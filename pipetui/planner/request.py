@@ -56,6 +56,8 @@ class PlanRequest:
     has_layers: bool = False
     # Those of a list of layer costs.
     ends: Ends = Ends()  # noqa: RUF009 (a tuple)
+    # The size of groups that a search of degrees chose, where none is pinned.
+    chosen_group: int | None = None
 
     @property
     def settings(self) -> Settings:
@@ -125,6 +127,11 @@ class PlanRequest:
         if self.framework.cuts_layers and not is_preferred:
             return self
         return replace(self, costs=self.unit_costs.grouped(groups), original=self)
+
+    def with_group(self, size: int) -> "PlanRequest":
+        return replace(
+            self, chosen_group=size, original=self.original and self.original.with_group(size)
+        )
 
     def in_units(self, split: Split | None) -> Split | None:
         """A split of this request's, as one of its original's."""
@@ -211,7 +218,8 @@ class PlanRequest:
     @cached_property
     def group_size(self) -> int | None:
         """The size for the schedules that have groups, or None for torch's rounds."""
-        return self.options.group_size or needed_group(self.processes, self.microbatches)
+        given = self.options.group_size or self.chosen_group
+        return given or needed_group(self.processes, self.microbatches)
 
     def shape_for(self, built_in: ScheduleType, virtual_stages: int) -> Shape:
         own = self.group_size if built_in.has_groups else None

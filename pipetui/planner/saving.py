@@ -26,9 +26,9 @@ from pipetui.sources.choose import choose_source
 _STAMP = "# A later plan may replace the schedule's file while that has the checksum "
 _STAMP_LINE = re.compile(rf"^{re.escape(_STAMP)}([0-9a-f]{{8}})\.$", re.MULTILINE)
 # What a saved plan says of where its costs come from. An earlier value would contradict it.
-_SOURCE_SETTINGS = ("costs_from", "model", "gpu", "split")
+_SOURCE_SETTINGS = ("costs_from", "model", "gpu", "split", "layout")
 _SOURCE_OPTIONS = (
-    *("costs_from", "layer_costs", "layer_memory", "stage_layers", "split"),
+    *("costs_from", "layer_costs", "layer_memory", "stage_layers", "split", "layout"),
     *("gpus", "global_batch_size"),
 )
 
@@ -146,6 +146,7 @@ def _saved_options(plan: Plan) -> PlanOptions:
     held = tuple(map(float, plan.costs.activations))
     # A job's own peak says nothing of the next job that this profile is used with.
     keeps_memory = not request.is_limited_by_job and not (is_by_stage and request.counts_bytes)
+    split = options.split if settings_for(plan).split else plan.split
     return replace(
         options,
         costs_from=None if is_by_stage else request.source.name,
@@ -154,7 +155,7 @@ def _saved_options(plan: Plan) -> PlanOptions:
         backwards=WHOLE if request.job and request.backwards.no_split_reason else options.backwards,
         layer_memory=held if len(set(held)) > 1 and is_by_stage else None,
         memory=options.memory if keeps_memory else None,
-        split=options.split if settings_for(plan).split else plan.split,
+        split=None if options.layout else split,
     )
 
 

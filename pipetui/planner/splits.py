@@ -70,6 +70,8 @@ class SplitSearch:
     ) -> None:
         self._request, self.schedule = request, schedule
         self.is_proven = not request.searches_split
+        # Whether any split that was tried went over the limit.
+        self.was_short_of_memory = False
         self.steps: Iterator[int] = iter(())
         if self.is_proven:
             self.best = self._outcome(request.options.split, 0.0)
@@ -117,6 +119,7 @@ class SplitSearch:
         memory = self._memory_limit(costs)
         if not memory.is_unlimited:
             excess = memory.excess(schedule.peaks(memory.sizes, memory.growth))
+            self.was_short_of_memory |= excess > 0
         return Outcome(excess, makespan(schedule, costs), spread, split)
 
     @property

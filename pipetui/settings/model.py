@@ -7,12 +7,15 @@ from math import inf
 from typing import Any
 
 from pipetui.base.errors import InputError, SettingError
+from pipetui.costs.formats import BF16, PRODUCT_BYTES, STATE_BYTES
 from pipetui.costs.models.configs import load_config
-from pipetui.costs.models.families import Size
+from pipetui.costs.models.families.keys import Size
+from pipetui.costs.models.tensors import Module
 from pipetui.costs.stages import Cost, StageCosts
 from pipetui.costs.transformer import FULL, NONE, SELECTIVE, STOCK, TUNED, Model
 from pipetui.schedules.schedule import MAX_MICROBATCHES, MAX_PROCESSES, MAX_VIRTUAL_STAGES
 from pipetui.settings.fields import fields_of, find_field, setting
+from pipetui.settings.layout import Layout
 from pipetui.settings.values import (
     EFFICIENCY,
     SPEED,
@@ -31,6 +34,13 @@ from pipetui.timeline.model import EMULATED, MEASURED
 DIM_PER_HEAD = 32
 DEFAULT_MICROBATCH_SIZE = 4
 BATCH_KEYS = ("microbatch_size", "batch_size")
+SPLIT_KEYS = ("layout", "split")
+FRAMEWORKS = TORCH, TORCHTITAN, TORCHTITAN_0_4, MEGATRON = (
+    "torch",
+    "torchtitan",
+    "torchtitan-0.4",
+    "megatron",
+)
 # The settings that give a schedule its shape, with their usual letters.
 SHAPE = {"processes": "P", "microbatches": "M", "virtual_stages": "v"}
 BY_LETTER = {letter.lower(): name for name, letter in SHAPE.items()}
@@ -177,6 +187,27 @@ class Settings:
     expert_parallel: int = setting(
         1, "gpu", "Expert EP", _DEGREE,
         "GPUs that a layer's experts are spread over, out of a rank's TP × CP × DP.")
+    expert_tensor_parallel: int | None = setting(
+        None, "gpu", "Expert TP", _DEGREE,
+        "GPUs that share each expert's matrices, and gather all its tokens. EP × this divides "
+        "TP × CP × DP.", "what EP leaves of TP")
+    layout: str | None = setting(
+        None, "gpu", "Layout", Layout(),
+        "Megatron's string for each stage's layers, as in Et*3|(tt|)*29m|L. It gives the split "
+        "and v.", "even")
+    for_: str | None = setting(
+        None, "gpu", "For", Choice(FRAMEWORKS),
+        "Estimates memory and traffic as this framework has them.",
+        "megatron, or torch with sharded weights")
+    precision: str = setting(
+        BF16, "gpu", "Precision", Choice(tuple(PRODUCT_BYTES)),
+        "The precision of the layers' matrix products. For a job in fp16, use bf16.")
+    gradient_precision: str = setting(
+        "fp32", "gpu", "Gradients", Choice(tuple(STATE_BYTES)),
+        "The precision in which gradients are added up and exchanged.")
+    optimizer_precision: str = setting(
+        "fp32", "gpu", "Moments", Choice(tuple(STATE_BYTES)),
+        "The precision of Adam's two moments.")
     flash_attention: bool = setting(
         True, "gpu", "Flash attention", Switch(),
         "Attention skips masked scores, and keeps none for the backward.")
@@ -186,12 +217,34 @@ class Settings:
     shard_optimizer: bool = setting(
         True, "gpu", "Shard optimizer", Switch(),
         "Each replica keeps only its share of the optimizer's state.")
+    shard_weights: bool = setting(
+        False, "gpu", "Shard weights", Switch(),
+        "FSDP: each replica also keeps only its share of the weights and the gradients.")
+    shard_group: int | None = setting(
+        None, "gpu", "Shard group", _DEGREE,
+        "GPUs that share one copy of what is sharded. It divides CP × DP.", "all replicas")
+    recompute_modules: tuple[str, ...] | None = setting(
+        None, "gpu", "Recomp. modules", ListOf(Choice(tuple(map(str, Module)))),
+        f"With recompute selective, the parts that are repeated: {', '.join(Module)}.",
+        "the framework's")
+    recompute_layers: int | None = setting(
+        None, "gpu", "Recomp. layers", Integer(1, 1024),
+        "With recompute full, how many layers of each stage are repeated.", "all")
+    offload_optimizer: bool = setting(
+        False, "gpu", "Offload optim.", Switch(),
+        "The optimizer keeps its state in the host's memory, and steps there.")
+    offload_layers: int = setting(
+        0, "gpu", "Offload layers", Integer(0, 1024),
+        "How many layers of each stage keep their activations in the host's memory.")
     overlap_tensor_parallel: bool = setting(
         True, "gpu", "Overlap TP", Switch(),
         "Most tensor-parallel traffic hides behind compute. It needs sequence parallelism.")
     overlap_data_parallel: bool = setting(
         True, "gpu", "Overlap DP", Switch(),
         "Most of the replicas' exchange of gradients and weights hides behind compute.")
+    overlap_expert_parallel: bool = setting(
+        False, "gpu", "Overlap EP", Switch(),
+        "The experts' traffic hides behind another microbatch: in a schedule's pairs, or at P = 1.")
     efficiency: float | None = setting(
         None, "gpu", "Efficiency", EFFICIENCY,
         "The share of the GPU's peak that its matrix products reach, such as 0.7.", "the GPU's")
@@ -269,16 +322,14 @@ class Settings:
     def updated(self, raw: Mapping[str, object]) -> "Settings":
         """With these values, typed or parsed.
 
-        Either batch size replaces the earlier choice, and another model brings its own size.
+        Either batch size replaces the earlier choice, as do a split and a layout. Another model
+        brings its own size.
         """
         values = {}
         for key, value in raw.items():
             field = find_field(key, FIELDS)
             values[field.name] = field.parse(value)
-        sizes = [key for key in BATCH_KEYS if values.get(key) is not None]
-        if len(sizes) > 1:
-            raise SettingError("batch_size", "Give batch_size or microbatch_size, not both.")
-        cleared: dict[str, Any] = dict.fromkeys(BATCH_KEYS) if sizes else {}
+        cleared = replaced_by(values, BATCH_KEYS) | replaced_by(values, SPLIT_KEYS)
         if values.get("model", self.model) != self.model and not values.keys() >= set(SIZE_KEYS):
             cleared |= size_of(values["model"], chosen_length(self.model, self.sequence_length))
         return replace(self, **{**cleared, **values})
@@ -303,6 +354,14 @@ MODEL_FIELDS = (
 )
 # What only an estimate depends on.
 GPU_FIELDS = ("model", *(n for n, field in FIELDS.items() if field.section == "gpu"), "mtp_layers")
+
+
+def replaced_by(values: Mapping[str, object], keys: tuple[str, str]) -> dict[str, Any]:
+    """Blanks for two keys that say the same thing, if either has a new value."""
+    given = [key for key in keys if values.get(key) is not None]
+    if len(given) > 1:
+        raise SettingError(keys[1], f"Give {keys[1]} or {keys[0]}, not both.")
+    return dict.fromkeys(keys) if given else {}
 
 
 def chosen_length(model: str | None, sequence_length: int) -> int | None:

@@ -8,7 +8,7 @@ from pipetui.base.errors import InputError
 from pipetui.base.text import quoted
 from pipetui.schedules.schedule import MAX_MICROBATCHES, MAX_VIRTUAL_STAGES
 from pipetui.settings.fields import fields_of, setting
-from pipetui.settings.model import COST_FIELDS, COST_SOURCES, FIELDS
+from pipetui.settings.model import COST_FIELDS, COST_SOURCES, FIELDS, FRAMEWORKS
 from pipetui.settings.sweep_options import MAX_ROUNDS
 from pipetui.settings.values import (
     Choice,
@@ -67,7 +67,8 @@ def _pin(name: str, blank: str = "search") -> Any:
 class PlanOptions:
     """What a plan is asked for. The fields from `schedule` on are pins, and searched if unset.
 
-    The last eight count only in a search of degrees. Any other search takes the settings' values.
+    Those from `processes` on count only in a search of degrees. Any other search takes
+    the settings' values.
     """
 
     # fmt: off
@@ -109,7 +110,7 @@ class PlanOptions:
         None, "plan", "Global batch", Integer(1, 1 << 20),
         "Sequences in each step, over all the replicas.", "auto")
     for_: str | None = setting(
-        None, "plan", "For", Choice(("torch", "torchtitan", "megatron")),
+        None, "plan", "For", Choice(FRAMEWORKS),
         "Searches only what this framework runs, and gives its settings.", "any")
 
     schedule: str | None = setting(
@@ -128,15 +129,24 @@ class PlanOptions:
         None, "plan", "Split", ListOf(Integer(1, 10_000)),
         "Pins the units in each stage, as in 6,4, and so the number of stages.", "search")
     # fmt: on
+    layout: str | None = _pin("layout")
 
     processes: int | None = _pin("processes")
     microbatches: int | None = _pin("microbatches")
     microbatch_size: int | None = _pin("microbatch_size")
     tensor_parallel: int | None = _pin("tensor_parallel")
     data_parallel: int | None = _pin("data_parallel")
-    context_parallel: int | None = _pin("context_parallel", "1")
+    context_parallel: int | None = _pin("context_parallel")
     expert_parallel: int | None = _pin("expert_parallel")
+    expert_tensor_parallel: int | None = _pin("expert_tensor_parallel")
+    shard_weights: bool | None = _pin("shard_weights")
+    shard_group: int | None = _pin("shard_group")
+    overlap_expert_parallel: bool | None = _pin("overlap_expert_parallel")
     recompute: str | None = _pin("recompute")
+    recompute_modules: tuple[str, ...] | None = _pin("recompute_modules")
+    recompute_layers: int | None = _pin("recompute_layers")
+    offload_optimizer: bool | None = _pin("offload_optimizer")
+    offload_layers: int | None = _pin("offload_layers")
 
     # No key of a profile: whether the order will be written to a file that a job could load.
     is_exported: bool = False
@@ -147,8 +157,12 @@ class PlanOptions:
 
 
 PLAN_FIELDS = fields_of(PlanOptions)
+RECOMPUTE_PINS = ("recompute", "recompute_modules", "recompute_layers")
 SETUP_PINS = (
     *("processes", "microbatches", "microbatch_size"),
-    *("tensor_parallel", "data_parallel", "context_parallel", "expert_parallel", "recompute"),
+    *("tensor_parallel", "data_parallel", "context_parallel", "expert_parallel"),
+    *("expert_tensor_parallel", "shard_weights", "shard_group", "overlap_expert_parallel"),
+    *RECOMPUTE_PINS,
+    *("offload_optimizer", "offload_layers"),
 )
 TYPED_COSTS = (*COST_FIELDS, "layer_costs", "layer_memory")

@@ -80,7 +80,7 @@ def _is_profile(path: Path) -> bool:
 
 
 def _entries(profile: Profile) -> dict[tuple[str, str], Any]:
-    entries = {(f.section, name): getattr(profile.settings, name) for name, f in FIELDS.items()}
+    entries = {(f.section, f.key): getattr(profile.settings, name) for name, f in FIELDS.items()}
     if model := profile.settings.model:
         with suppress(InputError):  # a config that has gone must not cost the other settings
             own = load_config(model).size._asdict().items()

@@ -170,7 +170,10 @@ def toml_text(path: Path) -> str:
 
 
 def read_toml(path: Path, version: int, name_of: Callable[[str], str] = str) -> TomlTable:
-    """The file's top table, without its version. `name_of` gives the name that a key stands for."""
+    """The top table of a file of this version or an earlier one, without its version.
+
+    `name_of` gives the name that a key stands for.
+    """
     import tomli
 
     text = toml_text(path)
@@ -178,10 +181,11 @@ def read_toml(path: Path, version: int, name_of: Callable[[str], str] = str) -> 
         document = tomli.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
+    known = [str(number) for number in range(1, version + 1)]
     for key in [key for key in document if normal_key(key) == "version"]:
-        if str(given := document.pop(key)).strip() not in (str(version), f"{version}.0"):
+        if str(given := document.pop(key)).strip().removesuffix(".0") not in known:
             raise InputError(
                 f"{path} has version {quoted(given)}, and this pipetui reads version "
-                f"{version}. If a newer pipetui wrote it, upgrade."
+                f"{listed(known, 'and')}. If a newer pipetui wrote it, upgrade."
             )
     return TomlTable(_File(path, text, name_of), document)

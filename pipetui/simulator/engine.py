@@ -139,7 +139,7 @@ def _lane(schedule: Schedule, costs: StageCosts, timing: _Timing, rank: int) -> 
         # No action follows the last one, so it keeps its dispatch, and the step its length.
         ends[:-1] = map(max, starts, [end - costs.dispatch for end in ends[:-1]])
         intervals = [Interval(a, b, SEND) for a, b in zip(ends, sent, strict=True) if b > a]
-    if optimizing := costs.optimizer_time(schedule.stages_on[rank]):
+    if optimizing := costs.optimizer_time(schedule, rank):
         intervals.append(Interval(sent[-1], sent[-1] + optimizing, OPTIMIZER))
     held = activations_after(row, costs) if costs.has_bytes else ()
     paired = schedule.paired[rank]

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from pipetui.costs.models.architecture import Architecture
 from pipetui.costs.models.configs import load_config
-from pipetui.costs.transformer import SELECTIVE
+from pipetui.costs.models.tensors import Module
 from pipetui.costs.units import UnitCosts
 from pipetui.estimates.formulas import gpu_costs
 from pipetui.estimates.setup import USUAL_GPU, Setup, architecture_of, setup_of, subject_of
@@ -46,12 +46,21 @@ class GpuSource(CostSource):
         check_model(settings)
         if not settings.gpu:
             notes.append(f"No GPU is named, so this is estimated for the {USUAL_GPU}.")
-        if settings.recompute == SELECTIVE and settings.flash_attention:
-            notes.append("recompute selective saves nothing, as flash attention keeps no scores.")
+        setup = self.setup
+        if setup.recomputed_modules == (Module.CORE_ATTENTION,) and settings.flash_attention:
+            notes.append(
+                "recompute selective saves nothing, as flash attention keeps no scores. Name "
+                "other parts in recompute_modules."
+            )
+        if setup.architecture.has_vision_tower:
+            notes.append("The vision tower is left out: every figure is for the language model.")
         longest = load_config(settings.model).longest if settings.model else 0
         if 0 < longest < settings.sequence_length:
             notes.append(f"The model was made for sequences of up to {longest:,} tokens.")
-        return replace(gpu_costs(self.setup), pair_share=pair_share(settings), notes=tuple(notes))
+        costs = replace(gpu_costs(setup), notes=tuple(notes))
+        if settings.overlapped is None:
+            return costs
+        return replace(costs, pair_share=pair_share(settings))
 
     def model_costs(self) -> UnitCosts:
         return gpu_costs(self.setup)

@@ -23,6 +23,8 @@ class Degrees(NamedTuple):
     context: int
     data: int
     expert: int
+    # The GPUs that share each expert's matrices.
+    expert_tensor: int = 1
 
     @property
     def per_rank(self) -> int:
@@ -32,11 +34,6 @@ class Degrees(NamedTuple):
     @property
     def gpus(self) -> int:
         return self.pipeline * self.per_rank
-
-    @property
-    def expert_tensor(self) -> int:
-        """Tensor parallelism cuts an expert only where expert parallelism has not spread them."""
-        return self.tensor // math.gcd(self.tensor, self.expert)
 
     @property
     def expert_spread(self) -> int:
@@ -81,10 +78,19 @@ def check_degrees(
     if sequence_parallel and (tokens := length // degrees.context) % degrees.tensor:
         words += f", and with sequence_parallel on, the {counted(tokens, 'token')} of a sequence"
         require_divisor("tensor_parallel", degrees.tensor, math.gcd(groups, tokens), words)
+    _check_experts(model, degrees)
+
+
+def _check_experts(model: Architecture, degrees: Degrees) -> None:
     if not model.routed_experts:
         if degrees.expert > 1:
             raise SettingError("expert_parallel", "This model has no experts to spread: use 1.")
+        if degrees.expert_tensor > 1:
+            raise SettingError("expert_tensor_parallel", "This model has no experts to cut: use 1.")
         return
     routed, gpus = model.routed_experts, degrees.per_rank
     words = f"the {routed} experts and the {counted(gpus, 'GPU')} of a rank (TP × CP × DP)"
     require_divisor("expert_parallel", degrees.expert, math.gcd(routed, gpus), words)
+    left = gpus // degrees.expert
+    words = f"the {counted(left, 'GPU')} of a rank that EP leaves (TP × CP × DP over EP)"
+    require_divisor("expert_tensor_parallel", degrees.expert_tensor, left, words)

@@ -4,7 +4,9 @@ GPUs are numbered as Megatron numbers them: tensor ranks side by side, then cont
 and the pipeline's ranks furthest apart.
 """
 
+import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pipetui.costs.gpus.constants import Constants
 from pipetui.costs.gpus.degrees import Degrees
@@ -12,6 +14,19 @@ from pipetui.costs.gpus.devices import Gpu
 
 # The share of a link's speed that a send straight to its receiver is assumed to reach.
 DIRECT_EFFICIENCY = 0.8
+
+
+class Transfer(NamedTuple):
+    """The seconds of some collectives: as they run alone, and were the links kept full."""
+
+    alone: float = 0.0
+    at_best: float = 0.0
+
+    def plus(self, other: "Transfer") -> "Transfer":
+        return Transfer(self.alone + other.alone, self.at_best + other.at_best)
+
+    def times(self, count: float) -> "Transfer":
+        return Transfer(count * self.alone, count * self.at_best)
 
 
 @dataclass(frozen=True)
@@ -32,34 +47,47 @@ class Links:
         speed = self.gpu.network_speed if self.crosses_nodes else self.gpu.pair_speed
         return speed * DIRECT_EFFICIENCY
 
-    def ring(self, size: float, members: int, apart: int = 1) -> float:
+    def ring(self, size: float, members: int, apart: int = 1) -> Transfer:
         """An all-gather or a reduce-scatter of this many bytes, among GPUs so far `apart`.
 
         Each member sends (p − 1) / p of the bytes. Thakur et al., Optimization of Collective
         Communication Operations in MPICH (2005), section 4.1.
         """
-        gpu, speed = self.gpu, self.gpu.node_speed
-        if members * apart > gpu.per_node:
-            # The members on one node pool their network cards.
-            speed = min(speed, gpu.network_speed * max(1, gpu.per_node // apart))
-        return size * (members - 1) / members / (speed * self.constants.link_efficiency)
+        if members == 1:
+            return Transfer()
+        gpu, sent = self.gpu, size * (members - 1) / members
+        on_node = min(members, max(1, gpu.per_node // apart))
+        within = sent / self._node_speed(on_node) if on_node > 1 else 0.0
+        # The members on one node pool their network cards.
+        between = sent / (gpu.network_speed * on_node) if on_node < members else 0.0
+        constants = self.constants
+        alone = max(within / constants.node_efficiency, between / constants.network_efficiency)
+        return Transfer(alone, max(within, between) / DIRECT_EFFICIENCY)
 
-    def exposed(self, ring: float, compute: float) -> float:
-        """What is left of a ring's time behind this much compute, which cannot hide more."""
-        at_best = ring * self.constants.link_efficiency / DIRECT_EFFICIENCY
-        return max(ring * self.constants.exposed, at_best - compute)
+    def exposed(self, transfer: Transfer, compute: float) -> float:
+        """What is left of a transfer's time behind this much compute, which cannot hide more."""
+        return max(transfer.alone * self.constants.exposed, transfer.at_best - compute)
 
-    def all_to_all(self, size: float, per_token: int) -> float:
+    def all_to_all(self, size: float, per_token: int, *, merges_copies: bool) -> Transfer:
         """Sending tokens of this many bytes in all to their experts, or taking them back.
 
-        A token goes once to each GPU and each node that has any of its experts, as in DeepEP.
+        If it `merges_copies`, as DeepEP does, a token goes once to each GPU and each node that has
+        any of its experts. Otherwise it goes once for each expert.
         """
 
-        def others(places: float) -> float:
-            """How many of the other places a token's experts are expected to lie in."""
-            return float((places - 1) * (1 - (1 - 1 / places) ** per_token))
+        def sends(places: int) -> float:
+            """How many times a token is expected to be sent to another of these places."""
+            if merges_copies:
+                return float((places - 1) * (1 - (1 - 1 / places) ** per_token))
+            return per_token * (1 - 1 / places)
 
         gpu, degrees = self.gpu, self.degrees
-        nodes = min(degrees.expert, max(1, degrees.expert_spread / gpu.per_node))
-        within, between = others(degrees.expert) / gpu.node_speed, others(nodes) / gpu.network_speed
-        return size * max(within, between) / DIRECT_EFFICIENCY
+        nodes = min(degrees.expert, math.ceil(degrees.expert_spread / gpu.per_node))
+        within = sends(degrees.expert) / self._node_speed(max(2, degrees.expert // nodes))
+        between = sends(nodes) / gpu.network_speed
+        alone = max(within / self.constants.node_efficiency, between / DIRECT_EFFICIENCY)
+        return Transfer(size * alone, size * max(within, between) / DIRECT_EFFICIENCY)
+
+    def _node_speed(self, members: int) -> float:
+        """Where the links are a mesh, a group has only those between its own members."""
+        return min(self.gpu.node_speed, self.gpu.pair_speed * (members - 1))

@@ -2,10 +2,12 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
-from pipetui.costs.models.layers import Attention, Experts, Layer, Mlp, Tensors
+from pipetui.costs.models.layers import Experts, Layer, Mlp
+from pipetui.costs.models.mixers import Attention, LatentAttention, Mixer, Recurrence
+from pipetui.costs.models.tensors import Module, Product, Saved, Spread, Tensors
 from pipetui.costs.transformer import Model
 
 
@@ -14,12 +16,18 @@ class ModelUnit:
     """The embedding, half a layer, an MTP layer or the head. Like units are one object."""
 
     tensors: Tensors
-    mixer: Attention | None = None
+    mixer: Mixer | None = None
     experts: Experts | None = None
     # Only layers are recomputed.
     is_in_layer: bool = False
+    # Whether its input is its layer's, which a recomputed layer keeps.
+    opens_layer: bool = False
     # Whether it uses the embedding's table, which its own tensors do not count.
     uses_embedding: bool = False
+
+    def flops_per_token(self, length: int) -> float:
+        """Those of a forward."""
+        return 2 * self.tensors.multiplied + (self.mixer.core_flops(length) if self.mixer else 0.0)
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,10 @@ class Architecture:
     has_dropout: bool = False
     has_norm_bias: bool = False
     has_head_bias: bool = False
+    # 2 where each half of a layer has a norm after it as well as before.
+    norms_per_half: int = 1
+    # Whether the published model also has a vision tower, which is no part of this.
+    has_vision_tower: bool = False
     # A model that is cut down to its first, dense layers still takes the settings of its experts.
     usual_layer: Layer | None = None
 
@@ -58,20 +70,36 @@ class Architecture:
         )
 
     @cached_property
-    def mixers(self) -> list[Attention]:
+    def mixers(self) -> list[Mixer]:
         """Each different one, in order."""
-        return list(dict.fromkeys(layer.mixer for layer in self.layers + self.mtp_layers))
+        mixers = (layer.mixer for layer in self.layers + self.mtp_layers)
+        return list(dict.fromkeys(filter(None, mixers)))
 
     @cached_property
     def feed_forwards(self) -> list[Mlp | Experts]:
         """Each different one, in order."""
         layers = filter(None, [*self.layers, *self.mtp_layers, self.usual_layer])
-        return list(dict.fromkeys(layer.feed_forward for layer in layers))
+        return list(dict.fromkeys(filter(None, (layer.feed_forward for layer in layers))))
+
+    @property
+    def has_latent_attention(self) -> bool:
+        return any(isinstance(mixer, LatentAttention) for mixer in self.mixers)
+
+    @property
+    def has_recurrence(self) -> bool:
+        return any(isinstance(mixer, Recurrence) for mixer in self.mixers)
+
+    @cached_property
+    def modules(self) -> list[Module]:
+        """Those of its parts that can be recomputed alone."""
+        saved = (each for unit in self.unit_counts for each in unit.tensors.saved)
+        own = {Module.CORE_ATTENTION, *(module for each in saved for module in each.modules)}
+        return [module for module in Module if module in own]
 
     @cached_property
     def key_value_heads(self) -> int:
         """The most GPUs over which every layer's key-value heads divide."""
-        return math.gcd(*(mixer.key_value_heads for mixer in self.mixers))
+        return math.gcd(*(mixer.key_value_heads for mixer in self.mixers)) or 1
 
     @cached_property
     def routed_experts(self) -> int:
@@ -85,7 +113,9 @@ class Architecture:
     @cached_property
     def units(self) -> list[ModelUnit]:
         half_layer, mtp_layer = cache(self._half_layer), cache(self._mtp_layer)
-        halves = [half_layer(part) for layer in self.layers for part in layer]
+        halves = []
+        for mixer, feed_forward in self.layers:
+            halves += [half_layer(mixer, True), half_layer(feed_forward, mixer is None)]
         return [self._embedding, *halves, *map(mtp_layer, self.mtp_layers), self._head]
 
     @cached_property
@@ -93,10 +123,29 @@ class Architecture:
         return Counter(self.units)
 
     @cached_property
+    def layer_units(self) -> list[tuple[ModelUnit, ModelUnit]]:
+        """The two halves of each different layer."""
+        halves = self.units[1 : 1 + 2 * len(self.layers)]
+        return list(dict.fromkeys(zip(halves[::2], halves[1::2], strict=True)))
+
+    @cached_property
     def parameters(self) -> int:
         """As the model is published: without its MTP layers."""
         published = [*self.units[: 1 + 2 * len(self.layers)], self.units[-1]]
         return sum(unit.tensors.parameters for unit in published)
+
+    def for_length(self, length: int) -> "Architecture":
+        """As it is on sequences of this length, which a longer window does not cut."""
+
+        def seen(layer: Layer) -> Layer:
+            if isinstance(mixer := layer.mixer, Attention) and mixer.window >= length:
+                return layer._replace(mixer=replace(mixer, window=0))
+            return layer
+
+        # A learned table must have a row for each token.
+        positions = self.positions and max(self.positions, length)
+        layers, mtp_layers = tuple(map(seen, self.layers)), tuple(map(seen, self.mtp_layers))
+        return replace(self, layers=layers, mtp_layers=mtp_layers, positions=positions)
 
     def flops_per_token(self, length: int) -> float:
         """The model FLOPs of a forward and a backward, which is twice a forward.
@@ -104,8 +153,7 @@ class Architecture:
         Chowdhery et al., PaLM (arXiv 2204.02311), appendix B, less the scores that are masked.
         """
         return 3 * sum(
-            2 * unit.tensors.multiplied + (unit.mixer.core_flops(length) if unit.mixer else 0.0)
-            for unit in self.units
+            count * unit.flops_per_token(length) for unit, count in self.unit_counts.items()
         )
 
     @property
@@ -116,17 +164,26 @@ class Architecture:
     def _embedding(self) -> ModelUnit:
         return ModelUnit(Tensors(self.embedding_table, self.positions * self.width, all_reduces=1))
 
-    def _half_layer(self, part: Attention | Mlp | Experts) -> ModelUnit:
-        norm = Tensors(
-            replicated=self._norm_parameters,
-            saved_replicated=2 * self.width,  # its input and its output
-            dropout_masks=self.width if self.has_dropout else 0,
+    def _half_layer(self, part: Mixer | Mlp | Experts | None, opens_layer: bool) -> ModelUnit:
+        if part is None:
+            return ModelUnit(Tensors(), is_in_layer=True)
+        width = self.width
+        # A router keeps the norm's output in 16 bits.
+        output_format = "activation" if isinstance(part, Experts) else "product_input"
+        norms = Tensors(
+            replicated=self.norms_per_half * self._norm_parameters,
+            saved=(
+                Saved(self.norms_per_half * width, Spread.REPLICATED),
+                Saved(width, Spread.REPLICATED, (Module.NORM,), output_format),
+                Saved(width if self.has_dropout else 0, Spread.REPLICATED, (), "dropout_mask"),
+            ),
         )
         return ModelUnit(
-            norm.plus(part.tensors(self.width)),
-            mixer=part if isinstance(part, Attention) else None,
+            norms.plus(part.tensors(width)),
+            mixer=part if isinstance(part, Mixer) else None,
             experts=part if isinstance(part, Experts) else None,
             is_in_layer=True,
+            opens_layer=opens_layer,
         )
 
     def _mtp_layer(self, layer: Layer) -> ModelUnit:
@@ -134,18 +191,22 @@ class Architecture:
 
         DeepSeek-V3 Technical Report (arXiv 2412.19437), section 2.2.
         """
-        weights = 2 * self.width * self.width
+        product = Product(2 * self.width, self.width)
         join = Tensors(
-            tp_sharded=weights,
+            tp_sharded=product.weights,
             replicated=3 * self._norm_parameters,
-            multiplied=weights,
-            saved_replicated=5 * self.width,
+            products=(product,),
+            saved=(Saved(5 * self.width, Spread.REPLICATED),),
             all_reduces=1,
         )
-        first, second = map(self._half_layer, layer)
-        tensors = join.plus(first.tensors).plus(second.tensors)
+        first, second = (self._half_layer(part, opens_layer=False) for part in layer)
         return ModelUnit(
-            tensors, first.mixer, second.experts, is_in_layer=True, uses_embedding=True
+            join.plus(first.tensors).plus(second.tensors),
+            first.mixer,
+            second.experts,
+            is_in_layer=True,
+            opens_layer=True,
+            uses_embedding=True,
         )
 
     @property
@@ -157,9 +218,11 @@ class Architecture:
         tensors = Tensors(
             tp_sharded=weights + biases,
             replicated=self._norm_parameters,
-            multiplied=outputs * self.embedding_table,
-            saved_replicated=outputs * 2 * self.width,
-            logits=outputs * self.vocabulary,
+            products=(Product(self.width, self.vocabulary, repeats=outputs, is_quantized=False),),
+            saved=(
+                Saved(outputs * 2 * self.width, Spread.REPLICATED),
+                Saved(outputs * self.vocabulary, format="logit"),
+            ),
             all_reduces=outputs,
         )
         return ModelUnit(tensors, uses_embedding=self.is_tied)

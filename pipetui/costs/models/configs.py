@@ -11,12 +11,13 @@ from typing import Any
 from pipetui.base.errors import InputError, SettingError, did_you_mean
 from pipetui.base.files import read_text, user_path
 from pipetui.base.text import MIB, listed, quoted
-from pipetui.costs.models.families import Config
+from pipetui.costs.models.families.config import Config
 
 MAX_CONFIG_BYTES = MIB
 _FILE_NAME = "config.json"
 _HUB_PREFIX = "hf://"
-_HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+", re.ASCII)
+# It may end in a revision: a branch, a tag or a commit.
+_HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+(@[\w./-]+)?", re.ASCII)
 _FILE_SUFFIXES = (".json", ".toml", ".yaml", ".yml", ".safetensors", ".bin", ".pt", ".pth", ".ckpt")
 _USUAL_FOLDERS = (
     *("checkpoint", "ckpt", "config", "data", "experiment"),
@@ -24,6 +25,12 @@ _USUAL_FOLDERS = (
 )
 # How alike two names must be for one to be the other, mistyped or in the plural.
 _NEAR_MISS = 0.85
+_HUB_FAILURES = {
+    "GatedRepoError": "the model is gated. Accept its terms there, and run hf auth login",
+    "RepositoryNotFoundError": "it has no such model. If it is private, run hf auth login",
+    "RevisionNotFoundError": "the model has no such revision",
+    "RemoteEntryNotFoundError": "the model has no such file",
+}
 
 
 @cache
@@ -122,12 +129,25 @@ def _fetch(name: str) -> Path:
             f"There is no file or folder {quoted(name, 200)}. To fetch it from Hugging Face, "
             "run pip install huggingface_hub.",
         ) from None
+    repository, _, revision = name.partition("@")
     try:
-        return Path(hf_hub_download(name, _FILE_NAME))
+        return Path(hf_hub_download(repository, _FILE_NAME, revision=revision or None))
     except Exception as error:  # its own errors share no base with those of its HTTP client
-        cause = " ".join(str(error).split("\n")[0].split())[:200].rstrip(".")
         raise SettingError(
             "model",
             f"There is no file or folder {quoted(name, 200)}, and Hugging Face did not give its "
-            f"{_FILE_NAME}: {cause}. A gated model needs hf auth login.",
+            f"{_FILE_NAME}: {_download_failure(error)}.",
         ) from None
+
+
+def _download_failure(error: BaseException) -> str:
+    """huggingface_hub wraps most failures in one that only says that its cache lacks the file."""
+    while True:
+        if known := _HUB_FAILURES.get(type(error).__name__):
+            return known
+        if error.__cause__ is None:
+            words = " ".join(str(error).strip().split("\n")[0].split())[:200].rstrip(".")
+            return words or type(error).__name__
+        if (response := getattr(error, "response", None)) is not None:
+            return f"it answered with the status {response.status_code}"
+        error = error.__cause__

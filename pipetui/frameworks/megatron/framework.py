@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pipetui.base.text import counted
-from pipetui.costs.transformer import FULL, NONE, SELECTIVE
+from pipetui.costs.models.tensors import Module
+from pipetui.costs.transformer import FULL, NONE
 from pipetui.estimates.setup import Setup
 from pipetui.frameworks.framework import (
     Export,
@@ -16,31 +17,38 @@ from pipetui.frameworks.framework import (
 )
 from pipetui.frameworks.layers import StageLayers
 from pipetui.frameworks.megatron.layout import layout_of
-from pipetui.frameworks.megatron.model_flags import model_flags
+from pipetui.frameworks.megatron.model_flags import has_model_flags, model_flags
+from pipetui.frameworks.megatron.setup_flags import (
+    degree_flags,
+    dispatch_flags,
+    environment_for,
+    memory_flags,
+    needs_precision_aware_optimizer,
+    precision_flags,
+    recompute_flags,
+    shard_groups,
+)
 from pipetui.schedules.catalog import shape_of_schedule
 from pipetui.schedules.groups import round_size
 from pipetui.schedules.registry import ScheduleType, Shape
 from pipetui.schedules.schedule import Schedule
-from pipetui.settings.model import Settings
+from pipetui.settings.model import MEGATRON, Settings
 from pipetui.sources.source import CostSource
 
 _NOT_ITS_OWN = "is not one of Megatron's"
 
 
 class Megatron(Framework):
-    name, title, suffix = "megatron", "Megatron", ".sh"
+    name, title, suffix = MEGATRON, "Megatron", ".sh"
     cuts_layers = runs_any_order = runs_without_layers = splits_backwards = False
 
     def prepare(self, source: CostSource) -> tuple[CostSource, list[str]]:
         if model := source.architecture:
             model_flags(model, source.settings)  # refuses an unknown model before any search
-        return source, []
+        return super().prepare(source)
 
     def why_not_setup(self, setup: Setup) -> str:
-        has_experts, settings = setup.architecture.routed_experts, setup.settings
-        if has_experts and setup.degrees.tensor > 1 and not settings.sequence_parallel:
-            return "With experts and tensor parallelism, Megatron needs sequence_parallel on."
-        return ""
+        return next(_objections(setup), "")
 
     def why_not_built_in(
         self, built_in: ScheduleType, shape: Shape, source: CostSource, is_pinned: bool
@@ -51,10 +59,12 @@ class Megatron(Framework):
             settings, setup = source.settings, source.setup
             if not (setup or is_pinned):
                 return "needs experts in Megatron: pin it if the model has them"
-            if (setup and setup.degrees.expert == 1) or settings.recompute == FULL:
-                return "needs EP ≥ 2 and no full recompute in Megatron"
+            if (setup and setup.degrees.expert == 1) or _recomputes_experts(settings):
+                return "needs EP ≥ 2, and no recompute of whole layers or of moe, in Megatron"
             if settings.mtp_units > 1:
                 return "takes at most one MTP layer in Megatron"
+            if setup and not (setup.overlaps_expert_parallel or settings.overlapped):
+                return "needs overlap_expert_parallel on"
         can_loop = shape.virtual_stages > 1 and 1 < shape.processes <= shape.microbatches
         return "" if can_loop else "needs v ≥ 2 and 2 ≤ P ≤ M in Megatron"
 
@@ -74,16 +84,17 @@ class Megatron(Framework):
                 ("--micro-batch-size", settings.sequences_per_microbatch),
                 ("--global-batch-size", settings.global_batch_size),
                 ("--seq-length", settings.sequence_length),
-                ("--bf16",),
             ]
             model += model_flags(setup.architecture, settings)
-            groups += [[*_degree_flags(setup)], batch, [*_memory_flags(settings)]]
-            groups.append([*_dispatch_flags(setup)])
-            environment = _environment(setup)
+            groups += [[*degree_flags(setup)], [*batch, *precision_flags(setup)]]
+            groups += [[*memory_flags(setup)], [*dispatch_flags(setup)]]
+            environment = environment_for(setup)
         elif not plan.source.job:
-            groups.append(_RECOMPUTE_FLAGS[settings.recompute])
+            groups.append([*recompute_flags(settings)])
         groups.append(model)
         own = "data, tokenizer and optimizer" if setup else "model, batch, data and optimizer"
+        if setup and not has_model_flags(settings):
+            own = f"model, {own}: pipetui has no flags for this family"
         lines = [
             f'# Megatron-LM, {where}: pretrain_gpt.py "${{MEGATRON_ARGS[@]}}" …',
             f"# Add your own {own}.",
@@ -96,15 +107,30 @@ class Megatron(Framework):
         return Export(lines, {"layout": layout, "flags": flags, "env": environment})
 
 
-_RECOMPUTE_FLAGS: dict[str, list[Flag]] = {
-    NONE: [],
-    SELECTIVE: [("--recompute-granularity", "selective")],
-    FULL: [
-        ("--recompute-granularity", "full"),
-        ("--recompute-method", "uniform"),
-        ("--recompute-num-layers", 1),
-    ],
-}
+def _recomputes_experts(settings: Settings) -> bool:
+    return settings.recompute == FULL or Module.EXPERTS in (settings.recompute_modules or ())
+
+
+def _objections(setup: Setup) -> Iterator[str]:
+    """Its checks of its arguments, and of its transformer's config."""
+    settings, degrees = setup.settings, setup.degrees
+    if setup.architecture.routed_experts and degrees.tensor > 1 and not settings.sequence_parallel:
+        yield "With experts and tensor parallelism, Megatron needs sequence_parallel on."
+    if settings.offload_layers and (degrees.pipeline > 1 or settings.recompute != NONE):
+        yield "Megatron takes offload_layers only with P = 1 and no recompute."
+    if settings.offload_layers >= settings.layers:
+        yield f"Megatron needs offload_layers to be below the {settings.layers} layers."
+    if needs_precision_aware_optimizer(settings) and not setup.sharding.optimizer_state:
+        yield "To offload its optimizer or keep bf16 moments, Megatron needs shard_optimizer on."
+    if settings.offload_optimizer and settings.shard_weights:
+        yield "Megatron takes offload_optimizer only without shard_weights."
+    if settings.overlap_expert_parallel and _recomputes_experts(settings):
+        yield "Megatron takes overlap_expert_parallel with no recompute of whole layers or of moe."
+    if settings.overlap_expert_parallel and settings.mtp_units > 1:
+        yield "Megatron takes overlap_expert_parallel with at most one MTP layer."
+    _, expert_copies = setup.copies
+    if setup.architecture.routed_experts and expert_copies % shard_groups(setup):
+        yield "Megatron needs each shard_group to hold whole copies of the experts."
 
 
 def _pipeline_flags(schedule: Schedule, layout: str | None) -> Iterator[Flag]:
@@ -127,48 +153,3 @@ def _layer_flags(stages: Sequence[StageLayers]) -> Iterator[Flag]:
         yield "--num-layers", stages[-1].layers.stop
     if mtp_layers := sum(stage.mtp_layers for stage in stages):
         yield "--mtp-num-layers", mtp_layers
-
-
-def _environment(setup: Setup) -> dict[str, str]:
-    """Before Blackwell, Megatron refuses to start TP or CP without this."""
-    if setup.degrees.tensor > 1 or setup.degrees.context > 1:
-        return {"CUDA_DEVICE_MAX_CONNECTIONS": "1"}
-    return {}
-
-
-def _degree_flags(setup: Setup) -> Iterator[Flag]:
-    degrees = setup.degrees
-    yield "--tensor-model-parallel-size", degrees.tensor
-    if degrees.context > 1:
-        yield "--context-parallel-size", degrees.context
-    if degrees.tensor > 1 and setup.settings.sequence_parallel:
-        yield ("--sequence-parallel",)
-    if setup.overlaps_tensor_parallel:
-        yield ("--tp-comm-overlap",)
-
-
-def _memory_flags(settings: Settings) -> Iterator[Flag]:
-    yield ("--cross-entropy-loss-fusion",)  # the estimate counts one copy of the logits
-    if settings.shard_optimizer:
-        yield ("--use-distributed-optimizer",)
-    if settings.overlap_data_parallel:
-        yield ("--overlap-grad-reduce",)
-        if settings.shard_optimizer:
-            yield ("--overlap-param-gather",)
-    if not settings.flash_attention:
-        yield "--attention-backend", "unfused"
-    yield from _RECOMPUTE_FLAGS[settings.recompute]
-
-
-def _dispatch_flags(setup: Setup) -> Iterator[Flag]:
-    """How tokens reach their experts. The estimate counts one copy of a token for each."""
-    if not setup.architecture.routed_experts:
-        return
-    yield "--expert-model-parallel-size", setup.degrees.expert
-    yield "--expert-tensor-parallel-size", setup.degrees.expert_tensor
-    yield from (("--moe-grouped-gemm",), ("--moe-permute-fusion",), ("--moe-router-dtype", "fp32"))
-    if setup.degrees.expert > 1:
-        yield "--moe-token-dispatcher-type", "flex"
-        yield "--moe-flex-dispatcher-backend", "deepep"
-    else:
-        yield "--moe-token-dispatcher-type", "alltoall"

@@ -9,11 +9,12 @@ from itertools import groupby
 from typing import NamedTuple, cast
 
 from pipetui.base.errors import InputError, SettingError
-from pipetui.base.text import quoted
 from pipetui.costs.models.architecture import Architecture
 from pipetui.costs.models.configs import load_config, title_of_file
-from pipetui.costs.models.families import Config
-from pipetui.costs.models.layers import Attention, Experts, LatentAttention, Mlp
+from pipetui.costs.models.families.config import Config
+from pipetui.costs.models.families.keys import Keys
+from pipetui.costs.models.layers import Experts, Mlp
+from pipetui.costs.models.mixers import Attention, LatentAttention
 from pipetui.frameworks.framework import Flag
 from pipetui.settings.model import Settings
 from pipetui.settings.values import to_text
@@ -27,6 +28,12 @@ _FIXED_IN_LLAMA3 = {
 _FIXED_IN_LATENT_YARN = {"beta_fast": 32, "beta_slow": 1, "original_max_position_embeddings": 4096}
 # Matrix products are slow unless each GPU's share of the vocabulary is a multiple of this.
 _VOCABULARY_ALIGNMENT = 8
+# The families that these flags describe. For any other, users keep their own.
+_FAMILIES = ("gpt2", "llama", "mistral", "mixtral", "qwen2", "qwen3", "qwen3_moe", "deepseek_v3")
+
+
+def has_model_flags(settings: Settings) -> bool:
+    return not settings.model or load_config(settings.model).family in _FAMILIES
 
 
 def model_flags(model: Architecture, settings: Settings) -> list[Flag]:
@@ -35,10 +42,13 @@ def model_flags(model: Architecture, settings: Settings) -> list[Flag]:
         return [*_shape_flags(model, settings), *_positions(model, settings), *_dropouts(0, 0)]
     config = load_config(settings.model)
     try:
+        if not all(all(layer) for layer in model.layers):
+            raise InputError("a layout cannot place layers that are each Mamba or an MLP alone.")
+        if not has_model_flags(settings):
+            return []
         flags = [*_shape_flags(model, settings, config)]
         flags += _positions(model, settings, config.longest)
         flags += _gpt2_flags(config) if config.family == "gpt2" else _decoder_flags(config, model)
-        _check_window(config, settings)
         flags.append(("--init-method-std", config.number("initializer_range", 0.02)))
         if experts := _layer_parts(model).experts:
             flags += _expert_flags(experts, model)
@@ -66,8 +76,11 @@ def _layer_parts(model: Architecture) -> _LayerParts:
     mlps = [part for part in model.feed_forwards if isinstance(part, Mlp)]
     experts = [part for part in model.feed_forwards if isinstance(part, Experts)]
     if max(len(model.mixers), len(mlps), len(experts)) > 1:
-        raise InputError("its layers differ in more than whether they have experts.")
-    return _LayerParts(model.mixers[0], next(iter(mlps), None), next(iter(experts), None))
+        windows = "windows (layer_types or use_sliding_window)"
+        raise InputError(f"its layers differ in their {windows} or their sizes.")
+    return _LayerParts(
+        cast(Attention, model.mixers[0]), next(iter(mlps), None), next(iter(experts), None)
+    )
 
 
 def _shape_flags(
@@ -99,13 +112,13 @@ def _shape_flags(
     if mixer.key_value_heads != mixer.heads:
         yield ("--group-query-attention",)
         yield "--num-query-groups", mixer.key_value_heads
-    if 0 < mixer.window < settings.sequence_length:
+    if mixer.window:
         yield "--window-size", f"{mixer.window - 1},0"  # a config's window counts the token itself
     if not model.has_norm_bias:
         yield "--normalization", "RMSNorm"
     switches = {
         "--swiglu": mlp.is_gated,
-        "--qk-layernorm": mixer.has_head_norms or isinstance(mixer, LatentAttention),
+        "--qk-layernorm": mixer.norm_parameters is not None or isinstance(mixer, LatentAttention),
         "--disable-bias-linear": not mlp.has_bias,
         "--add-qkv-bias": mixer.has_qkv_bias and not mlp.has_bias,
         "--untie-embeddings-and-output-weights": not model.is_tied,
@@ -123,31 +136,21 @@ def _dropouts(attention: float, hidden: float) -> list[Flag]:
     return [("--attention-dropout", attention), ("--hidden-dropout", hidden)]
 
 
-def _require(config: Config, key: str, *allowed: object) -> object:
-    """The key's value, which is the first that is allowed if the config has none."""
-    if (value := config.get(key)) is None:
-        return allowed[0]
-    for each in allowed:
-        if str(value).strip().lower().removesuffix(".0") == str(each).lower():
-            return each
-    raise InputError(f"its {key} is {quoted(value)}.")
-
-
 def _gpt2_flags(config: Config) -> Iterator[Flag]:
     hidden_dropout = config.number("resid_pdrop", 0.1)
     if config.number("embd_pdrop", 0.1) != hidden_dropout:
         raise InputError("its embd_pdrop and resid_pdrop differ.")
-    _require(config, "scale_attn_weights", True)
-    _require(config, "scale_attn_by_inverse_layer_idx", False)
+    config.require("scale_attn_weights", True)
+    config.require("scale_attn_by_inverse_layer_idx", False)
     # Megatron's fused GELU is the approximation by tanh.
-    if _require(config, "activation_function", "gelu_new", "gelu_pytorch_tanh", "gelu") == "gelu":
+    if config.require("activation_function", "gelu_new", "gelu_pytorch_tanh", "gelu") == "gelu":
         yield ("--no-bias-gelu-fusion",)
     yield "--norm-epsilon", config.number("layer_norm_epsilon", 1e-5)
     yield from _dropouts(config.number("attn_pdrop", 0.1), hidden_dropout)
 
 
 def _decoder_flags(config: Config, model: Architecture) -> Iterator[Flag]:
-    _require(config, "hidden_act", "silu", "swish")
+    config.require("hidden_act", "silu", "swish")
     parts = _layer_parts(model)
     if parts.mixer.has_output_bias != parts.any_mlp.has_bias:
         raise InputError("only one of its attention_bias and mlp_bias is true.")
@@ -157,21 +160,12 @@ def _decoder_flags(config: Config, model: Architecture) -> Iterator[Flag]:
     yield from _dropouts(config.number("attention_dropout", 0), 0)
 
 
-def _check_window(config: Config, settings: Settings) -> None:
-    """Qwen's window is on its later layers alone, and the estimate has none."""
-    if not config.is_on("use_sliding_window"):
-        return
-    is_reached = config.count("max_window_layers", 0) < settings.layers
-    if is_reached and 0 < config.count("sliding_window", 0) < settings.sequence_length:
-        raise InputError("its use_sliding_window is true.")
-
-
 def _rotary_flags(config: Config, *, is_latent: bool) -> Iterator[Flag]:
     rope = config.with_table("rope_parameters").with_table("rope_scaling")
-    _require(rope, "partial_rotary_factor", 1)
+    rope.require("partial_rotary_factor", 1)
     key = "type" if rope.get("rope_type") is None else "rope_type"
     kinds = ("default", "yarn") if is_latent else ("default", "yarn", "llama3", "linear")
-    kind = _require(rope, key, *kinds)
+    kind = rope.require(key, *kinds)
     yield "--position-embedding-type", "yarn" if kind == "yarn" and not is_latent else "rope"
     base = rope.number("rope_theta", 1e6 if config.family == "mixtral" else 1e4)
     if base != int(base):
@@ -181,7 +175,7 @@ def _rotary_flags(config: Config, *, is_latent: bool) -> Iterator[Flag]:
         yield "--rope-type", "yarn" if kind == "yarn" else "rope"
     if kind == "llama3":
         for name, value in _FIXED_IN_LLAMA3.items():
-            _require(rope, name, value)
+            rope.require(name, value)
         yield from (("--use-rope-scaling",), ("--rope-scaling-factor", rope.number("factor")))
     elif kind == "linear":
         yield "--rotary-seq-len-interpolation-factor", rope.count("factor")
@@ -189,15 +183,15 @@ def _rotary_flags(config: Config, *, is_latent: bool) -> Iterator[Flag]:
         yield from _yarn_flags(rope, is_latent=is_latent)
 
 
-def _yarn_flags(rope: Config, *, is_latent: bool) -> Iterator[Flag]:
-    _require(rope, "attention_factor", None)
-    _require(rope, "truncate", True)
+def _yarn_flags(rope: Keys, *, is_latent: bool) -> Iterator[Flag]:
+    rope.require("attention_factor", None)
+    rope.require("truncate", True)
     yield "--rotary-scaling-factor", rope.number("factor")
     yield "--mscale", rope.number("mscale", 1)
     yield "--mscale-all-dim", rope.number("mscale_all_dim", 0)
     if is_latent:
         for name, value in _FIXED_IN_LATENT_YARN.items():
-            _require(rope, name, value)
+            rope.require(name, value)
         return
     original = rope.count("original_max_position_embeddings", rope.longest or None)
     yield "--yarn-original-max-position-embeddings", original
@@ -209,7 +203,7 @@ def _expert_flags(experts: Experts, model: Architecture) -> Iterator[Flag]:
     yield "--num-experts", experts.routed
     yield "--moe-router-topk", experts.per_token
     yield "--moe-ffn-hidden-size", experts.expert.inner_width
-    if experts.shared.inner_width:
+    if experts.shared:
         yield "--moe-shared-expert-intermediate-size", experts.shared.inner_width
     marks = [1 if layer.feed_forward == experts else 0 for layer in model.layers]
     if not all(marks):
@@ -235,9 +229,9 @@ def _routing_flags(config: Config, experts: Experts) -> Iterator[Flag]:
 
 def _deepseek_routing_flags(config: Config, experts: Experts) -> Iterator[Flag]:
     """DeepSeek-V3 Technical Report (arXiv 2412.19437), section 2.1.2."""
-    _require(config, "scoring_func", "sigmoid")
-    _require(config, "topk_method", "noaux_tc")
-    _require(config, "norm_topk_prob", True)
+    config.require("scoring_func", "sigmoid")
+    config.require("topk_method", "noaux_tc")
+    config.require("norm_topk_prob", True)
     groups, chosen_groups = config.count("n_group", 8), config.count("topk_group", 4)
     # The model rates a group by its best two experts, and Megatron by a token's share of it.
     if chosen_groups < groups and experts.per_token // chosen_groups != 2:

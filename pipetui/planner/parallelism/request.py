@@ -1,44 +1,49 @@
 """Every way to spread a model and a batch over some GPUs that the pins leave open."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from itertools import chain, product
+from operator import itemgetter
+from typing import NamedTuple
 
-from pipetui.base.errors import SettingError
+from pipetui.base.errors import InputError, SettingError
 from pipetui.base.files import user_path
 from pipetui.base.text import counted, listed
 from pipetui.costs.gpus.degrees import divisors, nearest
-from pipetui.costs.transformer import FULL, NONE, SELECTIVE
-from pipetui.estimates.setup import architecture_of, gpu_of, setup_of
+from pipetui.costs.transformer import FULL, SELECTIVE
+from pipetui.estimates.setup import architecture_of, gpu_of
 from pipetui.frameworks.catalog import framework_of
+from pipetui.planner.parallelism.variants import Choice, expert_choices, sharding_choices
 from pipetui.planner.request import PlanRequest
 from pipetui.schedules.csv_format import load_csv
 from pipetui.schedules.schedule import MAX_ACTIONS, MAX_MICROBATCHES
-from pipetui.settings.model import Settings
+from pipetui.settings.model import FIELDS, Settings
 from pipetui.settings.plan_options import SETUP_PINS, PlanOptions
 from pipetui.settings.rules import check_model
 from pipetui.settings.values import is_schedule_file
+from pipetui.sources.gpu import GpuSource
 from pipetui.sources.source import CostSource
 
 # A larger microbatch gains nothing on a GPU, and more of them take long to simulate.
 _MOST_TOKENS = 32_768
 _USUAL_MICROBATCHES = 2_048
-
-Choice = dict[str, Any]
+# A shorter piece of a sequence has too little attention to hide its traffic behind.
+_LEAST_CONTEXT_TOKENS = 4_096
+_UNSEARCHED = {name: FIELDS[name].default for name in (*SETUP_PINS, "batch_size")}
 
 
 class Tiers(NamedTuple):
     """Setups in the order in which they are searched.
 
     `long` ones have so many microbatches that they are slow to simulate. `odd` ones have very large
-    microbatches, or TP across nodes.
+    microbatches, TP across nodes, or CP on short sequences.
     """
 
-    usual: list[Settings]
-    long: list[Settings]
-    odd: list[Settings]
+    usual: Iterator[Settings]
+    long: Iterator[Settings]
+    odd: Iterator[Settings]
 
 
 @dataclass(frozen=True)
@@ -53,43 +58,70 @@ class ParallelismRequest:
 
     @cached_property
     def pins(self) -> Choice:
-        """Context parallelism is used only where it is asked for."""
-        pins: Choice = {"context_parallel": 1}
+        pins: Choice = {}
         if (name := self.options.schedule) and is_schedule_file(name):
             file, _ = load_csv(user_path(name))
             pins |= {"processes": file.processes, "microbatches": file.microbatches}
-        return pins | {n: value for n in SETUP_PINS if (value := getattr(self.options, n))}
+        if self.options.recompute_modules or self.options.recompute_layers:
+            pins["recompute"] = SELECTIVE if self.options.recompute_modules else FULL
+        given = {name: getattr(self.options, name) for name in SETUP_PINS}
+        return pins | {name: value for name, value in given.items() if value is not None}
 
     @cached_property
     def choices(self) -> list[Choice]:
-        """Raises SettingError for the first pin that leaves none, with the values that would."""
+        """The degrees and the batch. Raises SettingError for the first pin that leaves none."""
         choices = self._pinned(list(self._degrees()), "context_parallel", "tensor_parallel")
         choices = self._pinned(choices, "processes", "data_parallel")
         choices = [each | batch for each in choices for batch in self._batches(each)]
         choices = self._pinned(choices, "microbatch_size", "microbatches")
-        choices = [each | experts for each in choices for experts in self._experts(each)]
-        choices = self._pinned(choices, "expert_parallel")
-        ways = [NONE, FULL] if self.settings.flash_attention else [NONE, SELECTIVE, FULL]
-        ways = [self.pins["recompute"]] if "recompute" in self.pins else ways
-        return [each | {"recompute": way} for each in choices for way in ways]
+        self._check_spreads(choices)
+        return choices
 
-    @cached_property
+    @property
     def tiers(self) -> Tiers:
-        """The setups that the framework runs. Raises SettingError if there is none."""
-        framework, runnable, reasons = framework_of(self.options), [], []
-        for choice in self.choices:
-            settings = replace(self.settings, batch_size=None, **choice)
-            if reason := framework.why_not_setup(setup_of(settings)):
-                reasons.append(reason)
-            else:
-                runnable.append(settings)
-        if not runnable:
-            raise SettingError("for_", reasons[0])
-        most_sequences = _MOST_TOKENS // self.settings.sequence_length
-        in_node = _up_to(runnable, "tensor_parallel", gpu_of(self.settings).per_node)
-        small = _up_to(in_node, "microbatch_size", most_sequences)
-        usual = _up_to(small, "microbatches", _USUAL_MICROBATCHES)
-        return Tiers(usual, _without(small, usual), _without(runnable, small))
+        length, per_node = self.settings.sequence_length, gpu_of(self.settings).per_node
+        plain = _up_to(self.choices, itemgetter("tensor_parallel"), per_node)
+        plain = _up_to(plain, itemgetter("context_parallel"), length // _LEAST_CONTEXT_TOKENS)
+        small = _up_to(
+            plain, lambda x: x["microbatch_size"] * length / x["context_parallel"], _MOST_TOKENS
+        )
+        usual = _up_to(small, itemgetter("microbatches"), _USUAL_MICROBATCHES)
+        tiers = usual, _without(small, usual), _without(self.choices, small)
+        return Tiers(*(map(self._settings_of, tier) for tier in tiers))
+
+    def variants_of(
+        self, settings: Settings, refusals: list[InputError] | None = None
+    ) -> Iterator[GpuSource]:
+        """These degrees with each way to spread experts and shard weights that can be run."""
+        model, gpu, pins = architecture_of(settings), gpu_of(settings), self.pins
+        experts = expert_choices(model, gpu, self.gpus // settings.processes, pins)
+        for spread, sharding in product(experts, sharding_choices(settings, gpu, pins)):
+            try:
+                yield self.source_for(replace(settings, **spread, **sharding))
+            except InputError as error:
+                if refusals is not None:
+                    refusals.append(error)
+
+    def source_for(self, settings: Settings) -> GpuSource:
+        """Raises SettingError if it cannot be run. Experts' traffic hides where it can."""
+        framework, pinned = framework_of(self.options), self.options.overlap_expert_parallel
+        switches = [True, False] if settings.expert_parallel > 1 else [False]
+        reason = ""
+        for overlaps in switches if pinned is None else [pinned]:
+            source = GpuSource(replace(settings, overlap_expert_parallel=overlaps), self.options)
+            if not (reason := framework.why_not_setup(source.setup)):
+                return source
+        raise SettingError("for_", reason)
+
+    def check(self) -> None:
+        """Raises InputError if the pins and the framework leave nothing to search."""
+        refusals: list[InputError] = []
+        every = chain.from_iterable(self.tiers)
+        if not any(next(self.variants_of(each, refusals), None) for each in every):
+            raise refusals[0] if refusals else SettingError("gpus", "The pins rule each other out.")
+
+    def _settings_of(self, choice: Choice) -> Settings:
+        return unpinned(self.settings, self.pins | choice)
 
     def _degrees(self) -> Iterator[Choice]:
         settings, model = self.settings, architecture_of(self.settings)
@@ -100,7 +132,7 @@ class ParallelismRequest:
                 rest = self.gpus // context // tensor
                 for data in divisors(math.gcd(rest, self.batch)):
                     if rest // data <= settings.layers:
-                        found = found or context == self.pins["context_parallel"]
+                        found = found or context == 1 or length // context >= _LEAST_CONTEXT_TOKENS
                         yield {
                             "processes": rest // data,
                             "tensor_parallel": tensor,
@@ -122,10 +154,21 @@ class ParallelismRequest:
         sizes = (size for size in divisors(share) if share // size <= most)
         return ({"microbatch_size": size, "microbatches": share // size} for size in sizes)
 
-    def _experts(self, choice: Choice) -> Iterator[Choice]:
+    def _check_spreads(self, choices: list[Choice]) -> None:
+        """Raises SettingError for a pin on experts or on shards that no choice allows."""
         routed = architecture_of(self.settings).routed_experts
-        spread = math.gcd(routed, self.gpus // choice["processes"]) if routed else 1
-        return ({"expert_parallel": degree} for degree in divisors(spread))
+        ranks = {self.gpus // each["processes"] for each in choices}
+        spreads = [
+            {"expert_parallel": spread, "expert_tensor_parallel": slices}
+            for gpus in ranks
+            for spread in divisors(math.gcd(routed, gpus) if routed else 1)
+            for slices in divisors(gpus // spread if routed else 1)
+        ]
+        self._pinned(spreads, "expert_parallel", "expert_tensor_parallel")
+        replicas = {each["context_parallel"] * each["data_parallel"] for each in choices}
+        self._pinned(
+            [{"shard_group": n} for each in replicas for n in divisors(each)], "shard_group"
+        )
 
     def _pinned(self, choices: list[Choice], *names: str) -> list[Choice]:
         for name in filter(self.pins.__contains__, names):
@@ -141,7 +184,7 @@ class ParallelismRequest:
         model, length = architecture_of(self.settings), self.settings.sequence_length
         gpus, batch = f"the {counted(self.gpus, 'GPU')}", f"the batch of {self.batch}"
         heads = f"the {counted(model.key_value_heads, 'key-value head')}"
-        if name == "expert_parallel" and not model.routed_experts:
+        if name.startswith("expert") and not model.routed_experts:
             return "needs a model with experts"
         if name == "processes":
             rest = f"leave a DP that divides {batch}"
@@ -151,14 +194,21 @@ class ParallelismRequest:
             "tensor_parallel": [heads, f"the {length} tokens", gpus],
             "data_parallel": [f"{gpus} over P × TP × CP", batch],
             "expert_parallel": ["the experts", f"{gpus} over P"],
+            "expert_tensor_parallel": [f"{gpus} over P × EP"],
+            "shard_group": ["CP × DP"],
         }.get(name, [f"{batch} over DP"])
         rule = f"must divide {listed(totals, 'and')}"
         if name == "microbatch_size" and self.batch > MAX_MICROBATCHES:
             rule += f" into at most {MAX_MICROBATCHES:,} microbatches"
-        return f"{rule}, with the other pins" if len(self.pins) > 2 else rule
+        return f"{rule}, with the other pins" if len(self.pins) > 1 else rule
 
 
 Request = PlanRequest | ParallelismRequest
+
+
+def unpinned(settings: Settings, choice: Choice | None = None) -> Settings:
+    """With the defaults for all that a search chooses, but for this choice."""
+    return replace(settings, **_UNSEARCHED | (choice or {}))
 
 
 def most_microbatches(processes: int) -> int:
@@ -166,15 +216,15 @@ def most_microbatches(processes: int) -> int:
     return min(MAX_MICROBATCHES, MAX_ACTIONS // 3 // processes)
 
 
-def _up_to(setups: list[Settings], name: str, most: int) -> list[Settings]:
-    """Without the larger values, unless they are all that there is."""
-    most = max(most, min(getattr(each, name) for each in setups))
-    return [each for each in setups if getattr(each, name) <= most]
+def _up_to(choices: list[Choice], size: Callable[[Choice], float], most: int) -> list[Choice]:
+    """Without the larger ones, unless they are all that there is."""
+    limit = max(most, min(map(size, choices)))
+    return [each for each in choices if size(each) <= limit]
 
 
-def _without(setups: list[Settings], others: list[Settings]) -> list[Settings]:
-    left_out = set(others)
-    return [each for each in setups if each not in left_out]
+def _without(choices: list[Choice], others: list[Choice]) -> list[Choice]:
+    left_out = set(map(id, others))
+    return [each for each in choices if id(each) not in left_out]
 
 
 def make_parallelism_request(source: CostSource) -> ParallelismRequest:
@@ -189,5 +239,5 @@ def make_parallelism_request(source: CostSource) -> ParallelismRequest:
     check_model(replace(settings, batch_size=None))
     source, notes = framework_of(options).prepare(source)
     request = ParallelismRequest(source.settings, options, gpus, batch, tuple(notes))
-    _ = request.tiers  # refuses pins that leave nothing
+    request.check()
     return request

@@ -55,7 +55,7 @@ class ParallelismSearch:
 
     def steps(self) -> Generator[None, None, None]:
         limit, setups = self._request.options.time_limit, self._setups
-        for _ in chain(setups.steps(), setups.improve_splits()):
+        for _ in chain(setups.steps(), setups.improve()):
             yield
             if 0 < _FOR_DEGREES * limit < time.monotonic() - self._began and setups.found:
                 self._is_cut_short = True

@@ -6,31 +6,32 @@ beat, and are looked at more closely as they come to its top.
 
 import heapq
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 from itertools import count
 
 from pipetui.base.errors import InputError
+from pipetui.costs.units import UnitCosts
 from pipetui.jobs.prediction import predict
 from pipetui.planner.budget import SPLIT_WORK, spend
 from pipetui.planner.candidates import Candidate, PendingCandidate, list_candidates, ruled_out
-from pipetui.planner.checking import make_request
-from pipetui.planner.parallelism.bounds import Bounds, setup_bound
+from pipetui.planner.export import with_order
+from pipetui.planner.parallelism.bounds import Bound, setup_bound
+from pipetui.planner.parallelism.prospects import Prospect
 from pipetui.planner.parallelism.request import ParallelismRequest
+from pipetui.planner.parallelism.savings import NO_SAVING, Ladder, Saving
 from pipetui.planner.rated_setup import RatedSetup
 from pipetui.planner.request import PlanRequest
 from pipetui.planner.splits import SplitSearch
 from pipetui.schedules import catalog
+from pipetui.schedules.groups import is_valid_group, round_size
 from pipetui.settings.model import Settings
 from pipetui.sources.gpu import GpuSource
 
 BEST_FEW = 5
 # A setup that is slow to simulate must promise to take at most this share of the best one's time.
 _CLEARLY_FASTER = 0.97
-# The others need more memory for no less time, or gain only what an estimate does not model.
-_CONTENDERS = ("1f1b", "interleaved", "zb-h1", "interleaved-zb", "zbv", "v-half", "v-min")
-_PAIRED_CONTENDERS = ("dualpipev", "interleaved-overlap")
 
 # A closer look at a setup.
 Look = Callable[[], None]
@@ -48,18 +49,13 @@ class Found:
         """The most that a step takes: ranks may start their optimizers early."""
         _, makespan, _, split = self.search.best
         cut = self.request.costs.cut(split)
-        return makespan + max(map(cut.optimizer_time, self.search.schedule.stages_on))
+        schedule = self.search.schedule
+        return makespan + max(cut.optimizer_time(schedule, r) for r in range(schedule.processes))
 
     @cached_property
     def rated(self) -> RatedSetup:
         schedule, split = self.search.schedule, self.request.in_units(self.search.best.split)
-        settings = replace(
-            self.request.settings,
-            schedule=schedule.name,
-            virtual_stages=schedule.virtual_stages,
-            group_size=catalog.shape_of_schedule(schedule).group_size,
-            split=split,
-        )
+        settings = replace(with_order(self.request, schedule, split), schedule=schedule.name)
         return RatedSetup.of(settings, predict(settings, schedule))
 
 
@@ -91,12 +87,14 @@ class SetupSearch:
         if self._refusal and not self._has_candidates:
             raise self._refusal
 
-    def _search(self, setups: list[Settings], ceiling: float = math.inf) -> Iterator[None]:
+    def _search(self, setups: Iterable[Settings], ceiling: float = math.inf) -> Iterator[None]:
         """Among those that may take less time than the ceiling."""
         self._heap.clear()
         for settings in setups:
-            bound = setup_bound(settings, GpuSource(settings).costs())
-            self._offer(bound, settings, partial(self._list_schedules, settings))
+            for source in self._request.variants_of(settings):
+                costs = source.costs()
+                bound = setup_bound(source.settings, costs)
+                self._offer(bound, settings, partial(self._list_schedules, source, costs))
             yield
         while self._heap and self._heap[0][0] < min(ceiling, self._to_beat()):
             bound, _, settings, look = heapq.heappop(self._heap)
@@ -104,7 +102,12 @@ class SetupSearch:
                 look()
                 yield
 
-    def improve_splits(self) -> Iterator[None]:
+    def improve(self) -> Iterator[None]:
+        """Seeks better groups and splits for the best few."""
+        for found in self.found:
+            for pending in _with_other_groups(found):
+                self._simulate(pending)
+                yield
         for found in self.found:
             yield from spend(found.search.steps, SPLIT_WORK)
             self._best[_family(found.request.settings)] = found.seconds, found
@@ -120,38 +123,82 @@ class SetupSearch:
         times = sorted(seconds for seconds, _ in self._best.values())
         return times[self._wanted - 1] if len(times) >= self._wanted else math.inf
 
-    def _list_schedules(self, settings: Settings) -> None:
+    def _list_schedules(self, source: GpuSource, costs: UnitCosts) -> None:
         try:
-            source = GpuSource(settings, self._request.options)
-            request = make_request(source, source.costs())
+            prospect = Prospect(self._request, source, costs)
         except InputError as error:
             self._refusal = self._refusal or error
             return
-        bounds, pinned = Bounds(request := request.by_layers()), request.options.schedule
-        # Without a pipeline, every schedule is the same.
-        every = _CONTENDERS + _PAIRED_CONTENDERS if request.pairs_gain else _CONTENDERS
-        names = [pinned] if pinned else every[: 1 if request.processes == 1 else None]
-        candidates = list(list_candidates(request, names))
+        candidates = prospect.candidates()
         if refused := [each for each in candidates if isinstance(each, Candidate)]:
-            self._refusal = self._refusal or ruled_out(request, refused)
+            self._refusal = self._refusal or ruled_out(prospect.plain, refused)
         for each in (each for each in candidates if isinstance(each, PendingCandidate)):
             self._has_candidates = True
-            if request.file or each.is_two_way or not request.searches_split:
-                self._offer(bounds.even, settings, partial(self._simulate, each))
-            else:
-                self._offer(bounds.by_count(each), settings, partial(self._cut, bounds, each))
+            climb = partial(self._climb, prospect, each, [NO_SAVING])
+            self._offer(prospect.unlimited(each), source.settings, climb)
 
-    def _cut(self, bounds: Bounds, pending: PendingCandidate) -> None:
-        settings = pending.request.settings
-        self._offer(bounds.by_split(pending), settings, partial(self._simulate, pending))
+    def _climb(self, prospect: Prospect, pending: PendingCandidate, ladder: Ladder) -> None:
+        """Offers each saving that seems to fit, up to the first that memory does not hold back."""
+        for place, saving in enumerate(ladder):
+            if not (bound := prospect.by_count(pending, saving)):
+                continue
+            go_on = None if bound.is_held_back else self._above(prospect, pending, ladder, place)
+            cut = partial(self._cut, prospect, pending, saving, go_on)
+            self._offer(bound.seconds, prospect.settings, cut)
+            if go_on:
+                return
+        if ladder == [NO_SAVING]:
+            self._above(prospect, pending, ladder, 0)()
 
-    def _simulate(self, pending: PendingCandidate) -> None:
+    def _above(
+        self, prospect: Prospect, pending: PendingCandidate, ladder: Ladder, place: int
+    ) -> Look:
+        """How to go on if this rung is not enough. Above no saving at all is every ladder."""
+
+        def go_on() -> None:
+            is_foot = ladder[place] == NO_SAVING
+            for rest in prospect.ladders(pending) if is_foot else [ladder[place + 1 :]]:
+                self._climb(prospect, pending, rest)
+
+        return go_on
+
+    def _cut(
+        self, prospect: Prospect, plain: PendingCandidate, saving: Saving, go_on: Look | None
+    ) -> None:
+        pending = prospect.under(plain, saving)
+        bound = prospect.by_split(pending, saving) if pending else Bound(math.inf, True)
+        if go_on and bound.is_held_back:
+            go_on()
+            go_on = None
+        if pending:
+            self._offer(bound.seconds, prospect.settings, partial(self._simulate, pending, go_on))
+
+    def _simulate(self, pending: PendingCandidate, go_on: Look | None = None) -> None:
         request = pending.request
         schedule = request.file or self._build(pending.name, *pending.shape)
         found = Found(request, SplitSearch(request, schedule))
         if not found.search.best.excess and found.seconds < self._best_of(request.settings):
             self._best[_family(request.settings)] = found.seconds, found
+        if go_on and found.search.was_short_of_memory:
+            go_on()
 
 
 def _family(settings: Settings) -> tuple[int, int]:
     return settings.processes, settings.tensor_parallel
+
+
+def _with_other_groups(found: Found) -> Iterator[PendingCandidate]:
+    """The least group holds least, and a larger one rides out uneven stages."""
+    request, schedule = found.request, found.search.schedule
+    built_in, processes = catalog.SCHEDULE_TYPES.get(schedule.name), schedule.processes
+    if request.options.group_size or not (built_in and built_in.has_groups):
+        return
+    own = request.group_size or round_size(processes, schedule.microbatches)
+    for least in processes, processes * 3 // 2, 2 * processes:
+        sizes = range(least, schedule.microbatches + 1)
+        size = next((n for n in sizes if is_valid_group(processes, schedule.microbatches, n)), own)
+        if size != own:
+            others = list_candidates(
+                request.with_group(size), [schedule.name], [schedule.virtual_stages]
+            )
+            yield from (each for each in others if isinstance(each, PendingCandidate))

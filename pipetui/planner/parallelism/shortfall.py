@@ -7,35 +7,44 @@ from typing import Any
 
 from pipetui.base.errors import InputError
 from pipetui.base.text import counted, listed
-from pipetui.costs.gpus.devices import BUNDLED_GPUS
-from pipetui.costs.transformer import FULL
+from pipetui.costs.transformer import FULL, NONE
+from pipetui.estimates.estimate import Fit
 from pipetui.estimates.gpu_files import load_gpu
-from pipetui.estimates.setup import degree_words, gpu_of
+from pipetui.estimates.setup import degree_words, degrees_of, gpu_of
 from pipetui.jobs.prediction import predict
 from pipetui.jobs.shape import schedule_of, without_fixed
 from pipetui.planner.memory_limit import NothingFitsError
-from pipetui.planner.parallelism.request import ParallelismRequest, most_microbatches
+from pipetui.planner.parallelism.request import ParallelismRequest, most_microbatches, unpinned
 from pipetui.planner.parallelism.setups import SetupSearch
 from pipetui.schedules import catalog
 from pipetui.settings.model import Settings
-from pipetui.settings.plan_options import AUTO, SETUP_PINS, SPLIT, PlanOptions
+from pipetui.settings.plan_options import AUTO, RECOMPUTE_PINS, SETUP_PINS, SPLIT, PlanOptions
+from pipetui.settings.values import to_text
 from pipetui.sources.gpu import GpuSource
 
 _SWITCHES = ("shard_optimizer", "flash_attention", "sequence_parallel")
 _SCHEDULE_PINS = ("schedule", "virtual_stages", "group_size", "placement", "split", "memory")
-# Counts of GPUs are tried node by node this many times, and then doubled as often.
+_SINGLE_PINS = (*(x for x in SETUP_PINS if x != "overlap_expert_parallel"), *_SCHEDULE_PINS)
+# What must be free to follow when a pin is lifted.
+_DEPENDENT_PINS = {
+    "recompute": RECOMPUTE_PINS,
+    "expert_parallel": ("expert_tensor_parallel",),
+    "split": ("layout",),
+}
+_SERVER_GPUS = 8
+_USUAL_GPUS = ("A100-80", "H200", "B200", "MI300X", "B300")
+# Counts of GPUs are tried server by server this many times, and then doubled as often.
 _TRIES = 10
 
 
 def with_degrees_pinned(settings: Settings, options: PlanOptions) -> ParallelismRequest:
     """Given degrees, as a search in which they are all pinned."""
     pins = {name: getattr(settings, name) for name in SETUP_PINS if name != "microbatches"}
+    degrees = degrees_of(settings)
     pins["microbatch_size"] = settings.sequences_per_microbatch
-    gpus = settings.processes * settings.tensor_parallel * settings.context_parallel
-    batch = settings.global_batch_size
-    return ParallelismRequest(
-        settings, replace(options, **pins), gpus * settings.data_parallel, batch
-    )
+    pins["expert_tensor_parallel"] = degrees.expert_tensor
+    options = replace(options, **pins)
+    return ParallelismRequest(settings, options, degrees.gpus, settings.global_batch_size)
 
 
 def explain_shortfall(request: ParallelismRequest) -> NothingFitsError:
@@ -45,21 +54,26 @@ def explain_shortfall(request: ParallelismRequest) -> NothingFitsError:
 
 
 def _too_large(request: ParallelismRequest) -> str:
-    def fullest(settings: Settings) -> float:
-        total = GpuSource(settings).costs().total.footprint
+    def fullest(source: GpuSource) -> float:
+        total, settings = source.costs().total.footprint, source.settings
         in_flight = min(settings.processes, settings.microbatches)
         held = total.static_bytes + in_flight * total.activations
         return held / settings.processes + total.scratch
 
-    options, settings = request.options, min(chain(*_lean(request).tiers), key=fullest)
+    options, lean = request.options, _lean(request)
+    usual, long, _ = lean.tiers
+    sources = [each for own in chain(usual, long) for each in lean.variants_of(own)]
+    sources = sources or [each for own in lean.tiers.odd for each in lean.variants_of(own)]
+    settings = min(sources, key=fullest).settings
     pinned = replace(settings, schedule=options.schedule or "1f1b", split=options.split)
+    pinned = replace(pinned, layout=None)
     try:
         pinned = replace(pinned, virtual_stages=options.virtual_stages)
         pinned = without_fixed(replace(pinned, group_size=options.group_size))
         prediction = predict(pinned, schedule_of(pinned)[0])
     except InputError:
         plain = catalog.build("1f1b", settings.processes, settings.microbatches)
-        prediction = predict(replace(settings, split=None), plain)
+        prediction = predict(replace(settings, split=None, layout=None), plain)
     estimate = prediction.estimate
     assert estimate is not None
     room = estimate.setup.usable_words
@@ -70,11 +84,17 @@ def _too_large(request: ParallelismRequest) -> str:
         options.microbatch_size or options.microbatches
     ):
         setup += ", and smaller microbatches would be more than can be simulated"
+    if estimate.fit is Fit.TIGHT:
+        return f"Only tight setups fit, such as {setup}. {estimate.misfit_words}"
     return f"Nothing fits in {room}. The leanest setup is {setup}. {estimate.fullest_words}"
 
 
 def _with_pins(request: ParallelismRequest, **pins: Any) -> ParallelismRequest:
     return replace(request, options=replace(request.options, **pins))
+
+
+def _without_pin(request: ParallelismRequest, name: str) -> ParallelismRequest:
+    return _with_pins(request, **dict.fromkeys((name, *_DEPENDENT_PINS.get(name, ()))))
 
 
 def _can_all_be_simulated(request: ParallelismRequest) -> bool:
@@ -88,7 +108,8 @@ def _lean(request: ParallelismRequest) -> ParallelismRequest:
     # A vast batch in microbatches of one sequence would have more of them than can be simulated.
     can_be_one = "microbatches" not in pins and _can_all_be_simulated(request)
     size = pins.get("microbatch_size", 1 if can_be_one else None)
-    return _with_pins(request, recompute=pins.get("recompute", FULL), microbatch_size=size)
+    recompute = pins.get("recompute", NONE if pins.get("offload_layers") else FULL)
+    return _with_pins(request, recompute=recompute, microbatch_size=size)
 
 
 def _fitting(request: ParallelismRequest) -> Settings | None:
@@ -110,28 +131,26 @@ def _changes(request: ParallelismRequest) -> Iterator[str]:
             replace(request, settings=replace(settings, **switched))
         ):
             yield f"{name} on"
-    pinned = [name for name in (*SETUP_PINS, *_SCHEDULE_PINS) if getattr(options, name)]
-    singles = [(name, _fitting(_with_pins(request, **{name: None}))) for name in pinned]
+    pinned = [name for name in _SINGLE_PINS if getattr(options, name) is not None]
+    singles = [(name, _fitting(_without_pin(request, name))) for name in pinned]
     for name, found in singles:
         if found and name not in SETUP_PINS:
-            yield f"no pinned {name}"
+            yield f"no pinned {'layout' if name == 'split' and options.layout else name}"
         elif found and getattr(found, name) != getattr(options, name):
-            yield f"{name} {getattr(found, name)}"
+            yield f"{name} {to_text(getattr(found, name)) or 'left blank'}"
+    tight = replace(request, settings=replace(settings, headroom=0.0))
+    if settings.headroom and _fitting(tight):
+        yield "less headroom (it would be tight)"
     if options.backwards == AUTO and _fitting(_with_pins(request, backwards=SPLIT)):
         yield "backwards split"
     free = _with_pins(request, **dict.fromkeys(SETUP_PINS))
     if pinned and not any(found for _, found in singles) and (found := _fitting(free)):
         yield f"other degrees ({degree_words(found)}, with recompute {found.recompute})"
         return
-    if not options.context_parallel:
-        degrees = (2**power for power in range(1, 7))
-        fits = (n for n in degrees if _fitting(_with_pins(request, context_parallel=n)))
-        if degree := next(fits, None):
-            yield f"context_parallel {degree}"
     if change := _more_gpus(request) or (pinned and _more_gpus(free, " and other degrees")):
         yield change
     own = gpu_of(settings).memory
-    larger = sorted((load_gpu(name).memory, name) for name in BUNDLED_GPUS)
+    larger = sorted((load_gpu(name).memory, name) for name in _USUAL_GPUS)
     for name in (name for memory, name in larger if memory > own):
         if _fitting(replace(request, settings=replace(settings, gpu=name))):
             yield counted(request.gpus, name)
@@ -140,15 +159,19 @@ def _changes(request: ParallelismRequest) -> Iterator[str]:
 
 def _more_gpus(request: ParallelismRequest, besides: str = "") -> str:
     settings, gpu = request.settings, gpu_of(request.settings)
-    alone = replace(settings, processes=1, tensor_parallel=1, context_parallel=1, data_parallel=1)
-    costs = GpuSource(replace(alone, expert_parallel=1)).model_costs()
-    least = costs.total.footprint.static_bytes / (costs.usable_bytes or 1)
+    alone = replace(unpinned(settings), processes=1)
+    costs = GpuSource(alone).model_costs()
+    server = min(gpu.per_node, _SERVER_GPUS)
+    # The optimizer's state may be offloaded.
+    total = costs.total.footprint
+    least = (total.weights + total.gradients) / (costs.usable_bytes or 1)
+    least = max(least, total.static_bytes / ((costs.usable_bytes or 0) + gpu.host_memory))
     count = max(request.gpus, int(least))
     for attempt in range(2 * _TRIES):
         if attempt >= _TRIES:
             count = 1 << count.bit_length()
         else:
-            count += 1 if count < gpu.per_node else gpu.per_node - count % gpu.per_node
+            count += 1 if count < server else server - count % server
         if _fitting(replace(request, gpus=count)):
             nodes, spare = divmod(count, gpu.per_node)
             where = f" in {nodes} whole nodes" if nodes > 1 and not spare else ""

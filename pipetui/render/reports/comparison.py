@@ -75,7 +75,7 @@ def figures_table(comparison: Comparison) -> Table[ComparedTimeline]:
 
     def on_gpu(entry: ComparedTimeline) -> str:
         estimate = estimates.get(entry)
-        return fit_words(estimate.peak_bytes, estimate.fits) if estimate else UNKNOWN
+        return fit_words(estimate) if estimate else UNKNOWN
 
     def mfu(entry: ComparedTimeline) -> float | None:
         return estimates[entry].mfu if entry in estimates else None

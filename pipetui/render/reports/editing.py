@@ -54,7 +54,7 @@ def editor_figures(editor: Editor) -> Figures:
     else:
         figures.append((name, both(peak_memory)))
     if estimate := editor.estimate:
-        figures.append(("fullest GPU", fit_words(estimate.peak_bytes, estimate.fits)))
+        figures.append(("fullest GPU", fit_words(estimate)))
     return figures
 
 

@@ -28,10 +28,10 @@ def gpu_summary(name: str) -> str:
     if name not in BUNDLED_GPUS:
         return ""
     gpu = load_gpu(name)
-    words = f"{number(gpu.memory / GIB)} GiB, {number(gpu.peak / 1e12)} TFLOP/s"
-    if gpu.is_checked:
+    words = f"{gpu.memory / GIB:.0f} GiB, {number(gpu.peak / 1e12)} TFLOP/s"
+    if gpu.checked_precisions:
         return words
-    return f"{words}. No published run stands behind it, so times are rough."
+    return f"{words}. Too few published runs stand behind it, so times are rough."
 
 
 def memory_title(estimate: Estimate) -> str:

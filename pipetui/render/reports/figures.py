@@ -21,6 +21,7 @@ from pipetui.timeline.model import REPLICAS, Timeline
 from pipetui.timeline.playback import Scene
 
 if TYPE_CHECKING:
+    from pipetui.estimates.estimate import Estimate
     from pipetui.simulator.measured_costs import Breakdown
 
 Figures = list[tuple[str, str]]
@@ -67,8 +68,8 @@ def peak_memory(timeline: Timeline) -> str:
     return counted(max(metrics.peak_microbatches(timeline)), "microbatch")
 
 
-def fit_words(size: int, fits: bool) -> str:
-    return f"{byte_size(size)}, {'fits' if fits else 'over'}"
+def fit_words(estimate: "Estimate") -> str:
+    return f"{byte_size(estimate.peak_bytes)}, {estimate.fit}"
 
 
 def timeline_figures(timeline: Timeline) -> Figures:

@@ -37,7 +37,7 @@ def predicted_table(grid: PredictedGrid) -> Table[PredictedRow]:
 
     def peak(row: PredictedRow) -> str:
         if estimate := row.prediction.estimate:
-            return fit_words(estimate.peak_bytes, estimate.fits)
+            return fit_words(estimate)
         return peak_memory(row.prediction.timeline)
 
     def mfu(row: PredictedRow) -> float | None:

@@ -20,7 +20,7 @@ def estimate_figures(prediction: Prediction, estimate: Estimate) -> Figures:
         (f"{estimate.label} step", seconds(estimate.step_seconds)),
         ("tokens/s", predicted_rate(prediction)),
         ("MFU", f"{estimate.mfu:.1%}"),
-        ("fullest GPU", fit_words(estimate.peak_bytes, estimate.fits)),
+        ("fullest GPU", fit_words(estimate)),
         ("bubble", f"{prediction.bubble:.1%}"),
         ("GPUs", f"{estimate.setup.degrees.gpus:,}"),
         ("parameters", parameter_count(prediction.parameters)),

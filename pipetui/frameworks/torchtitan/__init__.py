@@ -1,0 +1,1 @@
+"""torchtitan, which runs torch's schedules on whole layers, always under FSDP."""

@@ -1,0 +1,96 @@
+"""One choice of degrees, with its costs and bounds under each saving that is asked about."""
+
+from dataclasses import replace
+
+from pipetui.base.errors import InputError
+from pipetui.costs.units import Unit, UnitCosts, blended
+from pipetui.planner.candidates import Candidate, PendingCandidate, list_candidates
+from pipetui.planner.checking import make_request
+from pipetui.planner.parallelism.bounds import Bound, Bounds
+from pipetui.planner.parallelism.request import ParallelismRequest
+from pipetui.planner.parallelism.savings import NO_SAVING, Ladder, Saving, ladders_of
+from pipetui.planner.request import PlanRequest
+from pipetui.sources.gpu import GpuSource
+
+# The others need more memory for no less time, or gain only what an estimate does not model.
+_CONTENDERS = ("1f1b", "interleaved", "zb-h1", "interleaved-zb", "zbv", "v-half", "v-min")
+_PAIRED_CONTENDERS = ("dualpipev", "interleaved-overlap")
+# The optimizer is offloaded only if that frees this share of the memory.
+_WORTH_OFFLOADING = 0.1
+
+
+class Prospect:
+    """Raises InputError if the pins rule these degrees out."""
+
+    def __init__(self, request: ParallelismRequest, source: GpuSource, costs: UnitCosts) -> None:
+        self._request, self._source, self.settings = request, source, source.settings
+        self.plain = make_request(source, costs).by_layers()
+        self._requests: dict[Saving, PlanRequest | None] = {NO_SAVING: self.plain}
+        self._bounds = {NO_SAVING: Bounds(self.plain)}
+
+    def candidates(self) -> list[Candidate | PendingCandidate]:
+        plain, pinned = self.plain, self.plain.options.schedule
+        every = _CONTENDERS + _PAIRED_CONTENDERS if plain.pairs_gain else _CONTENDERS
+        # Without a pipeline, every schedule is the same.
+        names = [pinned] if pinned else every[: 1 if plain.processes == 1 else None]
+        return list(list_candidates(plain, names))
+
+    def ladders(self, pending: PendingCandidate) -> list[Ladder]:
+        setup = self._source.setup
+        state = self.plain.unit_costs.total.footprint.optimizer_state / self.settings.processes
+        may_offload = _WORTH_OFFLOADING * setup.usable_bytes < state <= setup.gpu.host_memory
+        layers = self._stage_layers(pending)
+        return ladders_of(setup, self._request.pins, layers, may_offload=may_offload)
+
+    def under(self, pending: PendingCandidate, saving: Saving) -> PendingCandidate | None:
+        """The same schedule with this saving, if the framework runs the two together."""
+        if saving == NO_SAVING:
+            return pending
+        if not (request := self._request_for(saving)):
+            return None
+        own = list_candidates(request, [pending.name], [pending.virtual_stages])
+        return next((each for each in own if isinstance(each, PendingCandidate)), None)
+
+    def unlimited(self, pending: PendingCandidate) -> float:
+        """A bound for any saving, as it ignores memory."""
+        return self._bounds[NO_SAVING].unlimited(pending)
+
+    def by_count(self, pending: PendingCandidate, saving: Saving) -> Bound | None:
+        """None if the saving cannot be had. One for some layers lies between none and all."""
+        whole = saving
+        if saving.layers:
+            offloaded = saving.offload_layers and self.settings.layers - 1
+            whole = saving._replace(recompute_layers=None, offload_layers=offloaded)
+        if not (bounds := self._bounds_for(whole)):
+            return None
+        if not saving.layers:
+            return bounds.by_count(pending)
+        if not (none := self._bounds_for(Saving(offload_optimizer=saving.offload_optimizer))):
+            return None
+        share = saving.layers / self._stage_layers(pending)
+        layer: Unit = blended(none.layer_for(pending), bounds.layer_for(pending), share)
+        if saving.offload_layers:  # a few layers' copies may hide altogether
+            layer = none.layer_for(pending)._replace(footprint=layer.footprint)
+        return none.by_count(pending, layer)
+
+    def by_split(self, pending: PendingCandidate, saving: Saving) -> Bound:
+        bounds = self._bounds_for(saving)
+        assert bounds is not None
+        return bounds.by_split(pending)
+
+    def _stage_layers(self, pending: PendingCandidate) -> int:
+        return -(-self.settings.layers // len(pending.placement))
+
+    def _bounds_for(self, saving: Saving) -> Bounds | None:
+        if saving not in self._bounds and (request := self._request_for(saving)):
+            self._bounds[saving] = Bounds(request)
+        return self._bounds.get(saving)
+
+    def _request_for(self, saving: Saving) -> PlanRequest | None:
+        if saving not in self._requests:
+            try:
+                source = self._request.source_for(replace(self.settings, **saving.changes))
+                self._requests[saving] = make_request(source, source.costs()).by_layers()
+            except InputError:
+                self._requests[saving] = None
+        return self._requests[saving]

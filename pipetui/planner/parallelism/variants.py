@@ -1,0 +1,53 @@
+"""The ways to spread experts and shard weights that some degrees leave open."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pipetui.costs.gpus.degrees import divisors
+from pipetui.costs.gpus.devices import Gpu
+from pipetui.costs.models.architecture import Architecture
+from pipetui.estimates.trainers import trainer_of
+from pipetui.settings.model import Settings
+
+Choice = dict[str, Any]
+Pins = Mapping[str, Any]
+
+
+def expert_choices(model: Architecture, gpu: Gpu, gpus: int, pins: Pins) -> Iterator[Choice]:
+    """For a pipeline rank of so many GPUs.
+
+    Cutting an expert copies its tokens, so it is tried only once EP can spread them no further.
+    """
+    routed, cut = model.routed_experts, pins.get("expert_tensor_parallel")
+    widest = math.gcd(routed, gpus) if routed else 1
+    spreads = [pins["expert_parallel"]] if "expert_parallel" in pins else divisors(widest)
+    for spread in (each for each in spreads if widest % each == 0):
+        possible = divisors(gpus // spread) if routed else [1]
+        if cut:
+            cuts = [cut] if cut in possible else []
+        else:
+            cuts = [n for n in possible if n == 1 or (spread == spreads[-1] and n <= gpu.per_node)]
+        for slices in cuts:
+            yield {"expert_parallel": spread, "expert_tensor_parallel": slices}
+
+
+def sharding_choices(settings: Settings, gpu: Gpu, pins: Pins) -> Iterator[Choice]:
+    """Unasked, weights are sharded only without a pipeline, whose stages would keep them gathered.
+
+    A group is all the replicas, or those of one node, which then gather over its fast links.
+    """
+    replicas = settings.context_parallel * settings.data_parallel
+    if "shard_weights" in pins:
+        switches = [pins["shard_weights"]]
+    elif trainer_of(settings).always_shards_weights:
+        switches = [settings.shard_optimizer]
+    else:
+        may_shard = settings.processes == 1 and replicas > 1 and settings.shard_optimizer
+        switches = [False, True] if may_shard else [False]
+    in_node = math.gcd(replicas, max(1, gpu.per_node // settings.tensor_parallel))
+    for is_sharded in switches:
+        groups = [None, in_node] if is_sharded and 1 < in_node < replicas else [None]
+        if pinned := pins.get("shard_group"):
+            groups = [] if replicas % pinned else [pinned]
+        yield from ({"shard_weights": is_sharded, "shard_group": group} for group in groups)
