@@ -7,20 +7,31 @@ from pathlib import Path
 
 import click
 
+from pipetui.base.errors import SettingError
 from pipetui.base.files import user_path
 from pipetui.cli import options, output
 from pipetui.jobs.flag_effects import predicting, read_by_predictions, refuse_idle_flags
 from pipetui.jobs.prediction import Prediction, predict
 from pipetui.jobs.shape import pair_notes, schedule_of
-from pipetui.settings.flags import Flags, given, open_profile, profile_argument, settings_flags
+from pipetui.settings.flags import (
+    Flags,
+    field_flags,
+    given,
+    open_profile,
+    profile_argument,
+    settings_flags,
+)
+from pipetui.settings.job_size import SIZE_FIELDS, with_job_size
 from pipetui.settings.model import SHAPE, Settings
 from pipetui.sources.by_flags import settings_under_flags
 from pipetui.sources.choose import choose_source
+from pipetui.sources.source import CostSource
 
 
 @click.command("simulate")
 @profile_argument
 @settings_flags(read_by_predictions())
+@field_flags(SIZE_FIELDS)
 @options.json_flag
 @options.spans_flag
 @click.option(
@@ -57,13 +68,17 @@ def command(
       pipetui simulate --schedule zbv --export zbv.csv
       pipetui simulate --costs-from model --heads 8 --runtime tuned --schedule zb-h1
       pipetui simulate --model llama-3.1-8b --gpu H100 --processes 4 --data-parallel 2
+      pipetui simulate --model llama-3.1-70b --gpu H100 --precision fp8 --processes 8 \\
+          --tensor-parallel 4 --gpus 512 --global-batch-size 1024
     """
     options.check_spans(spans, as_json)
     lists = _lists_in(flags)
     single = {name: None if name in lists else text for name, text in flags.items()}
     settings, set_aside = settings_under_flags(open_profile(profile_name).settings, single)
+    settings = with_job_size(settings, flags)
     source = choose_source(settings)
-    refuse_idle_flags(flags, [predicting(source)])
+    refuse_idle_flags(flags, [predicting(source).also_reading(*source.plan_reads)])
+    _refuse_what_the_framework_lacks(source)
     output.warn([*set_aside, *source.unread_gpu_notes, *source.unread_model_notes()])
     gc.disable()  # a million actions and no cycles: collecting would double the time
     if lists:
@@ -86,6 +101,14 @@ def command(
     output.warn([*notes, *prediction.costs.notes])
     _show(prediction, export, as_json=as_json, spans=spans)
     output.skip_freeing(prediction)
+
+
+def _refuse_what_the_framework_lacks(source: CostSource) -> None:
+    if source.settings.for_ and source.setup:
+        from pipetui.frameworks.catalog import framework_of
+
+        if reason := framework_of(source.settings).why_not_setup(source.setup):
+            raise SettingError("for_", reason)
 
 
 def _lists_in(flags: Flags) -> dict[str, str]:

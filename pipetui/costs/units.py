@@ -6,7 +6,7 @@ A unit is the least part of a model that a stage can hold: the embedding, half a
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -94,9 +94,14 @@ class UnitCosts(Costs):
 
     def grouped(self, groups: Split) -> "UnitCosts":
         """With this many units joined in each, so that no cut can come between them."""
-        joined = cache(Unit.joined)
-        units = tuple(joined(self.units[start:end]) for start, end in unit_ranges(groups))
-        return replace(self, units=units)
+        joined: dict[tuple[int, ...], Unit] = {}
+        units = []
+        for start, end in unit_ranges(groups):
+            # Like units are mostly one object, and hashing them by value would take far longer.
+            if (key := tuple(map(id, self.units[start:end]))) not in joined:
+                joined[key] = Unit.joined(self.units[start:end])
+            units.append(joined[key])
+        return replace(self, units=tuple(units))
 
     def averaged(self, stages: int) -> "UnitCosts":
         """With what each unit costs on average in so many stages, where its place changes that."""

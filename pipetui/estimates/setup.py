@@ -17,7 +17,7 @@ from pipetui.costs.formats import (
 from pipetui.costs.gpus.degrees import Degrees
 from pipetui.costs.gpus.devices import Gpu
 from pipetui.costs.models.architecture import Architecture, ModelUnit
-from pipetui.costs.models.configs import load_config, title_of_file
+from pipetui.costs.models.configs import load_config
 from pipetui.costs.models.families.config import Config
 from pipetui.costs.models.families.keys import Size
 from pipetui.costs.models.tensors import Module, Modules
@@ -224,22 +224,3 @@ def gpu_of(settings: Settings) -> Gpu:
         efficiency=settings.efficiency or gpu.efficiency,
         network_speed=GB * settings.network_speed if settings.network_speed else gpu.network_speed,
     )
-
-
-def subject_of(settings: Settings) -> str:
-    """As in "gpt2 on H100"."""
-    model = title_of_file(settings.model) if settings.model else "The built-in model"
-    return f"{model} on {gpu_of(settings).name}"
-
-
-def degree_words(settings: Settings) -> str:
-    """As in "P 8 × TP 4 × DP 16". Experts are spread over some of those GPUs."""
-    words = f"P {settings.processes} × TP {settings.tensor_parallel}"
-    if settings.context_parallel > 1:
-        words += f" × CP {settings.context_parallel}"
-    words += f" × DP {settings.data_parallel}"
-    if settings.expert_parallel > 1:
-        words += f", EP {settings.expert_parallel}"
-    if (slices := degrees_of(settings).expert_tensor) > 1:
-        words += f", expert TP {slices}"
-    return words

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pipetui.base.errors import InputError
 from pipetui.base.text import round_off
 from pipetui.estimates.gpu_files import GB
-from pipetui.estimates.setup import gpu_of
+from pipetui.estimates.setup import degrees_of, gpu_of
 from pipetui.jobs.job import Job, make_job
 from pipetui.jobs.prediction import Prediction, predict, predict_run
 from pipetui.jobs.shape import schedule_of, without_fixed
@@ -64,6 +64,7 @@ def automatic_values(settings: Settings, timeline: Timeline | None = None) -> di
             gpu = gpu_of(settings)
             values |= {"efficiency": gpu.efficiency, "network_speed": gpu.network_speed / GB}
             values["gpu"] = gpu.name
+            values["expert_tensor_parallel"] = degrees_of(settings).expert_tensor
     halves = settings.backward_input, settings.backward_weight
     if isinstance(halves[0], float) and isinstance(halves[1], float):
         values["backward"] = round_off(halves[0] + halves[1])

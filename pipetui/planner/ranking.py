@@ -16,6 +16,8 @@ from pipetui.schedules.schedule import Schedule
 _RANKED_IN_FULL = 300_000
 # How many schedules have their splits improved, and how many times the usual work each gets.
 _IMPROVED, _IMPROVED_IF_PINNED = (20, 1), (4, 20)
+# On GPUs there are dozens of near ties, all far within an estimate's error.
+_IMPROVED_IF_ESTIMATED = (6, 1)
 _NOT_REACHED = "not simulated: the search did not get to it"
 
 
@@ -118,7 +120,9 @@ class Ranking:
 
     def _improve_splits(self, searches: list[SplitSearch]) -> Iterator[None]:
         """The most promising first."""
-        count, times = _IMPROVED_IF_PINNED if self._request.options.schedule else _IMPROVED
+        count, times = _IMPROVED_IF_ESTIMATED if self._request.source.setup else _IMPROVED
+        if self._request.options.schedule:
+            count, times = _IMPROVED_IF_PINNED
         unproven = (search for search in searches if not search.is_proven)
         for search in sorted(unproven, key=lambda search: search.best)[:count]:
             try:

@@ -62,11 +62,16 @@ class SplitSearch:
 
     It starts from the regular splits, moves single units while that helps, and then rules the
     others in or out by their loads and their memory. `best` is there from the start. Each of
-    `steps` is a little more work, and says how much.
+    `steps` is a little more work, and says how much. No regular split but the first is tried
+    unless it may take less time than `rival`.
     """
 
     def __init__(
-        self, request: PlanRequest, schedule: Schedule, start: Split | None = None
+        self,
+        request: PlanRequest,
+        schedule: Schedule,
+        start: Split | None = None,
+        rival: float = math.inf,
     ) -> None:
         self._request, self.schedule = request, schedule
         self.is_proven = not request.searches_split
@@ -90,9 +95,11 @@ class SplitSearch:
         self.best = self._outcome(starts[0], loads.rate(starts[0])[1])
         self._seen = {starts[0]}
         self._limit = self._memory_limit(costs.cut(starts[0])).most
+        # Another split is hardly going to lose less than half as much to waiting and hand-offs.
+        rival -= (self.best.makespan - loads.rate(starts[0])[0]) / 2
         for split in starts[1 : 1 + _STARTING_WORK // schedule.size]:
             bound, spread = loads.rate(split)
-            if bound * _CLOSE < self._to_beat:
+            if bound * _CLOSE < min(rival, self._to_beat):
                 self._try(split, spread)
         if self.best.excess:
             in_flight = [sum(self._counts[s] for s in schedule.stages_on[r]) for r in self._ranks]
@@ -113,14 +120,18 @@ class SplitSearch:
     def _memory_limit(self, cut: StageCosts) -> MemoryLimit:
         return self._request.memory_limit(self.schedule.placement, cut, self.schedule.is_two_way)
 
-    def _outcome(self, split: Split | None, spread: float) -> Outcome:
+    def _outcome(
+        self, split: Split | None, spread: float, most_excess: float = math.inf
+    ) -> Outcome:
+        """One that is further over the limit than `most_excess` is not worth timing."""
         schedule, excess = self.schedule, 0
         costs = self._request.costs.cut(split, schedule.name)
         memory = self._memory_limit(costs)
         if not memory.is_unlimited:
             excess = memory.excess(schedule.peaks(memory.sizes, memory.growth))
             self.was_short_of_memory |= excess > 0
-        return Outcome(excess, makespan(schedule, costs), spread, split)
+        time = makespan(schedule, costs) if excess <= most_excess else math.inf
+        return Outcome(excess, time, spread, split)
 
     @property
     def _to_beat(self) -> float:
@@ -129,7 +140,7 @@ class SplitSearch:
 
     def _try(self, split: Split, spread: float) -> int:
         self._seen.add(split)
-        outcome = self._outcome(split, spread)
+        outcome = self._outcome(split, spread, self.best.excess)
         if math.isclose(outcome.makespan, self.best.makespan, rel_tol=1e-12):
             outcome = outcome._replace(makespan=self.best.makespan)
         self.best = min(self.best, outcome)

@@ -5,7 +5,7 @@ from itertools import accumulate, groupby
 from rich.text import Text
 
 from pipetui.base.text import GIB, byte_size, number
-from pipetui.estimates.estimate import MEMORY_NAMES, Estimate, ShownMemory
+from pipetui.estimates.estimate import MEMORY_NAMES, Estimate, Fit, ShownMemory, fit_of
 from pipetui.render.palette import Palette
 
 _BAR, _LETTERS, _FREE, _USABLE, _CAPACITY = "▇", "wgoa", "·", "┊", "│"
@@ -28,13 +28,18 @@ def memory_bars(
     lines = []
     for name, band in zip(names, bands, strict=True):
         memory = max((ranks[rank] for rank in band), key=lambda rank: rank.total)
-        is_over = memory.total > setup.usable_bytes
+        alarm = fit_colour(fit_of(memory.total, setup), palette)
         line = Text(name.ljust(label), palette.muted, no_wrap=True)
         for (mark, colour), run in groupby(_cells(memory, cell, cells + 1, marks, palette)):
             line.append(mark * len(list(run)), colour)
         size = byte_size(memory.total).rjust(figure)
-        lines.append(line.append(size, f"bold {palette.bad}" if is_over else palette.text))
+        lines.append(line.append(size, f"bold {alarm}" if alarm else palette.text))
     return lines + legend
+
+
+def fit_colour(fit: Fit, palette: Palette) -> str:
+    """Nothing for what fits."""
+    return {Fit.TIGHT: palette.warning, Fit.OVER: palette.bad}.get(fit, "")
 
 
 def _looks(palette: Palette) -> list[tuple[str, str]]:

@@ -85,6 +85,14 @@ class Graph:
         return compress(zip(self.sources, count()), self.links)
 
     @cached_property
+    def send_counts(self) -> list[int]:
+        """For each node, how many hand-offs leave at its end."""
+        counts = [0] * len(self.actions)
+        for _, receiver in self.hand_offs():
+            counts[self.waits[receiver]] += 1
+        return counts
+
+    @cached_property
     def receivers(self) -> dict[int, int]:
         """For each sender, the node on another rank that takes its result."""
         return dict(self.hand_offs())

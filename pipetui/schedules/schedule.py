@@ -123,13 +123,14 @@ class Schedule:
     def size(self) -> int:
         return sum(map(len, self.order))
 
-    @property
+    @cached_property
     def splits_backwards(self) -> bool:
         return any(WEIGHT in map(kind_of, row) for row in self.rows)
 
     def peaks(self, sizes: Sequence[int], growth: Sequence[int] = ()) -> list[int]:
         """The most that each rank holds, as `held_after` counts it."""
-        if len(set(sizes)) == 1 and not any(growth):
+        growth = growth if any(growth) and self.splits_backwards else ()
+        if len(set(sizes)) == 1 and not growth:
             return [sizes[0] * count for count in self._peak_counts]
         return [max(held_after(row, sizes, growth)) for row in self.rows]
 

@@ -5,7 +5,7 @@ from pipetui.base.text import listed
 from pipetui.settings.model import Settings
 
 
-def _nearest_multiples(value: int, factor: int) -> str:
+def nearest_multiples(value: int, factor: int) -> str:
     below = value - value % factor
     return listed(multiple for multiple in (below, below + factor) if multiple)
 
@@ -16,11 +16,11 @@ def check_model(settings: Settings) -> None:
         raise SettingError(
             "dim",
             f"dim must be a multiple of the {settings.heads} heads, and {settings.width} is not: "
-            f"use {_nearest_multiples(settings.width, settings.heads)}.",
+            f"use {nearest_multiples(settings.width, settings.heads)}.",
         )
     if settings.batch_size and settings.batch_size % settings.microbatches:
         raise SettingError(
             "batch_size",
             f"A batch of {settings.batch_size} does not divide into {settings.microbatches} equal "
-            f"microbatches: use {_nearest_multiples(settings.batch_size, settings.microbatches)}.",
+            f"microbatches: use {nearest_multiples(settings.batch_size, settings.microbatches)}.",
         )

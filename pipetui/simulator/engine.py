@@ -1,10 +1,10 @@
 """The one timing loop: every action starts as early as it can."""
 
 import math
-from collections import Counter
 from dataclasses import replace
+from functools import cache
 from itertools import accumulate, pairwise, repeat
-from operator import add
+from operator import add, mul
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -62,13 +62,16 @@ def _time_until_stuck(schedule: Schedule, costs: StageCosts) -> _Timing:
     durations = busy = list(graph.by_node(lambda stage, kind: times[kind][stage]))
     ranks, waits, links, pairs = graph.ranks, graph.waits, graph.links, graph.pairs
     if (share := costs.pair_share) != 1:
+
+        @cache
+        def overlapped(first: float, second: float) -> tuple[float, float]:
+            both, early = ticks(share * (first + second) / ticks_per_unit), share * first // 1
+            return early, both - early
+
         for node in pairs:
-            both = ticks(share * (durations[node] + durations[node + 1]) / ticks_per_unit)
-            durations[node] = share * durations[node] // 1
-            durations[node + 1] = both - durations[node]
+            durations[node : node + 2] = overlapped(durations[node], durations[node + 1])
     if overhead := ticks(costs.overhead):
-        sends = Counter(waits[receiver] for _, receiver in graph.hand_offs())
-        busy = [time + overhead * sends.get(node, 0) for node, time in enumerate(durations)]
+        busy = list(map(add, durations, map(mul, repeat(overhead), graph.send_counts)))
     # Link s leads into stage s, and link 0 stands for an input that is already on the rank.
     delays = [0.0] + [ticks(costs.latency)] * (schedule.stages - 1)
     free = [0.0] * schedule.processes

@@ -9,7 +9,8 @@ from pipetui.costs.models.configs import load_config
 from pipetui.costs.models.tensors import Module
 from pipetui.costs.units import UnitCosts
 from pipetui.estimates.formulas import gpu_costs
-from pipetui.estimates.setup import USUAL_GPU, Setup, architecture_of, setup_of, subject_of
+from pipetui.estimates.setup import USUAL_GPU, Setup, architecture_of, setup_of
+from pipetui.estimates.words import subject_of
 from pipetui.settings.model import GPU_FIELDS, MODEL
 from pipetui.settings.rules import check_model
 from pipetui.sources.cost_settings import pair_share

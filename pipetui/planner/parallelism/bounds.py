@@ -65,8 +65,10 @@ class Bounds:
         self._even_apart = setup_bound(request.settings, costs, has_pairs=False)
         parameters = costs.total.footprint.parameters
         self._stepping = costs.optimizer.per_parameter * parameters / request.processes
-        ((commonest, self._layers),) = Counter(costs.units[1:-1]).most_common(1)
-        self._layer_index = costs.units.index(commonest, 1)
+        # Like layers are one object.
+        identities = list(map(id, costs.units))
+        ((commonest, self._layers),) = Counter(identities[1:-1]).most_common(1)
+        self._layer_index = identities.index(commonest, 1)
         self._averaged = cache(costs.averaged)
 
     def layer_for(self, pending: PendingCandidate) -> Unit:
@@ -130,7 +132,7 @@ class Bounds:
         before = max(0, (processes - 1) * per_stage - 1)
         ramp = before * (layer.forward if SCHEDULE_TYPES[pending.name].splits_backwards else each)
         busiest = max(microbatches * most * each, self._even_apart + ramp)
-        return busiest * pending.least_share + self._sending(pending)
+        return busiest * pending.least_share + self._sending(pending) + self._stepping
 
     def _sending(self, pending: PendingCandidate) -> float:
         """What a rank at either end spends on hand-offs."""

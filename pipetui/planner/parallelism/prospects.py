@@ -1,6 +1,7 @@
 """One choice of degrees, with its costs and bounds under each saving that is asked about."""
 
 from dataclasses import replace
+from functools import cached_property
 
 from pipetui.base.errors import InputError
 from pipetui.costs.units import Unit, UnitCosts, blended
@@ -8,7 +9,14 @@ from pipetui.planner.candidates import Candidate, PendingCandidate, list_candida
 from pipetui.planner.checking import make_request
 from pipetui.planner.parallelism.bounds import Bound, Bounds
 from pipetui.planner.parallelism.request import ParallelismRequest
-from pipetui.planner.parallelism.savings import NO_SAVING, Ladder, Saving, ladders_of
+from pipetui.planner.parallelism.savings import (
+    NO_SAVING,
+    Ladder,
+    Saving,
+    first_ladder,
+    further_ladders,
+    with_optimizer_offloaded,
+)
 from pipetui.planner.request import PlanRequest
 from pipetui.sources.gpu import GpuSource
 
@@ -35,12 +43,28 @@ class Prospect:
         names = [pinned] if pinned else every[: 1 if plain.processes == 1 else None]
         return list(list_candidates(plain, names))
 
-    def ladders(self, pending: PendingCandidate) -> list[Ladder]:
-        setup = self._source.setup
-        state = self.plain.unit_costs.total.footprint.optimizer_state / self.settings.processes
-        may_offload = _WORTH_OFFLOADING * setup.usable_bytes < state <= setup.gpu.host_memory
-        layers = self._stage_layers(pending)
-        return ladders_of(setup, self._request.pins, layers, may_offload=may_offload)
+    @cached_property
+    def first_ladder(self) -> Ladder:
+        return first_ladder(self._source.setup, self._request.pins) if self._has_room else []
+
+    def further_ladders(self, pending: PendingCandidate) -> list[Ladder]:
+        setup, pins = self._source.setup, self._request.pins
+        own = list(further_ladders(setup, pins, self._stage_layers(pending)))
+        ladders = own if self._has_room else []
+        state = self._mean_rank("optimizer_state")
+        is_worthwhile = _WORTH_OFFLOADING * setup.usable_bytes < state <= setup.gpu.host_memory
+        if "offload_optimizer" in pins or not is_worthwhile:
+            return ladders
+        return [*ladders, *map(with_optimizer_offloaded, [first_ladder(setup, pins), *own])]
+
+    @cached_property
+    def _has_room(self) -> bool:
+        """Whether anything is left for activations, with the optimizer where it is."""
+        return self._mean_rank("static_bytes") < self._source.setup.usable_bytes
+
+    def _mean_rank(self, part: str) -> float:
+        size: float = getattr(self.plain.unit_costs.total.footprint, part)
+        return size / self.settings.processes
 
     def under(self, pending: PendingCandidate, saving: Saving) -> PendingCandidate | None:
         """The same schedule with this saving, if the framework runs the two together."""

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from pipetui.costs.models.tensors import Module
+from pipetui.costs.models.tensors import Module, Modules
 from pipetui.costs.transformer import FULL, NONE, SELECTIVE
 from pipetui.estimates.setup import Setup
 from pipetui.planner.parallelism.variants import Pins
 
 # These repeat no product, or only a narrow one.
 _CHEAP_MODULES = (Module.NORM, Module.LATENT_UP, Module.EXPERT_ACTIVATION)
+_COSTLY_MODULES = (Module.NORM, Module.LATENT_UP, Module.MLP, Module.EXPERTS)
 
 
 class Saving(NamedTuple):
@@ -35,33 +36,35 @@ NO_SAVING = Saving()
 Ladder = list[Saving]
 
 
-def ladders_of(setup: Setup, pins: Pins, stage_layers: int, *, may_offload: bool) -> list[Ladder]:
-    """Those that the pins leave open, for stages of so many layers.
+def first_ladder(setup: Setup, pins: Pins) -> Ladder:
+    """No saving, and then one so cheap that no other is tried while it is enough."""
+    if "recompute" in pins:
+        return [NO_SAVING]
+    if setup.trainer.kept_products:
+        return [NO_SAVING, Saving(SELECTIVE)]
+    return [NO_SAVING, _recomputing(setup, _CHEAP_MODULES)]
 
-    With `may_offload`, each ladder is there again with the optimizer in the host's memory.
-    """
-    ladders = [] if "recompute" in pins else list(_recomputing(setup, stage_layers))
-    settings = setup.settings
+
+def further_ladders(setup: Setup, pins: Pins, stage_layers: int) -> Iterator[Ladder]:
+    """The others that the pins leave open, for stages of so many layers."""
+    settings, counts = setup.settings, range(1, stage_layers)
+    if "recompute" not in pins and setup.trainer.kept_products:
+        yield [Saving(FULL)]
+    elif "recompute" not in pins:
+        yield [_recomputing(setup, _COSTLY_MODULES)]
+        yield [*(Saving(FULL, recompute_layers=count) for count in counts), Saving(FULL)]
     # Megatron, the one framework that offloads whole layers, does so only on these terms.
     if "offload_layers" not in pins and settings.processes == 1 and settings.recompute == NONE:
-        ladders.append([Saving(offload_layers=count) for count in range(1, stage_layers)])
-    if may_offload and "offload_optimizer" not in pins:
-        ladders += [
-            [rung._replace(offload_optimizer=True) for rung in (NO_SAVING, *ladder)]
-            for ladder in ladders or [[]]
-        ]
-    return ladders
+        yield [Saving(offload_layers=count) for count in counts]
 
 
-def _recomputing(setup: Setup, stage_layers: int) -> Iterator[Ladder]:
-    if setup.trainer.kept_products:
-        yield [Saving(SELECTIVE), Saving(FULL)]
-        return
-    cheap = [module for module in setup.architecture.modules if module in _CHEAP_MODULES]
+def with_optimizer_offloaded(ladder: Ladder) -> Ladder:
+    return [rung._replace(offload_optimizer=True) for rung in ladder]
+
+
+def _recomputing(setup: Setup, wanted: Modules) -> Saving:
+    """Those of the modules that the model has, and attention itself if that keeps its scores."""
     if not setup.settings.flash_attention:
-        cheap.insert(0, Module.CORE_ATTENTION)
-    # Recomputing all of the experts takes in their activation.
-    costly = [module for module in cheap if module is not Module.EXPERT_ACTIVATION]
-    costly += [x for x in setup.architecture.modules if x in (Module.MLP, Module.EXPERTS)]
-    yield [Saving(SELECTIVE, tuple(map(str, modules))) for modules in (cheap, costly)]
-    yield [*(Saving(FULL, recompute_layers=n) for n in range(1, stage_layers)), Saving(FULL)]
+        wanted = (Module.CORE_ATTENTION, *wanted)
+    modules = (str(module) for module in setup.architecture.modules if module in wanted)
+    return Saving(SELECTIVE, tuple(modules))

@@ -5,7 +5,6 @@ import time
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import replace
-from itertools import chain
 
 from pipetui.planner.alternatives import (
     PLAN_SHARE,
@@ -23,7 +22,7 @@ from pipetui.planner.rated_setup import RatedSetup
 from pipetui.planner.search import Phase, Search
 
 # The share of the time limit that is for the degrees.
-_FOR_DEGREES = 0.6
+_FOR_DEGREES = 0.65
 # An estimate's error is larger than what a long search of orders gains.
 _FOR_REFINING = 0.15
 _CUT_SHORT = "The time limit ended the search of degrees early. A longer one may find better ones."
@@ -55,10 +54,10 @@ class ParallelismSearch:
 
     def steps(self) -> Generator[None, None, None]:
         limit, setups = self._request.options.time_limit, self._setups
-        for _ in chain(setups.steps(), setups.improve()):
+        for _ in setups.steps():
             yield
             if 0 < _FOR_DEGREES * limit < time.monotonic() - self._began and setups.found:
-                self._is_cut_short = True
+                self._is_cut_short = not setups.is_decided
                 break
         if not setups.found:
             raise explain_shortfall(self._request)

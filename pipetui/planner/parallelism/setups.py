@@ -20,7 +20,7 @@ from pipetui.planner.export import with_order
 from pipetui.planner.parallelism.bounds import Bound, setup_bound
 from pipetui.planner.parallelism.prospects import Prospect
 from pipetui.planner.parallelism.request import ParallelismRequest
-from pipetui.planner.parallelism.savings import NO_SAVING, Ladder, Saving
+from pipetui.planner.parallelism.savings import Ladder, Saving
 from pipetui.planner.rated_setup import RatedSetup
 from pipetui.planner.request import PlanRequest
 from pipetui.planner.splits import SplitSearch
@@ -30,7 +30,8 @@ from pipetui.settings.model import Settings
 from pipetui.sources.gpu import GpuSource
 
 BEST_FEW = 5
-# A setup that is slow to simulate must promise to take at most this share of the best one's time.
+# A setup that is slow to simulate, or that cannot come first, must promise to take at most this
+# share of its rival's time.
 _CLEARLY_FASTER = 0.97
 
 # A closer look at a setup.
@@ -70,6 +71,8 @@ class SetupSearch:
         self._build = lru_cache(maxsize=16)(catalog.build)
         self._refusal: InputError | None = None
         self._has_candidates = False
+        # Whether the first is settled, and only the others may still change.
+        self.is_decided = False
 
     @property
     def found(self) -> list[Found]:
@@ -79,38 +82,50 @@ class SetupSearch:
     def steps(self) -> Iterator[None]:
         """Raises InputError if the pins allow no schedule at all."""
         usual, long, odd = self._request.tiers
-        yield from self._search(usual)
-        fastest = min((seconds for seconds, _ in self._best.values()), default=math.inf)
-        yield from self._search(long, _CLEARLY_FASTER * fastest)
+        yield from self._enter(usual)
+        yield from self._look(self._fastest)
+        runners_up, self._heap = self._heap, []
+        yield from self._enter(long)
+        ceiling = _CLEARLY_FASTER * self._fastest()
+        yield from self._look(lambda: min(ceiling, self._fastest()))
         if not self._best:
-            yield from self._search(odd)
+            yield from self._enter(odd)
+            yield from self._look(self._to_beat)
         if self._refusal and not self._has_candidates:
             raise self._refusal
+        yield from self._improve(first := self.found[:1])
+        self._heap, self.is_decided = runners_up, True
+        yield from self._look(self._to_beat)
+        improved = [_family(each.request.settings) for each in first]
+        yield from self._improve(
+            x for x in self.found if _family(x.request.settings) not in improved
+        )
 
-    def _search(self, setups: Iterable[Settings], ceiling: float = math.inf) -> Iterator[None]:
-        """Among those that may take less time than the ceiling."""
-        self._heap.clear()
+    def _enter(self, setups: Iterable[Settings]) -> Iterator[None]:
         for settings in setups:
             for source in self._request.variants_of(settings):
                 costs = source.costs()
                 bound = setup_bound(source.settings, costs)
                 self._offer(bound, settings, partial(self._list_schedules, source, costs))
             yield
-        while self._heap and self._heap[0][0] < min(ceiling, self._to_beat()):
+
+    def _look(self, ceiling: Callable[[], float]) -> Iterator[None]:
+        """At all that may take less time than the ceiling."""
+        while self._heap and self._heap[0][0] < ceiling():
             bound, _, settings, look = heapq.heappop(self._heap)
-            if bound < self._best_of(settings):
+            if bound < self._rival_of(settings):
                 look()
                 yield
 
-    def improve(self) -> Iterator[None]:
-        """Seeks better groups and splits for the best few."""
-        for found in self.found:
+    def _improve(self, chosen: Iterable[Found]) -> Iterator[None]:
+        """Seeks better groups, and then a better split."""
+        for found in chosen:
             for pending in _with_other_groups(found):
                 self._simulate(pending)
                 yield
-        for found in self.found:
-            yield from spend(found.search.steps, SPLIT_WORK)
-            self._best[_family(found.request.settings)] = found.seconds, found
+            _, best = self._best[family := _family(found.request.settings)]
+            yield from spend(best.search.steps, SPLIT_WORK)
+            self._best[family] = best.seconds, best
 
     def _offer(self, bound: float, settings: Settings, look: Look) -> None:
         if bound < math.inf:
@@ -118,6 +133,14 @@ class SetupSearch:
 
     def _best_of(self, settings: Settings) -> float:
         return self._best.get(_family(settings), (math.inf,))[0]
+
+    def _rival_of(self, settings: Settings) -> float:
+        """The time under which a setup matters: as the fastest, or as a clearly better second."""
+        to_beat = min(self._best_of(settings), self._to_beat())
+        return max(self._fastest(), _CLEARLY_FASTER * to_beat)
+
+    def _fastest(self) -> float:
+        return min((seconds for seconds, _ in self._best.values()), default=math.inf)
 
     def _to_beat(self) -> float:
         times = sorted(seconds for seconds, _ in self._best.values())
@@ -134,33 +157,39 @@ class SetupSearch:
             self._refusal = self._refusal or ruled_out(prospect.plain, refused)
         for each in (each for each in candidates if isinstance(each, PendingCandidate)):
             self._has_candidates = True
-            climb = partial(self._climb, prospect, each, [NO_SAVING])
+            further = partial(self._climb_further, prospect, each)
+            climb = partial(self._climb, prospect, each, prospect.first_ladder, further)
             self._offer(prospect.unlimited(each), source.settings, climb)
 
-    def _climb(self, prospect: Prospect, pending: PendingCandidate, ladder: Ladder) -> None:
-        """Offers each saving that seems to fit, up to the first that memory does not hold back."""
+    def _climb(
+        self,
+        prospect: Prospect,
+        pending: PendingCandidate,
+        ladder: Ladder,
+        then: Look | None = None,
+    ) -> None:
+        """Offers each saving that seems to fit, up to the first that memory does not hold back.
+
+        Should that one prove short of memory after all, the climb goes on. Past the top is `then`.
+        """
         for place, saving in enumerate(ladder):
             if not (bound := prospect.by_count(pending, saving)):
                 continue
-            go_on = None if bound.is_held_back else self._above(prospect, pending, ladder, place)
+            rest = partial(self._climb, prospect, pending, ladder[place + 1 :], then)
+            go_on = None if bound.is_held_back else rest
             cut = partial(self._cut, prospect, pending, saving, go_on)
             self._offer(bound.seconds, prospect.settings, cut)
             if go_on:
                 return
-        if ladder == [NO_SAVING]:
-            self._above(prospect, pending, ladder, 0)()
+        if then:
+            then()
 
-    def _above(
-        self, prospect: Prospect, pending: PendingCandidate, ladder: Ladder, place: int
-    ) -> Look:
-        """How to go on if this rung is not enough. Above no saving at all is every ladder."""
-
-        def go_on() -> None:
-            is_foot = ladder[place] == NO_SAVING
-            for rest in prospect.ladders(pending) if is_foot else [ladder[place + 1 :]]:
-                self._climb(prospect, pending, rest)
-
-        return go_on
+    def _climb_further(self, prospect: Prospect, pending: PendingCandidate) -> None:
+        for ladder in prospect.further_ladders(pending):
+            # Trying the top first saves climbing a ladder that leads nowhere.
+            top = prospect.by_count(pending, ladder[-1]) if ladder else None
+            if top and top.seconds < math.inf:
+                self._climb(prospect, pending, ladder)
 
     def _cut(
         self, prospect: Prospect, plain: PendingCandidate, saving: Saving, go_on: Look | None
@@ -176,7 +205,8 @@ class SetupSearch:
     def _simulate(self, pending: PendingCandidate, go_on: Look | None = None) -> None:
         request = pending.request
         schedule = request.file or self._build(pending.name, *pending.shape)
-        found = Found(request, SplitSearch(request, schedule))
+        rival = self._rival_of(request.settings)
+        found = Found(request, SplitSearch(request, schedule, rival=rival))
         if not found.search.best.excess and found.seconds < self._best_of(request.settings):
             self._best[_family(request.settings)] = found.seconds, found
         if go_on and found.search.was_short_of_memory:

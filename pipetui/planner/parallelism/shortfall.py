@@ -10,7 +10,8 @@ from pipetui.base.text import counted, listed
 from pipetui.costs.transformer import FULL, NONE
 from pipetui.estimates.estimate import Fit
 from pipetui.estimates.gpu_files import load_gpu
-from pipetui.estimates.setup import degree_words, degrees_of, gpu_of
+from pipetui.estimates.setup import degrees_of, gpu_of
+from pipetui.estimates.words import degree_words, saving_words
 from pipetui.jobs.prediction import predict
 from pipetui.jobs.shape import schedule_of, without_fixed
 from pipetui.planner.memory_limit import NothingFitsError
@@ -79,7 +80,7 @@ def _too_large(request: ParallelismRequest) -> str:
     room = estimate.setup.usable_words
     if estimate.fits:
         return f"Nothing that the pins allow fits in {room}."
-    setup = f"{degree_words(settings)}, with recompute {settings.recompute}"
+    setup = _setup_words(settings)
     if settings.sequences_per_microbatch > 1 and not (
         options.microbatch_size or options.microbatches
     ):
@@ -87,6 +88,12 @@ def _too_large(request: ParallelismRequest) -> str:
     if estimate.fit is Fit.TIGHT:
         return f"Only tight setups fit, such as {setup}. {estimate.misfit_words}"
     return f"Nothing fits in {room}. The leanest setup is {setup}. {estimate.fullest_words}"
+
+
+def _setup_words(settings: Settings) -> str:
+    return (
+        f"{degree_words(settings)}, with {listed(saving_words(settings), 'and') or 'no recompute'}"
+    )
 
 
 def _with_pins(request: ParallelismRequest, **pins: Any) -> ParallelismRequest:
@@ -145,7 +152,7 @@ def _changes(request: ParallelismRequest) -> Iterator[str]:
         yield "backwards split"
     free = _with_pins(request, **dict.fromkeys(SETUP_PINS))
     if pinned and not any(found for _, found in singles) and (found := _fitting(free)):
-        yield f"other degrees ({degree_words(found)}, with recompute {found.recompute})"
+        yield f"other degrees ({_setup_words(found)})"
         return
     if change := _more_gpus(request) or (pinned and _more_gpus(free, " and other degrees")):
         yield change

@@ -9,7 +9,7 @@ from pipetui.costs.gpus.devices import BUNDLED_GPUS
 from pipetui.costs.models.configs import bundled_models, load_config
 from pipetui.estimates.estimate import Estimate
 from pipetui.estimates.gpu_files import load_gpu
-from pipetui.render.memory_bars import memory_bars
+from pipetui.render.memory_bars import fit_colour, memory_bars
 from pipetui.render.palette import Palette
 from pipetui.render.scales import parameter_count
 
@@ -43,7 +43,7 @@ def memory_report(estimate: Estimate, palette: Palette, width: int) -> Renderabl
     verdict = (
         f"It fits in {estimate.setup.usable_words}." if estimate.fits else estimate.misfit_words
     )
-    look = palette.good if estimate.fits else palette.bad
+    look = fit_colour(estimate.fit, palette) or palette.good
     return Group(Text(memory_title(estimate), "bold"), *bars, Text(verdict, look))
 
 

@@ -7,9 +7,8 @@ from dataclasses import replace
 from rich.text import Text
 
 from pipetui.base.text import GIB, capitalized, counted, number, numbered, printable, seconds
-from pipetui.costs.transformer import NONE
-from pipetui.estimates.estimate import Estimate
-from pipetui.estimates.setup import degree_words
+from pipetui.estimates.estimate import Estimate, Fit
+from pipetui.estimates.words import degree_words, saving_words
 from pipetui.planner.advice import imbalance, layers_moved
 from pipetui.planner.candidates import title_at
 from pipetui.planner.plan import BASELINE, Finder, Plan
@@ -48,12 +47,28 @@ def summary(
     if plan.prediction.estimate:
         gain = f"{plan.gain:.2f}× as fast as {baseline_title(plan)} on these degrees."
         evidence = gain if plan.setups else f"{verdict(plan)} {gain}"
+        if plan.schedule.processes == 1:
+            evidence = _no_pipeline_words(plan)
         return [*lines, Text(details(plan)), Text(evidence, palette.muted)]
     says_more = plan.split or plan.found_by in _FINDERS
     evidence = f"{details(plan)} {verdict(plan)}" if says_more else verdict(plan)
     if plan.costs.in_seconds:
         evidence += printable(f" Costs: {plan.costs.description.partition(',')[0]}.")
     return [*lines, Text(evidence, palette.muted)]
+
+
+def _no_pipeline_words(plan: Plan) -> str:
+    options = plan.request.options
+    if not plan.setups or options.processes:
+        return "With P = 1 there is no pipeline, and no schedule to choose."
+    words = "A pipeline does not pay here"
+    if not (rival := next((x for x in plan.setups if x.settings.processes > 1), None)):
+        return f"{words}: none of the best setups has one."
+    own, theirs = plan.setups[0].step_seconds, rival.step_seconds
+    return (
+        f"{words}: the best with one, {degree_words(rival.settings)}, takes {seconds(theirs)} "
+        f"against {seconds(own)}."
+    )
 
 
 def baseline_title(plan: Plan) -> str:
@@ -84,7 +99,7 @@ def answer(plan: Plan) -> str:
 
 def _fit_answer(estimate: Estimate) -> str:
     if not estimate.fits:
-        return f"No. {estimate.misfit_words}"
+        return ("No. " if estimate.fit is Fit.OVER else "") + estimate.misfit_words
     peak, capacity = estimate.peak_bytes / GIB, estimate.setup.gpu.memory / GIB
     return f"Yes, it fits: {peak:.0f} of {capacity:.0f} GiB on the fullest GPU."
 
@@ -125,8 +140,7 @@ def details(plan: Plan) -> str:
             f"{plan.request.source.subject}: {degree_words(settings)}, {title}, "
             f"M {settings.microbatches} × size {settings.sequences_per_microbatch}"
         )
-        if settings.recompute != NONE:
-            words += f", {settings.recompute} recompute"
+        words = ", ".join([words, *saving_words(settings)])
     if plan.found_by in _FINDERS:
         joint = ";" if plan.prediction.estimate else ":"
         if built_in := next((c for c in plan.candidates if not c.reason), None):

@@ -15,9 +15,16 @@ def predicted_rate(prediction: Prediction) -> str:
     return three_figures(prediction.tokens_per_second or 0)
 
 
+def _range_words(low: float, high: float) -> str:
+    """As in "11.0–13.9 s"."""
+    number, _, unit = seconds(low).rpartition(" ")
+    return f"{number if seconds(high).endswith(f' {unit}') else seconds(low)}–{seconds(high)}"
+
+
 def estimate_figures(prediction: Prediction, estimate: Estimate) -> Figures:
     return [
         (f"{estimate.label} step", seconds(estimate.step_seconds)),
+        ("likely range", _range_words(*estimate.step_range)),
         ("tokens/s", predicted_rate(prediction)),
         ("MFU", f"{estimate.mfu:.1%}"),
         ("fullest GPU", fit_words(estimate)),

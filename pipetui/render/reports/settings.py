@@ -28,5 +28,5 @@ def settings_caption(
         is_telling = value != field.default or name in (*_ALWAYS, *_ALWAYS_FOR_MODELS)
         if name in names and is_telling and name not in ("schedule", *varying):
             text = with_repeats(value) if name == "split" else to_text(value)
-            words.append(f"{SHAPE.get(name, name)} = {text}")
+            words.append(f"{SHAPE.get(name, field.key)} = {text}")
     return f"Settings: {'; '.join(words)}." if words else ""

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 
 from pipetui.base.text import GIB, seconds, three_figures
+from pipetui.costs.transformer import NONE
 from pipetui.planner.candidates import title_at
 from pipetui.planner.rated_setup import RatedSetup
 from pipetui.render.table import Column, Table, figure
+from pipetui.settings.model import Settings
 
 
 def setups_table(setups: Sequence[RatedSetup]) -> Table[RatedSetup]:
@@ -15,7 +17,7 @@ def setups_table(setups: Sequence[RatedSetup]) -> Table[RatedSetup]:
     def title(row: RatedSetup) -> str:
         return title_at(row.settings.schedule, row.settings.virtual_stages or 1)
 
-    optional = {"CP": "context_parallel", "EP": "expert_parallel"}
+    optional = {"CP": "context_parallel", "EP": "expert_parallel", "ETP": "expert_tensor_parallel"}
     columns: list[Column[RatedSetup]] = [
         setting("P", "processes"),
         setting("TP", "tensor_parallel"),
@@ -23,7 +25,7 @@ def setups_table(setups: Sequence[RatedSetup]) -> Table[RatedSetup]:
         *(
             setting(heading, name)
             for heading, name in optional.items()
-            if any(getattr(row.settings, name) > 1 for row in setups)
+            if any((getattr(row.settings, name) or 1) > 1 for row in setups)
         ),
         Column(
             "M × size",
@@ -36,10 +38,22 @@ def setups_table(setups: Sequence[RatedSetup]) -> Table[RatedSetup]:
             title,
             colour=lambda row, palette: palette.schedule_colour(row.settings.schedule),
         ),
-        Column("Recompute", lambda row: row.settings.recompute, drop_order=2),
+        Column("Saves memory by", lambda row: _savings(row.settings), drop_order=2),
         figure("Step", lambda row: row.step_seconds, seconds),
         figure("tokens/s", lambda row: row.tokens_per_second, three_figures, drop_order=4),
         figure("MFU", lambda row: row.mfu, "{:.1%}".format, drop_order=1),
         figure("GiB", lambda row: row.peak_bytes / GIB, "{:.1f}".format),
     ]
     return Table(columns, setups, RatedSetup.report)
+
+
+def _savings(settings: Settings) -> str:
+    """Short enough for a column. The plan's own are spelled out above the table."""
+    words = ["FSDP"] if settings.shard_weights else []
+    if settings.recompute_layers:
+        words.append(f"recompute {settings.recompute_layers}")
+    elif settings.recompute != NONE:
+        words.append(settings.recompute)
+    if settings.offload_layers or settings.offload_optimizer:
+        words.append("offload")
+    return ", ".join(words) or "–"

@@ -9,7 +9,7 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 from textual.widgets import Static
 
-from pipetui.estimates.setup import degree_words
+from pipetui.estimates.words import degree_words
 from pipetui.planner.plan import Plan
 from pipetui.planner.race import RacedPlan
 from pipetui.render.charts.model import Chart

@@ -23,6 +23,8 @@ from pipetui.tui.form.sections import (
     DETAILS,
     GPU_SECTIONS,
     HARDWARE,
+    OVERLAP,
+    PRECISION,
     REAL_MODEL,
     SAVING_MEMORY,
 )
@@ -33,7 +35,9 @@ _SECTIONS = {
     "Model": ("layers", "heads", "dim"),
     REAL_MODEL: ("model", "gpu", "gpus", "global_batch_size", "sequence_length", "for_"),
     DEGREES: (*GPU_SECTIONS[DEGREES], "microbatch_size"),
+    PRECISION: GPU_SECTIONS[PRECISION],
     SAVING_MEMORY: ("recompute", *GPU_SECTIONS[SAVING_MEMORY]),
+    OVERLAP: GPU_SECTIONS[OVERLAP],
     HARDWARE: GPU_SECTIONS[HARDWARE],
     DETAILS: GPU_SECTIONS[DETAILS],
     "Costs": ("costs_from", "stage_layers", "layer_costs", "layer_memory", *COST_ROWS),

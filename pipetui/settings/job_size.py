@@ -1,0 +1,69 @@
+"""A job's count of GPUs and its global batch, which give an estimate its DP and its M."""
+
+from dataclasses import replace
+
+from pipetui.base.errors import InputError
+from pipetui.settings.flags import Flags
+from pipetui.settings.model import FIELDS, Settings
+from pipetui.settings.plan_options import PLAN_FIELDS
+from pipetui.settings.rules import nearest_multiples
+
+SIZE_FIELDS = _GPUS, _BATCH = (
+    replace(PLAN_FIELDS["gpus"], help="A real model's GPUs in all. It sets DP."),
+    replace(
+        PLAN_FIELDS["global_batch_size"],
+        help="A real model's sequences in each step, over all the replicas. It sets M.",
+    ),
+)
+
+
+def with_job_size(settings: Settings, flags: Flags) -> Settings:
+    """With the DP and the M that these flags come to. Another flag that disagrees is refused."""
+    gpus, batch = (field.parse(flags.get(field.name)) for field in SIZE_FIELDS)
+    if not (settings.has_model_or_gpu and (gpus or batch)):
+        return settings
+    varied = ["processes"] if gpus else []
+    for name in [*varied, "microbatches"] if batch else varied:
+        if "," in (flags.get(name) or ""):
+            own = _GPUS if name == "processes" else _BATCH
+            raise InputError(f"{own.flag} takes one value of {FIELDS[name].flag}, and not a list.")
+    if gpus:
+        replica = settings.processes * settings.tensor_parallel * settings.context_parallel
+        data = _quotient(_GPUS.flag, gpus, replica, "P × TP × CP")
+        settings = _with_value(settings, "data_parallel", data, flags, _GPUS.flag)
+    if batch:
+        if flags.get("batch_size"):
+            raise InputError(f"--batch-size is one replica's. Give it or {_BATCH.flag}, not both.")
+        settings = _with_batch(settings, batch, flags)
+    return settings
+
+
+def _with_batch(settings: Settings, batch: int, flags: Flags) -> Settings:
+    """M follows, unless the flags give M and leave the microbatch's size to follow."""
+    data = settings.data_parallel
+    if flags.get("microbatches") and not flags.get("microbatch_size"):
+        size = _quotient(_BATCH.flag, batch, data * settings.microbatches, "DP × M")
+        return settings.updated({"microbatch_size": size})
+    size = settings.sequences_per_microbatch
+    count = _quotient(_BATCH.flag, batch, data * size, "DP × the microbatch size")
+    settings = settings.updated({"microbatch_size": size})
+    return _with_value(settings, "microbatches", count, flags, _BATCH.flag)
+
+
+def _quotient(flag: str, total: int, factor: int, what: str) -> int:
+    if total % factor:
+        raise InputError(
+            f"{flag} must be a multiple of {what}, which is {factor}, and {total} is not: "
+            f"use {nearest_multiples(total, factor)}."
+        )
+    return total // factor
+
+
+def _with_value(settings: Settings, name: str, value: int, flags: Flags, origin: str) -> Settings:
+    if flags.get(name) and getattr(settings, name) != value:
+        flag = FIELDS[name].flag
+        raise InputError(f"{flag} is {flags[name]}, but {origin} makes it {value}. Leave one out.")
+    try:
+        return settings.updated({name: value})
+    except InputError as error:
+        raise InputError(f"{origin} is too large for the other settings: {error}") from None
