@@ -38,8 +38,8 @@ test-newest:
 		hypothesis mpmath pytest pytest-asyncio pytest-timeout pytest-xdist
 	$(VENV)-newest/bin/pytest -q -n 2 --dist worksteal -m "not slow" $(ARGS)
 
-test-torchtitan: $(VENV)/.dev $(VENV)/torchtitan
-	TORCHTITAN=$(abspath $(VENV))/torchtitan $(BIN)/pytest -q tests/planner -k torchtitan $(ARGS)
+test-torchtitan: $(VENV)/.dev $(VENV)/torchtitan $(VENV)/torchtitan-0.4
+	TORCHTITAN=$(abspath $(VENV))/torchtitan $(BIN)/pytest -q tests/planner/test_torchtitan.py $(ARGS)
 
 check-install: $(VENV)/.dev clean-install
 	$(BIN)/python -m tests.terminal.check_install $(CLEAN)
@@ -83,3 +83,6 @@ $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 $(VENV)/torchtitan: | $(BIN)/python
 	$(BIN)/pip install -q --no-deps --target $@ torchtitan==0.3.0 spmd_types==0.2.3 \
 		tyro==1.0.17 typeguard==4.7.0 docstring_parser==0.18.0 torchdata==0.11.0
+
+$(VENV)/torchtitan-0.4: | $(BIN)/python
+	$(BIN)/pip install -q --no-deps --target $@ torchtitan==0.4.0 spmd_types==0.3.1 torch_remat==0.2.2

@@ -39,13 +39,21 @@ class Run(NamedTuple):
     def is_timed(self):
         return self.settings.gpu != UNTIMED_GPU
 
-    @property
-    def job(self):
-        """What its layout leaves alone."""
+    def job(self, across_releases):
+        """Its source, and what its layout leaves alone."""
         own = self.settings
         gpus = own.processes * own.tensor_parallel * own.context_parallel * own.data_parallel
         batch = own.global_batch_size, own.sequence_length
-        return self.source, own.model, own.gpu, gpus, batch, own.precision, self.has_real_routing
+        table = self.id.partition("/")[0]
+        return (
+            self.source if across_releases else table,
+            own.model,
+            own.gpu,
+            gpus,
+            batch,
+            own.precision,
+            self.has_real_routing,
+        )
 
     def memory_errors(self, prediction):
         estimated = [size / GIB for size in prediction.memory_bytes]
@@ -60,13 +68,16 @@ def all_runs(folder):
     return earlier + [_recent_run(run, folder) for run in RECENT["runs"]]
 
 
-def rival_layouts(runs):
-    """Pairs of layouts of one job from one source that are over 10% apart, the faster first."""
+def rival_layouts(runs, across_releases=False):
+    """Pairs of layouts of one job from one source that are over 10% apart, the faster first.
+
+    A source is one table of results, or `across_releases` all of one publisher's.
+    """
     timed = sorted((run for run in runs if run.is_timed), key=lambda run: run.step_seconds)
     return [
         (fast, slow)
         for fast, slow in combinations(timed, 2)
-        if fast.job == slow.job
+        if fast.job(across_releases) == slow.job(across_releases)
         and fast.settings != slow.settings
         and slow.step_seconds > 1.1 * fast.step_seconds
     ]

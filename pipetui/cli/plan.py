@@ -247,7 +247,7 @@ def _print_plan(plan: Plan, csv: Path | None) -> None:
     else:
         out.print()
         out.print(plan_words.costs_line(plan), style=palette.muted, soft_wrap=not out.is_terminal)
-    if estimate and plan.split:
+    if estimate and len(plan.split or ()) > 1:
         out.print(f"Split: {with_repeats(plan.split)}", style=palette.muted)
     if export := plan.export(csv):
         click.echo(f"\n{printable(export.text)}", nl=False)

@@ -77,7 +77,8 @@ def command(
     settings, set_aside = settings_under_flags(open_profile(profile_name).settings, single)
     settings = with_job_size(settings, flags)
     source = choose_source(settings)
-    refuse_idle_flags(flags, [predicting(source).also_reading(*source.plan_reads)])
+    sizes = [field.name for field in SIZE_FIELDS if field.name in source.plan_reads]
+    refuse_idle_flags(flags, [predicting(source).also_reading(*sizes)])
     _refuse_what_the_framework_lacks(source)
     output.warn([*set_aside, *source.unread_gpu_notes, *source.unread_model_notes()])
     gc.disable()  # a million actions and no cycles: collecting would double the time

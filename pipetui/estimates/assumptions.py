@@ -59,8 +59,11 @@ def _memory(setup: Setup) -> Iterator[str]:
     )
     if setup.trainer.has_receive_buffers and setup.degrees.pipeline > 1:
         yield "Each stage has a receive buffer for every microbatch, counted with the activations."
-    chunks = setup.trainer.loss_chunks
-    loss = f"made in {chunks} chunks" if chunks > 1 else "kept whole: a chunked loss needs less"
+    loss = "kept whole"
+    if (chunks := setup.trainer.loss_chunks) > 1:
+        loss = f"made in {chunks} chunks"
+    elif setup.trainer.always_shards_weights:
+        loss += ", as in the published runs: a config that chunks its loss needs less"
     yield (
         f"Attention {'is flash' if settings.flash_attention else 'keeps its scores'}. "
         f"{_recomputation(setup)} Logits are {8 * formats.logit}-bit, and {loss}."

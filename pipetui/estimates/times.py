@@ -187,8 +187,9 @@ class Timing:
             merges = setup.merges_token_copies
             one_way = links.all_to_all(size, experts.per_token, merges_copies=merges).plus(latency)
         if (slices := degrees.expert_tensor) > 1:
-            gathering = links.ring(size * experts.per_token * slices, slices)
-            one_way = one_way.plus(gathering).plus(latency)
+            # These are so large that they keep the links full.
+            gathering = links.ring(size * experts.per_token * slices, slices).at_best
+            one_way = one_way.plus(Transfer(gathering, gathering)).plus(latency)
         return one_way.times(2)
 
     def _expert_time(self, hidden: float) -> float:

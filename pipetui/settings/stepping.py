@@ -8,7 +8,7 @@ from pipetui.settings.values import Integer, Number, OneOrList, Swept, to_number
 
 _DOUBLED: tuple[str, ...] = ("sequence_length", "vocab_size", "learning_rate", "emulate", "timeout")
 _DOUBLED += "tensor_parallel", "data_parallel", "context_parallel", "expert_parallel"
-_DOUBLED += "gpus", "global_batch_size", "network_speed"
+_DOUBLED += "expert_tensor_parallel", "shard_group", "gpus", "global_batch_size", "network_speed"
 _SHARES = ("efficiency", "headroom")
 _DIM_PER_HEAD_STEP = 8
 _COST_STEP, _SHARE_STEP = 0.25, 0.02

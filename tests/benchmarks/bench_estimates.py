@@ -61,8 +61,13 @@ def print_times(estimates):
 def print_ranking(estimates):
     by_id = [{case.run.id: seconds for case, seconds in own.items()} for own in estimates]
     print("\nLayouts of one job, over 10% apart, that are ranked right (9 in 10)")
-    for name, is_recent in ("recent", True), ("earlier", False):
-        pairs = rival_layouts([x.run for x in estimates[0] if x.run.is_recent == is_recent])
+    for name, is_recent, across_releases in (
+        ("recent", True, False),
+        ("recent, with a publisher's releases as one source", True, True),
+        ("earlier", False, False),
+    ):
+        runs = [x.run for x in estimates[0] if x.run.is_recent == is_recent]
+        pairs = rival_layouts(runs, across_releases)
         right = [sum(own[fast.id] < own[slow.id] for fast, slow in pairs) for own in by_id]
         print(f"{name}: {right[0]} of {len(pairs)}, and {right[1]} with the source left out")
 

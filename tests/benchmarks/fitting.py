@@ -40,7 +40,7 @@ START = dict.fromkeys(CHIPS, 0.65) | {
     "expert_passes": 6.0,
     "score_passes": 3.0,
     "expert_memory_efficiency": 0.8,
-    "node_efficiency": 0.4,
+    "node_efficiency": 0.6,
     "network_efficiency": 0.5,
     "latency": 1e-4,
     "exposed": 0.15,

@@ -49,6 +49,18 @@ VALUES = {
     "data_parallel": "8",
     "context_parallel": "2",
     "expert_parallel": "2",
+    "expert_tensor_parallel": "1",
+    "layout": "Et|t|tt|L | --virtual-stages 2",
+    "precision": "fp8",
+    "gradient_precision": "bf16",
+    "optimizer_precision": "bf16",
+    "shard_weights": "on | --processes 1",
+    "shard_group": "2 | --shard-weights on --processes 1",
+    "recompute_modules": "moe | --recompute selective",
+    "recompute_layers": "1 | --recompute full --virtual-stages 1",
+    "offload_optimizer": "on",
+    "offload_layers": "1",
+    "overlap_expert_parallel": "on | --expert-parallel 4",
     "flash_attention": "off",
     "sequence_parallel": "off",
     "shard_optimizer": "off",
@@ -68,6 +80,7 @@ VALUES = {
     "for_": "torch",
     "placement": "v",
 }
+OF_THE_OPTIMIZER = ("shard_optimizer", "optimizer_precision", "offload_optimizer")
 ESTIMATE = "--model mixtral-8x7b --layers 4 --tensor-parallel 2 --data-parallel 4 --gpu H200"
 SOURCES = {"typed": "", "machine": "--costs-from model", "gpu": ESTIMATE}
 # What can change no figure of an answer: the clock, and the words that repeat what was asked.
@@ -213,7 +226,7 @@ def test_a_profile_may_hold_what_a_command_does_not_read(pipetui, tmp_path):
     ("command", "unlisted"),
     [
         ("simulate", {"steps", "warmup", "emulate", "learning_rate", "seed", "timeout"}),
-        ("run", {"latency", "overhead", "shard_optimizer", "overlap_data_parallel", "headroom"}),
+        ("run", {"latency", "overhead", "overlap_data_parallel", "headroom", *OF_THE_OPTIMIZER}),
         ("plan", {"steps"}),
     ],
 )

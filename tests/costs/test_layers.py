@@ -8,7 +8,8 @@ from pipetui.base.errors import SettingError
 from pipetui.costs.formats import Sharding
 from pipetui.costs.gpus.degrees import Degrees, check_degrees
 from pipetui.costs.models.architecture import Architecture
-from pipetui.costs.models.layers import Attention, Experts, Layer, Mlp
+from pipetui.costs.models.layers import Experts, Layer, Mlp
+from pipetui.costs.models.mixers import Attention, Recurrence
 from pipetui.estimates.formulas import gpu_costs
 from pipetui.estimates.setup import setup_of
 from pipetui.frameworks.megatron.model_flags import model_flags
@@ -16,7 +17,7 @@ from pipetui.settings.model import Settings
 
 SETTINGS = Settings().updated({"model": "llama-3.1-8b", "data_parallel": 8})
 GLOBAL = Layer(Attention(32, 8, 128), Mlp(14_336))
-LOCAL = Layer(Attention(32, 4, 128, window=512), Experts(Mlp(2048), 16, 2, shared=Mlp(0)))
+LOCAL = Layer(Attention(32, 4, 128, window=512), Experts(Mlp(2048), 16, 2))
 
 
 def model_of(*layers):
@@ -32,6 +33,21 @@ def test_each_layer_of_a_hybrid_costs_what_it_does_in_a_model_of_its_own():
     _, *of_local, _ = units_of(LOCAL)
     assert units_of(LOCAL, GLOBAL, LOCAL) == (embedding, *of_local, *of_global, *of_local, head)
     assert of_local[0].forward < of_global[0].forward
+
+
+def test_attentions_work_is_that_of_the_pairs_that_its_mask_lets_through():
+    length = 2048
+    for window, chunk in (0, 0), (128, 0), (0, 512), (4096, 0):
+        pairs = sum(
+            min(token % (chunk or length), window or length) + 0.5 for token in range(length)
+        )
+        flops = Attention(1, 1, 64, window=window, chunk=chunk).core_flops(length) * length
+        assert flops == pytest.approx(4 * 64 * pairs, rel=0.005)
+
+
+def test_a_recurrence_costs_the_same_for_each_token_at_any_length():
+    mixer = Recurrence(32, 16, 128, 128, kernel=4, rates_per_head=2, other_parameters=0)
+    assert mixer.core_flops(4096) == mixer.core_flops(1 << 20) > 0
 
 
 def test_tensor_parallelism_must_suit_every_layer():

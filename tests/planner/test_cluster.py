@@ -1,6 +1,7 @@
 """The search of degrees, and what it says when nothing fits."""
 
 import re
+from dataclasses import replace
 from itertools import product
 
 import pytest
@@ -9,6 +10,8 @@ from pipetui.base.errors import InputError
 from pipetui.planner.parallelism import bounds
 from pipetui.planner.parallelism import request as cluster_request
 from pipetui.planner.parallelism.setups import SetupSearch
+from pipetui.render.palette import DARK
+from pipetui.render.reports import plan_words
 from pipetui.schedules.catalog import build
 from pipetui.schedules.registry import SCHEDULE_TYPES, Shape
 from pipetui.settings.model import Settings
@@ -82,14 +85,14 @@ def test_degrees_that_do_not_divide_are_refused_with_those_that_do(pins, name, o
 
 
 def test_when_nothing_fits_each_change_that_is_named_does():
-    job = JOB | {"layers": 32, "gpus": 2}
+    job = JOB | {"layers": 32, "gpus": 2, "offload_optimizer": False}
     with pytest.raises(InputError) as caught:
         plan_for(**job)
     too_large, changes = str(caught.value).split("It would fit with ")
     assert "Nothing fits in 36.0 GiB (40 GiB less 10% headroom)" in too_large
     assert re.search(r"needs [\d.]+ GiB: 44\.9 GiB of optimizer state", too_large)
-    assert changes == "4 GPUs or 2 A100-80s."
-    for change in {"gpus": 4}, {"gpu": "A100-80"}:
+    assert changes == "offload_optimizer on, 4 GPUs or 2 A100-80s."
+    for change in {"offload_optimizer": True}, {"gpus": 4}, {"gpu": "A100-80"}:
         assert plan_for(**job | change).prediction.estimate.fits
     with pytest.raises(InputError, match="Nothing fits"):
         plan_for(**job | {"gpus": 3})
@@ -113,6 +116,7 @@ def test_a_setup_with_very_many_microbatches_is_found_when_it_alone_fits_or_wins
 
 def test_llama_70b_fits_on_32_gpus_with_a_batch_of_8192():
     job = {"model": "llama-3.1-70b", "gpu": "H100", "gpus": 32, "global_batch_size": 8192}
+    job |= {"shard_weights": False, "offload_optimizer": False}
     search = SetupSearch(request(**job, sequence_length=8192, microbatch_size=1, for_="megatron"))
     found = next(search.found[0] for _ in search.steps() if search.found)
     assert found.request.microbatches > 2048 and estimate_of(found.rated.settings).fits
@@ -123,7 +127,7 @@ def test_advice_is_never_what_was_given():
     search = SetupSearch(request(**job, recompute="full", for_="megatron"))
     assert any(search.found for _ in search.steps())
     with pytest.raises(InputError, match="It would fit with") as caught:
-        plan_for(**JOB | {"layers": 32, "gpus": 2, "recompute": "full"})
+        plan_for(**JOB | {"layers": 32, "gpus": 1, "recompute": "full"})
     assert "recompute" not in str(caught.value).partition("It would fit with")[2]
 
 
@@ -132,3 +136,64 @@ def test_the_shortcut_to_a_long_schedules_peak_is_exact(name):
     shape = Shape(4, 80, SCHEDULE_TYPES[name].virtual_stages, None)
     peaks = build(name, *shape).peaks([1] * 8)
     assert bounds._steady_peaks(name, shape) == [peaks[0], peaks[-1]]
+
+
+def first_found(**job):
+    search = SetupSearch(request(**job), wanted=1)
+    list(search.steps())
+    return search.found[0].rated.settings
+
+
+@pytest.mark.slow
+def test_deepseek_gets_its_experts_spread_wide_uncut_and_overlapped():
+    job = {"model": "deepseek-v3", "gpu": "H100", "gpus": 1024, "global_batch_size": 4096}
+    own = first_found(**job, for_="megatron")
+    assert (own.expert_parallel in (32, 64), own.expert_tensor_parallel) == (True, 1)
+    assert (own.overlap_expert_parallel, own.schedule) == (True, "interleaved-overlap")
+    assert (own.precision, own.gradient_precision, own.optimizer_precision) == (
+        "bf16",
+        "fp32",
+        "fp32",
+    )
+
+
+def test_long_sequences_get_context_parallelism():
+    job = {"model": "llama-3.1-70b", "gpu": "H200", "gpus": 128, "global_batch_size": 32}
+    job |= {"sequence_length": 131_072, "for_": "megatron"}
+    free, pinned = first_found(**job), first_found(**job, context_parallel=1)
+    assert free.context_parallel >= 4
+    assert estimate_of(free).step_seconds < 0.95 * estimate_of(pinned).step_seconds
+
+
+def test_no_more_layers_are_recomputed_than_must_be():
+    pins = {"processes": 2, "tensor_parallel": 1, "schedule": "1f1b", "split": "13,13"}
+    pins |= {"offload_optimizer": False, "microbatch_size": 1}
+    own = first_found(**JOB | pins | {"headroom": 0.42})
+    assert own.recompute == "full" and 1 < own.recompute_layers < 6 and estimate_of(own).fits
+    assert not estimate_of(replace(own, recompute_layers=own.recompute_layers - 1)).fits
+
+
+def test_the_optimizer_is_offloaded_where_nothing_else_fits():
+    own = first_found(**JOB | {"layers": 32, "gpus": 2})
+    assert own.offload_optimizer and estimate_of(own).fits
+
+
+def test_a_plan_says_when_a_pipeline_does_not_pay():
+    plan = plan_for(**JOB | {"gpu": "H200"})
+    assert plan.schedule.processes == 1
+    assert "A pipeline does not pay here" in plan_words.summary(plan, None, DARK)[-1].plain
+
+
+def test_no_other_size_of_group_is_faster():
+    job = MODEL | {"gpus": 4, "global_batch_size": 14, "processes": 4, "gpu": "H200"}
+    job |= {"schedule": "interleaved", "virtual_stages": 3, "split": "3,10x2,3", "for_": "megatron"}
+    times = {size: plan_for(**job, group_size=size).makespan for size in (5, 7, 8)}
+    assert len(set(times.values())) > 1
+    assert plan_for(**job).makespan == min(times.values())
+
+
+def test_what_would_be_tight_is_called_so():
+    fixed = MODEL | {"processes": 4, "microbatches": 8, "for_": "megatron", "schedule": "1f1b"}
+    with pytest.raises(InputError, match=r"It is tight.* less headroom") as caught:
+        plan_for(**fixed, headroom=0.7)
+    assert "not fit" not in str(caught.value) and "Nothing fits" not in str(caught.value)

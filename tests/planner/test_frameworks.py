@@ -1,20 +1,18 @@
-"""Exported settings, in the hands of Megatron's own parser and of torchtitan itself."""
+"""Exported settings, in the hands of Megatron's own parser and of a shell."""
 
 import json
-import os
 import random
 import subprocess
 from importlib.util import find_spec
 from itertools import accumulate, pairwise
-from pathlib import Path
 
 import pytest
 
 from pipetui.base.errors import InputError
-from tests import torchrun
 from tests.planner.helpers import plan_for
 
 LLAMA = {"model": "llama-3.1-8b", "gpu": "H200", "processes": 4, "microbatches": 8}
+MIXTRAL = {"model": "mixtral-8x7b", "layers": 16, "data_parallel": 8, "expert_parallel": 8}
 TITANS_DEBUG_MODEL = {
     "model_type": "llama",
     "num_hidden_layers": 6,
@@ -23,8 +21,6 @@ TITANS_DEBUG_MODEL = {
     "intermediate_size": 768,
     "vocab_size": 2048,
 }
-HARNESS = Path(__file__).with_name("torchtitan_on_cpu.py")
-opt_in = pytest.mark.skipif("TORCHTITAN" not in os.environ, reason="make test-torchtitan runs it")
 
 
 def random_request(draw):
@@ -89,6 +85,16 @@ def test_megatron_accepts_every_layout_with_the_layers_where_the_plan_put_them()
         ({"for_": "megatron", "schedule": "zbv"}, "not one of Megatron's"),
         ({"for_": "megatron", "split": "16,17,16,17"}, "only between layers"),
         ({"for_": "torchtitan", "model": "gpt2", "sequence_length": 64}, "tied embeddings"),
+        ({"for_": "torchtitan", "offload_optimizer": True}, "nothing like offload_optimizer"),
+        ({"for_": "torchtitan", "gradient_precision": "bf16"}, "only in fp32"),
+        ({"for_": "torchtitan-0.4", "precision": "fp8"}, "no plain fp8"),
+        ({"for_": "torchtitan-0.4", "schedule": "zbv"}, "last norm untrained"),
+        ({"for_": "megatron", "offload_layers": 2}, "only with P = 1"),
+        (MIXTRAL | {"for_": "torch", "overlap_expert_parallel": True}, "in turn"),
+        (
+            MIXTRAL | {"for_": "megatron", "overlap_expert_parallel": True, "recompute": "full"},
+            "no recompute of whole layers",
+        ),
     ],
 )
 def test_what_a_framework_cannot_run_is_refused(values, words):
@@ -115,8 +121,7 @@ def test_megatron_is_told_of_a_sliding_window(tmp_path):
 @pytest.mark.parametrize(
     ("values", "words"),
     [
-        ({"for_": "torchtitan"}, "FSDP will differ"),
-        ({"for_": "torchtitan", "model": "llama-3.1-405b", "layers": 4}, "FP8"),
+        ({"for_": "torchtitan", "model": "deepseek-v3", "layers": 3}, "no multi-token prediction"),
         ({"for_": "megatron", "memory": "40GiB"}, "activations alone"),
     ],
 )
@@ -137,68 +142,38 @@ def test_megatron_overlaps_only_where_there_is_expert_traffic_to_hide():
     assert flag not in plan_for(**LLAMA | asked).export().text
 
 
-def test_torchtitan_gets_each_stages_modules():
-    pins = {"layers": 6, "processes": 2, "schedule": "1f1b", "split": "9,5"}
-    flags = plan_for(**LLAMA | pins, for_="torchtitan").export().report["flags"]
-    assert flags[flags.index("--parallelism.module_fqns_per_model_part") + 1 :] == [
-        "tok_embeddings,layers.0,layers.1,layers.2,layers.3",
-        "layers.4,layers.5,norm,lm_head",
-        "activation-checkpoint:none",
-    ]
-
-
-@pytest.mark.slow
-@opt_in
-@pytest.mark.parametrize("model", ["llama-3.1-8b", "llama-3.1-70b", "deepseek-v3"])
-@pytest.mark.parametrize("overlaps", [True, False])
-def test_torchtitan_reads_the_flags_over_its_own_configs(model, overlaps):
-    job = {"model": model, "gpu": "H200", "gpus": 512, "global_batch_size": 512, "processes": 8}
-    job |= {"tensor_parallel": 4, "overlap_tensor_parallel": overlaps, "for_": "torchtitan"}
-    flags = plan_for(**job).export().report["flags"]
-    environment = {"PYTHONPATH": os.environ["TORCHTITAN"]}
-    with torchrun.python(HARNESS, "only-parse", *flags, env=environment) as parsing:
-        assert torchrun.finish(parsing).split()[-3:] == ["8", "4", str(overlaps)]
-
-
-@pytest.mark.slow
-@opt_in
 @pytest.mark.parametrize(
-    ("pins", "schedule"),
+    ("values", "present", "absent"),
     [
-        ({"schedule": "1f1b", "split": "9,5", "recompute": "full"}, "Schedule1F1B"),
-        ({"schedule": "interleaved", "split": "3,6,4,1"}, "ScheduleInterleaved1F1B"),
-        ({"schedule": "zbv"}, "ScheduleZBVZeroBubble"),
-        ({"schedule": "zb-h1"}, "_PipelineScheduleRuntime"),
-        ({"schedule": "1f1b", "gpus": 4, "data_parallel": 2}, "Schedule1F1B"),
+        (
+            {"precision": "fp8"},
+            "--fp8-format hybrid --fp8-recipe tensorwise --fp8-param-gather",
+            "",
+        ),
+        ({"precision": "fp8", "offload_optimizer": True}, "--optimizer-cpu-offload", "--fp8-param"),
+        ({"precision": "nvfp4", "gpu": "B200"}, "--fp4-format e2m1", "--fp8"),
+        ({"gradient_precision": "bf16"}, "--grad-reduce-in-bf16", "--use-precision-aware"),
+        ({"optimizer_precision": "bf16"}, "optimizer --exp-avg-dtype bf16 --exp-avg-sq-dtype", ""),
+        ({"recompute": "full", "recompute_layers": 3}, "block --recompute-num-layers 3", ""),
+        ({"recompute": "selective", "recompute_modules": "mlp,layernorm"}, "mlp layernorm", ""),
+        ({"processes": 1, "data_parallel": 8, "offload_layers": 5}, "offloading-num-layers 5", ""),
+        ({"layout": "Et*7|t*9||t*16L"}, "layout Et*7|t*9||t*16L", ""),
+        ({"tensor_parallel": 2}, "--tp-comm-overlap", ""),
+        (
+            {"tensor_parallel": 2, "model": "deepseek-v3", "layers": 3, "mtp_layers": 0},
+            "",
+            "--tp-comm",
+        ),
+        (
+            {"shard_weights": True, "data_parallel": 8, "shard_group": 2, "tensor_parallel": 2},
+            "fsdp_dtensor --num-distributed-optimizer-instances 4",
+            "CUDA_DEVICE_MAX_CONNECTIONS",
+        ),
+        (MIXTRAL | {"overlap_expert_parallel": True}, "--overlap-moe-expert-parallel-comm", ""),
+        (MIXTRAL | {"expert_parallel": 4, "expert_tensor_parallel": 2}, "size 2 --moe", "deepep"),
     ],
 )
-def test_torchtitan_trains_with_the_exported_settings(cli, tmp_path, pins, schedule):
-    (tmp_path / "config.json").write_text(json.dumps(TITANS_DEBUG_MODEL))
-    values = {"model": tmp_path, "gpus": 2, "global_batch_size": 8, "sequence_length": 64}
-    values |= {"processes": 2, "microbatch_size": 1, "for": "torchtitan", "time_limit": 0} | pins
-    words = [f"--{name.replace('_', '-')}={value}" for name, value in values.items()]
-    plan = cli("plan", *words, "--export", tmp_path / "order.csv", "--json").json
-    arguments = f"--nproc-per-node={values['gpus']}", HARNESS, "--training.steps=3"
-    options = {"cwd": tmp_path, "env": {"PYTHONPATH": os.environ["TORCHTITAN"]}}
-    flags = plan["torchtitan"]["flags"]
-    with torchrun.agent(*arguments, *flags, port=torchrun.free_port(), **options) as job:
-        torchrun.finish(job)
-    ranks = [json.loads(path.read_text()) for path in tmp_path.glob("rank*.json")]
-    assert len(ranks) == values["gpus"]
-    ran = {(rank["schedule"], rank["microbatches"]) for rank in ranks}
-    assert ran == {(schedule, plan["microbatches"])}
-    held = {int(stage): names for rank in ranks for stage, names in rank["stages"].items()}
-    units = [["tok_embeddings"], *(x for n in range(6) for x in ([f"layers.{n}"], []))]
-    units.append(["norm", "lm_head"])
-    ends = list(accumulate(plan["split"]))
-    for stage, (start, end) in enumerate(pairwise([0, *ends])):
-        assert held[stage] == [name for unit in units[start:end] for name in unit]
-    first, _, last = next(rank["losses"] for rank in ranks if rank["losses"])
-    assert last < first
-    recorded = cli("open", tmp_path / "runs" / "today", "--json").json
-    assert (recorded["order"], recorded["steps"]) == (plan["order"], 3)
-    assert recorded["schedule"] == pins["schedule"]
-    assert recorded["loss_sum"] * len(recorded["pipelines"]) == pytest.approx(last, rel=1e-4)
-    tokens = recorded["tokens_per_second"] * recorded["iteration_seconds"]
-    assert tokens * len(recorded["pipelines"]) == pytest.approx(8 * 64)
-    assert all(rank["optimizer"] for rank in recorded["between_steps"])
+def test_megatron_is_told_what_was_estimated(values, present, absent):
+    export = plan_for(**LLAMA | values, for_="megatron").export()
+    words = " ".join([*export.report["flags"], *export.report["env"]])
+    assert present in words and not (absent and absent in words)

@@ -19,6 +19,7 @@ QWEN = EXPERTS | {"model_type": "qwen3_moe", "num_experts": 16}
 DEEPSEEK = EXPERTS | {"model_type": "deepseek_v3", "n_routed_experts": 16, "n_shared_experts": 1}
 DEEPSEEK |= {"kv_lora_rank": 8, "qk_rope_head_dim": 8, "qk_nope_head_dim": 8, "v_head_dim": 8}
 DEEPSEEK |= {"n_group": 4, "topk_group": 2, "routed_scaling_factor": 1.5, "num_experts_per_tok": 4}
+WINDOW = {"use_sliding_window": True, "sliding_window": 8}
 needs_megatron = pytest.mark.skipif(not find_spec("megatron"), reason="it has no wheel here")
 
 
@@ -97,7 +98,7 @@ def test_megatron_rotates_positions_as_transformers_does(tmp_path, monkeypatch, 
 @pytest.mark.parametrize(
     "config",
     [
-        EXPERTS | {"model_type": "mixtral", "num_local_experts": 16},
+        SMALL | {"model_type": "mixtral", "num_local_experts": 16, "num_experts_per_tok": 2},
         QWEN,
         QWEN | {"norm_topk_prob": True},
         DEEPSEEK | {"first_k_dense_replace": 0},
@@ -137,7 +138,7 @@ def test_megatron_routes_tokens_as_transformers_does(tmp_path, config):
         (LLAMA | {"rope_theta": "many"}, "rope_theta"),
         (LLAMA | {"hidden_act": "relu"}, "hidden_act"),
         (LLAMA | {"attention_bias": True}, "attention_bias"),
-        (QWEN | {"use_sliding_window": True, "sliding_window": 8}, "use_sliding_window"),
+        (SMALL | {"model_type": "qwen3", "max_window_layers": 1} | WINDOW, "use_sliding_window"),
         (DEEPSEEK | {"norm_topk_prob": False}, "norm_topk_prob"),
         (DEEPSEEK | {"topk_group": 1}, "topk_group"),
     ],
@@ -186,3 +187,13 @@ def test_costs_that_do_not_say_how_many_layers_there_are_are_refused(values):
 def test_torchtitan_is_given_no_size_that_the_user_did_not_give():
     flags = " ".join(plan_for(for_="torchtitan").export().report["flags"])
     assert "batch_size" not in flags and "layers." not in flags
+
+
+def test_a_window_on_every_layer_is_passed_on(tmp_path):
+    assert flags_for(QWEN | WINDOW, tmp_path)["--window-size"] == "7,0"
+
+
+def test_a_family_without_flags_gets_those_of_its_parallelism_alone(tmp_path):
+    flags = flags_for(SMALL | {"model_type": "olmo2"}, tmp_path)
+    assert "--pipeline-model-parallel-layout" in flags and "--hidden-size" not in flags
+    assert "Add your own model" in exported(model=str(tmp_path)).text

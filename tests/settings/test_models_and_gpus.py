@@ -34,10 +34,13 @@ def architecture(name):
 
 def test_a_config_is_found_by_its_file_its_folder_or_its_id(monkeypatch):
     asked = []
-    hub = SimpleNamespace(hf_hub_download=lambda *names: asked.append(names) or CONFIG)
+    hub = SimpleNamespace(
+        hf_hub_download=lambda *names, revision: asked.append((*names, revision)) or CONFIG
+    )
     monkeypatch.setitem(sys.modules, "huggingface_hub", hub)
     assert architecture(CONFIG) == architecture(SAMPLES) == architecture("owner/small")
-    assert asked == [("owner/small", "config.json")]
+    assert architecture("hf://owner/small@refs/pr/1") == architecture("owner/small@v2")
+    assert asked == [("owner/small", "config.json", each) for each in (None, "refs/pr/1", "v2")]
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     with pytest.raises(SettingError, match="pip install huggingface_hub"):
         load_config("owner/other")
@@ -54,7 +57,14 @@ def test_files_as_people_save_them(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        ({"model_type": "gemma2", "architectures": ["Gemma2ForCausalLM"]}, "Gemma2ForCausalLM"),
+        ({"model_type": "jamba", "architectures": ["JambaForCausalLM"]}, "JambaForCausalLM"),
+        ({"num_local_experts": 8}, "what .num_local_experts. would change"),
+        ({"kv_lora_rank": 512, "index_topk": 2048}, "kv_lora_rank. and .index_topk"),
+        ({"cross_attention_layers": [1]}, "cross_attention_layers"),
+        ({"layer_types": ["linear_attention"] * 99}, "linear_attention. in the layer_types"),
+        ({"layer_types": ["full_attention"]}, "layer_types lists 1 layer, but"),
+        ({"layer_types": ["sliding_attention"] * 99}, "does not give sliding_window"),
+        ({"text_config": [1]}, "text_config must be a table"),
         ({"architectures": ["LlamaForSequenceClassification"]}, "LlamaForSequenceClassification"),
         ({"model_type": "mamba", "architectures": None}, "does not know.*mamba"),
         ({"intermediate_size": None}, "does not give intermediate_size"),
@@ -82,7 +92,34 @@ def test_a_mistyped_name_gets_the_nearest():
 
 def test_gpu_version_1_opens_whole():
     speeds = 2e12, 2e11, 1e11, 1.25e10
-    assert load_gpu(str(GPU)) == ("gpu-v1", 4e14, 0.5, 48 << 30, *speeds, 4, False)
+    assert load_gpu(str(GPU))[:9] == ("gpu-v1", {"bf16": 4e14}, 0.5, 48 << 30, *speeds, 4)
+
+
+def test_gpu_version_2_adds_precisions_and_a_host():
+    first, second = load_gpu(str(GPU)), load_gpu(str(SAMPLES / "gpu-v2.toml"))
+    peaks = {"bf16": 4e14, "fp8": 8e14, "mxfp8": 7e14, "nvfp4": 16e14}
+    assert second == first._replace(
+        name="gpu-v2", peaks=peaks, host_speed=2e10, host_memory=96 << 30
+    )
+
+
+@pytest.mark.parametrize(
+    ("cause", "words"),
+    [
+        (type("GatedRepoError", (OSError,), {})("401"), "is gated"),
+        (type("RevisionNotFoundError", (OSError,), {})("404"), "no such revision"),
+        (ConnectionError("Name or service not known"), "Name or service not known"),
+    ],
+)
+def test_a_failed_download_gives_its_cause(monkeypatch, cause, words):
+    def download(*_, revision):
+        raise OSError("We cannot find the requested files in the local cache.") from cause
+
+    monkeypatch.setitem(sys.modules, "huggingface_hub", SimpleNamespace(hf_hub_download=download))
+    with pytest.raises(SettingError, match=words) as caught:
+        load_config("owner/failing@v1")
+    assert "cache" not in str(caught.value)
+    assert ("auth login" in str(caught.value)) == (words == "is gated")
 
 
 @pytest.mark.parametrize(
@@ -91,7 +128,7 @@ def test_gpu_version_1_opens_whole():
         ("tflops = 400", "", "does not give the GPU's tflops"),
         ("tflops", "tflop", "line 4.*tflops"),
         ("0.5", "50", "line 5.*efficiency"),
-        ("version = 1", "version = 2", "newer"),
+        ("version = 1", "version = 3", "newer"),
     ],
 )
 def test_a_mistake_in_a_gpus_file_is_named(tmp_path, old, new, words):
@@ -105,18 +142,27 @@ def test_bundled_gpus_have_the_published_figures():
     assert list(sheets) == GpuName().names
     # Its one source disagrees with the H100's three, on what is the same memory.
     sheets["H800"]["memory_gb_per_s"] = sheets["H100"]["memory_gb_per_s"]
+    # Its own peaks are unknown.
+    sheets["H100-96"] |= {key: sheets["H100"][key] for key in ("bf16_tflops", "fp8_tflops")}
     for name, sheet in sheets.items():
         gpu = load_gpu(name)
-        own = gpu.peak / 1e12, gpu.memory >> 30, gpu.memory_speed / 1e9, gpu.node_speed / 1e9
-        keys = "bf16_tflops", "memory_gb", "memory_gb_per_s", "intra_node_gb_per_s"
-        assert own == tuple(map(sheet.get, keys))
+        own = [gpu.peaks.get(each, 0) / 1e12 or None for each in ("bf16", "fp8", "nvfp4")]
+        own += gpu.memory_speed / 1e9, gpu.node_speed / 1e9
+        keys = "bf16_tflops", "fp8_tflops", "fp4_tflops", "memory_gb_per_s", "intra_node_gb_per_s"
+        assert own == list(map(sheet.get, keys))
+        assert ("mxfp8" in gpu.peaks) == ("nvfp4" in gpu.peaks)
+        assert sheet["memory_mib"] in (None, gpu.memory / 2**20)
+        assert sheet["memory_mib"] or gpu.memory / 2**30 == pytest.approx(
+            sheet["memory_gb"], rel=0.01
+        )
         assert sheet["inter_node_gb_per_s"] in (None, gpu.network_speed / 1e9)
+        assert sheet["domain_gpus"] in (None, gpu.per_node)
 
 
 def test_the_h800_is_an_h100_with_slower_links():
     h100, h800 = load_gpu("H100"), load_gpu("H800")
     differing = {name for name in h100._fields if getattr(h100, name) != getattr(h800, name)}
-    assert differing == {"name", "node_speed", "pair_speed", "is_checked"}
+    assert differing == {"name", "node_speed", "pair_speed", "checked_precisions"}
     assert h800.node_speed < h100.node_speed
 
 
@@ -125,7 +171,7 @@ def hub(tmp_path, monkeypatch):
     """The ids that were sent to a stand-in for Hugging Face, from a folder with some models."""
     asked = []
 
-    def download(name, _file):
+    def download(name, _file, revision):
         asked.append(name)
         return CONFIG
 

@@ -107,7 +107,7 @@ def test_any_value_is_read_or_refused(name, raw):
     try:
         settings = Settings().updated({name: raw})
     except InputError as error:
-        assert name in str(error)
+        assert FIELDS[name].key in str(error)
     else:
         assert Settings().updated(settings.as_dict()) == settings
 

@@ -131,7 +131,7 @@ class Bounds:
         per_stage = max(1, self._layers // (processes * virtual_stages))
         before = max(0, (processes - 1) * per_stage - 1)
         ramp = before * (layer.forward if SCHEDULE_TYPES[pending.name].splits_backwards else each)
-        busiest = max(microbatches * most * each, self._even_apart + ramp)
+        busiest = max(microbatches * most * each, self._even_apart - self._stepping + ramp)
         return busiest * pending.least_share + self._sending(pending) + self._stepping
 
     def _sending(self, pending: PendingCandidate) -> float:

@@ -88,6 +88,8 @@ def windowed(
 ) -> list[Mixer]:
     """Full attention, but for the layers that slide. `window` is the family's default."""
     window = keys.count("sliding_window", 0) or window
+    if not window and SLIDING in (keys.items("layer_types") or ()):
+        raise InputError("it has sliding layers, but does not give sliding_window.")
     kinds = {FULL: full, SLIDING: replace(full, window=window)}
     return mixers(keys, size, kinds, lambda index: SLIDING if slides(index) else FULL)
 
