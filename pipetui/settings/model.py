@@ -190,15 +190,15 @@ class Settings:
     expert_tensor_parallel: int | None = setting(
         None, "gpu", "Expert TP", _DEGREE,
         "GPUs that share each expert's matrices, and gather all its tokens. EP × this divides "
-        "TP × CP × DP.", "what EP leaves of TP")
+        "TP × CP × DP. By default it is what EP leaves of TP.", "auto")
     layout: str | None = setting(
         None, "gpu", "Layout", Layout(),
         "Megatron's string for each stage's layers, as in Et*3|(tt|)*29m|L. It gives the split "
         "and v.", "even")
     for_: str | None = setting(
         None, "gpu", "For", Choice(FRAMEWORKS),
-        "Estimates memory and traffic as this framework has them.",
-        "megatron, or torch with sharded weights")
+        "Estimates the job as this framework runs it: by default Megatron, or with sharded "
+        "weights torch.", "auto")
     precision: str = setting(
         BF16, "gpu", "Precision", Choice(tuple(PRODUCT_BYTES)),
         "The precision of the layers' matrix products. For a job in fp16, use bf16.")
@@ -222,11 +222,11 @@ class Settings:
         "FSDP: each replica also keeps only its share of the weights and the gradients.")
     shard_group: int | None = setting(
         None, "gpu", "Shard group", _DEGREE,
-        "GPUs that share one copy of what is sharded. It divides CP × DP.", "all replicas")
+        "GPUs that share one copy of what is sharded. It divides CP × DP.", "all")
     recompute_modules: tuple[str, ...] | None = setting(
         None, "gpu", "Recomp. modules", ListOf(Choice(tuple(map(str, Module)))),
         f"With recompute selective, the parts that are repeated: {', '.join(Module)}.",
-        "the framework's")
+        "auto")
     recompute_layers: int | None = setting(
         None, "gpu", "Recomp. layers", Integer(1, 1024),
         "With recompute full, how many layers of each stage are repeated.", "all")
