@@ -2,14 +2,20 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
+from pipetui.base.errors import InputError
 from pipetui.cli.output import warn
 from pipetui.schedules.schedule import Schedule
-from pipetui.settings.flags import Flags, check_overruled
-from pipetui.settings.model import Settings
-from pipetui.settings.values import is_schedule_file
+from pipetui.settings.flags import Flags, check_overruled, given
+from pipetui.settings.model import FIELDS, Settings
+from pipetui.settings.values import is_schedule_file, to_text
+
+if TYPE_CHECKING:
+    from pipetui.frameworks.framework import Framework
+    from pipetui.sources.source import CostSource
 
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
@@ -53,6 +59,19 @@ def check_spans(spans: bool, as_json: bool) -> None:
 def refuse_conflicts(settings: Settings, schedule: Schedule, flags: Flags) -> None:
     if is_schedule_file(settings.schedule):
         warn(check_overruled(settings, schedule, flags, settings.schedule))
+
+
+def prepared(
+    framework: "Framework", source: "CostSource", flags: Flags
+) -> "tuple[CostSource, list[str]]":
+    """As the framework runs it, with notes. It overrules a profile, but never a flag."""
+    kept, notes = framework.as_run(source)
+    for name in given(flags):
+        value = getattr(kept.settings, name)
+        if name != "for_" and value != getattr(source.settings, name):
+            reason = f"{framework.title} runs this job with {name} {to_text(value)}."
+            raise InputError(f"{FIELDS[name].flag} has no effect. {' '.join(notes) or reason}")
+    return kept, notes
 
 
 def pipeline_flag(default: str) -> Callable[[Callable[..., int]], Callable[..., int]]:

@@ -202,10 +202,7 @@ def _refuse_what_the_framework_lacks(source: CostSource, flags: Flags) -> None:
     framework = framework_of(source.options)
     if flags["backwards"] and source.options.backwards == SPLIT and not framework.splits_backwards:
         raise InputError(f"--backwards has no effect, as {framework.title} cannot split them.")
-    kept, notes = framework.prepare(source)
-    for name in given(flags, _SETTINGS):
-        if getattr(kept.settings, name) != getattr(source.settings, name):
-            raise InputError(f"{FIELDS[name].flag} has no effect. {' '.join(notes)}")
+    options.prepared(framework, source, flags)
 
 
 def _search(request: Request) -> tuple[Plan, bool]:

@@ -3,6 +3,7 @@
 import gc
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import click
@@ -11,6 +12,7 @@ from pipetui.base.errors import SettingError
 from pipetui.base.files import user_path
 from pipetui.cli import options, output
 from pipetui.jobs.flag_effects import predicting, read_by_predictions, refuse_idle_flags
+from pipetui.jobs.job_size import SIZE_FIELDS, with_job_size
 from pipetui.jobs.prediction import Prediction, predict
 from pipetui.jobs.shape import pair_notes, schedule_of
 from pipetui.settings.flags import (
@@ -21,7 +23,6 @@ from pipetui.settings.flags import (
     profile_argument,
     settings_flags,
 )
-from pipetui.settings.job_size import SIZE_FIELDS, with_job_size
 from pipetui.settings.model import SHAPE, Settings
 from pipetui.sources.by_flags import settings_under_flags
 from pipetui.sources.choose import choose_source
@@ -75,11 +76,13 @@ def command(
     lists = _lists_in(flags)
     single = {name: None if name in lists else text for name, text in flags.items()}
     settings, set_aside = settings_under_flags(open_profile(profile_name).settings, single)
-    settings = with_job_size(settings, flags)
-    source = choose_source(settings)
+    sized = partial(with_job_size, flags=flags)
+    source = choose_source(settings if lists else sized(settings))
     sizes = [field.name for field in SIZE_FIELDS if field.name in source.plan_reads]
     refuse_idle_flags(flags, [predicting(source).also_reading(*sizes)])
-    _refuse_what_the_framework_lacks(source)
+    if settings.for_ and settings.has_model_or_gpu:
+        source = _as_its_framework_runs_it(source, flags)
+    settings = source.settings
     output.warn([*set_aside, *source.unread_gpu_notes, *source.unread_model_notes()])
     gc.disable()  # a million actions and no cycles: collecting would double the time
     if lists:
@@ -87,7 +90,7 @@ def command(
 
         if source.needs_calibration:
             output.warn(_calibrate(settings))
-        simulate_lists(settings, lists, plots, export, as_json=as_json, spans=spans)
+        simulate_lists(settings, lists, sized, plots, export, as_json=as_json, spans=spans)
         return
     if plots:
         raise click.UsageError("--plot goes with a list for the schedule, P, M or v.")
@@ -104,12 +107,20 @@ def command(
     output.skip_freeing(prediction)
 
 
-def _refuse_what_the_framework_lacks(source: CostSource) -> None:
-    if source.settings.for_ and source.setup:
-        from pipetui.frameworks.catalog import framework_of
+def _as_its_framework_runs_it(source: CostSource, flags: Flags) -> CostSource:
+    """What the framework refuses is refused. A schedule that it lacks only gets a note."""
+    from pipetui.frameworks.catalog import framework_of
 
-        if reason := framework_of(source.settings).why_not_setup(source.setup):
-            raise SettingError("for_", reason)
+    framework = framework_of(source.settings)
+    source, notes = options.prepared(framework, source, flags)
+    if _lists_in(flags) and flags.get("gpus"):  # each row has a setup of its own
+        output.warn(notes)
+        return source
+    assert source.setup is not None
+    if reason := framework.why_not_setup(source.setup):
+        raise SettingError("for_", reason)
+    output.warn([*notes, *framework.schedule_notes(source)])
+    return source
 
 
 def _lists_in(flags: Flags) -> dict[str, str]:

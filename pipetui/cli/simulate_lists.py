@@ -1,6 +1,6 @@
 """`pipetui simulate` with lists: a table of predictions, and a plot."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from pipetui.base.errors import InputError
@@ -18,17 +18,18 @@ from pipetui.sweeps.predicted import predict_lists
 def simulate_lists(
     settings: Settings,
     lists: dict[str, str],
+    sized: Callable[[Settings], Settings],
     plots: Sequence[str],
     export: Path | None,
     *,
     as_json: bool,
     spans: bool,
 ) -> None:
-    """`lists` has the text of each flag that lists several values."""
+    """`lists` has the text of each flag that lists several values. `sized` sets DP and M."""
     if plots and as_json:
         raise InputError("--plot draws on the terminal, and so does not go with --json.")
     is_picture = export and check_path(export, TABLES | PICTURES) in PICTURES
-    grid = predict_lists(with_lists(Profile(settings), lists))
+    grid = predict_lists(with_lists(Profile(settings), lists), sized)
     views = [reports.read_view(grid, text) for text in plots] or [reports.usual_view(grid)]
     output.warn([*grid.notes, *(each.note for each in grid.left_out)])
     if export:

@@ -49,7 +49,7 @@ def _hardware(setup: Setup) -> Iterator[str]:
 
 def _memory(setup: Setup) -> Iterator[str]:
     settings, formats, sharding = setup.settings, setup.formats, setup.sharding
-    over = f"sharded over {counted(setup.shards[0], 'GPU')}"
+    over = f"sharded over {counted(setup.shards.dense, 'GPU')}"
     sharded = f"all {over}" if sharding.weights else f"which is {over}"
     yield (
         f"Memory is as in {setup.trainer.title}. A parameter takes "

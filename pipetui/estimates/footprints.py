@@ -1,6 +1,7 @@
 """The bytes that a unit takes of one GPU."""
 
 from pipetui.costs.footprint import Footprint
+from pipetui.estimates.setup import Setup
 from pipetui.estimates.shares import Keeping, Share
 
 # FSDP gathers the next layer's weights while it works on this one's.
@@ -32,6 +33,21 @@ def footprint_of(share: Share, virtual_stages: int) -> Footprint:
         output=setup.hidden_bytes / setup.degrees.tensor,
         scratch=_activation_scratch(share, remade) + _parameter_scratch(share),
     )
+
+
+def host_bytes(setup: Setup, offload_layers: int, *, offloads_optimizer: bool) -> float:
+    """About what the first rank's GPU would keep in its host's memory, with P microbatches out."""
+    settings, model, size = setup.settings, setup.architecture, 0.0
+    in_flight = min(settings.processes, settings.microbatches) * (settings.virtual_stages or 1)
+    layers = min(offload_layers * in_flight, len(model.layers))
+    for unit, count in model.unit_counts.items():
+        share = Share(setup, unit, Keeping.SAVED)
+        if unit.is_in_layer:
+            size += count * (share.saved_bytes + share.score_bytes) * layers / len(model.layers)
+        if offloads_optimizer:
+            parameters = share.parameters_kept(setup.sharding.optimizer_state) / settings.processes
+            size += count * setup.formats.optimizer_state * parameters
+    return size
 
 
 def _activation_scratch(share: Share, remade: float) -> float:

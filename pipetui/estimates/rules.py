@@ -5,9 +5,9 @@ from pipetui.base.text import counted, listed
 from pipetui.costs.gpus.degrees import Degrees, check_degrees, require_divisor
 from pipetui.costs.gpus.devices import BUNDLED_GPUS, Gpu
 from pipetui.costs.models.architecture import Architecture
-from pipetui.costs.transformer import FULL, SELECTIVE
+from pipetui.costs.transformer import FULL
 from pipetui.estimates.gpu_files import load_gpu
-from pipetui.settings.model import Settings
+from pipetui.settings.model import RECOMPUTE_DETAILS, Settings
 
 
 def check_setup(settings: Settings, model: Architecture, gpu: Gpu, degrees: Degrees) -> None:
@@ -43,10 +43,15 @@ def check_precision(precision: str, gpu: Gpu) -> None:
 
 
 def check_savings(settings: Settings, model: Architecture) -> None:
-    for name, needed in ("recompute_modules", SELECTIVE), ("recompute_layers", FULL):
+    for name, needed in RECOMPUTE_DETAILS.items():
         if getattr(settings, name) and settings.recompute != needed:
             message = f"{name} goes with recompute {needed}, and that is {settings.recompute}."
             raise SettingError(name, message)
+    for name in "recompute_layers", "offload_layers":
+        if (count := getattr(settings, name) or 0) > len(model.layers):
+            raise SettingError(
+                name, f"{name} is {count}, but there are {len(model.layers)} layers."
+            )
     if lacking := [each for each in settings.recompute_modules or () if each not in model.modules]:
         message = f"This model has no {listed(lacking)} to recompute: use {listed(model.modules)}."
         raise SettingError("recompute_modules", message)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 from pipetui.base.text import byte_size
 from pipetui.costs.formats import (
@@ -28,6 +29,13 @@ from pipetui.estimates.trainers import Trainer, trainer_of
 from pipetui.settings.model import Settings
 
 USUAL_GPU = "H100"
+
+
+class Groups(NamedTuple):
+    """The sizes of two groups of GPUs: one for the dense parameters, and one for the experts'."""
+
+    dense: int
+    experts: int
 
 
 @dataclass(frozen=True)
@@ -64,20 +72,20 @@ class Setup:
         return self.degrees.tensor if self.settings.sequence_parallel else 1
 
     @property
-    def copies(self) -> tuple[int, int]:
+    def copies(self) -> Groups:
         """How many GPUs have the same dense weights, and how many the same experts."""
         degrees = self.degrees
-        return degrees.context * degrees.data, degrees.per_rank // degrees.expert_spread
+        return Groups(degrees.context * degrees.data, degrees.per_rank // degrees.expert_spread)
 
     @cached_property
-    def shards(self) -> tuple[int, int]:
+    def shards(self) -> Groups:
         """How many of those share one copy of what is sharded."""
         (dense, experts), settings = self.copies, self.settings
         if not (settings.shard_optimizer or settings.shard_weights):
             dense = self.degrees.context  # torchtitan shards over these in any case
         dense = settings.shard_group or dense
         in_group = max(1, dense * self.degrees.tensor // self.degrees.expert_spread)
-        return dense, math.gcd(experts, in_group)
+        return Groups(dense, math.gcd(experts, in_group))
 
     def parameters_of(self, unit: ModelUnit) -> tuple[float, float]:
         """The dense parameters and the experts' that one GPU computes with."""
@@ -111,7 +119,7 @@ class Setup:
         settings = self.settings
         if settings.recompute_modules:
             return tuple(module for module in Module if module in settings.recompute_modules)
-        by_module = settings.recompute == SELECTIVE and not self.trainer.kept_products
+        by_module = settings.recompute == SELECTIVE and self.trainer.recomputes_by_module
         return (Module.CORE_ATTENTION,) if by_module else ()
 
     @property

@@ -8,6 +8,7 @@ from pipetui.costs.gpus.constants import Constants
 from pipetui.costs.gpus.links import DIRECT_EFFICIENCY, Links, Transfer
 from pipetui.costs.models.mixers import Attention
 from pipetui.costs.models.tensors import Module, Product
+from pipetui.estimates.setup import Groups
 from pipetui.estimates.shares import Keeping, Share
 
 # Flash attention's backward makes the scores again: five products, against the forward's two.
@@ -214,7 +215,7 @@ class Timing:
         again = gathering.times(1 / setup.degrees.pipeline)
         return again, again
 
-    def _among(self, members: tuple[int, int], size: float) -> Transfer:
+    def _among(self, members: Groups, size: float) -> Transfer:
         """Rings of so many bytes a parameter: among GPUs with the dense ones, and with experts."""
         share, degrees, (dense, experts) = self._share, self._setup.degrees, members
         ring = self._links.ring(size * share.dense_parameters, dense, degrees.tensor)

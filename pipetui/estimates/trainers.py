@@ -32,6 +32,10 @@ class Trainer(NamedTuple):
     # In how many pieces the head and the loss run, each with its backward, so that none is saved.
     loss_chunks: int = 1
 
+    @property
+    def recomputes_by_module(self) -> bool:
+        return not self.kept_products
+
 
 _MEGATRON = Trainer("Megatron")
 _TORCH_FSDP = Trainer(

@@ -3,6 +3,7 @@
 import shlex
 import textwrap
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +11,8 @@ from pipetui.base.text import printable
 from pipetui.costs.stages import Split
 from pipetui.estimates.setup import Setup
 from pipetui.frameworks.layers import StageLayers
-from pipetui.schedules.registry import ScheduleType, Shape
+from pipetui.jobs.shape import with_implied_schedule
+from pipetui.schedules.registry import SCHEDULE_TYPES, ScheduleType, Shape
 from pipetui.schedules.schedule import Schedule
 from pipetui.sources.source import CostSource
 
@@ -58,6 +60,10 @@ class Framework:
     runs_without_layers = True
 
     def prepare(self, source: CostSource) -> tuple[CostSource, list[str]]:
+        """For a plan. Raises SettingError for a model that its settings could not describe."""
+        return self.as_run(source)
+
+    def as_run(self, source: CostSource) -> tuple[CostSource, list[str]]:
         """Estimated as the framework runs it, without what it leaves out. Returns notes too."""
         if self.name and source.settings.has_model_or_gpu:
             source = source.with_settings(replace(source.settings, for_=self.name))
@@ -72,6 +78,24 @@ class Framework:
     ) -> str:
         """The reason follows the schedule's name, as do the next two."""
         return ""
+
+    def schedule_notes(self, source: CostSource) -> list[str]:
+        """Where an estimate's own built-in schedule or split is one that it cannot run."""
+        settings, notes = with_implied_schedule(source.settings), []
+        if built_in := SCHEDULE_TYPES.get(settings.schedule):
+            virtual_stages = settings.virtual_stages or built_in.virtual_stages
+            shape = Shape(
+                settings.processes, settings.microbatches, virtual_stages, settings.group_size
+            )
+            reason = self.why_not_built_in(built_in, shape, source, is_pinned=True)
+            if reason := reason or (self.why_not_two_way if built_in.is_two_way else ""):
+                notes.append(f"{self.title} cannot run this: {built_in.title} {reason}.")
+        cuts = list(accumulate(settings.split or ()))[:-1]
+        if not self.cuts_layers and any(
+            cut % 2 == 0 and cut <= 2 * settings.layers for cut in cuts
+        ):
+            notes.append(f"{self.title} cannot run this: it cuts only between layers.")
+        return notes
 
     def why_not_file(self, schedule: Schedule, source: CostSource) -> str:
         return ""

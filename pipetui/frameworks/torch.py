@@ -1,9 +1,12 @@
 """torch.distributed.pipelining, which runs any order."""
 
+import textwrap
 from pathlib import Path
 
+from pipetui.base.text import counted
 from pipetui.estimates.setup import Setup
-from pipetui.frameworks.framework import Export, Framework, PlannedPipeline, caution_lines
+from pipetui.estimates.words import degree_words, saving_words
+from pipetui.frameworks.framework import Export, Framework, PlannedPipeline, caution_lines, comment
 from pipetui.schedules.catalog import torch_class_for
 from pipetui.schedules.placement import LOOPED, STRAIGHT, V_SHAPED, shape_of
 from pipetui.settings.model import TORCH
@@ -33,11 +36,17 @@ class Torch(Framework):
         own = None if csv and not plan.source.options.for_ else torch_class_for(schedule)
         name = own or "_PipelineScheduleRuntime"
         given = "stages[0]" if own in _TAKE_ONE_STAGE else "stages"
-        lines = [f"# In torch, on {processes} ranks. parts[i] is stage i of your model."]
+        lines = [f"# In torch, on {counted(processes, 'rank')}. parts[i] is stage i of your model."]
         if plan.job_layers:
             lines.append(f"# The stages hold {to_text(plan.job_layers)} of its layers.")
         elif plan.split:
             lines.append(f"# The stages hold {to_text(plan.split)} of its units.")
+        if plan.source.setup:
+            own_job = degree_words(settings := plan.source.settings), *saving_words(settings)
+            words = (
+                f"Set up the rest as it was estimated: {plan.source.subject}, {', '.join(own_job)}."
+            )
+            lines += map(comment, textwrap.wrap(words, 74))
         lines += caution_lines(plan)
         if not (own or csv):
             lines.append(WRITE_IT)

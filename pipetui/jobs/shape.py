@@ -77,15 +77,27 @@ def without_fixed(settings: Settings) -> Settings:
     return replace(settings, **blanks)
 
 
+def can_hide_experts(schedule: Schedule) -> bool:
+    """Whether a microbatch's traffic to the experts can run beside another one's compute."""
+    return schedule.has_pairs or (schedule.processes == 1 and schedule.microbatches > 1)
+
+
 def pair_notes(settings: Settings, schedule: Schedule | None, *, in_turn: bool) -> list[str]:
-    """Notes on an `overlapped` that does not do what it seems to. torch runs pairs in turn."""
+    """Notes on an overlap that does not do what it seems to. torch runs pairs in turn."""
+    paired = listed((each.title for each in catalog.BY_FAMILY.values() if each.has_pairs), "and")
+    if (
+        settings.has_model_or_gpu
+        and settings.overlap_expert_parallel
+        and schedule
+        and not can_hide_experts(schedule)
+    ):
+        return [f"overlap_expert_parallel hides nothing here. A pipeline needs pairs: {paired}."]
     if settings.overlapped is None:
         return []
     if in_turn:
         return ["Real runs take a pair's actions in turn, whatever overlapped says."]
     if schedule and not schedule.has_pairs:
-        paired = (each.title for each in catalog.BY_FAMILY.values() if each.has_pairs)
-        return [f"overlapped changes only schedules with pairs: {listed(paired, 'and')}."]
+        return [f"overlapped changes only schedules with pairs: {paired}."]
     apart = typed_costs(settings).mean_rank_times(settings.processes)
     share = round_off(pair_share(settings))
     if share > 1 or share < round_off(max(apart) / (sum(apart) or 1)):

@@ -198,6 +198,8 @@ def list_candidates(
             shape = request.shape_for(built_in, v)
             refusal = framework.why_not_built_in(built_in, shape, source, bool(pinned))
             refusal = refusal or why_not_two_way(built_in)
+            if request.needs_pairs and not built_in.has_pairs:
+                refusal = refusal or "has no pairs, and overlap_expert_parallel is pinned on"
             if not refusal and (unmet := built_in.unmet_rule(shape)):
                 yield Candidate(name, v, f"needs {unmet}")
             else:

@@ -7,6 +7,7 @@ from pipetui.costs.stages import Split, StageCosts
 from pipetui.frameworks.framework import caution_lines
 from pipetui.frameworks.torch import Torch
 from pipetui.frameworks.torchtitan.flags import csv_lines
+from pipetui.jobs.shape import can_hide_experts
 from pipetui.planner.plan import Plan
 from pipetui.planner.request import PlanRequest
 from pipetui.schedules import catalog
@@ -28,14 +29,13 @@ def settings_for(plan: Plan, costs: StageCosts | None = None) -> Settings:
 def with_order(request: PlanRequest, schedule: Schedule, split: Split | None) -> Settings:
     """The settings under a schedule. A pinned layout stays, as it may have empty stages."""
     settings, layout = request.settings, request.options.layout
-    can_hide_experts = schedule.has_pairs or schedule.processes == 1
     return replace(
         settings,
         virtual_stages=schedule.virtual_stages,
         group_size=catalog.shape_of_schedule(schedule).group_size,
         split=None if layout else split,
         layout=layout,
-        overlap_expert_parallel=settings.overlap_expert_parallel and can_hide_experts,
+        overlap_expert_parallel=settings.overlap_expert_parallel and can_hide_experts(schedule),
     )
 
 

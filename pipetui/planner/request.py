@@ -236,6 +236,15 @@ class PlanRequest:
         return self.costs.pair_share < 1
 
     @property
+    def needs_pairs(self) -> bool:
+        options = self.options
+        return (
+            options.searches_degrees
+            and self.processes > 1
+            and bool(options.overlap_expert_parallel)
+        )
+
+    @property
     def why_not_two_way(self) -> str:
         """The reason against a two-way schedule, which follows its name. Empty if it is asked for.
 

@@ -35,6 +35,8 @@ DIM_PER_HEAD = 32
 DEFAULT_MICROBATCH_SIZE = 4
 BATCH_KEYS = ("microbatch_size", "batch_size")
 SPLIT_KEYS = ("layout", "split")
+# The settings that refine a way to recompute, each with its way.
+RECOMPUTE_DETAILS = {"recompute_modules": SELECTIVE, "recompute_layers": FULL}
 FRAMEWORKS = TORCH, TORCHTITAN, TORCHTITAN_0_4, MEGATRON = (
     "torch",
     "torchtitan",
@@ -330,6 +332,7 @@ class Settings:
             field = find_field(key, FIELDS)
             values[field.name] = field.parse(value)
         cleared = replaced_by(values, BATCH_KEYS) | replaced_by(values, SPLIT_KEYS)
+        cleared |= _implied_by(values)
         if values.get("model", self.model) != self.model and not values.keys() >= set(SIZE_KEYS):
             cleared |= size_of(values["model"], chosen_length(self.model, self.sequence_length))
         return replace(self, **{**cleared, **values})
@@ -362,6 +365,19 @@ def replaced_by(values: Mapping[str, object], keys: tuple[str, str]) -> dict[str
     if len(given) > 1:
         raise SettingError(keys[1], f"Give {keys[1]} or {keys[0]}, not both.")
     return dict.fromkeys(keys) if given else {}
+
+
+def _implied_by(values: Mapping[str, Any]) -> dict[str, Any]:
+    """What new values mean for the settings that must go with them, unless those are given too."""
+    implied: dict[str, Any] = {}
+    for name, way in RECOMPUTE_DETAILS.items():
+        if values.get(name):
+            implied["recompute"] = way
+    if recompute := values.get("recompute", implied.get("recompute")):
+        implied |= {name: None for name, way in RECOMPUTE_DETAILS.items() if way != recompute}
+    if values.get("expert_parallel") == 1:
+        implied["overlap_expert_parallel"] = False
+    return implied
 
 
 def chosen_length(model: str | None, sequence_length: int) -> int | None:

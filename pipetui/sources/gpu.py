@@ -4,10 +4,12 @@ from dataclasses import replace
 from functools import cached_property
 from typing import ClassVar
 
+from pipetui.base.text import byte_size
 from pipetui.costs.models.architecture import Architecture
 from pipetui.costs.models.configs import load_config
 from pipetui.costs.models.tensors import Module
 from pipetui.costs.units import UnitCosts
+from pipetui.estimates.footprints import host_bytes
 from pipetui.estimates.formulas import gpu_costs
 from pipetui.estimates.setup import USUAL_GPU, Setup, architecture_of, setup_of
 from pipetui.estimates.words import subject_of
@@ -55,6 +57,7 @@ class GpuSource(CostSource):
             )
         if setup.architecture.has_vision_tower:
             notes.append("The vision tower is left out: every figure is for the language model.")
+        notes += _host_notes(setup)
         longest = load_config(settings.model).longest if settings.model else 0
         if 0 < longest < settings.sequence_length:
             notes.append(f"The model was made for sequences of up to {longest:,} tokens.")
@@ -75,3 +78,15 @@ class GpuSource(CostSource):
         if not self.options.memory:
             return []
         return ["memory limits activations alone. To keep more of a GPU free, raise headroom."]
+
+
+def _host_notes(setup: Setup) -> list[str]:
+    layers, optimizer = setup.settings.offload_layers, setup.settings.offload_optimizer
+    if not (layers or optimizer):
+        return []
+    if (size := host_bytes(setup, layers, offloads_optimizer=optimizer)) <= setup.gpu.host_memory:
+        return []
+    return [
+        f"Each GPU offloads about {byte_size(size)}, and its host is taken to have only "
+        f"{byte_size(setup.gpu.host_memory)} for it."
+    ]

@@ -279,7 +279,7 @@ class _Builder:
 def with_own_stages(settings: Settings) -> Settings:
     """With the v that a built-in schedule will have, and a group size only if it has groups."""
     settings = without_fixed(settings)
-    if built_in := SCHEDULE_TYPES.get(settings.schedule):
+    if (built_in := SCHEDULE_TYPES.get(settings.schedule)) and not settings.layout:
         return replace(settings, virtual_stages=settings.virtual_stages or built_in.virtual_stages)
     return settings
 

@@ -1,6 +1,6 @@
 """A grid of settings with a prediction for each, which takes no run."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -53,14 +53,16 @@ class PredictedGrid:
     notes: Sequence[str] = ()
 
 
-def predict_lists(profile: Profile) -> PredictedGrid:
-    """Every combination of the profile's lists. Raises InputError if none of them works."""
+def predict_lists(
+    profile: Profile, sized: Callable[[Settings], Settings] = lambda settings: settings
+) -> PredictedGrid:
+    """Every combination of the profile's lists, once `sized`. Raises InputError if none works."""
     rows: dict[Settings, PredictedRow] = {}
     left_out, notes = [], idle_axes(profile)
     for settings in dict.fromkeys(map(with_own_stages, combinations(profile))):
         try:
-            schedule, on_file = schedule_of(settings)
-            prediction = predict(settings, schedule)
+            schedule, on_file = schedule_of(own := sized(settings))
+            prediction = predict(own, schedule)
             metrics.build_indexes(prediction.timeline)
         except InputError as error:
             left_out.append(LeftOut(combination_label(profile, settings), str(error)))

@@ -68,7 +68,7 @@ def test_the_gpus_and_the_global_batch_set_dp_and_m(pipetui):
         ("--gpus 8 --data-parallel 2", "--gpus makes it 4"),
         ("--gpus 8 --global-batch-size 30", "use 28 or 32"),
         ("--global-batch-size 32 --batch-size 8", "one replica's"),
-        ("--global-batch-size 32 --microbatches 4,8", "not a list"),
+        ("--for torchtitan --shard-weights off", "runs this job with shard_weights on"),
         ("--for megatron --offload-layers 2", "only with P = 1"),
     ],
 )
@@ -97,3 +97,38 @@ def test_a_saved_plan_is_estimated_and_planned_as_it_was(pipetui, tmp_path, flag
         answer = pipetui(f"{again} --json").json
         assert answer["memory_bytes"] == plan["memory_bytes"]
         assert answer["step_seconds"] == pytest.approx(plan["step_seconds"])
+
+
+def test_each_row_of_a_list_has_the_gpus_and_the_global_batch(pipetui):
+    job = f"simulate {' '.join(SMALL)} --gpus 8 --global-batch-size 32 --processes 1,2,3,4 --json"
+    answer = pipetui(job).json
+    sizes = [(row["gpus"], row["global_batch_size"], row["microbatches"]) for row in answer["rows"]]
+    assert sizes == [(8, 32, 4), (8, 32, 8), (8, 32, 16)]
+    assert "use 6 or 9" in answer["left_out"][0]["reason"]
+
+
+def test_a_schedule_file_keeps_its_m_and_the_microbatches_grow(pipetui, tmp_path):
+    pipetui(f"simulate --processes 4 --microbatches 4 --export {tmp_path}/own.csv")
+    flags = f"--schedule {tmp_path}/own.csv --gpus 8 --global-batch-size 32 --json"
+    answer = pipetui(f"simulate {' '.join(SMALL)} {flags}").json
+    assert (answer["gpus"], answer["global_batch_size"], answer["microbatch_size"]) == (8, 32, 4)
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("llama-70b --for megatron --schedule zbv", "Megatron cannot run this: ZBV"),
+        ("--model gpt2 --for megatron --split 12,14", "cuts only between layers"),
+        ("--model deepseek-v3 --for torchtitan", "no multi-token prediction"),
+        ("deepseek-v3 --schedule 1f1b", "overlap_expert_parallel hides nothing"),
+    ],
+)
+def test_an_estimate_says_what_would_not_happen(pipetui, flags, words):
+    assert words in pipetui(f"simulate {flags}").stderr
+
+
+@pytest.mark.parametrize(
+    "flags", ["--recompute none", "--recompute-layers 1", "--expert-parallel 1"]
+)
+def test_a_flag_lifts_the_keys_of_a_profile_that_depend_on_it(pipetui, flags):
+    assert pipetui(f"simulate deepseek-v3 --microbatches 16 {flags} --json").json["step_seconds"]

@@ -77,7 +77,7 @@ VALUES = {
     "pairs": "9",
     "gpus": "32 | --global-batch-size 32",
     "global_batch_size": "64 | --gpus 16",
-    "for_": "torch",
+    "for_": "torch | --recompute selective",
     "placement": "v",
 }
 OF_THE_OPTIMIZER = ("shard_optimizer", "optimizer_precision", "offload_optimizer")

@@ -130,7 +130,7 @@ def test_only_a_stages_first_layers_are_recomputed_or_offloaded():
     none, full = second_stage(), second_stage(recompute="full")
     mixed = [0.75 * a + 0.25 * b for a, b in zip(none, full, strict=True)]
     assert second_stage(recompute="full", recompute_layers=2) == pytest.approx(mixed)
-    assert second_stage(recompute="full", recompute_layers=99) == pytest.approx(full)
+    assert second_stage(recompute="full", recompute_layers=32) == pytest.approx(full)
     size, time = second_stage(offload_layers=2)
     assert (size, time > none[1]) == (0.75 * none[0], True)
 
@@ -278,7 +278,8 @@ def test_what_the_published_runs_do_not_cover_is_rough(values, reason):
         ({"gpu": "A100-80", "precision": "fp8"}, "A100-80 has no fp8. Use bf16, or .*H100"),
         ({"precision": "mxfp8"}, "H100 has no mxfp8. Use bf16 or fp8, or .* B200, B300, GB200 or"),
         ({"gpu": "MI300X", "precision": "nvfp4"}, "MI300X has no nvfp4"),
-        ({"recompute_layers": 2}, "goes with recompute full"),
+        ({"recompute_layers": 33}, "there are 32 layers"),
+        ({"recompute_layers": 2, "recompute": "none"}, "goes with recompute full"),
         ({"recompute": "selective", "recompute_modules": "moe"}, "use core_attn, layernorm or mlp"),
         ({"recompute": "full", "offload_layers": 2}, "one of the two"),
         ({"overlap_expert_parallel": True}, "no traffic to hide"),

@@ -167,8 +167,8 @@ def test_long_sequences_get_context_parallelism():
 
 def test_no_more_layers_are_recomputed_than_must_be():
     pins = {"processes": 2, "tensor_parallel": 1, "schedule": "1f1b", "split": "13,13"}
-    pins |= {"offload_optimizer": False, "microbatch_size": 1}
-    own = first_found(**JOB | pins | {"headroom": 0.42})
+    pins |= {"offload_optimizer": False, "microbatch_size": 1, "context_parallel": 1}
+    own = first_found(**JOB | pins | {"headroom": 0.35})
     assert own.recompute == "full" and 1 < own.recompute_layers < 6 and estimate_of(own).fits
     assert not estimate_of(replace(own, recompute_layers=own.recompute_layers - 1)).fits
 
@@ -197,3 +197,26 @@ def test_what_would_be_tight_is_called_so():
     with pytest.raises(InputError, match=r"It is tight.* less headroom") as caught:
         plan_for(**fixed, headroom=0.7)
     assert "not fit" not in str(caught.value) and "Nothing fits" not in str(caught.value)
+
+
+def test_no_more_is_offloaded_than_the_host_has_room_for():
+    job = {"model": "llama-3.1-70b", "gpu": "H200", "gpus": 8, "global_batch_size": 8}
+    job |= {"sequence_length": 131_072, "for_": "megatron"}
+    own = first_found(**job)
+    assert own.offload_optimizer and not prediction_of(own).costs.notes
+    greedy = own.updated({"recompute": "none", "offload_layers": 66})
+    assert "its host is taken to have only 128" in prediction_of(greedy).costs.notes[0]
+
+
+def test_a_job_that_is_tight_only_with_its_optimizer_offloaded_is_called_tight():
+    job = {"model": "llama-3.1-8b", "gpu": "H100", "gpus": 1, "global_batch_size": 8}
+    with pytest.raises(InputError, match=r"offload the optimizer\. It is tight"):
+        plan_for(**job, sequence_length=32_768)
+
+
+def test_a_pinned_overlap_is_kept():
+    job = {"model": "mixtral-8x7b", "layers": 8, "gpu": "H100", "gpus": 16, "processes": 2}
+    job |= {"global_batch_size": 64, "overlap_expert_parallel": True}
+    assert first_found(**job).overlap_expert_parallel
+    with pytest.raises(InputError, match="1F1B has no pairs"):
+        first_found(**job, schedule="1f1b")

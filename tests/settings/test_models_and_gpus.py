@@ -60,6 +60,7 @@ def test_files_as_people_save_them(tmp_path, encoding):
         ({"model_type": "jamba", "architectures": ["JambaForCausalLM"]}, "JambaForCausalLM"),
         ({"num_local_experts": 8}, "what .num_local_experts. would change"),
         ({"kv_lora_rank": 512, "index_topk": 2048}, "kv_lora_rank. and .index_topk"),
+        ({"attn_output_gate": True, "output_hidden_states": True}, "what .attn_output_gate. would"),
         ({"cross_attention_layers": [1]}, "cross_attention_layers"),
         ({"layer_types": ["linear_attention"] * 99}, "linear_attention. in the layer_types"),
         ({"layer_types": ["full_attention"]}, "layer_types lists 1 layer, but"),

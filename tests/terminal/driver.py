@@ -56,6 +56,7 @@ class Terminal:
             cwd=cwd,
             dimensions=size[::-1],
             encoding="utf-8",
+            codec_errors="replace",  # a signal may stop a program in the middle of a character
         )
         self.child.delaybeforesend = None
 

@@ -13,7 +13,7 @@ async def test_an_estimate_follows_the_form_and_run_offers_to_emulate_it(launche
         await pilot.press("right")
         await sees(app, "Rank 0 … ms")
         await pilot.press("i")
-        await sees(app, "Matrix products reach 68%")
+        await sees(app, "Matrix products reach 69%")
         await pilot.press("escape")
         await enter(pilot, "tensor_parallel", "3")
         await sees(app, "1, 2, 4 or 8.")

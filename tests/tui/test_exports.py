@@ -75,7 +75,7 @@ async def test_an_estimate_has_one_word_on_its_error_and_exports_its_memory(fold
         words = words_in(await export(pilot, folder / "memory.svg", 1))
         assert "memory (GiB)" in words and "model = llama-3.1-70b" in words
         await pilot.press("2")
-        await sees(app, "MFU", "45.6%")
+        await sees(app, "MFU", "45.0%")
         assert "on average" not in screen_text(app)
         await pilot.press("i")
         await sees(app, "on average")

@@ -28,6 +28,7 @@ from pipetui.frameworks.megatron.setup_flags import (
     recompute_flags,
     shard_groups,
 )
+from pipetui.jobs.shape import can_hide_experts
 from pipetui.schedules.catalog import shape_of_schedule
 from pipetui.schedules.groups import round_size
 from pipetui.schedules.registry import ScheduleType, Shape
@@ -75,7 +76,7 @@ class Megatron(Framework):
         schedule, stages = plan.schedule, plan.stages
         settings, setup = plan.source.settings, plan.source.setup
         layout, environment = layout_of(stages) if stages else None, {}
-        groups = [[*_pipeline_flags(schedule, layout)]]
+        groups = [[*_pipeline_flags(schedule, layout, settings)]]
         model = [*_layer_flags(stages)]
         where = f"with {counted(schedule.microbatches, 'microbatch')} a step"
         if setup:
@@ -128,12 +129,11 @@ def _objections(setup: Setup) -> Iterator[str]:
         yield "Megatron takes overlap_expert_parallel with no recompute of whole layers or of moe."
     if settings.overlap_expert_parallel and settings.mtp_units > 1:
         yield "Megatron takes overlap_expert_parallel with at most one MTP layer."
-    _, expert_copies = setup.copies
-    if setup.architecture.routed_experts and expert_copies % shard_groups(setup):
+    if setup.architecture.routed_experts and setup.copies.experts % shard_groups(setup):
         yield "Megatron needs each shard_group to hold whole copies of the experts."
 
 
-def _pipeline_flags(schedule: Schedule, layout: str | None) -> Iterator[Flag]:
+def _pipeline_flags(schedule: Schedule, layout: str | None, settings: Settings) -> Iterator[Flag]:
     yield "--pipeline-model-parallel-size", schedule.processes
     if layout:
         yield "--pipeline-model-parallel-layout", layout
@@ -144,7 +144,7 @@ def _pipeline_flags(schedule: Schedule, layout: str | None) -> Iterator[Flag]:
             schedule.processes, schedule.microbatches
         )
         yield "--microbatch-group-size-per-virtual-pipeline-stage", group
-    if schedule.name == "interleaved-overlap":
+    if schedule.has_pairs or (settings.overlap_expert_parallel and can_hide_experts(schedule)):
         yield ("--overlap-moe-expert-parallel-comm",)
 
 

@@ -60,7 +60,7 @@ def precision_flags(setup: Setup) -> Iterator[Flag]:
 
 def shard_groups(setup: Setup) -> int:
     """How many groups each shard a whole copy."""
-    return setup.copies[0] // setup.shards[0] if setup.sharding.optimizer_state else 1
+    return setup.copies.dense // setup.shards.dense if setup.sharding.optimizer_state else 1
 
 
 def memory_flags(setup: Setup) -> Iterator[Flag]:
@@ -112,5 +112,3 @@ def dispatch_flags(setup: Setup) -> Iterator[Flag]:
         yield "--moe-flex-dispatcher-backend", "hybridep" if setup.gpu.per_node > 8 else "deepep"
     else:
         yield "--moe-token-dispatcher-type", "alltoall"
-    if setup.overlaps_expert_parallel and degrees.pipeline == 1:
-        yield ("--overlap-moe-expert-parallel-comm",)

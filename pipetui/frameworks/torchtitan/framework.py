@@ -27,8 +27,10 @@ class Torchtitan(Torch):
     title = "torchtitan"
     cuts_layers = runs_any_order = False
 
-    def prepare(self, source: CostSource) -> tuple[CostSource, list[str]]:
-        source, notes = super().prepare(source)
+    def as_run(self, source: CostSource) -> tuple[CostSource, list[str]]:
+        source, notes = super().as_run(source)
+        if source.settings.has_model_or_gpu and source.settings.shard_optimizer:
+            source = source.with_settings(replace(source.settings, shard_weights=True))
         if not source.settings.mtp_units:
             return source, notes
         note = "torchtitan has no multi-token prediction in a pipeline, so that is left out."
@@ -52,7 +54,7 @@ class Torchtitan(Torch):
                 yield "torchtitan needs expert_parallel to be 1, or a multiple of tensor_parallel."
             if degrees.expert_tensor != (1 if is_spread else degrees.tensor):
                 yield "torchtitan has no setting for expert_tensor_parallel: leave it out."
-        shards, _ = setup.shards
+        shards = setup.shards.dense
         if shards % degrees.context:
             yield "torchtitan needs shard_group to be a multiple of context_parallel."
         if shards * degrees.tensor % degrees.expert:
@@ -121,7 +123,7 @@ def describe_model(plan: PlannedPipeline) -> str:
 
 def degrees_by_name(setup: Setup) -> dict[str, int]:
     """Those of 1 too, as its configs have choices of their own. CP shards the weights as well."""
-    degrees, (shards, _) = setup.degrees, setup.shards
+    degrees, shards = setup.degrees, setup.shards.dense
     own = {
         "data_parallel_shard": shards // degrees.context,
         "data_parallel_replicate": degrees.context * degrees.data // shards,

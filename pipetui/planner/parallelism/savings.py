@@ -40,7 +40,7 @@ def first_ladder(setup: Setup, pins: Pins) -> Ladder:
     """No saving, and then one so cheap that no other is tried while it is enough."""
     if "recompute" in pins:
         return [NO_SAVING]
-    if setup.trainer.kept_products:
+    if not setup.trainer.recomputes_by_module:
         return [NO_SAVING, Saving(SELECTIVE)]
     return [NO_SAVING, _recomputing(setup, _CHEAP_MODULES)]
 
@@ -48,7 +48,7 @@ def first_ladder(setup: Setup, pins: Pins) -> Ladder:
 def further_ladders(setup: Setup, pins: Pins, stage_layers: int) -> Iterator[Ladder]:
     """The others that the pins leave open, for stages of so many layers."""
     settings, counts = setup.settings, range(1, stage_layers)
-    if "recompute" not in pins and setup.trainer.kept_products:
+    if "recompute" not in pins and not setup.trainer.recomputes_by_module:
         yield [Saving(FULL)]
     elif "recompute" not in pins:
         yield [_recomputing(setup, _COSTLY_MODULES)]

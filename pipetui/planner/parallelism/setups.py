@@ -18,7 +18,7 @@ from pipetui.planner.budget import SPLIT_WORK, spend
 from pipetui.planner.candidates import Candidate, PendingCandidate, list_candidates, ruled_out
 from pipetui.planner.export import with_order
 from pipetui.planner.parallelism.bounds import Bound, setup_bound
-from pipetui.planner.parallelism.prospects import Prospect
+from pipetui.planner.parallelism.candidate_setup import CandidateSetup
 from pipetui.planner.parallelism.request import ParallelismRequest
 from pipetui.planner.parallelism.savings import Ladder, Saving
 from pipetui.planner.rated_setup import RatedSetup
@@ -81,15 +81,15 @@ class SetupSearch:
 
     def steps(self) -> Iterator[None]:
         """Raises InputError if the pins allow no schedule at all."""
-        usual, long, odd = self._request.tiers
+        usual, many_microbatches, last_resort = self._request.tiers
         yield from self._enter(usual)
         yield from self._look(self._fastest)
         runners_up, self._heap = self._heap, []
-        yield from self._enter(long)
+        yield from self._enter(many_microbatches)
         ceiling = _CLEARLY_FASTER * self._fastest()
         yield from self._look(lambda: min(ceiling, self._fastest()))
         if not self._best:
-            yield from self._enter(odd)
+            yield from self._enter(last_resort)
             yield from self._look(self._to_beat)
         if self._refusal and not self._has_candidates:
             raise self._refusal
@@ -148,69 +148,69 @@ class SetupSearch:
 
     def _list_schedules(self, source: GpuSource, costs: UnitCosts) -> None:
         try:
-            prospect = Prospect(self._request, source, costs)
+            setup = CandidateSetup(self._request, source, costs)
         except InputError as error:
             self._refusal = self._refusal or error
             return
-        candidates = prospect.candidates()
+        candidates = setup.candidates()
         if refused := [each for each in candidates if isinstance(each, Candidate)]:
-            self._refusal = self._refusal or ruled_out(prospect.plain, refused)
+            self._refusal = self._refusal or ruled_out(setup.plain, refused)
         for each in (each for each in candidates if isinstance(each, PendingCandidate)):
             self._has_candidates = True
-            further = partial(self._climb_further, prospect, each)
-            climb = partial(self._climb, prospect, each, prospect.first_ladder, further)
-            self._offer(prospect.unlimited(each), source.settings, climb)
+            further = partial(self._climb_further, setup, each)
+            climb = partial(self._climb, setup, each, setup.first_ladder, further)
+            self._offer(setup.unlimited(each), source.settings, climb)
 
     def _climb(
         self,
-        prospect: Prospect,
+        setup: CandidateSetup,
         pending: PendingCandidate,
         ladder: Ladder,
-        then: Look | None = None,
+        past_top: Look | None = None,
     ) -> None:
         """Offers each saving that seems to fit, up to the first that memory does not hold back.
 
-        Should that one prove short of memory after all, the climb goes on. Past the top is `then`.
+        Should that one prove short of memory after all, the climb goes on. `past_top` comes last.
         """
         for place, saving in enumerate(ladder):
-            if not (bound := prospect.by_count(pending, saving)):
+            if not (bound := setup.by_count(pending, saving)):
                 continue
-            rest = partial(self._climb, prospect, pending, ladder[place + 1 :], then)
-            go_on = None if bound.is_held_back else rest
-            cut = partial(self._cut, prospect, pending, saving, go_on)
-            self._offer(bound.seconds, prospect.settings, cut)
-            if go_on:
+            rest = partial(self._climb, setup, pending, ladder[place + 1 :], past_top)
+            save_more = None if bound.is_held_back else rest
+            cut = partial(self._cut, setup, pending, saving, save_more)
+            self._offer(bound.seconds, setup.settings, cut)
+            if save_more:
                 return
-        if then:
-            then()
+        if past_top:
+            past_top()
 
-    def _climb_further(self, prospect: Prospect, pending: PendingCandidate) -> None:
-        for ladder in prospect.further_ladders(pending):
+    def _climb_further(self, setup: CandidateSetup, pending: PendingCandidate) -> None:
+        for ladder in setup.further_ladders(pending):
             # Trying the top first saves climbing a ladder that leads nowhere.
-            top = prospect.by_count(pending, ladder[-1]) if ladder else None
+            top = setup.by_count(pending, ladder[-1]) if ladder else None
             if top and top.seconds < math.inf:
-                self._climb(prospect, pending, ladder)
+                self._climb(setup, pending, ladder)
 
     def _cut(
-        self, prospect: Prospect, plain: PendingCandidate, saving: Saving, go_on: Look | None
+        self, setup: CandidateSetup, plain: PendingCandidate, saving: Saving, save_more: Look | None
     ) -> None:
-        pending = prospect.under(plain, saving)
-        bound = prospect.by_split(pending, saving) if pending else Bound(math.inf, True)
-        if go_on and bound.is_held_back:
-            go_on()
-            go_on = None
+        pending = setup.under(plain, saving)
+        bound = setup.by_split(pending, saving) if pending else Bound(math.inf, True)
+        if save_more and bound.is_held_back:
+            save_more()
+            save_more = None
         if pending:
-            self._offer(bound.seconds, prospect.settings, partial(self._simulate, pending, go_on))
+            self._offer(bound.seconds, setup.settings, partial(self._simulate, pending, save_more))
 
-    def _simulate(self, pending: PendingCandidate, go_on: Look | None = None) -> None:
+    def _simulate(self, pending: PendingCandidate, save_more: Look | None = None) -> None:
         request = pending.request
         schedule = request.file or self._build(pending.name, *pending.shape)
         rival = self._rival_of(request.settings)
         found = Found(request, SplitSearch(request, schedule, rival=rival))
         if not found.search.best.excess and found.seconds < self._best_of(request.settings):
             self._best[_family(request.settings)] = found.seconds, found
-        if go_on and found.search.was_short_of_memory:
-            go_on()
+        if save_more and found.search.was_short_of_memory:
+            save_more()
 
 
 def _family(settings: Settings) -> tuple[int, int]:

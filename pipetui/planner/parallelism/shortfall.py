@@ -1,6 +1,7 @@
 """When nothing fits on the GPUs: what is too large, and the least changes that would fit."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -9,13 +10,15 @@ from pipetui.base.errors import InputError
 from pipetui.base.text import counted, listed
 from pipetui.costs.transformer import FULL, NONE
 from pipetui.estimates.estimate import Fit
+from pipetui.estimates.footprints import host_bytes
 from pipetui.estimates.gpu_files import load_gpu
 from pipetui.estimates.setup import degrees_of, gpu_of
 from pipetui.estimates.words import degree_words, saving_words
 from pipetui.jobs.prediction import predict
 from pipetui.jobs.shape import schedule_of, without_fixed
 from pipetui.planner.memory_limit import NothingFitsError
-from pipetui.planner.parallelism.request import ParallelismRequest, most_microbatches, unpinned
+from pipetui.planner.parallelism.choices import most_microbatches
+from pipetui.planner.parallelism.request import ParallelismRequest, unpinned
 from pipetui.planner.parallelism.setups import SetupSearch
 from pipetui.schedules import catalog
 from pipetui.settings.model import Settings
@@ -62,10 +65,13 @@ def _too_large(request: ParallelismRequest) -> str:
         return held / settings.processes + total.scratch
 
     options, lean = request.options, _lean(request)
-    usual, long, _ = lean.tiers
-    sources = [each for own in chain(usual, long) for each in lean.variants_of(own)]
-    sources = sources or [each for own in lean.tiers.odd for each in lean.variants_of(own)]
+    usual, many_microbatches, _ = lean.tiers
+    sources = [each for own in chain(usual, many_microbatches) for each in lean.variants_of(own)]
+    sources = sources or [each for own in lean.tiers.last_resort for each in lean.variants_of(own)]
     settings = min(sources, key=fullest).settings
+    if "offload_optimizer" not in request.pins:
+        offloaded = [each for source in sources if (each := _with_adam_on_host(lean, source))]
+        settings = min([GpuSource(settings), *offloaded], key=fullest).settings
     pinned = replace(settings, schedule=options.schedule or "1f1b", split=options.split)
     pinned = replace(pinned, layout=None)
     try:
@@ -88,6 +94,16 @@ def _too_large(request: ParallelismRequest) -> str:
     if estimate.fit is Fit.TIGHT:
         return f"Only tight setups fit, such as {setup}. {estimate.misfit_words}"
     return f"Nothing fits in {room}. The leanest setup is {setup}. {estimate.fullest_words}"
+
+
+def _with_adam_on_host(request: ParallelismRequest, source: GpuSource) -> GpuSource | None:
+    """None unless the host has room, and the framework can do it."""
+    setup = source.setup
+    if host_bytes(setup, 0, offloads_optimizer=True) > setup.gpu.host_memory:
+        return None
+    with suppress(InputError):
+        return request.source_for(replace(source.settings, offload_optimizer=True))
+    return None
 
 
 def _setup_words(settings: Settings) -> str:

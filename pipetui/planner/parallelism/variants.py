@@ -38,10 +38,10 @@ def sharding_choices(settings: Settings, gpu: Gpu, pins: Pins) -> Iterator[Choic
     A group is all the replicas, or those of one node, which then gather over its fast links.
     """
     replicas = settings.context_parallel * settings.data_parallel
-    if "shard_weights" in pins:
-        switches = [pins["shard_weights"]]
-    elif trainer_of(settings).always_shards_weights:
+    if trainer_of(settings).always_shards_weights:
         switches = [settings.shard_optimizer]
+    elif "shard_weights" in pins:
+        switches = [pins["shard_weights"]]
     else:
         may_shard = settings.processes == 1 and replicas > 1 and settings.shard_optimizer
         switches = [False, True] if may_shard else [False]

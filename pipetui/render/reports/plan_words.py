@@ -11,6 +11,7 @@ from pipetui.estimates.estimate import Estimate, Fit
 from pipetui.estimates.words import degree_words, saving_words
 from pipetui.planner.advice import imbalance, layers_moved
 from pipetui.planner.candidates import title_at
+from pipetui.planner.export import settings_for
 from pipetui.planner.plan import BASELINE, Finder, Plan
 from pipetui.planner.race import PLAN_JOB, RacedPlan
 from pipetui.render.palette import Palette
@@ -59,11 +60,11 @@ def summary(
 
 def _no_pipeline_words(plan: Plan) -> str:
     options = plan.request.options
-    if not plan.setups or options.processes:
-        return "With P = 1 there is no pipeline, and no schedule to choose."
+    if not plan.setups or options.processes or options.gpus == 1:
+        return "With P = 1 there is no pipeline."
     words = "A pipeline does not pay here"
     if not (rival := next((x for x in plan.setups if x.settings.processes > 1), None)):
-        return f"{words}: none of the best setups has one."
+        return f"{words}, or the settings allow none."
     own, theirs = plan.setups[0].step_seconds, rival.step_seconds
     return (
         f"{words}: the best with one, {degree_words(rival.settings)}, takes {seconds(theirs)} "
@@ -140,7 +141,10 @@ def details(plan: Plan) -> str:
             f"{plan.request.source.subject}: {degree_words(settings)}, {title}, "
             f"M {settings.microbatches} × size {settings.sequences_per_microbatch}"
         )
-        words = ", ".join([words, *saving_words(settings)])
+        hides = (
+            ["experts' traffic overlapped"] if settings_for(plan).overlap_expert_parallel else []
+        )
+        words = ", ".join([words, *saving_words(settings), *hides])
     if plan.found_by in _FINDERS:
         joint = ";" if plan.prediction.estimate else ":"
         if built_in := next((c for c in plan.candidates if not c.reason), None):

@@ -38,7 +38,7 @@ def setups_table(setups: Sequence[RatedSetup]) -> Table[RatedSetup]:
             title,
             colour=lambda row, palette: palette.schedule_colour(row.settings.schedule),
         ),
-        Column("Saves memory by", lambda row: _savings(row.settings), drop_order=2),
+        Column("Recompute, offload", lambda row: _savings(row.settings), drop_order=2),
         figure("Step", lambda row: row.step_seconds, seconds),
         figure("tokens/s", lambda row: row.tokens_per_second, three_figures, drop_order=4),
         figure("MFU", lambda row: row.mfu, "{:.1%}".format, drop_order=1),
@@ -51,9 +51,11 @@ def _savings(settings: Settings) -> str:
     """Short enough for a column. The plan's own are spelled out above the table."""
     words = ["FSDP"] if settings.shard_weights else []
     if settings.recompute_layers:
-        words.append(f"recompute {settings.recompute_layers}")
+        words.append(f"full on {settings.recompute_layers}")
     elif settings.recompute != NONE:
         words.append(settings.recompute)
-    if settings.offload_layers or settings.offload_optimizer:
-        words.append("offload")
+    if settings.offload_layers:
+        words.append(f"{settings.offload_layers} on host")
+    if settings.offload_optimizer:
+        words.append("Adam on host")
     return ", ".join(words) or "–"

@@ -19,7 +19,7 @@ Inputs = tuple[Settings, PlanOptions, MeasuredJob | None]
 def inputs_of(source: CostSource) -> Inputs:
     """All that a search depends on. The Run form's own schedule, v and split are no part of it."""
     settings = replace(
-        source.settings, schedule="", virtual_stages=None, group_size=None, split=None
+        source.settings, schedule="", virtual_stages=None, group_size=None, split=None, layout=None
     )
     return settings, source.options, source.job
 

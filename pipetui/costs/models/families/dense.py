@@ -9,6 +9,9 @@ from pipetui.costs.models.families.keys import Keys, Size
 from pipetui.costs.models.layers import Mlp
 from pipetui.costs.models.mixers import Attention
 
+# Qwen3 norms its queries and keys whatever the first says, and the second is only for inference.
+QWEN_EXTRAS = ("use_qk_norm", "dual_chunk_attention_config")
+
 
 def gpt2(keys: Keys, size: Size) -> Architecture:
     keys.ignore("num_key_value_heads")
@@ -71,6 +74,7 @@ def qwen2_attention(keys: Keys, size: Size) -> Attention:
 
 def _qwen(keys: Keys, size: Size, full: Attention) -> Architecture:
     """Its window is on its later layers alone."""
+    keys.ignore(*QWEN_EXTRAS)
     has_window, first = keys.is_on("use_sliding_window"), keys.count("max_window_layers", 0)
     mixers = parts.windowed(keys, size, full, lambda index: has_window and index >= first)
     return parts.decoder(keys, size, mixers, parts.mlp(keys))

@@ -24,6 +24,7 @@ def qwen3_next(keys: Keys, size: Size) -> Architecture:
         rates_per_head=2,
         other_parameters=2 * heads + value_dim,
     )
+    keys.ignore("attn_output_gate")  # it always has one
     full = parts.with_head_norms(parts.attention(keys, size, head_dim=256))
     kinds: dict[str, Mixer] = {parts.LINEAR: delta_net}
     kinds[parts.FULL] = replace(full, has_output_gate=True)
@@ -67,6 +68,8 @@ def _layer_names(keys: Keys) -> tuple[str, list[str]]:
 
 
 def _mamba(keys: Keys) -> Recurrence:
+    # Some configs repeat its sizes under these names, which transformers does not read.
+    keys.ignore("mamba_state_dim", "mamba_num_groups", "time_step_rank")
     heads, head_dim = keys.count("mamba_num_heads"), keys.count("mamba_head_dim")
     mamba = Recurrence(
         heads,

@@ -15,7 +15,7 @@ _OTHER_NAMES = {
     "num_hidden_layers": ("n_layer", "n_layers"),
     "num_attention_heads": ("n_head", "n_heads"),
     "hidden_size": ("n_embd", "d_model"),
-    "head_dim": ("attention_head_dim",),
+    "head_dim": ("attention_head_dim", "kv_channels"),
     "max_position_embeddings": ("n_positions", "max_seq_len"),
     "num_local_experts": ("num_experts", "n_routed_experts"),
     "num_experts_per_tok": ("experts_per_token",),
@@ -28,11 +28,11 @@ _SHAPE_WORDS = {
     *("bias", "block", "blocks", "chunk", "conv", "cross", "dense", "dim", "expert", "experts"),
     *("ffn", "gate", "gated", "head", "heads", "hidden", "index", "inner", "intermediate", "kv"),
     *("layer", "layers", "linear", "mamba", "mlp", "moe", "mtp", "multiplier", "parallel"),
-    *("pattern", "qk", "rank", "shared", "sparse", "ssm", "state", "width", "window"),
+    *("pattern", "qk", "rank", "sandwich", "shared", "sparse", "ssm", "state", "width", "window"),
 }
 _HARMLESS_WORDS = {
     *("act", "activation", "dropout", "dtype", "eps", "epsilon", "idx", "implementation", "init"),
-    *("kernels", "loss", "output", "overlap", "pdrop", "rope", "scale", "theta", "token"),
+    *("kernels", "loss", "overlap", "pdrop", "rope", "scale", "theta", "token"),
 }
 
 
@@ -130,5 +130,9 @@ class Keys:
 
 
 def _names_a_shape(key: str) -> bool:
+    if key.startswith("output_"):  # what a forward returns
+        return False
+    if key == "embedding_size":
+        return True
     words = set(key.lower().split("_"))
     return bool(words & _SHAPE_WORDS) and not words & _HARMLESS_WORDS

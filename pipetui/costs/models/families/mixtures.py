@@ -17,6 +17,7 @@ def mixtral(keys: Keys, size: Size) -> Architecture:
 
 def qwen_mixture(keys: Keys, size: Size, mixers: list[Mixer], shared_width: int) -> Architecture:
     """Qwen's shared experts have a gate."""
+    keys.ignore(*dense.QWEN_EXTRAS)
     every, plain = keys.count("decoder_sparse_step", 1), keys.items("mlp_only_layers") or []
     with_mlp = {index for index in range(size.layers) if index in plain or (index + 1) % every}
     experts = parts.experts(keys, Mlp(keys.count("moe_intermediate_size")), shared_width)

@@ -3,10 +3,12 @@
 from dataclasses import replace
 
 from pipetui.base.errors import InputError
+from pipetui.jobs.shape import schedule_of, shaped_like
 from pipetui.settings.flags import Flags
 from pipetui.settings.model import FIELDS, Settings
 from pipetui.settings.plan_options import PLAN_FIELDS
 from pipetui.settings.rules import nearest_multiples
+from pipetui.settings.values import is_schedule_file
 
 SIZE_FIELDS = _GPUS, _BATCH = (
     replace(PLAN_FIELDS["gpus"], help="A real model's GPUs in all. It sets DP."),
@@ -22,28 +24,22 @@ def with_job_size(settings: Settings, flags: Flags) -> Settings:
     gpus, batch = (field.parse(flags.get(field.name)) for field in SIZE_FIELDS)
     if not (settings.has_model_or_gpu and (gpus or batch)):
         return settings
-    varied = ["processes"] if gpus else []
-    for name in [*varied, "microbatches"] if batch else varied:
-        if "," in (flags.get(name) or ""):
-            own = _GPUS if name == "processes" else _BATCH
-            raise InputError(f"{own.flag} takes one value of {FIELDS[name].flag}, and not a list.")
+    shape = settings
+    if is_file := is_schedule_file(settings.schedule):
+        shape = shaped_like(settings, schedule_of(settings)[0])
     if gpus:
-        replica = settings.processes * settings.tensor_parallel * settings.context_parallel
+        replica = shape.processes * settings.tensor_parallel * settings.context_parallel
         data = _quotient(_GPUS.flag, gpus, replica, "P × TP × CP")
         settings = _with_value(settings, "data_parallel", data, flags, _GPUS.flag)
-    if batch:
-        if flags.get("batch_size"):
-            raise InputError(f"--batch-size is one replica's. Give it or {_BATCH.flag}, not both.")
-        settings = _with_batch(settings, batch, flags)
-    return settings
-
-
-def _with_batch(settings: Settings, batch: int, flags: Flags) -> Settings:
-    """M follows, unless the flags give M and leave the microbatch's size to follow."""
+    if not batch:
+        return settings
+    if flags.get("batch_size"):
+        raise InputError(f"--batch-size is one replica's. Give it or {_BATCH.flag}, not both.")
     data = settings.data_parallel
-    if flags.get("microbatches") and not flags.get("microbatch_size"):
-        size = _quotient(_BATCH.flag, batch, data * settings.microbatches, "DP × M")
-        return settings.updated({"microbatch_size": size})
+    # Where M is fixed, the microbatch's size follows.
+    if is_file or flags.get("microbatches"):
+        size = _quotient(_BATCH.flag, batch, data * shape.microbatches, "DP × M")
+        return _with_value(settings, "microbatch_size", size, flags, _BATCH.flag)
     size = settings.sequences_per_microbatch
     count = _quotient(_BATCH.flag, batch, data * size, "DP × the microbatch size")
     settings = settings.updated({"microbatch_size": size})

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from pipetui.base.errors import InputError
 from pipetui.costs.units import Unit, UnitCosts, blended
+from pipetui.estimates.footprints import host_bytes
 from pipetui.planner.candidates import Candidate, PendingCandidate, list_candidates
 from pipetui.planner.checking import make_request
 from pipetui.planner.parallelism.bounds import Bound, Bounds
@@ -27,8 +28,8 @@ _PAIRED_CONTENDERS = ("dualpipev", "interleaved-overlap")
 _WORTH_OFFLOADING = 0.1
 
 
-class Prospect:
-    """Raises InputError if the pins rule these degrees out."""
+class CandidateSetup:
+    """Degrees whose schedule and savings are open. Raises InputError if the pins rule them out."""
 
     def __init__(self, request: ParallelismRequest, source: GpuSource, costs: UnitCosts) -> None:
         self._request, self._source, self.settings = request, source, source.settings
@@ -51,11 +52,26 @@ class Prospect:
         setup, pins = self._source.setup, self._request.pins
         own = list(further_ladders(setup, pins, self._stage_layers(pending)))
         ladders = own if self._has_room else []
-        state = self._mean_rank("optimizer_state")
-        is_worthwhile = _WORTH_OFFLOADING * setup.usable_bytes < state <= setup.gpu.host_memory
-        if "offload_optimizer" in pins or not is_worthwhile:
-            return ladders
-        return [*ladders, *map(with_optimizer_offloaded, [first_ladder(setup, pins), *own])]
+        is_worthwhile = self._mean_rank("optimizer_state") > _WORTH_OFFLOADING * setup.usable_bytes
+        if is_worthwhile and "offload_optimizer" not in pins:
+            ladders = [*ladders, *map(with_optimizer_offloaded, [first_ladder(setup, pins), *own])]
+        return [list(filter(self._host_has_room, ladder)) for ladder in ladders]
+
+    def _host_has_room(self, saving: Saving) -> bool:
+        if not (saving.offload_layers or saving.offload_optimizer):
+            return True
+        settings, (for_layer, for_optimizer) = self.settings, self._host_bytes
+        size = for_layer * (saving.offload_layers or settings.offload_layers)
+        if saving.offload_optimizer or settings.offload_optimizer:
+            size += for_optimizer
+        return size <= self._source.setup.gpu.host_memory
+
+    @cached_property
+    def _host_bytes(self) -> tuple[float, float]:
+        """For each offloaded layer, and for the optimizer."""
+        setup = self._source.setup
+        layer = host_bytes(setup, 1, offloads_optimizer=False)
+        return layer, host_bytes(setup, 0, offloads_optimizer=True)
 
     @cached_property
     def _has_room(self) -> bool:
