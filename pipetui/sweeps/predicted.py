@@ -7,7 +7,7 @@ from typing import Any
 from pipetui.base.errors import InputError
 from pipetui.history.entries import differing_settings
 from pipetui.jobs.prediction import Prediction, predict, predict_job, predicted_speedup
-from pipetui.jobs.shape import schedule_of
+from pipetui.jobs.shape import schedule_of, with_implied_schedule
 from pipetui.settings.model import Settings
 from pipetui.settings.profiles import Profile
 from pipetui.sweeps.grid import (
@@ -61,7 +61,7 @@ def predict_lists(
     left_out, notes = [], idle_axes(profile)
     for settings in dict.fromkeys(map(with_own_stages, combinations(profile))):
         try:
-            schedule, on_file = schedule_of(own := sized(settings))
+            schedule, on_file = schedule_of(own := with_implied_schedule(sized(settings)))
             prediction = predict(own, schedule)
             metrics.build_indexes(prediction.timeline)
         except InputError as error:

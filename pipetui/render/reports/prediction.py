@@ -25,9 +25,9 @@ def estimate_figures(prediction: Prediction, estimate: Estimate) -> Figures:
     return [
         (f"{estimate.label} step", seconds(estimate.step_seconds)),
         ("likely range", _range_words(*estimate.step_range)),
+        ("fullest GPU", fit_words(estimate)),
         ("tokens/s", predicted_rate(prediction)),
         ("MFU", f"{estimate.mfu:.1%}"),
-        ("fullest GPU", fit_words(estimate)),
         ("bubble", f"{prediction.bubble:.1%}"),
         ("GPUs", f"{estimate.setup.degrees.gpus:,}"),
         ("parameters", parameter_count(prediction.parameters)),
