@@ -1,12 +1,15 @@
 """Reading text as people save it, writing without losing anything, and the data folder."""
 
 import os
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from pipetui.base.errors import InputError
 from pipetui.base.text import byte_size
 
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_PIECE = 1 << 16
 # Every file that this process has taken input from. No output may replace one.
 _inputs: set[str] = set()
 
@@ -32,25 +35,41 @@ def protect_input(path: Path) -> None:
 
 def read_text(path: Path, max_bytes: int) -> str:
     """The file's text with plain newlines, whatever its encoding."""
-    import chardet
-
-    try:
-        with path.open("rb") as file:
-            data = file.read(max_bytes + 1)
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {path}: {reason(error)}.") from error
-    protect_input(path)
+    data = _first_bytes(path, max_bytes + 1)
     if len(data) > max_bytes:
         raise InputError(f"{path} is larger than the limit of {byte_size(max_bytes)}.")
-    found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=max_bytes)
     not_text = f"{path} is a binary file, or text in an unknown encoding. Save it as UTF-8."
     try:
-        text = data.decode(found["encoding"] or "utf-8")
+        text = data.decode(_encoding_of(data))
     except UnicodeDecodeError as error:
         raise InputError(not_text) from error
     if "\0" in text:
         raise InputError(not_text)
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "")
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    """The lines of a file of any size, such as a log. A very long line comes in pieces."""
+    encoding = _encoding_of(_first_bytes(path, _PIECE))
+    with path.open(encoding=encoding, errors="replace") as file:
+        yield from iter(partial(file.readline, _PIECE), "")
+
+
+def _first_bytes(path: Path, count: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(count)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path}: {reason(error)}.") from error
+    protect_input(path)
+    return data
+
+
+def _encoding_of(data: bytes) -> str:
+    import chardet
+
+    found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)
+    return found["encoding"] or "utf-8"
 
 
 def require_writable(path: Path) -> None:

@@ -7,7 +7,8 @@ import click
 
 from pipetui.base.errors import InputError, did_you_mean
 from pipetui.cli.main import COMMANDS
-from pipetui.settings.flags import given, open_profile, profile_argument, settings_flags
+from pipetui.frameworks.opening import open_profile
+from pipetui.settings.flags import given, profile_argument, settings_flags
 from pipetui.system.streams import is_interactive
 
 
@@ -15,7 +16,7 @@ from pipetui.system.streams import is_interactive
 @profile_argument
 @settings_flags()
 def command(profile_name: str | None, **flags: str | None) -> int:
-    """Open the app, on a bundled profile or a .toml file if one is named.
+    """Open the app, on a bundled profile, a .toml file, or a Megatron job's script or log.
 
     \b
     Examples:
@@ -24,7 +25,7 @@ def command(profile_name: str | None, **flags: str | None) -> int:
       pipetui --schedule gpipe --processes 4
     """
     try:
-        profile = open_profile(profile_name)
+        profile = open_profile(profile_name, flags)
     except InputError as error:
         hint = did_you_mean(profile_name or "", COMMANDS)
         if hint and not os.path.exists(profile_name or ""):

@@ -41,6 +41,23 @@ export_flag = click.option(
 spans_flag = click.option(
     "--spans", is_flag=True, help="With --json, add every action's start and end."
 )
+no_order_flag = click.option(
+    "--no-order", is_flag=True, help="With --json, leave out each rank's order of actions."
+)
+
+
+def _tokens_in(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
+    from pipetui.estimates.training import parse_tokens
+
+    return None if text is None else parse_tokens(text)
+
+
+tokens_flag = click.option(
+    "--tokens",
+    metavar="N",
+    callback=_tokens_in,
+    help="The length of a real model's training, as in 15T. It gives days and GPU-hours.",
+)
 plot_flag = click.option(
     "--plot",
     "plots",
@@ -51,9 +68,14 @@ plot_flag = click.option(
 )
 
 
-def check_spans(spans: bool, as_json: bool) -> None:
-    if spans and not as_json:
-        raise click.UsageError("--spans goes with --json.")
+def check_spans(spans: bool, as_json: bool, *, no_order: bool = False) -> None:
+    if (spans or no_order) and not as_json:
+        raise click.UsageError(f"{'--spans' if spans else '--no-order'} goes with --json.")
+
+
+def check_tokens(tokens: float | None, settings: Settings) -> None:
+    if tokens and not settings.has_model_or_gpu:
+        raise InputError("--tokens has no effect here. It is for a real model: give --model too.")
 
 
 def refuse_conflicts(settings: Settings, schedule: Schedule, flags: Flags) -> None:

@@ -105,17 +105,27 @@ def print_timeline(timeline: "Timeline", figures: list[tuple[str, str]] | None =
 
 
 def print_estimate(estimate: "Estimate") -> None:
-    from pipetui.render.reports.estimate import assumptions_report, memory_report
+    from pipetui.render.reports.estimate import assumptions_report, memory_report, time_report
     from pipetui.render.reports.figures import palette_for
 
     out = console()
     palette = palette_for(out)
     for report in (
+        time_report(estimate, palette, out.width),
         memory_report(estimate, palette, out.width),
         assumptions_report(estimate, palette),
     ):
         out.print()
         out.print(report, width=min(out.width, _PIPED_WIDTH))
+
+
+def print_training(estimate: "Estimate | None", tokens: float | None, scale: float = 1.0) -> None:
+    if estimate and tokens:
+        from pipetui.estimates.training import Training
+
+        click.echo(
+            f"\nThe training takes an estimated {Training.of(tokens, estimate, scale).words}."
+        )
 
 
 def skip_freeing(*results: object) -> None:

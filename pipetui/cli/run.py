@@ -6,6 +6,7 @@ import click
 
 from pipetui.cli import options, output
 from pipetui.cli.calibrate import try_to_calibrate
+from pipetui.frameworks.opening import open_profile
 from pipetui.history.tasks import StoredRun
 from pipetui.jobs.flag_effects import (
     read_by_runs,
@@ -17,7 +18,7 @@ from pipetui.jobs.prediction import expectation
 from pipetui.render.reports.run import doubt_note, progress_words, run_details, run_figures
 from pipetui.render.reports.settings import settings_caption
 from pipetui.runs.launcher.launcher import Launcher
-from pipetui.settings.flags import open_profile, profile_argument, settings_flags
+from pipetui.settings.flags import profile_argument, settings_flags
 from pipetui.sources.by_flags import settings_under_flags
 from pipetui.sources.choose import choose_source
 
@@ -39,7 +40,7 @@ def command(
       pipetui run zero-bubble --verify --json
       pipetui run --processes 8 --emulate 40 --steps 3
     """
-    settings, set_aside = settings_under_flags(open_profile(profile_name).settings, flags)
+    settings, set_aside = settings_under_flags(open_profile(profile_name, flags).settings, flags)
     source = choose_source(settings)
     refuse_idle_flags(flags, [running_beside_prediction(source)])
     job = make_job(settings)

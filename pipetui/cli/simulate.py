@@ -11,15 +11,17 @@ import click
 from pipetui.base.errors import SettingError
 from pipetui.base.files import user_path
 from pipetui.cli import options, output
+from pipetui.cli.answers import Answers
+from pipetui.frameworks.job_profile import JobProfile
+from pipetui.frameworks.opening import open_profile
 from pipetui.jobs.flag_effects import predicting, read_by_predictions, refuse_idle_flags
-from pipetui.jobs.job_size import SIZE_FIELDS, with_job_size
+from pipetui.jobs.job_size import SIZE_FIELDS, size_flags, with_job_size
 from pipetui.jobs.prediction import Prediction, predict
 from pipetui.jobs.shape import pair_notes, schedule_of
 from pipetui.settings.flags import (
     Flags,
     field_flags,
     given,
-    open_profile,
     profile_argument,
     settings_flags,
 )
@@ -33,8 +35,10 @@ from pipetui.sources.source import CostSource
 @profile_argument
 @settings_flags(read_by_predictions())
 @field_flags(SIZE_FIELDS)
+@options.tokens_flag
 @options.json_flag
 @options.spans_flag
+@options.no_order_flag
 @click.option(
     "--plot",
     "plots",
@@ -52,6 +56,8 @@ def command(
     profile_name: str | None,
     as_json: bool,
     spans: bool,
+    no_order: bool,
+    tokens: float | None,
     plots: Sequence[str],
     export: Path | None,
     **flags: str | None,
@@ -68,15 +74,24 @@ def command(
       pipetui simulate --schedule zb-h1 --forward 10,10,10,14 --processes 4 --latency 1
       pipetui simulate --schedule zbv --export zbv.csv
       pipetui simulate --costs-from model --heads 8 --runtime tuned --schedule zb-h1
+      pipetui simulate train.sh --gpu H100 --tokens 15T
       pipetui simulate --model llama-3.1-8b --gpu H100 --processes 4 --data-parallel 2
       pipetui simulate --model llama-3.1-70b --gpu H100 --precision fp8 --processes 8 \\
           --tensor-parallel 4 --gpus 512 --global-batch-size 1024
     """
-    options.check_spans(spans, as_json)
+    options.check_spans(spans, as_json, no_order=no_order)
     lists = _lists_in(flags)
     single = {name: None if name in lists else text for name, text in flags.items()}
-    settings, set_aside = settings_under_flags(open_profile(profile_name).settings, single)
+    profile = open_profile(profile_name, single)
+    settings, set_aside = settings_under_flags(profile.settings, single)
+    options.check_tokens(tokens, settings)
+    answers = Answers(as_json, no_order, tokens, export)
     sized = partial(with_job_size, flags=flags)
+    job = profile if isinstance(profile, JobProfile) and settings.has_model_or_gpu else None
+    if job:
+        output.warn(job.notes)
+        size = size_flags(job.settings, given(flags))
+        sized = partial(with_job_size, flags={**flags, **size} if lists else {})
     source = choose_source(settings if lists else sized(settings))
     sizes = [field.name for field in SIZE_FIELDS if field.name in source.plan_reads]
     refuse_idle_flags(flags, [predicting(source).also_reading(*sizes)])
@@ -90,7 +105,7 @@ def command(
 
         if source.needs_calibration:
             output.warn(_calibrate(settings))
-        simulate_lists(settings, lists, sized, plots, export, as_json=as_json, spans=spans)
+        simulate_lists(settings, lists, sized, plots, answers, spans=spans)
         return
     if plots:
         raise click.UsageError("--plot goes with a list for the schedule, P, M or v.")
@@ -103,7 +118,7 @@ def command(
         prediction = predict(settings, schedule)
     notes += pair_notes(settings, schedule, in_turn=prediction.costs.runs_pairs_in_turn)
     output.warn([*notes, *prediction.costs.notes])
-    _show(prediction, export, as_json=as_json, spans=spans)
+    _show(prediction, job, answers, spans=spans)
     output.skip_freeing(prediction)
 
 
@@ -133,17 +148,30 @@ def _is_file(name: str) -> bool:
     return os.path.exists(user_path(name))
 
 
-def _show(prediction: Prediction, export: Path | None, *, as_json: bool, spans: bool) -> None:
-    if export:
+def _show(prediction: Prediction, job: JobProfile | None, answers: Answers, *, spans: bool) -> None:
+    scale, of_job, lines = 1.0, {}, []
+    if job:
+        from pipetui.planner.changes.review import Review
+        from pipetui.render.reports.review import doubts, log_words, scale_words
+
+        review = Review(job)
+        scale, of_job, lines = review.scale, review.report(), log_words(review)
+        output.warn([*doubts(review), *(scale_words(review) if answers.tokens else ())])
+    if export := answers.export:
         from pipetui.render.reports.settings import settings_caption
 
         output.export(prediction.timeline, export, caption=settings_caption(prediction.settings))
-    if as_json:
-        output.print_json(prediction.answer(spans=spans))
+    if answers.as_json:
+        output.print_json(
+            answers.as_asked(prediction.answer(spans=spans), prediction, scale) | of_job
+        )
         return
     from pipetui.render.reports.prediction import prediction_figures
 
     output.print_timeline(prediction.timeline, prediction_figures(prediction))
+    if lines:
+        output.console().print("\n" + " ".join(lines))
+    output.print_training(prediction.estimate, answers.tokens, scale)
     if prediction.estimate:
         output.print_estimate(prediction.estimate)
 

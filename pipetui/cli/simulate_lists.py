@@ -1,10 +1,10 @@
 """`pipetui simulate` with lists: a table of predictions, and a plot."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from pipetui.base.errors import InputError
 from pipetui.cli import output
+from pipetui.cli.answers import Answers
 from pipetui.render.export.exportables import of_chart, of_table
 from pipetui.render.export.formats import PICTURES, TABLES, check_path
 from pipetui.render.reports import predicted_grid as reports
@@ -20,12 +20,14 @@ def simulate_lists(
     lists: dict[str, str],
     sized: Callable[[Settings], Settings],
     plots: Sequence[str],
-    export: Path | None,
+    answers: Answers,
     *,
-    as_json: bool,
     spans: bool,
 ) -> None:
     """`lists` has the text of each flag that lists several values. `sized` sets DP and M."""
+    export, as_json = answers.export, answers.as_json
+    if answers.tokens and not as_json:
+        raise InputError("With lists, --tokens goes with --json.")
     if plots and as_json:
         raise InputError("--plot draws on the terminal, and so does not go with --json.")
     is_picture = export and check_path(export, TABLES | PICTURES) in PICTURES
@@ -42,7 +44,7 @@ def simulate_lists(
             of_table(reports.predicted_table(grid), "predicted", caption).write(export)
     if as_json:
         left_out = [each.report() for each in grid.left_out]
-        rows = [row.report(spans=spans) for row in grid.rows]
+        rows = [answers.as_asked(row.report(spans=spans), row.prediction) for row in grid.rows]
         output.print_json({"rows": rows, "left_out": left_out})
     else:
         reports.print_predicted(output.console(), grid, views)

@@ -11,6 +11,7 @@ from pipetui.base.errors import InputError
 from pipetui.base.text import printable
 from pipetui.cli import output
 from pipetui.cli.options import json_flag, plot_flag
+from pipetui.frameworks.opening import open_profile
 from pipetui.history.store import open_history
 from pipetui.jobs.flag_effects import EMULATED_RUN, REAL_RUN, read_by
 from pipetui.render.export.formats import TABLES, check_path
@@ -23,7 +24,6 @@ from pipetui.settings.flags import (
     Flags,
     field_flags,
     given,
-    open_profile,
     profile_argument,
     settings_flags,
 )
@@ -139,7 +139,7 @@ def _planned(profile_name: str | None, flags: Flags, fresh: bool) -> SweepState:
             "Name a profile, or list values to sweep: pipetui sweep cpu-benchmark, or "
             "pipetui sweep --schedule 1f1b,interleaved."
         )
-    profile = with_lists(open_profile(profile_name), given(flags))
+    profile = with_lists(open_profile(profile_name, flags), given(flags))
     options = updated_options(profile.sweep, given(flags, SWEEP_FIELDS))
     if flags["steps"] is not None:
         if flags["rounds"] is not None:

@@ -1,7 +1,7 @@
 """Costs by stage, which is the form that the simulator takes."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from operator import add
@@ -93,6 +93,8 @@ class StageCosts(Costs):
     # None if a whole backward takes as long as its two halves.
     backward: Cost | None = None
     footprints: tuple[Footprint, ...] = ()
+    # What they were cut by, if they were costs by unit.
+    split: Split = field(default=(), compare=False)
 
     def cut(self, split: Split | None, schedule: str = "") -> "StageCosts":
         return self

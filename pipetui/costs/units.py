@@ -90,7 +90,7 @@ class UnitCosts(Costs):
         )
         backward = whole if self.has_own_backward else None
         common = self.common() | driver._asdict()
-        return StageCosts(forward, inputs, weights, backward, footprints, **common)
+        return StageCosts(forward, inputs, weights, backward, footprints, split, **common)
 
     def grouped(self, groups: Split) -> "UnitCosts":
         """With this many units joined in each, so that no cut can come between them."""

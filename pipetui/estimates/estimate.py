@@ -12,7 +12,9 @@ from pipetui.costs.memory import RankMemory, rank_memory
 from pipetui.costs.stages import StageCosts
 from pipetui.estimates.assumptions import assumptions_of
 from pipetui.estimates.setup import Setup
+from pipetui.estimates.time_parts import TimeParts, time_parts
 from pipetui.schedules.schedule import Schedule
+from pipetui.timeline.model import Timeline
 
 # Below this, a GPU spends most of its time waiting for the host to launch its work.
 _SHORTEST_LAYER_SECONDS = 2.5e-4
@@ -59,6 +61,20 @@ def fit_of(size: int, setup: Setup) -> Fit:
     return Fit.TIGHT if size <= setup.gpu.memory else Fit.OVER
 
 
+def kind_of(setup: Setup) -> str:
+    """The kind of job, among those whose errors are measured apart."""
+    if setup.architecture.routed_experts:
+        return constants.EXPERTS
+    if setup.sharding.weights:
+        return constants.SHARDED
+    return constants.DENSE if setup.settings.precision == BF16 else constants.QUANTIZED
+
+
+def is_tie(speedup: float, setup: Setup) -> bool:
+    """Whether a difference is within the estimate's mean error."""
+    return abs(speedup - 1) < constants.TIME_ERRORS[kind_of(setup)].mean
+
+
 @dataclass(frozen=True, eq=False)
 class Estimate:
     """A setup's figures under one schedule."""
@@ -66,8 +82,16 @@ class Estimate:
     setup: Setup
     schedule: Schedule
     costs: StageCosts
-    # With the optimizer.
-    step_seconds: float
+    timeline: Timeline
+
+    @property
+    def step_seconds(self) -> float:
+        """With the optimizer."""
+        return self.timeline.extent
+
+    @cached_property
+    def time_parts(self) -> TimeParts:
+        return time_parts(self.setup, self.schedule, self.costs, self.timeline)
 
     @property
     def global_batch_size(self) -> int:
@@ -125,12 +149,7 @@ class Estimate:
 
     @property
     def kind(self) -> str:
-        """The kind of job, among those whose errors are measured apart."""
-        if self.setup.architecture.routed_experts:
-            return constants.EXPERTS
-        if self.setup.sharding.weights:
-            return constants.SHARDED
-        return constants.DENSE if self.setup.settings.precision == BF16 else constants.QUANTIZED
+        return kind_of(self.setup)
 
     @property
     def step_range(self) -> tuple[float, float]:
@@ -191,6 +210,7 @@ class Estimate:
             "fits": self.fits,
             "tight": self.fit is Fit.TIGHT,
             "step_seconds_range": self.step_range,
+            "time_parts": self.time_parts._asdict(),
             "rough": bool(self.why_rough),
             "assumptions": self.assumptions,
             "memory_parts": [rank._asdict() for rank in self.memory],

@@ -9,7 +9,7 @@ from pipetui.estimates.footprints import footprint_of
 from pipetui.estimates.placed_costs import PlacedCosts
 from pipetui.estimates.setup import Setup
 from pipetui.estimates.shares import Share, keeping_of
-from pipetui.estimates.times import Timing
+from pipetui.estimates.times import Overheads, Timing
 from pipetui.timeline.model import ESTIMATED
 
 
@@ -49,34 +49,43 @@ class Formulas:
 
     def unit(self, unit: ModelUnit, is_leading: bool = False, virtual_stages: int = 1) -> Unit:
         share, timing = self._of(unit, is_leading)
-        setup, hidden = self._setup, 0.0
-        if setup.overlaps_expert_parallel and setup.degrees.pipeline == 1:
-            # Without a pipeline, each backward but the last runs beside the next forward.
-            hidden = 1 - 1 / setup.settings.microbatches
-        forward, inputs, weights = timing.actions(virtual_stages, hidden)
+        (forward, inputs, weights), _ = timing.actions(virtual_stages, self._hidden)
         return Unit(forward, inputs, weights, inputs + weights, footprint_of(share, virtual_stages))
+
+    def overheads(self, unit: ModelUnit, is_leading: bool, virtual_stages: int) -> Overheads:
+        return self._of(unit, is_leading)[1].actions(virtual_stages, self._hidden)[1]
+
+    @property
+    def _hidden(self) -> float:
+        """Without a pipeline, each backward but the last runs beside the next forward."""
+        setup = self._setup
+        is_hiding = setup.overlaps_expert_parallel and setup.degrees.pipeline == 1
+        return 1 - 1 / setup.settings.microbatches if is_hiding else 0.0
 
     def pair_share(self, work: float) -> float:
         """A forward and a backward that hide each other's traffic, over their `work` apart."""
         if not self._setup.overlaps_expert_parallel or self._setup.degrees.pipeline == 1:
             return 1.0
         hidden = sum(
-            count * sum(self._of(unit)[1].actions(1, hidden=1.0))
+            count * sum(self._of(unit)[1].actions(1, hidden=1.0)[0])
             for unit, count in self._counts.items()
         )
         return min(1.0, hidden / work)
 
     def step_end(self, work: float) -> float:
         """The replicas' exchange and Adam's step, for the whole model."""
-        setup, exchange, stepping = self._setup, Transfer(), 0.0
+        setup, exchange, stepping = self._setup, Transfer(), self.stepping_time()
         for unit, count in self._counts.items():
-            _, timing = self._of(unit)
-            exchange = exchange.plus(timing.exchange().times(count))
-            stepping += count * timing.stepping_time()
+            exchange = exchange.plus(self._of(unit)[1].exchange().times(count))
         if not setup.overlaps_data_parallel:
             return exchange.alone + stepping
         # The exchange can hide behind a step's first forwards and its last backwards: P of each.
         return self._links.exposed(exchange, work * setup.degrees.pipeline) + stepping
+
+    def stepping_time(self) -> float:
+        return sum(
+            count * self._of(unit)[1].stepping_time() for unit, count in self._counts.items()
+        )
 
     def copy_exchange(self) -> float:
         """In a two-way pipeline, a stage's two copies send each other their shares of gradients."""

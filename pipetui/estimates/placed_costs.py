@@ -15,6 +15,16 @@ from pipetui.schedules.schedule import MAX_VIRTUAL_STAGES
 UnitFormula = Callable[[ModelUnit, bool, int], Unit]
 
 
+def with_places(
+    stage: Sequence[ModelUnit], leading_layers: int
+) -> Iterator[tuple[ModelUnit, bool]]:
+    """Each unit, and whether it is in one of so many layers at the start of the stage."""
+    layers = 0
+    for unit in stage:
+        layers += unit.opens_layer
+        yield unit, leading_layers > 0 and layers <= leading_layers
+
+
 @dataclass(frozen=True, kw_only=True)
 class PlacedCosts(UnitCosts):
     """Its cuts are exact. Its `units` have each one's least time and memory, as bounds need."""
@@ -76,10 +86,8 @@ class PlacedCosts(UnitCosts):
         return stages
 
     def _placed(self, start: int, end: int, virtual_stages: int) -> Iterator[Unit]:
-        layers = 0
-        for unit in self.model_units[start:end]:
-            layers += unit.opens_layer
-            yield self._unit(unit, layers <= self.leading_layers, virtual_stages)
+        for unit, is_leading in with_places(self.model_units[start:end], self.leading_layers):
+            yield self._unit(unit, is_leading, virtual_stages)
 
     def _unit(self, unit: ModelUnit, is_leading: bool, virtual_stages: int) -> Unit:
         if (key := (unit, is_leading, virtual_stages)) not in self._units:

@@ -19,8 +19,7 @@ from pipetui.costs.gpus.degrees import Degrees
 from pipetui.costs.gpus.devices import Gpu
 from pipetui.costs.models.architecture import Architecture, ModelUnit
 from pipetui.costs.models.configs import load_config
-from pipetui.costs.models.families.config import Config
-from pipetui.costs.models.families.keys import Size
+from pipetui.costs.models.families.keys import ModelConfig, Size
 from pipetui.costs.models.tensors import Module, Modules
 from pipetui.costs.transformer import SELECTIVE
 from pipetui.estimates.gpu_files import GB, load_gpu
@@ -222,7 +221,7 @@ def architecture_of(settings: Settings) -> Architecture:
 
 
 @lru_cache(maxsize=16)
-def _architecture(config: Config, size: Size, sequence_length: int) -> Architecture:
+def _architecture(config: ModelConfig, size: Size, sequence_length: int) -> Architecture:
     return config.architecture(size).for_length(sequence_length)
 
 

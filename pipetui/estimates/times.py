@@ -28,6 +28,18 @@ class ActionTimes(NamedTuple):
     backward_weight: float
 
 
+class Overheads(NamedTuple):
+    """The parts of a unit's F, I and W together that are not its own compute."""
+
+    recomputation: float
+    tensor_parallel: float
+    context_parallel: float
+    expert_parallel: float
+    data_parallel: float
+    offloading: float
+    host: float
+
+
 class Timing:
     """The times of one unit on one GPU."""
 
@@ -45,25 +57,37 @@ class Timing:
         self._core_forward, self._core_backward = self._core_times()
         passes = constants.expert_passes if unit.experts else constants.passes
         self._memory = passes * share.saved_bytes / setup.gpu.memory_speed
-        self._traffic = self._tensor_parallel_time() + self._context_parallel_time()
+        self._tensor, self._context = self._tensor_parallel_time(), self._context_parallel_time()
         self._expert_traffic = self._expert_parallel_transfer()
 
-    def actions(self, virtual_stages: int, hidden: float = 0.0) -> ActionTimes:
+    def actions(self, virtual_stages: int, hidden: float = 0.0) -> tuple[ActionTimes, Overheads]:
         """F, I and W each do the unit's matrix products once. F and I also move and send data.
 
         `hidden` is the share of the microbatches whose traffic to the experts is overlapped.
         """
-        common = self._products + self._memory + self._traffic + self._expert_time(hidden)
+        experts = self._expert_time(hidden)
+        common = self._products + self._memory + (self._tensor + self._context) + experts
         forward = common + self._core_forward
-        inputs = common + self._core_backward + self._recompute_time(forward)
+        recomputing = self._recompute_time(forward)
+        inputs = common + self._core_backward + recomputing
         weights = self._products + self._accumulating
-        waiting = self._host_wait(forward + inputs + weights)
+        waiting = self._host_wait(busy := forward + inputs + weights)
         forward, inputs, weights = waiting * forward, waiting * inputs, waiting * weights
         before, after = self._sharding_transfers(virtual_stages)
-        forward += self._links.exposed(before, forward) + self._offloading_time(forward)
         backward = inputs + weights
-        inputs += self._links.exposed(after, backward) + self._offloading_time(backward)
-        return ActionTimes(forward, inputs, weights)
+        sharding = self._links.exposed(before, forward), self._links.exposed(after, backward)
+        offloading = self._offloading_time(forward), self._offloading_time(backward)
+        forward += sharding[0] + offloading[0]
+        inputs += sharding[1] + offloading[1]
+        return ActionTimes(forward, inputs, weights), Overheads(
+            recomputation=recomputing,
+            tensor_parallel=2 * self._tensor,
+            context_parallel=2 * self._context,
+            expert_parallel=2 * experts,
+            data_parallel=sum(sharding),
+            offloading=sum(offloading),
+            host=(waiting - 1) * busy,
+        )
 
     def exchange(self) -> Transfer:
         """What the replicas send once a step. Rajbhandari et al., ZeRO (arXiv 1910.02054), 7."""

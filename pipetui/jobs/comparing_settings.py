@@ -72,7 +72,7 @@ def compare_named(
     # From the timelines at hand, as a prediction's own estimate would simulate again.
     for entry, (label, schedule) in zip(found.entries, found.schedules.items(), strict=False):
         if setup := predictions[schedule.name].source.setup:
-            estimates[label] = Estimate(setup, schedule, found.costs[label], entry.timeline.extent)
+            estimates[label] = Estimate(setup, schedule, found.costs[label], entry.timeline)
     return replace(found, estimates=estimates)
 
 

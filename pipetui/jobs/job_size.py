@@ -1,8 +1,10 @@
 """A job's count of GPUs and its global batch, which give an estimate its DP and its M."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from pipetui.base.errors import InputError
+from pipetui.estimates.setup import degrees_of
 from pipetui.jobs.shape import schedule_of, shaped_like
 from pipetui.settings.flags import Flags
 from pipetui.settings.model import FIELDS, Settings
@@ -44,6 +46,16 @@ def with_job_size(settings: Settings, flags: Flags) -> Settings:
     count = _quotient(_BATCH.flag, batch, data * size, "DP × the microbatch size")
     settings = settings.updated({"microbatch_size": size})
     return _with_value(settings, "microbatches", count, flags, _BATCH.flag)
+
+
+def size_flags(job: Settings, given: Mapping[str, str]) -> dict[str, str]:
+    """The given flags, and those that keep the job's GPUs and global batch unless they change."""
+    size = {}
+    if "data_parallel" not in given:
+        size[_GPUS.name] = str(degrees_of(job).gpus)
+    if not given.keys() & {"microbatches", "batch_size"}:
+        size[_BATCH.name] = str(job.global_batch_size)
+    return {**size, **given}
 
 
 def _quotient(flag: str, total: int, factor: int, what: str) -> int:

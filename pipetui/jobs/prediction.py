@@ -60,7 +60,7 @@ class Prediction:
         """Its figures on GPUs, if it is for any."""
         if (setup := self.source.setup) is None:
             return None
-        return Estimate(setup, self.schedule, self.costs, self.timeline.extent)
+        return Estimate(setup, self.schedule, self.costs, self.timeline)
 
     @property
     def parameters(self) -> int:

@@ -22,6 +22,15 @@ class RatedSetup(NamedTuple):
         assert own is not None
         return cls(settings, own.step_seconds, own.tokens_per_second, own.mfu, own.peak_bytes)
 
+    def scaled(self, scale: float) -> "RatedSetup":
+        """With a step that takes so many times as long."""
+        step, rate, mfu = (
+            self.step_seconds * scale,
+            self.tokens_per_second / scale,
+            self.mfu / scale,
+        )
+        return self._replace(step_seconds=step, tokens_per_second=rate, mfu=mfu)
+
     def report(self) -> dict[str, Any]:
         names = (*SETUP_PINS, "schedule", "virtual_stages", "group_size", "split")
         _, *figures = self._asdict().items()

@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 from pipetui.costs.stages import Split
+from pipetui.estimates.estimate import is_tie
 from pipetui.planner.budget import (
     HEURISTIC_WORK,
     SPLIT_WORK,
@@ -31,6 +32,7 @@ from pipetui.planner.splits import SplitSearch
 from pipetui.schedules import catalog
 from pipetui.schedules.cautions import DEVICE_ID
 from pipetui.schedules.schedule import Schedule
+from pipetui.settings.model import TORCH
 
 _WORK_PER_TASK = 2_500
 MAX_SOLVER_TASKS = 4_000
@@ -172,13 +174,17 @@ class Search:
         yield from self._merge_backwards()
 
     def plan(self) -> Plan | None:
-        if (best := self._best) is None:
+        if (best := self._worth_offering()) is None:
             return None
         bound = self.lower_bound
-        is_best_here = not best.schedule.has_pairs and any(
-            (search.problem.placement, search.split) == (best.schedule.placement, best.split)
-            and not self._can_win(search.bound)
-            for search in self._searches
+        is_best_here = (
+            best is self._best
+            and not best.schedule.has_pairs
+            and any(
+                (search.problem.placement, search.split) == (best.schedule.placement, best.split)
+                and not self._can_win(search.bound)
+                for search in self._searches
+            )
         )
         is_cut_short = self._is_cut_short and self.phase is Phase.DONE and self._can_win(bound)
         notes = list(self.request.notes)
@@ -205,16 +211,29 @@ class Search:
             tuple(notes),
         )
 
+    def _worth_offering(self) -> _Answer | None:
+        """Only torch loads a searched order, so on GPUs it must gain more than the error."""
+        best, setup = self._best, self.request.source.setup
+        if not (best and best.search and setup) or self.request.options.for_ == TORCH:
+            return best
+        built_ins = filter(None, (self._start, self._leader()))
+        built_in = min(built_ins, key=lambda answer: answer.makespan, default=None)
+        return built_in if built_in and is_tie(built_in.makespan / best.makespan, setup) else best
+
+    def _leader(self) -> _Answer | None:
+        if not (leader := self._ranking.leader):
+            return None
+        return _Answer(leader.best.makespan, Finder.RANKING, leader.schedule, leader.best.split)
+
     def _can_win(self, makespan: float) -> bool:
         return makespan * (1 + TOLERANCE) < self.makespan
 
     def _follow_ranking(self) -> None:
         """The ranking's leader is the answer, unless the start or a searched order is as good."""
-        if leader := self._ranking.leader:
-            _, makespan, _, split = leader.best
+        if leader := self._leader():
             is_kept = self._best is not None and (self._best.search or self._best is self._start)
-            if not is_kept or self._can_win(makespan):
-                self._best = _Answer(makespan, Finder.RANKING, leader.schedule, split)
+            if not is_kept or self._can_win(leader.makespan):
+                self._best = leader
 
     def _stagger(self) -> None:
         """A first answer while no built-in fits. Its search is also the quickest to improve on."""

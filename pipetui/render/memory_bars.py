@@ -1,25 +1,25 @@
 """Each rank's memory as a stacked bar, against its GPU's capacity."""
 
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, pairwise
 
 from rich.text import Text
 
 from pipetui.base.text import GIB, byte_size, number
 from pipetui.estimates.estimate import MEMORY_NAMES, Estimate, Fit, ShownMemory, fit_of
+from pipetui.render.legends import wrapped_legend
 from pipetui.render.palette import Palette
 
 _BAR, _LETTERS, _FREE, _USABLE, _CAPACITY = "▇", "wgoa", "·", "┊", "│"
+_MOST_BARS = 8
 
 
 def memory_bars(
     estimate: Estimate, palette: Palette, width: int, height: int | None = None
 ) -> list[Text]:
-    """With too few rows, neighbouring ranks share a bar, which is the fullest one's."""
+    """Neighbours share a bar, the fullest one's, if they are alike or there are too few rows."""
     setup, ranks = estimate.setup, estimate.memory
     legend = _legend(estimate, palette, width)
-    rows = max(1, height - len(legend)) if height else len(ranks)
-    each = -(-len(ranks) // rows)
-    bands = [range(first, min(first + each, len(ranks))) for first in range(0, len(ranks), each)]
+    bands = _bands(ranks, max(1, height - len(legend)) if height else _MOST_BARS)
     names = [f"rank {band[0]}–{band[-1]}" if len(band) > 1 else f"rank {band[0]}" for band in bands]
     label, figure = max(map(len, names)) + 1, len(byte_size(estimate.peak_bytes)) + 1
     cells = max(1, width - label - figure - 1)
@@ -35,6 +35,14 @@ def memory_bars(
         size = byte_size(memory.total).rjust(figure)
         lines.append(line.append(size, f"bold {alarm}" if alarm else palette.text))
     return lines + legend
+
+
+def _bands(ranks: list[ShownMemory], rows: int) -> list[range]:
+    runs = (len(list(run)) for _, run in groupby(ranks, lambda rank: byte_size(rank.total)))
+    edges = [0, *accumulate(runs)]
+    if len(edges) > rows + 1:
+        edges = [*range(0, len(ranks), -(-len(ranks) // rows)), len(ranks)]
+    return [range(*pair) for pair in pairwise(edges)]
 
 
 def fit_colour(fit: Fit, palette: Palette) -> str:
@@ -72,10 +80,4 @@ def _legend(estimate: Estimate, palette: Palette, width: int) -> list[Text]:
         Text.assemble((_USABLE, palette.text), f" {setup.settings.headroom:.0%} headroom"),
         Text.assemble((_CAPACITY, palette.text), f" {capacity}"),
     ]
-    lines: list[Text] = []
-    for entry in entries:
-        if lines and len(lines[-1]) + 2 + len(entry) <= width:
-            lines[-1].append("  ").append(entry)
-        else:
-            lines.append(Text(style=palette.muted).append(entry))
-    return lines
+    return wrapped_legend(entries, palette, width)

@@ -9,7 +9,7 @@ from pipetui.base.errors import InputError
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.fields import Field
 from pipetui.settings.model import FIELDS, SHAPE, Settings
-from pipetui.settings.profiles import Profile, bundled_profiles, find_profile, load_profile
+from pipetui.settings.profiles import bundled_profiles
 from pipetui.settings.values import NameOrFile, is_schedule_file, to_text
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -62,11 +62,6 @@ def settings_flags(taken: Collection[str] | None = None) -> Callable[[Command], 
 
 def given(flags: Flags, names: Iterable[str] = FIELDS) -> dict[str, str]:
     return {name: value for name in names if (value := flags.get(name)) is not None}
-
-
-def open_profile(name: str | None) -> Profile:
-    """The named profile, or the default one."""
-    return load_profile(find_profile(name)) if name else Profile()
 
 
 def check_overruled(asked: Settings, schedule: Schedule, flags: Flags, origin: str) -> list[str]:

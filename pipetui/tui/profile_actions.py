@@ -8,6 +8,7 @@ from pathlib import Path
 from textual.app import App, SystemCommand
 
 from pipetui.base.errors import InputError
+from pipetui.frameworks.opening import JOB_SUFFIXES, is_profile_or_job
 from pipetui.jobs.shape import without_fixed
 from pipetui.schedules.catalog import BY_FAMILY
 from pipetui.settings.profiles import bundled_profiles, summary_of
@@ -17,7 +18,7 @@ from pipetui.tui.messages import SettingsChosen
 from pipetui.tui.picker import Picker
 from pipetui.tui.workspace import Workspace
 
-_OPENABLE = (".toml", ".csv", ".jsonl", ".json", ".json.gz")
+_OPENABLE = (".toml", ".csv", ".jsonl", ".json", ".json.gz", *JOB_SUFFIXES)
 
 
 class ProfileActions(App[object], inherit_bindings=False):
@@ -40,7 +41,9 @@ class ProfileActions(App[object], inherit_bindings=False):
             )
 
     def action_open(self) -> None:
-        picker = Picker("Open a profile, schedule, recording or trace", _OPENABLE, profiles=True)
+        picker = Picker(
+            "Open a profile, job, schedule, recording or trace", _OPENABLE, profiles=True
+        )
         self.push_screen(picker, self._open)
 
     def action_save(self) -> None:
@@ -76,7 +79,7 @@ class ProfileActions(App[object], inherit_bindings=False):
     def _open(self, path: Path | None) -> None:
         if path is None:
             return
-        if path.suffix.lower() == ".toml":
+        if is_profile_or_job(path):
             self.unless_unsaved(
                 "Discard", lambda: self._attempt(self.workspace.open, path, "Opened")
             )

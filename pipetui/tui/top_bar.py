@@ -10,6 +10,7 @@ from textual.reactive import reactive, var
 from textual.widget import Widget
 
 from pipetui.base.text import printable
+from pipetui.frameworks.job_profile import JobProfile
 from pipetui.settings.profiles import opening_comment
 from pipetui.tui.tabs import TabName
 from pipetui.tui.themes import palette_of
@@ -84,6 +85,8 @@ class About(Widget):
             path = self._workspace.profile.path
             self._opened_on = self._opened_on if path == self._path else self.tab
             self._path, self._paragraphs = path, opening_comment(path) if path else []
+            if isinstance(job := self._workspace.profile, JobProfile) and not path:
+                self._paragraphs = job.summary
             self._draw()
 
     def watch_tab(self) -> None:

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING
 from pipetui.base.errors import InputError
 from pipetui.base.files import write_text
 from pipetui.base.text import printable, spelled_out
+from pipetui.frameworks.job_profile import JobProfile
+from pipetui.frameworks.opening import open_file
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.runs.task import Task, TaskState
 from pipetui.settings.model import Settings
-from pipetui.settings.profiles import Profile, load_profile
+from pipetui.settings.profiles import Profile
 from pipetui.sources.machine import calibration_for, machine_key_for
 from pipetui.tui.rescue import rescue
 
@@ -48,6 +50,8 @@ class Workspace:
     @property
     def title(self) -> str:
         name = printable(self.profile.path.name) if self.profile.path else "untitled"
+        if isinstance(self.profile, JobProfile) and not self.profile.path:
+            name = printable(self.profile.name)
         return f"{name}*" if self.is_unsaved else name
 
     def listen(self, listener: Listener) -> None:
@@ -102,7 +106,7 @@ class Workspace:
         self._announce(None)
 
     def open(self, path: Path) -> None:
-        self.profile = self._stored = load_profile(path)
+        self.profile = self._stored = open_file(path, {})
         self._announce(None)
 
     def save(self, path: Path) -> None:

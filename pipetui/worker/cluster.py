@@ -28,8 +28,9 @@ from pipetui.recording.folder import RankWriter, make_room, rank_path
 from pipetui.recording.probe import cause_of
 from pipetui.recording.sink import steady_unix_time
 from pipetui.schedules.schedule import Schedule
-from pipetui.settings.flags import check_overruled, open_profile
+from pipetui.settings.flags import check_overruled
 from pipetui.settings.model import Settings
+from pipetui.settings.profiles import Profile, find_profile, load_profile
 from pipetui.settings.values import is_schedule_file
 from pipetui.sources.by_flags import settings_under_flags
 from pipetui.sources.choose import choose_source
@@ -124,7 +125,7 @@ def _gpus_needed(neighbours: Mapping[int, int]) -> int:
 
 def job_for(request: Request, processes: int) -> Job:
     """The profile with the flags on top, on as many ranks as torchrun started."""
-    profile = open_profile(request.profile)
+    profile = load_profile(find_profile(request.profile)) if request.profile else Profile()
     settings, set_aside = settings_under_flags(profile.settings, request.flags)
     refuse_idle_flags(request.flags, [running(choose_source(settings))])
     job = make_job(replace(settings, processes=processes), local=False)

@@ -1,4 +1,4 @@
-"""Finding a real model's config: a bundled name, a file or its folder, or a Hugging Face id."""
+"""Finding a real model's config: a bundled name, a file or folder, a Hugging Face id, or flags."""
 
 import json
 import os
@@ -12,10 +12,13 @@ from pipetui.base.errors import InputError, SettingError, did_you_mean
 from pipetui.base.files import read_text, user_path
 from pipetui.base.text import MIB, listed, quoted
 from pipetui.costs.models.families.config import Config
+from pipetui.costs.models.families.keys import ModelConfig
 
 MAX_CONFIG_BYTES = MIB
 _FILE_NAME = "config.json"
 _HUB_PREFIX = "hf://"
+# A model that comes from a Megatron job is named by its flags.
+_FLAG_PREFIX = "--"
 # It may end in a revision: a branch, a tag or a commit.
 _HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+(@[\w./-]+)?", re.ASCII)
 _FILE_SUFFIXES = (".json", ".toml", ".yaml", ".yml", ".safetensors", ".bin", ".pt", ".pth", ".ckpt")
@@ -46,7 +49,7 @@ def bundled_models() -> list[str]:
 
 def is_model_path(name: str, folder: Path = Path()) -> bool:
     """A name that may be a mistyped path counts as one, so that it never leaves the machine."""
-    if name in _bundled() or name.startswith(_HUB_PREFIX):
+    if name in _bundled() or name.startswith((_HUB_PREFIX, _FLAG_PREFIX)):
         return False
     if name.startswith(("/", ".", "~")) or name.lower().endswith(_FILE_SUFFIXES):
         return True
@@ -66,10 +69,12 @@ def _is_like_folder(name: str, folder: Path) -> bool:
     return any(difflib.get_close_matches(each, known, cutoff=_NEAR_MISS) for each in spellings)
 
 
-def load_config(name: str) -> Config:
+def load_config(name: str) -> ModelConfig:
     """Raises a SettingError that names the model."""
     if name in _bundled():
         return _bundled_config(name)
+    if name.startswith(_FLAG_PREFIX):
+        return _flag_config(name)
     if is_model_path(name):
         path = user_path(name)
         if not os.path.exists(path) and _HUB_ID.fullmatch(name):
@@ -94,6 +99,8 @@ def load_config(name: str) -> Config:
 
 def title_of_file(name: str) -> str:
     """The short name of a model's or a GPU's file. A config.json goes by its folder's name."""
+    if name.startswith(_FLAG_PREFIX):
+        return "Your model"
     path = Path(os.path.abspath(name))
     own = (path.parent if path.name == _FILE_NAME else path).name
     return own.removesuffix(".json").removesuffix(".toml")
@@ -102,6 +109,18 @@ def title_of_file(name: str) -> str:
 @cache
 def _bundled_config(name: str) -> Config:
     return Config(_bundled()[name])
+
+
+@lru_cache(maxsize=8)
+def _flag_config(flags: str) -> ModelConfig:
+    from pipetui.costs.models.families.megatron import MegatronModel
+
+    try:
+        config = MegatronModel(flags)
+        config.architecture(config.size._replace(layers=1))  # its depth is checked later
+    except InputError as error:
+        raise SettingError("model", f"In the model's flags, {error}") from None
+    return config
 
 
 @lru_cache(maxsize=8)

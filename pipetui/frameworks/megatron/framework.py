@@ -1,6 +1,7 @@
 """Megatron-LM, which runs 1F1B and its interleaved form on whole layers."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from pipetui.base.text import counted
@@ -16,27 +17,26 @@ from pipetui.frameworks.framework import (
     words_of,
 )
 from pipetui.frameworks.layers import StageLayers
-from pipetui.frameworks.megatron.layout import layout_of
-from pipetui.frameworks.megatron.model_flags import has_model_flags, model_flags
-from pipetui.frameworks.megatron.setup_flags import (
-    degree_flags,
-    dispatch_flags,
+from pipetui.frameworks.megatron.flag_table import (
+    OVERLAP_EXPERTS,
     environment_for,
-    memory_flags,
+    group_flags,
     needs_precision_aware_optimizer,
-    precision_flags,
+    printed_groups,
     recompute_flags,
     shard_groups,
+    split_flags,
 )
+from pipetui.frameworks.megatron.layout import layout_of
+from pipetui.frameworks.megatron.model_flags import has_model_flags, model_flags
 from pipetui.jobs.shape import can_hide_experts
 from pipetui.schedules.catalog import shape_of_schedule
-from pipetui.schedules.groups import round_size
 from pipetui.schedules.registry import ScheduleType, Shape
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.model import MEGATRON, Settings
 from pipetui.sources.source import CostSource
 
-_NOT_ITS_OWN = "is not one of Megatron's"
+NOT_ITS_OWN = "is not one of Megatron's"
 
 
 class Megatron(Framework):
@@ -55,7 +55,7 @@ class Megatron(Framework):
         self, built_in: ScheduleType, shape: Shape, source: CostSource, is_pinned: bool
     ) -> str:
         if not built_in.has_groups:
-            return "" if built_in.name == "1f1b" else _NOT_ITS_OWN
+            return "" if built_in.name == "1f1b" else NOT_ITS_OWN
         if built_in.has_pairs:
             settings, setup = source.settings, source.setup
             if not (setup or is_pinned):
@@ -70,28 +70,29 @@ class Megatron(Framework):
         return "" if can_loop else "needs v ≥ 2 and 2 ≤ P ≤ M in Megatron"
 
     def why_not_file(self, schedule: Schedule, source: CostSource) -> str:
-        return _NOT_ITS_OWN
+        return NOT_ITS_OWN
 
     def export(self, plan: PlannedPipeline, csv: Path | None) -> Export:
         schedule, stages = plan.schedule, plan.stages
         settings, setup = plan.source.settings, plan.source.setup
         layout, environment = layout_of(stages) if stages else None, {}
-        groups = [[*_pipeline_flags(schedule, layout, settings)]]
+        hides = settings.overlap_expert_parallel and can_hide_experts(schedule)
+        shape = shape_of_schedule(schedule)._asdict()
+        settings = replace(
+            settings, **shape, layout=layout, overlap_expert_parallel=schedule.has_pairs or hides
+        )
         model = [*_layer_flags(stages)]
-        where = f"with {counted(schedule.microbatches, 'microbatch')} a step"
         if setup:
             where = f"on {counted(setup.degrees.gpus, 'GPU')}"
-            batch: list[Flag] = [
-                ("--micro-batch-size", settings.sequences_per_microbatch),
-                ("--global-batch-size", settings.global_batch_size),
-                ("--seq-length", settings.sequence_length),
-            ]
             model += model_flags(setup.architecture, settings)
-            groups += [[*degree_flags(setup)], [*batch, *precision_flags(setup)]]
-            groups += [[*memory_flags(setup)], [*dispatch_flags(setup)]]
+            groups = printed_groups(replace(setup, settings=settings))
             environment = environment_for(setup)
-        elif not plan.source.job:
-            groups.append([*recompute_flags(settings)])
+        else:
+            where = f"with {counted(schedule.microbatches, 'microbatch')} a step"
+            pairing: list[Flag] = [(OVERLAP_EXPERTS,)] if settings.overlap_expert_parallel else []
+            groups = [[*split_flags(settings), *group_flags(settings), *pairing]]
+            if not plan.source.job:
+                groups.append([*recompute_flags(settings)])
         groups.append(model)
         own = "data, tokenizer and optimizer" if setup else "model, batch, data and optimizer"
         if setup and not has_model_flags(settings):
@@ -131,21 +132,6 @@ def _objections(setup: Setup) -> Iterator[str]:
         yield "Megatron takes overlap_expert_parallel with at most one MTP layer."
     if setup.architecture.routed_experts and setup.copies.experts % shard_groups(setup):
         yield "Megatron needs each shard_group to hold whole copies of the experts."
-
-
-def _pipeline_flags(schedule: Schedule, layout: str | None, settings: Settings) -> Iterator[Flag]:
-    yield "--pipeline-model-parallel-size", schedule.processes
-    if layout:
-        yield "--pipeline-model-parallel-layout", layout
-    elif schedule.virtual_stages > 1:
-        yield "--num-virtual-stages-per-pipeline-rank", schedule.virtual_stages
-    if schedule.virtual_stages > 1:
-        group = shape_of_schedule(schedule).group_size or round_size(
-            schedule.processes, schedule.microbatches
-        )
-        yield "--microbatch-group-size-per-virtual-pipeline-stage", group
-    if schedule.has_pairs or (settings.overlap_expert_parallel and can_hide_experts(schedule)):
-        yield ("--overlap-moe-expert-parallel-comm",)
 
 
 def _layer_flags(stages: Sequence[StageLayers]) -> Iterator[Flag]:

@@ -11,8 +11,7 @@ from typing import NamedTuple, cast
 from pipetui.base.errors import InputError, SettingError
 from pipetui.costs.models.architecture import Architecture
 from pipetui.costs.models.configs import load_config, title_of_file
-from pipetui.costs.models.families.config import Config
-from pipetui.costs.models.families.keys import Keys
+from pipetui.costs.models.families.keys import Keys, ModelConfig
 from pipetui.costs.models.layers import Experts, Mlp
 from pipetui.costs.models.mixers import Attention, LatentAttention
 from pipetui.frameworks.framework import Flag
@@ -84,7 +83,7 @@ def _layer_parts(model: Architecture) -> _LayerParts:
 
 
 def _shape_flags(
-    model: Architecture, settings: Settings, config: Config | None = None
+    model: Architecture, settings: Settings, config: ModelConfig | None = None
 ) -> Iterator[Flag]:
     """Megatron's defaults are GPT-2's."""
     parts = _layer_parts(model)
@@ -136,7 +135,7 @@ def _dropouts(attention: float, hidden: float) -> list[Flag]:
     return [("--attention-dropout", attention), ("--hidden-dropout", hidden)]
 
 
-def _gpt2_flags(config: Config) -> Iterator[Flag]:
+def _gpt2_flags(config: ModelConfig) -> Iterator[Flag]:
     hidden_dropout = config.number("resid_pdrop", 0.1)
     if config.number("embd_pdrop", 0.1) != hidden_dropout:
         raise InputError("its embd_pdrop and resid_pdrop differ.")
@@ -149,7 +148,7 @@ def _gpt2_flags(config: Config) -> Iterator[Flag]:
     yield from _dropouts(config.number("attn_pdrop", 0.1), hidden_dropout)
 
 
-def _decoder_flags(config: Config, model: Architecture) -> Iterator[Flag]:
+def _decoder_flags(config: ModelConfig, model: Architecture) -> Iterator[Flag]:
     config.require("hidden_act", "silu", "swish")
     parts = _layer_parts(model)
     if parts.mixer.has_output_bias != parts.any_mlp.has_bias:
@@ -160,7 +159,7 @@ def _decoder_flags(config: Config, model: Architecture) -> Iterator[Flag]:
     yield from _dropouts(config.number("attention_dropout", 0), 0)
 
 
-def _rotary_flags(config: Config, *, is_latent: bool) -> Iterator[Flag]:
+def _rotary_flags(config: ModelConfig, *, is_latent: bool) -> Iterator[Flag]:
     rope = config.with_table("rope_parameters").with_table("rope_scaling")
     rope.require("partial_rotary_factor", 1)
     key = "type" if rope.get("rope_type") is None else "rope_type"
@@ -211,7 +210,7 @@ def _expert_flags(experts: Experts, model: Architecture) -> Iterator[Flag]:
         yield "--moe-layer-freq", f"({'+'.join(runs)})"
 
 
-def _routing_flags(config: Config, experts: Experts) -> Iterator[Flag]:
+def _routing_flags(config: ModelConfig, experts: Experts) -> Iterator[Flag]:
     """Megatron's default, a softmax over the chosen experts, gives weights that add up to 1."""
     is_normalised = config.is_on("norm_topk_prob", config.family != "qwen3_moe")
     if is_normalised and experts.per_token == 1:
@@ -227,7 +226,7 @@ def _routing_flags(config: Config, experts: Experts) -> Iterator[Flag]:
         yield "--moe-input-jitter-eps", jitter
 
 
-def _deepseek_routing_flags(config: Config, experts: Experts) -> Iterator[Flag]:
+def _deepseek_routing_flags(config: ModelConfig, experts: Experts) -> Iterator[Flag]:
     """DeepSeek-V3 Technical Report (arXiv 2412.19437), section 2.1.2."""
     config.require("scoring_func", "sigmoid")
     config.require("topk_method", "noaux_tc")

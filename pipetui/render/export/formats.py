@@ -13,6 +13,7 @@ Formats = Mapping[str, str]
 
 PICTURES = dict.fromkeys((".png", ".pdf", ".svg"), "a picture")
 TIMELINES = PICTURES | {".csv": "torch's schedule", ".json": "a Chrome trace"}
+PAGE = {".md": "a page about the plan"}
 TABLES = {".csv": "a spreadsheet", ".md": "Markdown", ".tex": "LaTeX", ".json": "JSON"}
 
 

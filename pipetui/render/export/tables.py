@@ -60,18 +60,19 @@ def as_json(table: Table[Any]) -> str:
     return json.dumps(document, indent=2, allow_nan=False) + "\n"
 
 
-def as_markdown(table: Table[Any]) -> str:
-    def escaped(text: str) -> str:
-        return _MARKUP.sub(r"\\\g<0>", one_line(text))
+def markdown_text(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", one_line(text))
 
+
+def as_markdown(table: Table[Any]) -> str:
     lines = [
-        [escaped(column.heading) for column in table.columns],
+        [markdown_text(column.heading) for column in table.columns],
         ["---:" if column.is_number else "---" for column in table.columns],
-        *([escaped(column.text(row)) for column in table.columns] for row in table.rows),
+        *([markdown_text(column.text(row)) for column in table.columns] for row in table.rows),
     ]
     grid = "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
-    title = [f"**{escaped(table.title)}**\n"] if table.title else []
-    return "\n".join([*title, grid, *(f"{escaped(note)}\n" for note in table.notes if note)])
+    title = [f"**{markdown_text(table.title)}**\n"] if table.title else []
+    return "\n".join([*title, grid, *(f"{markdown_text(note)}\n" for note in table.notes if note)])
 
 
 def as_latex(table: Table[Any]) -> str:

@@ -12,6 +12,7 @@ from pipetui.estimates.gpu_files import load_gpu
 from pipetui.render.memory_bars import fit_colour, memory_bars
 from pipetui.render.palette import Palette
 from pipetui.render.scales import parameter_count
+from pipetui.render.time_bar import time_bar
 
 
 def model_summary(name: str) -> str:
@@ -38,18 +39,26 @@ def memory_title(estimate: Estimate) -> str:
     return printable(f"Memory on each {estimate.setup.gpu.name} · estimated")
 
 
+def fit_sentence(estimate: Estimate) -> str:
+    return estimate.misfit_words or f"It fits in {estimate.setup.usable_words}."
+
+
+def time_report(estimate: Estimate, palette: Palette, width: int, scale: float = 1.0) -> Group:
+    title = "Where the time goes · estimated" + ("" if scale == 1 else ", and scaled to the log")
+    bar = time_bar(estimate.time_parts.scaled(scale), palette, min(width, 100))
+    return Group(Text(title, "bold"), *bar)
+
+
 def memory_report(estimate: Estimate, palette: Palette, width: int) -> RenderableType:
     bars = memory_bars(estimate, palette, min(width, 100))
-    verdict = (
-        f"It fits in {estimate.setup.usable_words}." if estimate.fits else estimate.misfit_words
-    )
     look = fit_colour(estimate.fit, palette) or palette.good
-    return Group(Text(memory_title(estimate), "bold"), *bars, Text(verdict, look))
+    return Group(Text(memory_title(estimate), "bold"), *bars, Text(fit_sentence(estimate), look))
 
 
 def estimate_page(estimate: Estimate, palette: Palette, width: int) -> Group:
     memory = memory_report(estimate, palette, width)
-    return Group(assumptions_report(estimate, palette), Text(), memory)
+    time = time_report(estimate, palette, width)
+    return Group(assumptions_report(estimate, palette), Text(), time, Text(), memory)
 
 
 def assumptions_report(estimate: Estimate, palette: Palette) -> RenderableType:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from rich.console import Console
-from rich.segment import SegmentLines
+from rich.segment import Segment, SegmentLines
 from rich.table import Table
 from rich.text import Text
 
@@ -17,7 +17,7 @@ from pipetui.render.timeline.pairs import PAIR
 from pipetui.render.timeline.picture import draw, heading
 from pipetui.schedules.actions import BACKWARD, FORWARD, KINDS
 from pipetui.timeline import metrics
-from pipetui.timeline.model import REPLICAS, Timeline
+from pipetui.timeline.model import ESTIMATED, REPLICAS, Timeline
 from pipetui.timeline.playback import Scene
 
 if TYPE_CHECKING:
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from pipetui.simulator.measured_costs import Breakdown
 
 Figures = list[tuple[str, str]]
+# A longer estimated pipeline is printed by its ends, as the ranks between repeat their pattern.
+_MOST_ESTIMATED_RANKS, _END_RANKS = 8, 3
 
 
 def legend(stack: Sequence[Timeline], palette: Palette, width: int = 1000) -> Text:
@@ -123,7 +125,13 @@ def print_picture(console: Console, timeline: Timeline) -> None:
     shape = f"P = {timeline.processes}, M = {timeline.microbatches}, {stages}"
     name = heading(timeline, with_shape=False)
     console.print(Text.assemble((name, "bold"), (f"   {shape}", palette.muted)))
-    console.print(SegmentLines(draw(Scene((timeline,)), palette, console.width).lines, True))
+    picture = draw(Scene((timeline,)), palette, console.width)
+    lines = list(picture.lines)
+    if timeline.source == ESTIMATED and timeline.processes > _MOST_ESTIMATED_RANKS:
+        first, end = _END_RANKS, timeline.processes - _END_RANKS
+        between = Segment(f"⋮ ranks {first}–{end - 1}", style(palette.muted))
+        lines[picture.rows.index(first) : picture.rows.index(end)] = [[between]]
+    console.print(SegmentLines(lines, True))
     console.print(legend([timeline], palette))
     for note in timeline.notes:
         console.print(Text(printable(note), palette.warning))

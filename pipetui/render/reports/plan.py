@@ -12,13 +12,14 @@ from pipetui.base.text import (
     number,
     seconds,
 )
+from pipetui.frameworks.megatron.framework import NOT_ITS_OWN
 from pipetui.planner.candidates import Candidate
 from pipetui.planner.plan import Plan
 from pipetui.planner.race import BASELINE_JOB, PLAN_JOB, RacedPlan
 from pipetui.render.charts.model import Chart, Series
 from pipetui.render.palette import Palette
 from pipetui.render.reports.figures import Figures
-from pipetui.render.reports.plan_words import basis_of, details
+from pipetui.render.reports.plan_words import basis_of, details, split_words
 from pipetui.render.reports.prediction import prediction_figures
 from pipetui.render.reports.settings import settings_caption
 from pipetui.render.scales import short_number
@@ -27,7 +28,6 @@ from pipetui.runs.task import Status
 from pipetui.schedules.catalog import title_of
 from pipetui.schedules.registry import SCHEDULE_TYPES
 from pipetui.settings.plan_options import ByteLimit
-from pipetui.settings.values import with_repeats
 from pipetui.sweeps.results import SweepState
 from pipetui.timeline import metrics
 
@@ -74,14 +74,16 @@ def ranking_table(plan: Plan) -> Table[Candidate]:
         else figure("Microbatches held", peak, number),
     ]
     if plan.split or any(candidate.reason for candidate in plan.candidates):
-        shown, what = plan.request.as_shown, "Layers" if plan.request.is_fitted else "Split"
+        what = "Layers" if plan.request.is_fitted or estimate else "Split"
         heading = f"{what} or reason" if plan.split else "Reason against"
-        columns.append(Column(heading, lambda c: c.reason or with_repeats(shown(c.split))))
+        columns.append(Column(heading, lambda c: c.reason or split_words(plan, c.split)))
     places = Counter[str]()
     rows = []
     for candidate in plan.candidates:
         places[candidate.schedule] += 1
-        # Once is enough to say that a framework does not have a schedule.
+        if candidate.reason == NOT_ITS_OWN:
+            continue
+        # Once is enough to say why a framework cannot run a schedule.
         most = 1 if plan.request.options.for_ and not candidate.placement else _ROWS_PER_SCHEDULE
         built_in = SCHEDULE_TYPES.get(candidate.schedule)
         if built_in and built_in.has_pairs and not plan.request.pairs_gain:

@@ -7,8 +7,10 @@ from dataclasses import replace
 from rich.text import Text
 
 from pipetui.base.text import GIB, capitalized, counted, number, numbered, printable, seconds
+from pipetui.costs.stages import Split
 from pipetui.estimates.estimate import Estimate, Fit
 from pipetui.estimates.words import degree_words, saving_words
+from pipetui.frameworks.layers import Ends, stage_layers
 from pipetui.planner.advice import imbalance, layers_moved
 from pipetui.planner.candidates import title_at
 from pipetui.planner.export import settings_for
@@ -126,6 +128,14 @@ def balance_advice(plan: Plan) -> str:
         f"{who} {number(uneven.ratio)}× an even share of the work. Balanced stages would gain a "
         f"further {uneven.gain:.2f}×. To have them split, give {how}."
     )
+
+
+def split_words(plan: Plan, split: Split | None) -> str:
+    """A real model's split is given in layers."""
+    if split and plan.request.source.setup:
+        stages = stage_layers(split, plan.request.settings.layers, 2, Ends())
+        return with_repeats(tuple(len(stage.layers) for stage in stages))
+    return with_repeats(plan.request.as_shown(split))
 
 
 def details(plan: Plan) -> str:

@@ -8,7 +8,7 @@ from pipetui.base.errors import InputError, SettingError
 from pipetui.base.text import listed, quoted
 from pipetui.costs.models.architecture import Architecture
 from pipetui.costs.models.families import dense, hybrids, mixtures
-from pipetui.costs.models.families.keys import Keys, Size
+from pipetui.costs.models.families.keys import Keys, ModelConfig, Size
 
 _CLASS_ENDINGS = ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration")
 
@@ -54,7 +54,7 @@ _FAMILIES = {
 }
 
 
-class Config(Keys):
+class Config(ModelConfig):
     """The keys of the language model. Those under `text_config` take the place of outer ones."""
 
     def __init__(self, values: Mapping[str, object]) -> None:

@@ -1,6 +1,7 @@
 """Reading the keys of a config.json, and noticing those that nothing has read."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -8,6 +9,7 @@ from typing import NamedTuple
 
 from pipetui.base.errors import InputError
 from pipetui.base.text import listed, quoted
+from pipetui.costs.models.architecture import Architecture
 
 _LARGEST = 1 << 24
 # Families differ in what they call the same thing.
@@ -127,6 +129,17 @@ class Keys:
             if str(value).strip().lower().removesuffix(".0") == str(each).lower():
                 return each
         raise InputError(f"its {key} is {quoted(value)}.")
+
+
+class ModelConfig(Keys, ABC):
+    """What describes a real model, at its own size or at another."""
+
+    family: str
+    size: Size
+
+    @abstractmethod
+    def architecture(self, size: Size) -> Architecture:
+        """Raises InputError if it describes no model that pipetui knows."""
 
 
 def _names_a_shape(key: str) -> bool:

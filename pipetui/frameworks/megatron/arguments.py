@@ -1,0 +1,117 @@
+"""From Megatron's flags to settings, and from changed settings back to changed flags."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from pipetui.base.command_line import CommandLine
+from pipetui.base.errors import InputError
+from pipetui.costs.models.tensors import Module
+from pipetui.estimates.setup import Setup, architecture_of, setup_of
+from pipetui.frameworks.framework import words_of
+from pipetui.frameworks.layers import Ends, stage_layers
+from pipetui.frameworks.megatron.flag_table import (
+    DISPATCHER,
+    ENTRIES,
+    GLOBAL_BATCH,
+    GROUP,
+    INSTANCES,
+    OVERLAP_EXPERTS,
+    Entry,
+    read_table,
+)
+from pipetui.frameworks.megatron.layout import layout_of
+from pipetui.jobs.job_size import with_job_size
+from pipetui.jobs.shape import with_implied_schedule
+from pipetui.jobs.split import even_layers, given_split
+from pipetui.schedules.registry import SCHEDULE_TYPES
+from pipetui.settings.model import MEGATRON, Settings
+
+# Delayed scaling, Megatron's default for FP8, cannot recompute these.
+_NOT_WITH_DELAYED_SCALING = {Module.NORM, Module.EXPERT_ACTIVATION}
+_ONLY_WITH_FSDP = (
+    *("--fsdp-double-buffer", "--fsdp-manual-registration", "--outer-dp-sharding-strategy"),
+    *("--megatron-fsdp-grad-comm-dtype", "--init-model-with-meta-device"),
+)
+
+
+def settings_of(flags: CommandLine, gpus: int, model: Settings) -> Settings:
+    """The job with these flags, for the model and the GPU of the given settings."""
+    values, architecture = read_table(flags), architecture_of(model)
+    # Megatron lets these be, where they have nothing to act on.
+    modules = [each for each in values["recompute_modules"] or () if each in architecture.modules]
+    values["recompute_modules"] = modules or None
+    if not architecture.routed_experts:
+        values["expert_tensor_parallel"] = None
+    if values["virtual_stages"] == 1:
+        values["group_size"] = None
+    settings = replace(model, for_=MEGATRON, microbatches=1, shard_group=None).updated(values)
+    size = {"gpus": str(gpus), "global_batch_size": flags.text(GLOBAL_BATCH) or None}
+    settings = with_job_size(settings, size)
+    if (instances := flags.count(INSTANCES, 1)) > 1:
+        replicas = settings.context_parallel * settings.data_parallel
+        if replicas % instances:
+            raise InputError(f"{INSTANCES} must divide CP × DP, which is {replicas}.")
+        settings = replace(settings, shard_group=replicas // instances)
+    return in_megatrons_terms(settings)
+
+
+def in_megatrons_terms(settings: Settings) -> Settings:
+    """With v spelled out, and with a layout unless every stage has as many layers."""
+    shape, layers = with_implied_schedule(settings), settings.layers
+    if not (built_in := SCHEDULE_TYPES.get(shape.schedule)):
+        return settings
+    split = given_split(settings)
+    virtual_stages = shape.virtual_stages or built_in.virtual_stages
+    stages = len(split) if split else settings.processes * virtual_stages
+    usual = even_layers(layers, stages, settings.mtp_layers)
+    is_even = split in (None, usual) and not (
+        layers % stages or (settings.mtp_layers and stages > 1)
+    )
+    layout = None if is_even else layout_of(stage_layers(split or usual, layers, 2, Ends()))
+    is_usual_group = settings.group_size == settings.processes and not (
+        settings.microbatches % settings.processes
+    )
+    return replace(
+        settings,
+        split=None,
+        layout=layout,
+        virtual_stages=virtual_stages if virtual_stages > 1 else None,
+        group_size=None if is_usual_group else settings.group_size,
+    )
+
+
+def rewritten(flags: CommandLine, before: Settings, after: Settings) -> CommandLine:
+    """The flags of one job, with the least changes that give the other."""
+    after = in_megatrons_terms(after)
+    old, new, changed = None, setup_of(after), flags
+    with suppress(InputError):  # the change may be what mends the job
+        old = setup_of(before)
+    for entry in ENTRIES:
+        if old:
+            is_stale = _written(entry, old) != _written(entry, new)
+        else:
+            is_stale = any(getattr(before, name) != getattr(after, name) for name in entry.names)
+        # A default may follow another flag, as the experts' TP does.
+        if is_stale or entry.read(changed) != entry.read(flags):
+            changed = changed.changed(entry.flags, _written(entry, new))
+    return _as_megatron_takes_them(changed, flags, after)
+
+
+def _written(entry: Entry, setup: Setup) -> CommandLine:
+    return CommandLine.of(words_of(list(entry.write(setup))))
+
+
+def _as_megatron_takes_them(flags: CommandLine, old: CommandLine, job: Settings) -> CommandLine:
+    """Flags that no setting stands for, but that Megatron would refuse beside the new ones."""
+    if GROUP not in old and flags.count(GROUP) == job.processes:
+        flags = flags.changed([GROUP], {})
+    if "--use-megatron-fsdp" in old.keys() - flags.keys():
+        flags = flags.changed(_ONLY_WITH_FSDP, {})
+    if job.processes == 2 and job.virtual_stages:
+        flags = flags.changed(["--no-overlap-p2p-communication"], {})
+    if OVERLAP_EXPERTS in flags and flags.text(DISPATCHER, "allgather") == "allgather":
+        flags = flags.changed([], {DISPATCHER: ("alltoall",)})
+    is_delayed = "--fp8-format" in flags and flags.text("--fp8-recipe", "delayed") == "delayed"
+    if is_delayed and _NOT_WITH_DELAYED_SCALING.intersection(job.recompute_modules or ()):
+        flags = flags.changed([], {"--fp8-recipe": ("tensorwise",)})
+    return flags

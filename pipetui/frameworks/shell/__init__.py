@@ -1,0 +1,1 @@
+"""Working out which commands a shell script would run, without running any of it."""
