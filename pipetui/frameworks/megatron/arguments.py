@@ -45,6 +45,13 @@ def settings_of(flags: CommandLine, gpus: int, model: Settings) -> Settings:
     if values["virtual_stages"] == 1:
         values["group_size"] = None
     settings = replace(model, for_=MEGATRON, microbatches=1, shard_group=None).updated(values)
+    if gpus % (
+        replica := settings.processes * settings.tensor_parallel * settings.context_parallel
+    ):
+        raise InputError(
+            f"a replica takes P × TP × CP = {replica} GPUs, and the job has {gpus}. Give a "
+            f"multiple of {replica} as --gpus."
+        )
     size = {"gpus": str(gpus), "global_batch_size": flags.text(GLOBAL_BATCH) or None}
     settings = with_job_size(settings, size)
     if (instances := flags.count(INSTANCES, 1)) > 1:
@@ -102,7 +109,9 @@ def _written(entry: Entry, setup: Setup) -> CommandLine:
 
 
 def _as_megatron_takes_them(flags: CommandLine, old: CommandLine, job: Settings) -> CommandLine:
-    """Flags that no setting stands for, but that Megatron would refuse beside the new ones."""
+    """With what Megatron needs beside the new flags, and without what it would refuse."""
+    if GLOBAL_BATCH not in flags and job.microbatches > 1:  # its default is one microbatch
+        flags = flags.changed([], {GLOBAL_BATCH: (str(job.global_batch_size),)})
     if GROUP not in old and flags.count(GROUP) == job.processes:
         flags = flags.changed([GROUP], {})
     if "--use-megatron-fsdp" in old.keys() - flags.keys():
@@ -111,6 +120,11 @@ def _as_megatron_takes_them(flags: CommandLine, old: CommandLine, job: Settings)
         flags = flags.changed(["--no-overlap-p2p-communication"], {})
     if OVERLAP_EXPERTS in flags and flags.text(DISPATCHER, "allgather") == "allgather":
         flags = flags.changed([], {DISPATCHER: ("alltoall",)})
+    if OVERLAP_EXPERTS in flags.keys() ^ old.keys():
+        # It excludes the first, and the second needs it.
+        flags = flags.changed(["--moe-shared-expert-overlap", "--delay-wgrad-compute"], {})
+    if Module.EXPERT_ACTIVATION in (job.recompute_modules or ()):
+        flags = flags.changed([], {"--moe-grouped-gemm": ()})
     is_delayed = "--fp8-format" in flags and flags.text("--fp8-recipe", "delayed") == "delayed"
     if is_delayed and _NOT_WITH_DELAYED_SCALING.intersection(job.recompute_modules or ()):
         flags = flags.changed([], {"--fp8-recipe": ("tensorwise",)})

@@ -50,10 +50,12 @@ def job_profile(name: str, launch: Launch, typed: Flags) -> JobProfile:
     """Raises InputError with words that follow the file's name."""
     overrides = given(typed, [*FIELDS, "gpus", "global_batch_size"])
     flags = _completed(launch, overrides)
-    gpus = flags.count(_GPUS)
-    del flags[_GPUS]
-    cluster = Settings().updated(given(typed, _OF_THE_CLUSTER))
-    as_written = settings_of(flags, gpus, cluster.updated(_model_of(flags, overrides)))
+    try:
+        as_written = _settings_of(flags, overrides)
+    except InputError:
+        # A script may hold placeholders, such as one node for a job that needs sixteen.
+        counts = {flag: (overrides[name],) for flag, name in _COUNTS.items() if name in overrides}
+        as_written = _settings_of(flags := flags.changed([], counts), overrides)
     settings = _overridden(as_written, overrides)
     sizes = {flag: (overrides[key],) for key, flag in SIZE_FLAGS.items() if key in overrides}
     notes = list(launch.notes)
@@ -67,10 +69,15 @@ def job_profile(name: str, launch: Launch, typed: Flags) -> JobProfile:
         plan=PlanOptions(gpus=size[0], global_batch_size=size[1], for_=MEGATRON),
         name=name,
         as_written=as_written,
-        flags=flags.changed([], sizes),
+        flags=flags.changed([_GPUS], sizes),
         measured=launch.measured,
         notes=tuple(notes),
     )
+
+
+def _settings_of(flags: CommandLine, overrides: dict[str, str]) -> Settings:
+    cluster = Settings().updated(given(overrides, _OF_THE_CLUSTER))
+    return settings_of(flags, flags.count(_GPUS), cluster.updated(_model_of(flags, overrides)))
 
 
 def _completed(launch: Launch, overrides: dict[str, str]) -> CommandLine:

@@ -3,11 +3,12 @@
 import shlex
 from dataclasses import dataclass
 from functools import cached_property
+from operator import sub
 from typing import Any, NamedTuple
 
 from pipetui.base.command_line import CommandLine
-from pipetui.base.text import byte_size, seconds
-from pipetui.estimates.estimate import MEMORY_NAMES, Estimate, is_tie
+from pipetui.base.text import byte_size, listed, seconds
+from pipetui.estimates.estimate import MEMORY_NAMES, Estimate, Fit, is_tie
 from pipetui.estimates.time_parts import TIME_NAMES
 from pipetui.frameworks.megatron.flag_table import environment_for
 
@@ -51,27 +52,25 @@ class Change:
     def reason(self) -> str:
         """One sentence: what the change saves the most of, and what it costs the most of."""
         old, new = (x.estimate.time_parts.scaled(self.scale) for x in (self.job, self.new))
-        rows = sorted(zip(TIME_NAMES, old, new, strict=True), key=lambda row: row[2] - row[1])
-        least, extremes = _NOTABLE * sum(old), ((rows[0], "falls", -1), (rows[-1], "grows", 1))
-        clauses = [
-            f"{name} {verb} from {_time(before)} to {_time(after)}"
-            for (name, before, after), verb, sign in extremes
-            if sign * (after - before) > least
+        gains = sorted(zip(map(sub, old, new), TIME_NAMES, strict=True), reverse=True)
+        (lost, costly), least = gains[-1], _NOTABLE * sum(old)
+        saved = [
+            f"{seconds(time)} of {name}"
+            for time, name in gains[:2]
+            if time > max(least, gains[0][0] / 3)
         ]
-        if self.speedup <= 1 + _NOTABLE and (memory := self._memory_saved):
-            clauses = [memory, *clauses[-1:]]
-        words = ", while ".join(clauses) or "no part of the step changes by much"
-        return f"{words[0].upper()}{words[1:]}."
+        if (self.speedup <= 1 or self.job.estimate.fit is Fit.OVER) and self._memory_saved:
+            saved = [self._memory_saved]
+        clauses = [f"saves {listed(saved, 'and')}"] if saved else []
+        if -lost > least:
+            clauses.append(f"adds {seconds(-lost)} of {costly}")
+        return f"It {', and '.join(clauses) or 'changes no part of the step by much'}."
 
     @property
     def _memory_saved(self) -> str:
         old, new = (max(x.estimate.memory, key=sum) for x in (self.job, self.new))
-        name, before, after = max(
-            zip(MEMORY_NAMES, old, new, strict=True), key=lambda row: row[1] - row[2]
-        )
-        if before <= after:
-            return ""
-        return f"memory for {name} falls from {byte_size(before)} to {byte_size(after)}"
+        size, name = max(zip(map(sub, old, new), MEMORY_NAMES, strict=True))
+        return f"{byte_size(size)} of {name}" if size > 0 else ""
 
     @property
     def diff(self) -> list[str]:
@@ -102,7 +101,3 @@ class Change:
             "flags": self.new.flags.words,
             "diff": self.diff,
         }
-
-
-def _time(value: float) -> str:
-    return seconds(value) if value > 1e-6 else "nothing"

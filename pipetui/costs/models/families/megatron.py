@@ -41,7 +41,7 @@ UNDESCRIBED_FLAGS = (
     *("--hybrid-override-pattern", "--hybrid-layer-pattern", "--is-hybrid-model", "--spec"),
     *("--experimental-attention-variant", "--linear-attention-freq", "--moe-latent-size"),
     *("--heterogeneous-layers-config-path", "--heterogeneous-layers-config-encoded-json"),
-    *("--decoder-num-layers", "--retro-add-retriever", "--yaml-cfg"),
+    *("--decoder-num-layers", "--retro-add-retriever", "--yaml-cfg", "--vision-model-type"),
 )
 _LONGEST_PATTERN = 4_096
 
