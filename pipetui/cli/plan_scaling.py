@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from pipetui.base.errors import InputError
+from pipetui.base.text import counted
 from pipetui.cli import output
 from pipetui.cli.answers import Answers
 from pipetui.cli.searching import search_for
@@ -75,7 +76,9 @@ def _search_counts(source: CostSource, counts: list[int]) -> tuple[dict[int, Pla
             break
     if not plans:
         raise failures[counts[-1]]
-    output.warn(f"There is no plan for {gpus:,} GPUs. {why}" for gpus, why in failures.items())
+    output.warn(
+        f"There is no plan for {counted(gpus, 'GPU')}. {why}" for gpus, why in failures.items()
+    )
     output.warn(dict.fromkeys(note for plan in plans.values() for note in plan.notes))
     return plans, was_stopped
 

@@ -40,68 +40,18 @@ _SWITCHED_OFF = {
     "--no-bias-dropout-fusion": "bias_dropout_fusion",
 }
 # A table has every argument. Nobody typed these, so a change must not list them as flags to remove.
-_DEFAULTS = CommandLine.of(
-    [
-        "--attention-backend",
-        "auto",
-        "--context-parallel-size",
-        "1",
-        "--cpu-offloading-num-layers",
-        "0",
-        "--data-parallel-sharding-strategy",
-        "optim_grads_params",
-        "--exp-avg-dtype",
-        "fp32",
-        "--exp-avg-sq-dtype",
-        "fp32",
-        "--expert-model-parallel-size",
-        "1",
-        "--fp4-recipe",
-        "nvfp4",
-        "--fp8-recipe",
-        "delayed",
-        "--main-grads-dtype",
-        "fp32",
-        "--moe-flex-dispatcher-backend",
-        "deepep",
-        "--moe-layer-freq",
-        "1",
-        "--moe-token-dispatcher-type",
-        "allgather",
-        "--num-distributed-optimizer-instances",
-        "1",
-        "--kv-lora-rank",
-        "32",
-        "--qk-head-dim",
-        "128",
-        "--qk-pos-emb-head-dim",
-        "64",
-        "--v-head-dim",
-        "128",
-        "--moe-router-topk",
-        "2",
-        "--softmax-type",
-        "vanilla",
-        "--cuda-graph-impl",
-        "none",
-        "--cp-comm-type",
-        "p2p",
-        "--empty-unused-memory-level",
-        "0",
-        "--optimizer",
-        "adam",
-        "--optimizer-offload-fraction",
-        "1.0",
-        "--main-params-dtype",
-        "fp32",
-        "--transformer-impl",
-        "transformer_engine",
-        "--ckpt-format",
-        "torch_dist",
-        "--outer-dp-sharding-strategy",
-        "no_shard",
-    ]
-)
+_DEFAULTS = """
+    --attention-backend auto --context-parallel-size 1 --cpu-offloading-num-layers 0
+    --data-parallel-sharding-strategy optim_grads_params --exp-avg-dtype fp32
+    --exp-avg-sq-dtype fp32 --expert-model-parallel-size 1 --fp4-recipe nvfp4 --fp8-recipe delayed
+    --main-grads-dtype fp32 --moe-flex-dispatcher-backend deepep --moe-layer-freq 1
+    --moe-token-dispatcher-type allgather --num-distributed-optimizer-instances 1
+    --kv-lora-rank 32 --qk-head-dim 128 --qk-pos-emb-head-dim 64 --v-head-dim 128
+    --moe-router-topk 2 --softmax-type vanilla --cuda-graph-impl none --cp-comm-type p2p
+    --empty-unused-memory-level 0 --optimizer adam --optimizer-offload-fraction 1.0
+    --main-params-dtype fp32 --transformer-impl transformer_engine --ckpt-format torch_dist
+    --outer-dp-sharding-strategy no_shard
+"""
 _TORCH_TYPES = {"torch.float32": "fp32", "torch.bfloat16": "bf16", "torch.float16": "fp16"}
 _LISTS = ("--recompute-modules", "--cp-comm-type", "--rampup-batch-size", "--spec")
 
@@ -181,7 +131,8 @@ def _job_of(arguments: Mapping[str, str]) -> tuple[CommandLine, int]:
             value = str(arguments.get(_SWITCHED_OFF[flag]) == "False")
         if value not in ("None", "False", "", "[]"):
             flags[flag] = _values_of(flag, value)
-    flags = flags.changed([flag for flag in flags if flags[flag] == _DEFAULTS.get(flag)], {})
+    defaults = CommandLine.of(_DEFAULTS.split())
+    flags = flags.changed([flag for flag in flags if flags[flag] == defaults.get(flag)], {})
     if "--fp16" not in flags:
         flags.pop("--accumulate-allreduce-grads-in-fp32", None)  # it follows from --bf16
     if LAYOUT in flags or LAYERS_PER_STAGE in flags:

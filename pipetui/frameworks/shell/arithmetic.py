@@ -38,7 +38,8 @@ def calculate(left: str, sign: str, right: str, line: int) -> str:
     is_power = sign in ("**", "<<", ">>")
     if (is_power and not 0 <= int(right) <= _LARGEST_POWER) or (sign in "/%" and not int(right)):
         return unknown(line)
-    return str(int(_OPERATORS[sign](int(left), int(right))))
+    result = str(int(_OPERATORS[sign](int(left), int(right))))
+    return result if _NUMBER.fullmatch(result) else unknown(line)
 
 
 def negated(result: str) -> str:
