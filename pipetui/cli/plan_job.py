@@ -38,6 +38,8 @@ def review_of(job: JobProfile, source: CostSource, flags: Flags) -> tuple[Review
     review = Review(job, set(given(flags)))
     output.warn([*job.notes, *review.prediction.costs.notes])
     if reason := why_megatron_refuses(job.settings):
+        if not review.is_as_logged:
+            raise InputError(reason)
         output.note(reason)
     return review, source.with_settings(review.search_settings)
 
@@ -93,8 +95,12 @@ def _print_job(review: Review) -> None:
     name, shape = reports.job_words(review)
     out.print(printable(name), style="bold")
     out.print(shape)
-    for line in *reports.log_words(review), *reports.scale_words(review):
-        out.print(line, width=width)
+    for line in (
+        *reports.override_words(review),
+        *reports.log_words(review),
+        *reports.scale_words(review),
+    ):
+        out.print(printable(line), width=width)
     for line in reports.doubts(review):
         out.print(line, style=palette.warning, width=width)
     out.print()

@@ -1,5 +1,6 @@
 """`pipetui plan` with several counts of GPUs."""
 
+import time
 from dataclasses import replace
 
 from pipetui.base.errors import InputError
@@ -26,6 +27,7 @@ from pipetui.system.exits import EXIT_INTERRUPTED
 
 MOST_COUNTS = 16
 _CHART_HEIGHT = 14
+_LEAST_SECONDS = 0.1
 
 
 def counts_in(text: str | None) -> list[int]:
@@ -65,8 +67,10 @@ def plan_scaling(
 def _search_counts(source: CostSource, counts: list[int]) -> tuple[dict[int, Plan], bool]:
     """The searches share the time limit. Returns whether Ctrl-C ended them too."""
     plans, failures, was_stopped = {}, {}, False
-    limit = source.options.time_limit / len(counts)
-    for gpus in counts:
+    ends = time.monotonic() + (whole := source.options.time_limit)
+    for place, gpus in enumerate(counts):
+        # A limit of 0 would mean no clock.
+        limit = whole and max(_LEAST_SECONDS, (ends - time.monotonic()) / (len(counts) - place))
         own = replace(source, options=replace(source.options, gpus=gpus, time_limit=limit))
         try:
             plans[gpus], was_stopped = search_for(request_for(own, lambda: ORDINARY))

@@ -191,8 +191,8 @@ class Estimate:
             f"{opening} On {time.runs} published {_KIND_WORDS[self.kind]}, step time is off by "
             f"{time.mean:.0%} on average, and nine in ten would put this step between "
             f"{seconds(low)} and {seconds(high)}. "
-            f"{'torchtitan' if is_sharded else 'Megatron'}'s memory is off by {memory:.0%} on "
-            "average."
+            f"On {'torchtitan' if is_sharded else 'Megatron'}'s runs, memory is off by "
+            f"{memory:.0%} on average."
         )
 
     @property

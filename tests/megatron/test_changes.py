@@ -128,6 +128,18 @@ def test_a_change_shows_in_the_part_of_the_time_that_it_is_for(review):
     assert [line[0] for line in change.diff] == ["-"] * 3
 
 
+def test_a_change_takes_away_the_flags_that_megatron_would_then_refuse(review):
+    flags = (
+        "--recompute-granularity full --distribute-saved-activations --use-distributed-optimizer"
+    )
+    own = review(script_with(f"{LOGGED_FLAGS} {flags} --defer-embedding-wgrad-compute"))
+    diffs = {each.title: each.diff for each in own.changes}
+    for title in "Stop recomputing", "Lower TP from 2 to 1", "Turn sequence parallelism on":
+        assert "- --distribute-saved-activations" in diffs[title]
+    assert "- --defer-embedding-wgrad-compute" in diffs["Lower P from 2 to 1"]
+    assert "- --distribute-saved-activations" not in diffs["Lower P from 2 to 1"]
+
+
 def test_a_job_that_does_not_fit_gets_the_changes_that_make_it(review):
     own = review(script_with())
     assert not own.fits and "Shard the optimizer" in [each.title for each in own.changes]

@@ -97,6 +97,9 @@ def test_each_way_to_split(read, flags, layout, virtual_stages):
 @pytest.mark.parametrize(
     ("start", "gpus"),
     [
+        ("#SBATCH -N 4 --ntasks-per-node=8\nsrun -N 1 -n 1 mkdir out\nsrun python", 32),
+        ("#SBATCH -N 4 --ntasks-per-node=1\nsrun deepspeed --num_nodes 4 --num_gpus 8", 32),
+        ("mpirun -np 16 -x PATH python", 16),
         ("torchrun --nnodes=4 --nproc-per-node=8", 32),
         ("python -m torch.distributed.run --nproc_per_node 4", 4),
         ("#SBATCH -N 2\n#SBATCH --ntasks-per-node=8\nsrun python", 16),
@@ -110,6 +113,18 @@ def test_each_way_to_split(read, flags, layout, virtual_stages):
 )
 def test_the_gpus_come_from_the_launcher(read, start, gpus):
     assert read(f"{start} pretrain_gpt.py {LLAMA_8B}").plan.gpus == gpus
+
+
+@pytest.mark.parametrize("last", ["--swiglu", "--bf16", "--log-throughput", "--seq-length 4096"])
+def test_unknown_words_at_the_end_are_no_flags_value(read, last):
+    job = read(script_with(f'{last} "$@" $EXTRA_ARGS'))
+    assert job.settings == read(script_with()).settings
+    assert "More flags may come from $EXTRA_ARGS on line 1" in job.notes[0]
+
+
+def test_another_ranks_text_on_a_line_flips_no_switch(read):
+    job = read(log_lines(sequence_parallel="FalseNCCL version 2.21.5"))
+    assert not job.settings.sequence_parallel
 
 
 def test_nothing_in_a_script_runs(read, tmp_path, monkeypatch):

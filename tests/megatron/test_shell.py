@@ -10,6 +10,10 @@ from pipetui.frameworks.shell.reader import ShellReader
 from pipetui.frameworks.shell.unknowns import is_known, origin
 
 SCRIPTS = [
+    "A=1; f() { if [ $A = 1 ]; then return; fi; A=2; }; f; B=3; go $A $B",
+    "A=1; f() { local A=2 B; B=3; C=$A; }; f; go $A ${B:-none} $C",
+    "for n in 8 5 4; do if [ $((20 % n)) -eq 0 ]; then A=$n; break; fi; done; B=1; go $A $B $n",
+    "for n in 1 2 3; do [ $n = 2 ] && continue; A+=$n; done; go $A",
     'A=1; B="x $A y"; C=\'$A\'; go $B "$B" $C ${A}0 a"b c"d "" \\* "q\\"r"',
     "A=${A:-4} B=${B-}; : ${C:=7}; go $A $B $C ${A:+yes} ${NONE:+no} ${1:-first} $# ${D:-$A$C}",
     'A=(a "b c"); A+=(d); A=("${A[@]}" e); go "${A[@]}" ${A[@]} ${A[1]} ${#A[@]} "${A[*]}" $A',
@@ -63,6 +67,8 @@ def test_a_command_has_the_words_that_bash_gives_it(script, tmp_path):
         ("A=1\nwhile true; do A=$((A + 1)); done\ngo $A", "line 2"),
         ("A=1\nfor ((i = 0; i < 3; i++)); do A=2; done\ngo $A", "line 2"),
         ("A=1\nread A\ngo $A", "line 2"),
+        ("A=1\nf() { [ -f x ] && return; A=2; }\nf; go $A", "line 2"),
+        ("A=1\nfor n in 2 3; do A=$n; [ -f x ] && break; done\ngo $A", "line 2"),
         ("go $((1 / 0))", "line 1"),
         ("go $((9 ** 9 ** 9))", "line 1"),
     ],

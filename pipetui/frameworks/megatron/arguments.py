@@ -5,17 +5,14 @@ from dataclasses import replace
 
 from pipetui.base.command_line import CommandLine
 from pipetui.base.errors import InputError
-from pipetui.costs.models.tensors import Module
 from pipetui.estimates.setup import Setup, architecture_of, setup_of
 from pipetui.frameworks.framework import words_of
 from pipetui.frameworks.layers import Ends, stage_layers
+from pipetui.frameworks.megatron.companions import with_companions
 from pipetui.frameworks.megatron.flag_table import (
-    DISPATCHER,
     ENTRIES,
     GLOBAL_BATCH,
-    GROUP,
     INSTANCES,
-    OVERLAP_EXPERTS,
     Entry,
     read_table,
 )
@@ -25,13 +22,6 @@ from pipetui.jobs.shape import with_implied_schedule
 from pipetui.jobs.split import even_layers, given_split
 from pipetui.schedules.registry import SCHEDULE_TYPES
 from pipetui.settings.model import MEGATRON, Settings
-
-# Delayed scaling, Megatron's default for FP8, cannot recompute these.
-_NOT_WITH_DELAYED_SCALING = {Module.NORM, Module.EXPERT_ACTIVATION}
-_ONLY_WITH_FSDP = (
-    *("--fsdp-double-buffer", "--fsdp-manual-registration", "--outer-dp-sharding-strategy"),
-    *("--megatron-fsdp-grad-comm-dtype", "--init-model-with-meta-device"),
-)
 
 
 def settings_of(flags: CommandLine, gpus: int, model: Settings) -> Settings:
@@ -101,31 +91,8 @@ def rewritten(flags: CommandLine, before: Settings, after: Settings) -> CommandL
         # A default may follow another flag, as the experts' TP does.
         if is_stale or entry.read(changed) != entry.read(flags):
             changed = changed.changed(entry.flags, _written(entry, new))
-    return _as_megatron_takes_them(changed, flags, after)
+    return with_companions(changed, flags, after)
 
 
 def _written(entry: Entry, setup: Setup) -> CommandLine:
     return CommandLine.of(words_of(list(entry.write(setup))))
-
-
-def _as_megatron_takes_them(flags: CommandLine, old: CommandLine, job: Settings) -> CommandLine:
-    """With what Megatron needs beside the new flags, and without what it would refuse."""
-    if GLOBAL_BATCH not in flags and job.microbatches > 1:  # its default is one microbatch
-        flags = flags.changed([], {GLOBAL_BATCH: (str(job.global_batch_size),)})
-    if GROUP not in old and flags.count(GROUP) == job.processes:
-        flags = flags.changed([GROUP], {})
-    if "--use-megatron-fsdp" in old.keys() - flags.keys():
-        flags = flags.changed(_ONLY_WITH_FSDP, {})
-    if job.processes == 2 and job.virtual_stages:
-        flags = flags.changed(["--no-overlap-p2p-communication"], {})
-    if OVERLAP_EXPERTS in flags and flags.text(DISPATCHER, "allgather") == "allgather":
-        flags = flags.changed([], {DISPATCHER: ("alltoall",)})
-    if OVERLAP_EXPERTS in flags.keys() ^ old.keys():
-        # It excludes the first, and the second needs it.
-        flags = flags.changed(["--moe-shared-expert-overlap", "--delay-wgrad-compute"], {})
-    if Module.EXPERT_ACTIVATION in (job.recompute_modules or ()):
-        flags = flags.changed([], {"--moe-grouped-gemm": ()})
-    is_delayed = "--fp8-format" in flags and flags.text("--fp8-recipe", "delayed") == "delayed"
-    if is_delayed and _NOT_WITH_DELAYED_SCALING.intersection(job.recompute_modules or ()):
-        flags = flags.changed([], {"--fp8-recipe": ("tensorwise",)})
-    return flags

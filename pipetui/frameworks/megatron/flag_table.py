@@ -17,6 +17,7 @@ from pipetui.frameworks.megatron.splits import (
     LAYOUT,
     RANKS,
     SPLIT_FLAGS,
+    SPLIT_SWITCHES,
     STAGES_PER_RANK,
     read_layout,
 )
@@ -287,6 +288,16 @@ ENTRIES = tuple(entry for group in GROUPS for entry in group)
 TABLE_FLAGS = (
     *(flag for entry in ENTRIES for flag in entry.flags),
     *("--fp16", "--accumulate-allreduce-grads-in-fp32"),
+)
+TABLE_SWITCHES = (
+    *SPLIT_SWITCHES,
+    *(OVERLAP_EXPERTS, _FSDP, _TORCH_FSDP, "--sequence-parallel", "--tp-comm-overlap"),
+    *("--bf16", "--fp16", "--accumulate-allreduce-grads-in-fp32", "--grad-reduce-in-bf16"),
+    *("--fp8-param-gather", "--fp4-param-gather", "--reuse-grad-buf-for-mxfp8-param-ag"),
+    *("--use-precision-aware-optimizer", "--use-distributed-optimizer", "--optimizer-cpu-offload"),
+    *("--overlap-grad-reduce", "--overlap-param-gather", "--cross-entropy-loss-fusion"),
+    *("--recompute-activations", "--checkpoint-activations"),
+    *("--moe-grouped-gemm", "--moe-permute-fusion"),
 )
 
 

@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from pipetui.base.command_line import CommandLine
-from pipetui.costs.models.families.megatron import MODEL_FLAGS, UNDESCRIBED_FLAGS
+from pipetui.costs.models.families.megatron import MODEL_FLAGS, MODEL_SWITCHES, UNDESCRIBED_FLAGS
 from pipetui.frameworks.job_profile import Measured
-from pipetui.frameworks.megatron.flag_table import TABLE_FLAGS
+from pipetui.frameworks.megatron.flag_table import TABLE_FLAGS, TABLE_SWITCHES
 
 PADDED_VOCABULARY = "--padded-vocab-size"
 # The flags that an estimate depends on.
 READ_FLAGS = frozenset((*MODEL_FLAGS, *UNDESCRIBED_FLAGS, *TABLE_FLAGS, PADDED_VOCABULARY))
+# Those of them that take no value.
+SWITCHES = frozenset((*MODEL_SWITCHES, *TABLE_SWITCHES))
 
 
 @dataclass(frozen=True)

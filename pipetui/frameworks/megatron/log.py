@@ -18,6 +18,8 @@ from pipetui.frameworks.megatron.unmodelled import UNMODELLED
 
 _TABLE_START, _TABLE_END = "-- arguments --", "-- end of arguments --"
 _ARGUMENT = re.compile(r"(?<!\w)(\w{1,80}) \.{2,}+ (.*)")
+# Another rank's text may follow one of these on its line.
+_PYTHON_WORD = re.compile("True|False|None")
 _ITERATION = re.compile(r"elapsed time per iteration \(ms\): ([0-9]{1,12}\.?[0-9]*)")
 _BATCH = re.compile(r"global batch size: +([0-9]+)")
 _MEMORY = re.compile(r"max allocated: ([0-9]{1,12}\.?[0-9]*)")
@@ -76,7 +78,8 @@ class _Log:
             if _TABLE_END in line:
                 self.end_table()
             elif found := _ARGUMENT.search(_COLOURS.sub("", line)):
-                self.table[found[1]] = found[2].strip()
+                word = _PYTHON_WORD.match(found[2])
+                self.table[found[1]] = word[0] if word else found[2].strip()
         elif "per iteration" in line and (found := _ITERATION.search(line)):
             batch = _BATCH.search(line, found.end())
             # A batch that is still ramping up takes less time.

@@ -5,12 +5,15 @@ import re
 from pipetui.base.command_line import CommandLine
 from pipetui.base.errors import InputError
 from pipetui.base.text import numbered
-from pipetui.frameworks.megatron.launch import READ_FLAGS, Launch
+from pipetui.frameworks.megatron.launch import READ_FLAGS, SWITCHES, Launch
 from pipetui.frameworks.shell.reader import Command, ShellReader
 from pipetui.frameworks.shell.unknowns import is_known, origin, spelled, without_marks
 
 _OTHER_MODELS = re.compile(r"pretrain_(bert|t5|vlm|mamba|hybrid|retro|ict|vision\w*)\.py$")
-_PER_NODE, _NODES = "--nproc-per-node", "--nnodes"
+# Each launcher's flags for the processes on a node, and for the nodes: torchrun's and DeepSpeed's.
+_COUNTS = {"--nproc-per-node": "--nnodes", "--num-gpus": "--num-nodes"}
+_MPI = re.compile(r"\bmpi(?:run|exec)\b.* --?np? ([1-9][0-9]{0,6}) ")
+_LIST_OF_FLAGS = re.compile("ARG|OPT|FLAG|EXTRA", re.IGNORECASE)
 # As a plan's first line has it.
 _PRINTED_GPUS = re.compile(r"^# Megatron-LM, on ([0-9]{1,7}) GPU", re.MULTILINE)
 _COMMENTS = re.compile(r"^\s*#.*", re.MULTILINE)
@@ -39,6 +42,8 @@ def read_script(text: str) -> Launch:
     if line := _line_of(r"^[^#]*--tokenizer-type", text):
         unknown.setdefault("--vocab-size", f"the tokenizer on line {line}")
     notes = [f"More flags may come from {origin(word)}." for word in strays]
+    if gpus and (slurm := command.allocation.all_gpus) not in (0, gpus):
+        notes.append(f"Slurm is asked for {slurm} GPUs, but the launcher's counts come to {gpus}.")
     if len({tuple(_flags_of(each.words)[0].words) for each in launches}) > 1:
         notes.append(f"The script starts several jobs. This is the first, on line {command.line}.")
     if lines := [each.line for each in shell.commands if each.words[0] in ("source", ".")]:
@@ -65,14 +70,21 @@ def _never_launched(shell: ShellReader) -> Command:
 
 def _flags_of(words: list[str]) -> tuple[CommandLine, dict[str, str], list[str]]:
     """The flags, why some of those that matter are unknown, and words that may be more flags."""
-    flags, unknown, strays = CommandLine(), {}, []
+    flags, unknown, strays = CommandLine(), {}, list[str]()
     for marked, values in CommandLine.of(words).items():
         flag = without_marks(marked)
-        strays += [word for word in values[1:] if not without_marks(word)]
-        if flag in READ_FLAGS and not is_known(own := marked + "".join(values[:1])):
-            unknown[flag] = origin(own)
+        # An unknown word is this flag's value only if it comes first, and the flag takes one.
+        more = [
+            word
+            for place, word in enumerate(values)
+            if word and not without_marks(word)
+            if place or flag in SWITCHES or (flag not in READ_FLAGS and _LIST_OF_FLAGS.search(word))
+        ]
+        strays, own = strays + more, [word for word in values if word not in more]
+        if flag in READ_FLAGS and not is_known(text := "".join([marked, *own])):
+            unknown[flag] = origin(text)
         else:
-            flags[flag] = tuple(spelled(word) for word in values if word not in strays)
+            flags[flag] = tuple(map(spelled, own))
     return flags.changed(unknown, {}), unknown, strays
 
 
@@ -82,15 +94,20 @@ def _gpus_of(command: Command, end: int) -> tuple[int, str]:
         re.sub(r"^--\w+", lambda flag: flag[0].replace("_", "-"), x) for x in command.words[:end]
     ]
     launcher, allocation = CommandLine.of(words), command.allocation
-    if _PER_NODE not in launcher:
-        return allocation.all_tasks or allocation.all_gpus, ""
-    per_node, nodes = launcher.text(_PER_NODE), launcher.text(_NODES, "1")
+    if not (flag := next(filter(launcher.__contains__, _COUNTS), None)):
+        if mpi := _MPI.search(" ".join(words) + " "):
+            return int(mpi[1]), ""
+        counts = {allocation.all_tasks, allocation.all_gpus} - {0}
+        if len(counts) > 1:
+            return 0, f"how line {command.line} starts its processes"
+        return max(counts, default=0), ""
+    per_node, nodes = launcher.text(flag), launcher.text(_COUNTS[flag], "1")
     if per_node in ("gpu", "auto"):
         per_node = str(allocation.gpus_per_node)
     if re.fullmatch("[1-9][0-9]{0,5} [1-9][0-9]{0,5}", f"{per_node} {nodes}"):
         return int(per_node) * int(nodes), ""
     if allocation.all_gpus or is_known(per_node + nodes):
-        return allocation.all_gpus, f"torchrun's counts on line {command.line}"
+        return allocation.all_gpus, f"the counts on line {command.line}"
     return 0, origin(per_node + nodes)
 
 

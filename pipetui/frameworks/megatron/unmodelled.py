@@ -35,10 +35,11 @@ UNMODELLED: dict[str, tuple[str, ...]] = {
 }
 # fmt: on
 # What a plan would print, and the estimate counts on whether or not the job has it.
-_ASSUMED = (
-    *("--bf16", "--cross-entropy-loss-fusion", "--overlap-param-gather"),
-    *("--fp8-param-gather", "--fp4-param-gather", "--moe-grouped-gemm", "--moe-permute-fusion"),
+_FREE_GAINS = (
+    *("--cross-entropy-loss-fusion", "--overlap-param-gather"),
+    *("--moe-grouped-gemm", "--moe-permute-fusion"),
 )
+_ASSUMED = ("--bf16", "--fp8-param-gather", "--fp4-param-gather", *_FREE_GAINS)
 
 
 def unmodelled_flags(flags: CommandLine) -> list[str]:
@@ -61,3 +62,9 @@ def assumed_flags(flags: CommandLine, setup: Setup) -> list[str]:
     if DISPATCHER in printed and printed[DISPATCHER] != [flags.text(DISPATCHER)]:
         lacking.append(f"{DISPATCHER} {printed[DISPATCHER][0]}")
     return lacking
+
+
+def with_free_gains(flags: CommandLine, setup: Setup) -> CommandLine:
+    """With the assumed flags that change no precision, and need no other library."""
+    lacking = assumed_flags(flags, setup)
+    return flags.changed([], {flag: () for flag in lacking if flag in _FREE_GAINS})

@@ -159,7 +159,8 @@ class Expander:
             name, index = source_of(node.children[0]), node.children[-2]
             values = self.variables.get(name, (unset(name, line),))
             if source_of(index) in ("@", "*"):
-                return values
+                is_counted = source_of(node.prev_sibling) == "#"
+                return values if source_of(index) == "@" or is_counted else (" ".join(values),)
             if not is_known(place := self.sum(index)):
                 return (place,)
             return values[int(place) :][:1]

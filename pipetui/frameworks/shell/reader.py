@@ -6,6 +6,7 @@ Where a condition is unknown, every branch is followed, and what they disagree o
 import re
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import tree_sitter_bash
@@ -22,7 +23,7 @@ from pipetui.frameworks.shell.arithmetic import (
     negated,
     result_of_test,
 )
-from pipetui.frameworks.shell.expansion import Expander, source_of
+from pipetui.frameworks.shell.expansion import Expander, Variables, source_of
 from pipetui.frameworks.shell.slurm import Allocation
 from pipetui.frameworks.shell.unknowns import either, is_known, unknown
 
@@ -31,6 +32,8 @@ _SHELLS = ("bash", "sh", "zsh")
 _NEVER_FAIL = ("true", ":", "cd", "mkdir", "echo", "set", "unset")
 _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
 _CLAUSES = ("elif_clause", "else_clause")
+# Kept among the variables, so that a return or a break under an unknown condition is unknown too.
+_RETURNED, _LEFT_LOOP = "!returned", "!left loop"
 
 _Branch = Callable[[], object]
 
@@ -54,7 +57,9 @@ class ShellReader:
         self._parser = Parser(Language(tree_sitter_bash.language()))
         self._expander = Expander()
         self._functions: dict[str, Node] = {}
-        self._statements = 0
+        self._statements = self._loops = 0
+        # For each function that is running, what its local variables hide.
+        self._hidden: list[Variables] = []
         try:
             self._read(script)
         except RecursionError:
@@ -70,8 +75,26 @@ class ShellReader:
         expander.outer_line = outer
 
     def _run_all(self, nodes: Iterable[Node]) -> str:
-        results = [self._run(node) for node in nodes if node.is_named and node.type != "comment"]
-        return results[-1] if results else TRUE
+        result, statements = TRUE, [x for x in nodes if x.is_named and x.type != "comment"]
+        for place, node in enumerate(statements):
+            if self._jump:
+                self._after_jump(partial(self._run_all, statements[place:]))
+                break
+            result = self._run(node)
+        return result
+
+    @property
+    def _jump(self) -> str:
+        """The name of the jump that has, or may have, been taken."""
+        return next(filter(self._expander.variables.get, (_RETURNED, _LEFT_LOOP)), "")
+
+    def _after_jump(self, rest: _Branch) -> None:
+        """What the jump skips may still run, if it is not known to have been taken."""
+        jump = self._jump
+        (mark,) = self._expander.variables.pop(jump)
+        if not is_known(mark):
+            self._choose(mark, rest)
+        self._expander.variables[jump] = (mark,)
 
     def _run(self, node: Node) -> str:
         """Returns whether it succeeds."""
@@ -96,6 +119,8 @@ class ShellReader:
                 return self._list(node)
             case "compound_statement" if node.children[0].type == "((" and node.named_children:
                 return calculate(expander.sum(node.named_children[0]), "!=", "0", line)
+            case "declaration_command":
+                self._declare(node)
             case "variable_assignment":
                 self._assign(node)
             case "unset_command":
@@ -120,6 +145,17 @@ class ShellReader:
             case _:
                 return self._run_all(node.children)
         return TRUE
+
+    def _declare(self, node: Node) -> None:
+        if (
+            self._hidden
+            and node.children[0].type in ("local", "declare")
+            and "-g" not in source_of(node).split()
+        ):
+            for part in node.named_children:
+                name = source_of(part.child_by_field_name("name") or part)
+                self._hidden[-1].setdefault(name, self._expander.variables.get(name, ()))
+        self._run_all(node.children)
 
     def _assign(self, node: Node) -> None:
         expander, (target, sign, *given) = self._expander, node.children
@@ -153,7 +189,11 @@ class ShellReader:
             return unknown(line)
         if name == "test":
             return result_of_test(arguments, line)
-        if name == "eval":
+        if name == "return" and self._hidden:
+            expander.variables[_RETURNED] = (name,)
+        elif name in ("break", "continue") and self._loops:
+            expander.variables[_LEFT_LOOP] = (name,)
+        elif name == "eval":
             self._read(" ".join(arguments), line)
         elif name == "let":
             self._read("\n".join(f"(( {each} ))" for each in arguments), line)
@@ -168,20 +208,28 @@ class ShellReader:
         shell = next(
             (i for i, x in enumerate(words) if x.rpartition("/")[2] in _SHELLS), len(words)
         )
-        if words[0] in ("srun", "sbatch"):
-            self.allocation = self.allocation.with_options(" ".join(words[1:shell]))
-        for place in range(shell + 1, len(words) - 1):
-            if re.fullmatch("-[a-z]*c[a-z]*", words[place]):
-                self._read(words[place + 1], line)
-                return
-        self.commands.append(Command(words, line, self.allocation))
+        before = self.allocation
+        if words[0] == "srun":
+            self.allocation = before.with_options(" ".join(words[1:shell]))
+        scripts = (
+            script
+            for option, script in pairwise(words[shell + 1 :])
+            if re.fullmatch("-[a-z]*c[a-z]*", option)
+        )
+        if script := next(scripts, ""):
+            self._read(script, line)
+        else:
+            self.commands.append(Command(words, line, self.allocation))
+        self.allocation = before
 
     def _call(self, name: str, arguments: list[str]) -> None:
         """A function is out of the table while it runs, so that it cannot call itself."""
         body, outer = self._functions.pop(name), self._expander.variables["@"]
         self._expander.variables["@"] = tuple(arguments)
+        self._hidden.append({"@": outer, _RETURNED: ()})
         self._run(body)
-        self._functions[name], self._expander.variables["@"] = body, outer
+        self._functions[name] = body
+        self._expander.variables |= self._hidden.pop()
 
     def _redirected(self, node: Node) -> str:
         body, *redirects = node.named_children
@@ -194,10 +242,15 @@ class ShellReader:
             is_literal = not source_of(texts.get("heredoc_start")).isidentifier()
             text = source_of(script) if is_literal else self._expander.text(script)
             broken = len(self.broken_lines)
+            if name == "sbatch":
+                self.allocation = self.allocation.with_options(self._text_of(body))
             self._read(text, self._expander.line_of(node))
             if name == "cat":  # what it writes may be a script for later, or any other text
                 del self.broken_lines[broken:]
         return result
+
+    def _text_of(self, command: Node) -> str:
+        return " ".join(map(self._expander.text, command.named_children))
 
     def _list(self, node: Node) -> str:
         left, right = node.named_children[0], node.named_children[-1]
@@ -226,10 +279,24 @@ class ShellReader:
     def _for(self, node: Node) -> None:
         expander, name = self._expander, source_of(node.child_by_field_name("variable"))
         values = node.children_by_field_name("value")
+        self._loops += 1
         for word in [word for value in values for word in expander.words(value)]:
-            expander.variables[name] = (word,)
             result = TRUE if is_known(word) else unknown(expander.line_of(node), word)
-            self._choose(result, partial(self._run, node.children[-1]))
+            self._choose(result, partial(self._turn, name, word, node.children[-1]))
+        self._end_loop()
+
+    def _turn(self, name: str, word: str, body: Node) -> None:
+        if self._expander.variables.get(_LEFT_LOOP) == ("continue",):
+            del self._expander.variables[_LEFT_LOOP]
+        if self._jump:
+            self._after_jump(partial(self._turn, name, word, body))
+        else:
+            self._expander.variables[name] = (word,)
+            self._run(body)
+
+    def _end_loop(self) -> None:
+        self._loops -= 1
+        self._expander.variables.pop(_LEFT_LOOP, None)
 
     def _loop(self, node: Node) -> None:
         """Its body is read once at most, and whatever that changes is unknown."""
@@ -238,7 +305,9 @@ class ShellReader:
             result = self._run_all(node.children[:-1])
         if result != (TRUE if keyword == "until" else FALSE):
             mark = unknown(self._expander.line_of(node))
+            self._loops += 1
             self._choose(mark, partial(self._run, node.children[-1]))
+            self._end_loop()
 
     def _choose(self, result: str, yes: _Branch, no: _Branch | None = None) -> None:
         branches: list[_Branch | None] = [yes, no]

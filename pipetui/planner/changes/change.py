@@ -8,12 +8,22 @@ from typing import Any, NamedTuple
 
 from pipetui.base.command_line import CommandLine
 from pipetui.base.text import byte_size, listed, seconds
-from pipetui.estimates.estimate import MEMORY_NAMES, Estimate, Fit, is_tie
+from pipetui.estimates.estimate import MEMORY_NAMES, Estimate, is_tie
 from pipetui.estimates.time_parts import TIME_NAMES
 from pipetui.frameworks.megatron.flag_table import environment_for
 
 # A part of the step that moves by less than this share of the step is no reason for anything.
 _NOTABLE = 0.002
+
+
+def flag_diff(old: CommandLine, new: CommandLine) -> list[str]:
+    """Lines that begin with - or +. A changed flag has one of each."""
+    return [
+        f"{sign} {shlex.join((flag, *flags[flag]))}"
+        for flag in {**old, **new}
+        for sign, flags in (("-", old), ("+", new))
+        if flag in flags and old.get(flag) != new.get(flag)
+    ]
 
 
 class Variant(NamedTuple):
@@ -31,6 +41,8 @@ class Change:
     job: Variant
     new: Variant
     scale: float
+    # Whether the job does not fit, so that memory is what the change is for.
+    is_for_memory: bool
 
     @property
     def speedup(self) -> float:
@@ -59,7 +71,7 @@ class Change:
             for time, name in gains[:2]
             if time > max(least, gains[0][0] / 3)
         ]
-        if (self.speedup <= 1 or self.job.estimate.fit is Fit.OVER) and self._memory_saved:
+        if (self.speedup <= 1 or self.is_for_memory) and self._memory_saved:
             saved = [self._memory_saved]
         clauses = [f"saves {listed(saved, 'and')}"] if saved else []
         if -lost > least:
@@ -74,12 +86,7 @@ class Change:
 
     @property
     def diff(self) -> list[str]:
-        """Lines that begin with - or +. A changed flag has one of each."""
-        old, new, lines = self.job.flags, self.new.flags, []
-        for flag in {**old, **new}:
-            if old.get(flag) != new.get(flag):
-                sides = (side for side in (("-", old), ("+", new)) if flag in side[1])
-                lines += [f"{sign} {shlex.join((flag, *flags[flag]))}" for sign, flags in sides]
+        lines = flag_diff(self.job.flags, self.new.flags)
         before, after = (x.estimate.setup for x in (self.job, self.new))
         needed = environment_for(after).items() - environment_for(before).items()
         lines += [f"+ export {name}={value}" for name, value in needed]

@@ -53,7 +53,7 @@ class Move(NamedTuple):
     values: dict[str, Any]
 
 
-def moves_for(setup: Setup) -> Iterator[Move]:
+def moves_for(setup: Setup, *, fits: bool) -> Iterator[Move]:
     settings = setup.settings
     for name, title in FREE_SWITCHES.items():
         if not getattr(settings, name):
@@ -62,8 +62,9 @@ def moves_for(setup: Setup) -> Iterator[Move]:
     for name, titles in _TRADES.items():
         is_on = getattr(settings, name)
         if name != "shard_weights" or is_on or settings.processes == 1:
-            yield Move(name, titles[is_on], {name: not is_on})
-    yield from _count_moves(settings)
+            needs = {"shard_optimizer": True} if name == "offload_optimizer" and not is_on else {}
+            yield Move(name, titles[is_on], {name: not is_on} | needs)
+    yield from _count_moves(settings, (2,) if fits else (2, 4, 8))
     yield from _saving_moves(setup)
     if settings.processes > 1:
         yield Move("layout", "Balance the stages", {"layout": _balanced_layout(settings)})
@@ -85,11 +86,11 @@ def moved(setup: Setup, move: Move) -> Settings:
     return settings
 
 
-def _count_moves(settings: Settings) -> Iterator[Move]:
-    """Each count is halved and doubled. v also goes further, as it costs no GPUs."""
+def _count_moves(settings: Settings, factors: tuple[int, ...]) -> Iterator[Move]:
+    """Each count is divided and multiplied by each factor, and v goes further still."""
     for name, title in _COUNTS.items():
         now = getattr(settings, name) or 1
-        counts = {now // 2, 2 * now}
+        counts = {count for factor in factors for count in (now // factor, now * factor)}
         if name == "virtual_stages":
             most = settings.layers // settings.processes if settings.processes > 1 else 0
             counts = {count for count in (*counts, 4 * now, 5 * now) if count <= most}

@@ -1,5 +1,6 @@
 """A Megatron job's estimate beside its log, and the changes that are worth making to it."""
 
+import math
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
@@ -16,10 +17,10 @@ from pipetui.estimates.words import degree_words, saving_words
 from pipetui.frameworks.job_profile import JobProfile
 from pipetui.frameworks.megatron.arguments import rewritten, settings_of
 from pipetui.frameworks.megatron.framework import Megatron
-from pipetui.frameworks.megatron.unmodelled import assumed_flags
+from pipetui.frameworks.megatron.unmodelled import assumed_flags, with_free_gains
 from pipetui.jobs.prediction import Prediction, predict
 from pipetui.jobs.shape import can_hide_experts, schedule_of
-from pipetui.planner.changes.change import Change, Variant
+from pipetui.planner.changes.change import Change, Variant, flag_diff
 from pipetui.planner.changes.moves import FREE_SWITCHES, Move, moved, moves_for
 from pipetui.planner.export import settings_for
 from pipetui.planner.plan import Plan
@@ -83,6 +84,11 @@ class Review:
         return self.estimate.peak_bytes <= self.memory_limit
 
     @property
+    def overrides(self) -> list[str]:
+        """What pipetui's own flags have changed in the job's, as a diff."""
+        return flag_diff(self.job.flags, self.variant.flags)
+
+    @property
     def assumed_flags(self) -> list[str]:
         return assumed_flags(self.variant.flags, self._setup)
 
@@ -90,7 +96,7 @@ class Review:
     def changes(self) -> list[Change]:
         """The fastest first: those that gain, or for a job that does not fit, those that do."""
         best: dict[str, Change] = {}
-        for move in moves_for(self._setup):
+        for move in moves_for(self._setup, fits=self.fits):
             change = self._tried(move)
             if change and change.speedup > (best[move.kind].speedup if move.kind in best else 0):
                 best[move.kind] = change
@@ -109,12 +115,16 @@ class Review:
     def search_settings(self) -> Settings:
         """For a search of the best plan, which may use what the job leaves off."""
         switches: dict[str, Any] = dict.fromkeys(FREE_SWITCHES.keys() - self._pinned, True)
-        headroom = max(0.0, 1 - (self.memory_limit + 1) / self._setup.gpu.memory)
-        settings = replace(self._setup.settings, **switches, headroom=headroom)
+        settings = replace(self._setup.settings, **switches)
+        if self.memory_limit != self._setup.usable_bytes:
+            free = math.ceil(1000 * (1 - self.memory_limit / self._setup.gpu.memory)) / 1000
+            settings = replace(settings, headroom=max(0.0, free))
         return replace(settings, schedule="1f1b", layout=None, virtual_stages=None, group_size=None)
 
     def flags_of(self, plan: Plan) -> CommandLine:
-        return self._flags_for(replace(settings_for(plan), schedule=plan.schedule.name))
+        """With the fusions that its estimate counts on."""
+        settings = replace(settings_for(plan), schedule=plan.schedule.name)
+        return with_free_gains(self._flags_for(settings), GpuSource(settings).setup)
 
     def best_of(self, plan: Plan | None) -> Change | None:
         """The plan as a change, unless a single one is better. None if the job is as good."""
@@ -154,9 +164,8 @@ class Review:
         settings = settings_of(flags, self._setup.degrees.gpus, self.job.settings)
         if reason := why_megatron_refuses(settings):
             raise InputError(reason)
-        return Change(
-            title, self.variant, Variant(flags, _estimate_of(_predicted(settings))), self.scale
-        )
+        new = Variant(flags, _estimate_of(_predicted(settings)))
+        return Change(title, self.variant, new, self.scale, is_for_memory=not self.fits)
 
     def _has_room(self, estimate: Estimate) -> bool:
         setup, settings = estimate.setup, estimate.setup.settings

@@ -20,7 +20,7 @@ from pipetui.render.table import Column, Table, figure
 def review_page(review: Review, best: Change | None, tokens: float | None) -> str:
     name, shape = words.job_words(review)
     parts = [f"# What to change in {markdown_text(review.job.name)}", "## The job"]
-    log = [*words.log_words(review), *words.scale_words(review)]
+    log = [*words.override_words(review), *words.log_words(review), *words.scale_words(review)]
     parts += map(markdown_text, [f"{name}: {shape}.", " ".join(log), *words.doubts(review)])
     parts += _breakdown(review.estimate, review.scale)
     parts += ["## Changes", f"{words.changes_title(review).rstrip('.')}. {words.tie_words(review)}"]

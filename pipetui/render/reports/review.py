@@ -52,6 +52,12 @@ def log_words(review: Review) -> list[str]:
     return lines
 
 
+def override_words(review: Review) -> list[str]:
+    if not review.overrides:
+        return []
+    return [f"Every change below goes on top of your own: {', '.join(review.overrides)}."]
+
+
 def scale_words(review: Review) -> list[str]:
     if review.scale == 1:
         return []
@@ -80,7 +86,10 @@ def doubts(review: Review) -> list[str]:
     elif review.fits and review.estimate.fit is Fit.OVER:
         lines.append("The log shows that the job runs, so its memory is estimated too high.")
     if assumed := review.assumed_flags:
-        lines.append(f"The estimate counts on {listed(assumed, 'and')}, which the job lacks.")
+        lines.append(
+            f"Consider adding {listed(assumed, 'and')}. The estimate counts on that already, so "
+            "its gain is not known."
+        )
     return lines
 
 

@@ -1,4 +1,4 @@
-"""An estimate's memory, rank by rank."""
+"""An estimate's memory, rank by rank, and where its time goes."""
 
 from typing import TYPE_CHECKING
 
@@ -9,6 +9,7 @@ from textual.widget import Widget
 from pipetui.estimates.estimate import Estimate
 from pipetui.render.memory_bars import memory_bars
 from pipetui.render.reports.estimate import memory_title
+from pipetui.render.time_bar import time_bar
 from pipetui.tui.themes import palette_of
 
 if TYPE_CHECKING:
@@ -43,5 +44,11 @@ class MemoryPanel(Widget, can_focus=True):
         return Text("\n", no_wrap=True).join(self._lines(*self.content_size))
 
     def _lines(self, width: int, height: int | None) -> list[Text]:
+        """Where there is little room, the time's bar gives way."""
+        if not (estimate := self.estimate):
+            return []
         palette = palette_of(self.app)
-        return memory_bars(self.estimate, palette, width, height) if self.estimate else []
+        time = time_bar(estimate.time_parts, palette, width)
+        if height and height - len(time) < len(memory_bars(estimate, palette, width, 1)):
+            time = []
+        return [*memory_bars(estimate, palette, width, height and height - len(time)), *time]
