@@ -4,19 +4,16 @@ A file is known by its content, whatever its name.
 """
 
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pipetui.base.errors import InputError
 from pipetui.base.files import read_lines, read_text
 from pipetui.base.text import MIB
 from pipetui.settings.flags import Flags
 from pipetui.settings.profiles import TABLES, Profile, find_profile, load_profile
-
-if TYPE_CHECKING:
-    from pipetui.frameworks.megatron.launch import Launch
 
 MAX_SCRIPT_BYTES = MIB
 # The usual ones. They only say what to offer, and how to word an error.
@@ -49,25 +46,30 @@ def open_file(path: Path, flags: Flags) -> Profile:
     if not path.is_file() or any(map(_TABLE.match, islice(read_lines(path), _LINES_TO_A_TABLE))):
         return load_profile(path)
     from pipetui.frameworks.megatron.job import job_profile
+    from pipetui.frameworks.megatron.log import read_log
+    from pipetui.frameworks.megatron.script import read_script
 
-    try:
-        if launch := _launch_in(path):
+    with _naming(path):
+        launch = read_log(read_lines(path))
+    if not launch and _is_script(path):
+        text = read_text(path, MAX_SCRIPT_BYTES)
+        with _naming(path):
+            launch = read_script(text)
+    if launch:
+        with _naming(path):
             return job_profile(path.name, launch, flags)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
     if path.suffix.lower() in JOB_SUFFIXES:
         raise InputError(f"{path} has neither Megatron's flags nor its table of arguments.")
     return load_profile(path)
 
 
-def _launch_in(path: Path) -> "Launch | None":
-    from pipetui.frameworks.megatron.log import read_log
-    from pipetui.frameworks.megatron.script import read_script
+def _is_script(path: Path) -> bool:
+    return any(map(_MEGATRON_FLAG.search, read_lines(path)))
 
-    if launch := read_log(read_lines(path)):
-        return launch
-    if path.stat().st_size > MAX_SCRIPT_BYTES or not any(
-        map(_MEGATRON_FLAG.search, read_lines(path))
-    ):
-        return None
-    return read_script(read_text(path, MAX_SCRIPT_BYTES))
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None

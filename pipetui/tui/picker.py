@@ -40,7 +40,9 @@ def _rows(typed: str, endings: tuple[str, ...], profiles: bool) -> Iterator[_Row
         yield _Row("this folder", "all of its ranks, as one recording or trace", folder)
     matching = [n for n in names if part in n.lower() and (part[:1] == "." or n[0] != ".")]
     for name in sorted(matching, key=lambda name: name.lower() != part):
-        if name.lower().endswith(endings) and os.path.isfile(folder / name):
+        # A job's script or log may have any name.
+        is_offered = name.lower().endswith(endings) or (profiles and name.lower() == part)
+        if is_offered and os.path.isfile(folder / name):
             note = summary_of(folder / name) if name.endswith(".toml") else ""
             yield _Row(name, note, folder / name)
     if profiles and not head:

@@ -106,7 +106,8 @@ class Workspace:
         self._announce(None)
 
     def open(self, path: Path) -> None:
-        self.profile = self._stored = open_file(path, {})
+        """A job's file does not name its GPU, so the one in the form stays."""
+        self.profile = self._stored = open_file(path, {"gpu": self.profile.settings.gpu})
         self._announce(None)
 
     def save(self, path: Path) -> None:

@@ -7,6 +7,7 @@ import pytest
 
 from pipetui.base.errors import InputError
 from pipetui.costs.calibration import ORDINARY
+from pipetui.frameworks.megatron.arguments import rewritten
 from pipetui.frameworks.opening import open_file
 from pipetui.planner.changes.review import Review
 from pipetui.planner.inputs import request_for
@@ -138,6 +139,13 @@ def test_a_change_takes_away_the_flags_that_megatron_would_then_refuse(review):
         assert "- --distribute-saved-activations" in diffs[title]
     assert "- --defer-embedding-wgrad-compute" in diffs["Lower P from 2 to 1"]
     assert "- --distribute-saved-activations" not in diffs["Lower P from 2 to 1"]
+
+
+def test_leaving_fsdp_asks_for_the_overlap_that_came_with_it(review):
+    own = review(script_with("--use-megatron-fsdp --fsdp-double-buffer"))
+    plain = own.search_settings.updated({"shard_weights": False})
+    flags = rewritten(own.variant.flags, own.job.settings, plain)
+    assert "--overlap-grad-reduce" in flags and "--fsdp-double-buffer" not in flags
 
 
 def test_a_job_that_does_not_fit_gets_the_changes_that_make_it(review):

@@ -9,6 +9,7 @@ from pathlib import Path
 from PIL import Image
 
 from pipetui.lessons.progress import note_first_launch
+from tests.megatron_jobs import EXAMPLE
 from tests.screenshots.painting import paint, snapshot
 from tests.terminal.driver import PIPETUI, Terminal
 
@@ -126,11 +127,8 @@ def plan():
 
 
 def estimate():
-    flags = "--model=llama-3.1-70b --gpu=H100 --gpus=512 --global-batch-size=512"
-    with Terminal(
-        "plan", *flags.split(), "--sequence-length=8192", "--for=megatron", size=(120, 73)
-    ) as app:
-        app.expect("--swiglu")
+    with Terminal("plan", str(EXAMPLE), "--gpu=H100", size=(104, 52)) as app:
+        app.expect("with the assumptions")
         save(app, "estimate")
 
 

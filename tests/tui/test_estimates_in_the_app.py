@@ -1,7 +1,8 @@
 from pipetui.settings.model import Settings
 from pipetui.settings.plan_options import PlanOptions
-from pipetui.settings.profiles import Profile
+from pipetui.settings.profiles import Profile, load_profile
 from pipetui.tui.form.widget import Form
+from tests.megatron_jobs import log_lines
 from tests.tui.piloting import enter, open_app, sees, until
 
 MODEL = Settings().updated({"model": "llama-3.1-8b", "gpu": "H100", "layers": 8, "microbatches": 2})
@@ -48,3 +49,19 @@ async def test_passing_a_model_on_the_way_to_another_leaves_nothing_behind():
         await pilot.press("right", "right")
         await until(lambda: app.workspace.profile.settings.model == "llama-3.1-8b")
         assert app.workspace.profile.settings == Settings().updated({"model": "llama-3.1-8b"})
+
+
+async def test_a_megatron_log_opens_by_its_content_and_is_saved_as_a_profile(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (log := tmp_path / "stdout").write_text(text := "\n".join(log_lines()))
+    async with open_app(size=(120, 44)) as (app, pilot):
+        await pilot.press("ctrl+o")
+        await pilot.type("stdout")
+        await pilot.press("enter")
+        await sees(app, "Its measured step is 3 s", "Your model", "TP traffic")
+        await pilot.press("ctrl+s", "enter")
+        await until(lambda: list(tmp_path.glob("*.toml")))
+        assert (
+            load_profile(next(tmp_path.glob("*.toml"))).settings == app.workspace.profile.settings
+        )
+    assert log.read_text() == text

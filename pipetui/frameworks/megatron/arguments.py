@@ -84,13 +84,13 @@ def rewritten(flags: CommandLine, before: Settings, after: Settings) -> CommandL
     with suppress(InputError):  # the change may be what mends the job
         old = setup_of(before)
     for entry in ENTRIES:
-        if old:
-            is_stale = _written(entry, old) != _written(entry, new)
-        else:
-            is_stale = any(getattr(before, name) != getattr(after, name) for name in entry.names)
+        written = _written(entry, new)
+        is_new = any(getattr(before, name) != getattr(after, name) for name in entry.names)
+        is_stale = _written(entry, old) != written if old else is_new
+        is_lacking = is_new and not written.keys() <= flags.keys()
         # A default may follow another flag, as the experts' TP does.
-        if is_stale or entry.read(changed) != entry.read(flags):
-            changed = changed.changed(entry.flags, _written(entry, new))
+        if is_stale or is_lacking or entry.read(changed) != entry.read(flags):
+            changed = changed.changed(entry.flags, written)
     return with_companions(changed, flags, after)
 
 

@@ -74,7 +74,7 @@ def doubts(review: Review) -> list[str]:
         lines.append(
             "The measured and the estimated step are far apart, so something outside the model is "
             "at work, and the gains are unsure. Check --gpu, and record the job to see where its "
-            "time goes: pipetui open --help says how."
+            "time goes."
         )
     if review.measured and review.measured.ran_out_of_memory:
         fits = review.logged and review.logged.fit is not Fit.OVER

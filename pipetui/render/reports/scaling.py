@@ -41,6 +41,6 @@ def scaling_chart(plans: Mapping[int, Plan], scale: float) -> Chart:
     linear = [(gpus, rate * gpus / fewest) for gpus in plans]
     series = [
         Series("in proportion", linear, ink="muted"),
-        Series("best plan", points, "line and points", ink="good"),
+        Series("best plan", points, "points", ink="good"),
     ]
     return Chart(series, "GPUs", y_name="Estimated tokens/s")
