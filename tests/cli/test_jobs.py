@@ -87,3 +87,11 @@ def test_an_engineer_reads_past_nothing(pipetui):
     help_text = pipetui("plan --help").stdout
     assert help_text.index("--gpus N") < help_text.index("The built-in model, typed")
     assert help_text.index("The built-in model, typed") < help_text.index("  --forward")
+
+
+@pytest.mark.slow
+def test_a_searched_order_within_the_estimates_error_is_offered_only_for_torch(pipetui):
+    command = f"plan --model llama-3.1-8b {QUICK} --processes 4 --backwards split --json"
+    plain, for_torch = pipetui(command).json, pipetui(f"{command} --for torch").json
+    assert (plain["found_by"], for_torch["found_by"]) == ("ranking", "heuristic")
+    assert 1 < plain["makespan"] / for_torch["makespan"] < 1.05

@@ -148,6 +148,12 @@ def test_leaving_fsdp_asks_for_the_overlap_that_came_with_it(review):
     assert "--overlap-grad-reduce" in flags and "--fsdp-double-buffer" not in flags
 
 
+def test_a_change_leaves_the_jobs_own_way_to_split_layers(review):
+    own = review(script_with(f"{LOGGED_FLAGS} --decoder-last-pipeline-num-layers 15"))
+    change = next(each for each in own.changes if each.title == "Overlap TP traffic")
+    assert change.diff == ["+ --sequence-parallel", "+ --tp-comm-overlap"]
+
+
 def test_a_job_that_does_not_fit_gets_the_changes_that_make_it(review):
     own = review(script_with())
     assert not own.fits and "Shard the optimizer" in [each.title for each in own.changes]

@@ -127,7 +127,7 @@ def plan():
 
 
 def estimate():
-    with Terminal("plan", str(EXAMPLE), "--gpu=H100", size=(104, 52)) as app:
+    with Terminal("plan", str(EXAMPLE), "--gpu=H100", size=(104, 55)) as app:
         app.expect("with the assumptions")
         save(app, "estimate")
 

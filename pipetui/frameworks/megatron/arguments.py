@@ -79,7 +79,7 @@ def in_megatrons_terms(settings: Settings) -> Settings:
 
 def rewritten(flags: CommandLine, before: Settings, after: Settings) -> CommandLine:
     """The flags of one job, with the least changes that give the other."""
-    after = in_megatrons_terms(after)
+    before, after = in_megatrons_terms(before), in_megatrons_terms(after)
     old, new, changed = None, setup_of(after), flags
     with suppress(InputError):  # the change may be what mends the job
         old = setup_of(before)
