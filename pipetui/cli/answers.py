@@ -8,9 +8,10 @@ from pipetui.jobs.prediction import Prediction
 
 
 class Answers(NamedTuple):
-    """The values of --json, --no-order, --tokens and --export."""
+    """The values of --json, --spans, --no-order, --tokens and --export."""
 
     as_json: bool
+    spans: bool
     no_order: bool
     tokens: float | None
     export: Path | None

@@ -166,7 +166,7 @@ def command(
     review = None
     if isinstance(opened, JobProfile) and settings.has_model_or_gpu:
         review, source = review_of(opened, source, flags)
-    answers = Answers(as_json, no_order, tokens, export)
+    answers = Answers(as_json, spans, no_order, tokens, export)
     if counts:
         return plan_scaling(source, counts, review, answers)
     _check_export(export, settings)
@@ -194,7 +194,7 @@ def command(
         output.warn(request.notes)
         if review and not run:
             export_plan = partial(_export, profile=profile, save=save, to_stderr=as_json)
-            return plan_job(review, request, answers, export_plan, spans=spans)
+            return plan_job(review, request, answers, export_plan)
         plan, was_stopped = search_for(request)
         output.warn([note for note in plan.notes if note not in request.notes])
         if was_stopped:

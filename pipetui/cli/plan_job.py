@@ -38,7 +38,7 @@ def review_of(job: JobProfile, source: CostSource, flags: Flags) -> tuple[Review
     review = Review(job, set(given(flags)))
     output.warn([*job.notes, *review.prediction.costs.notes])
     if reason := why_megatron_refuses(job.settings):
-        if not review.is_as_logged:
+        if not review.is_as_written:
             raise InputError(reason)
         output.note(reason)
     return review, source.with_settings(review.search_settings)
@@ -49,8 +49,6 @@ def plan_job(
     request: Request,
     answers: Answers,
     export_plan: Callable[[Plan | None, Path | None], None],
-    *,
-    spans: bool,
 ) -> int:
     if not answers.as_json:
         _print_job(review)
@@ -63,7 +61,7 @@ def plan_job(
     best = review.best_of(plan)
     if not answers.as_json:
         _print_best(review, best, answers.tokens)
-    report = partial(_report, review, plan, best, answers, spans=spans)
+    report = partial(_report, review, plan, best, answers)
     with output.json_at_end(report if answers.as_json else None):
         if answers.page:
             write_text(answers.page, review_page(review, best, answers.tokens))
@@ -72,9 +70,9 @@ def plan_job(
 
 
 def _report(
-    review: Review, plan: Plan | None, best: Change | None, answers: Answers, *, spans: bool
+    review: Review, plan: Plan | None, best: Change | None, answers: Answers
 ) -> dict[str, Any]:
-    report = review.report()
+    report, spans = review.report(), answers.spans
     if plan:
         report |= answers.as_asked(plan.report(spans=spans), plan.prediction, review.scale)
         report[MEGATRON]["flags"] = review.flags_of(plan).words

@@ -85,7 +85,7 @@ def command(
     profile = open_profile(profile_name, single)
     settings, set_aside = settings_under_flags(profile.settings, single)
     options.check_tokens(tokens, settings)
-    answers = Answers(as_json, no_order, tokens, export)
+    answers = Answers(as_json, spans, no_order, tokens, export)
     sized = partial(with_job_size, flags=flags)
     job = profile if isinstance(profile, JobProfile) and settings.has_model_or_gpu else None
     if job:
@@ -105,7 +105,7 @@ def command(
 
         if source.needs_calibration:
             output.warn(_calibrate(settings))
-        simulate_lists(settings, lists, sized, plots, answers, spans=spans)
+        simulate_lists(settings, lists, sized, plots, answers)
         return
     if plots:
         raise click.UsageError("--plot goes with a list for the schedule, P, M or v.")
@@ -118,7 +118,7 @@ def command(
         prediction = predict(settings, schedule)
     notes += pair_notes(settings, schedule, in_turn=prediction.costs.runs_pairs_in_turn)
     output.warn([*notes, *prediction.costs.notes])
-    _show(prediction, job, answers, spans=spans)
+    _show(prediction, job, answers)
     output.skip_freeing(prediction)
 
 
@@ -148,13 +148,13 @@ def _is_file(name: str) -> bool:
     return os.path.exists(user_path(name))
 
 
-def _show(prediction: Prediction, job: JobProfile | None, answers: Answers, *, spans: bool) -> None:
+def _show(prediction: Prediction, job: JobProfile | None, answers: Answers) -> None:
     scale, of_job, lines = 1.0, {}, []
     if job:
         from pipetui.planner.changes.review import Review
         from pipetui.render.reports.review import doubts, log_words, scale_words
 
-        review = Review(job)
+        review = Review(job, prediction=prediction)
         scale, of_job, lines = review.scale, review.report(), log_words(review)
         output.warn([*doubts(review), *(scale_words(review) if answers.tokens else ())])
     if export := answers.export:
@@ -163,7 +163,7 @@ def _show(prediction: Prediction, job: JobProfile | None, answers: Answers, *, s
         output.export(prediction.timeline, export, caption=settings_caption(prediction.settings))
     if answers.as_json:
         output.print_json(
-            answers.as_asked(prediction.answer(spans=spans), prediction, scale) | of_job
+            answers.as_asked(prediction.answer(spans=answers.spans), prediction, scale) | of_job
         )
         return
     from pipetui.render.reports.prediction import prediction_figures

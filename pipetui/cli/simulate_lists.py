@@ -21,8 +21,6 @@ def simulate_lists(
     sized: Callable[[Settings], Settings],
     plots: Sequence[str],
     answers: Answers,
-    *,
-    spans: bool,
 ) -> None:
     """`lists` has the text of each flag that lists several values. `sized` sets DP and M."""
     export, as_json = answers.export, answers.as_json
@@ -44,7 +42,9 @@ def simulate_lists(
             of_table(reports.predicted_table(grid), "predicted", caption).write(export)
     if as_json:
         left_out = [each.report() for each in grid.left_out]
-        rows = [answers.as_asked(row.report(spans=spans), row.prediction) for row in grid.rows]
+        rows = [
+            answers.as_asked(row.report(spans=answers.spans), row.prediction) for row in grid.rows
+        ]
         output.print_json({"rows": rows, "left_out": left_out})
     else:
         reports.print_predicted(output.console(), grid, views)

@@ -50,6 +50,12 @@ def host_bytes(setup: Setup, offload_layers: int, *, offloads_optimizer: bool) -
     return size
 
 
+def offloaded_bytes(setup: Setup) -> float:
+    """The same, for what the setup's own settings offload."""
+    layers, optimizer = setup.settings.offload_layers, setup.settings.offload_optimizer
+    return host_bytes(setup, layers, offloads_optimizer=optimizer) if layers or optimizer else 0.0
+
+
 def _activation_scratch(share: Share, remade: float) -> float:
     """A backward makes gradients of as much as the unit saved, and first what it did not keep."""
     if share.unit.is_in_layer:

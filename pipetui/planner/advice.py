@@ -36,8 +36,8 @@ def layers_moved(plan: Plan) -> Move | None:
         before = _by_rank(had, [lane.stages for lane in request.job.timeline.lanes])
         after = _by_rank(plan.stage_layers, plan.schedule.stages_on)
     elif plan.split and plan.baseline.split:
-        before = _layers_by_stage(plan, plan.baseline.split)
-        after = _by_rank(_layers_by_stage(plan, plan.split), plan.schedule.stages_on)
+        before = layers_by_stage(plan, plan.baseline.split)
+        after = _by_rank(layers_by_stage(plan, plan.split), plan.schedule.stages_on)
     else:
         return None
     if len(before) != len(after) or plan.schedule.is_two_way:
@@ -49,7 +49,7 @@ def layers_moved(plan: Plan) -> Move | None:
     return most if most.layers > 0 else None
 
 
-def _layers_by_stage(plan: Plan, split: Split) -> list[float]:
+def layers_by_stage(plan: Plan, split: Split) -> list[float]:
     """A model's layer is two units, and its embedding and head are no layers."""
     if not plan.request.is_of_model:
         return list(split)

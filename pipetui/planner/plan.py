@@ -30,6 +30,8 @@ from pipetui.timeline import metrics
 from pipetui.timeline.model import Timeline
 
 BASELINE = "1f1b"
+# A smaller gain would be printed as 1.00×.
+LEAST_GAIN = 1.005
 # Sums of the same costs in another order differ in their last digits.
 TOLERANCE = 1e-9
 

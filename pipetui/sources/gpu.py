@@ -9,7 +9,7 @@ from pipetui.costs.models.architecture import Architecture
 from pipetui.costs.models.configs import load_config
 from pipetui.costs.models.tensors import Module
 from pipetui.costs.units import UnitCosts
-from pipetui.estimates.footprints import host_bytes
+from pipetui.estimates.footprints import offloaded_bytes
 from pipetui.estimates.formulas import gpu_costs
 from pipetui.estimates.setup import USUAL_GPU, Setup, architecture_of, setup_of
 from pipetui.estimates.words import subject_of
@@ -81,10 +81,7 @@ class GpuSource(CostSource):
 
 
 def _host_notes(setup: Setup) -> list[str]:
-    layers, optimizer = setup.settings.offload_layers, setup.settings.offload_optimizer
-    if not (layers or optimizer):
-        return []
-    if (size := host_bytes(setup, layers, offloads_optimizer=optimizer)) <= setup.gpu.host_memory:
+    if (size := offloaded_bytes(setup)) <= setup.gpu.host_memory:
         return []
     return [
         f"Each GPU offloads about {byte_size(size)}, and its host is taken to have only "

@@ -10,7 +10,6 @@ torchtitan 0.4 is written for torch 2.15, and what torch 2.13 lacks is filled in
 enough for pipelines and data parallelism, but not to train with TP, CP or EP.
 """
 
-import json
 import sys
 from contextlib import nullcontext
 from itertools import repeat
@@ -19,8 +18,9 @@ from unittest.mock import MagicMock
 
 import torch
 import torch.distributed as dist
-from torch.distributed.fsdp import FSDPModule, MixedPrecisionPolicy
+from torch.distributed.fsdp import MixedPrecisionPolicy
 from torch.distributed.pipelining import schedules
+from torchtitan_ranks import reduce_by_sums, write_result
 
 import pipetui
 
@@ -127,11 +127,6 @@ def step_with_split_inputs(schedule):
     schedule.step = adapted
 
 
-def modules_with_parameters(part):
-    paths = (name.split(".") for name, _ in part.named_parameters())
-    return list(dict.fromkeys(".".join(p[:2]) if p[0] == "layers" else p[0] for p in paths))
-
-
 def only_parse(config):
     kinds = "pipeline", "tensor", "context", "expert"
     print(*(getattr(config.parallelism, f"{kind}_parallel_degree") for kind in kinds))
@@ -149,29 +144,17 @@ def main(config):
 
     trainer = config.build()
     engine = trainer.engine
-    for module in torch.nn.ModuleList(engine.model_parts).modules():
-        if isinstance(module, FSDPModule):
-            module.set_force_sum_reduction_for_comms(True)  # gloo has no PREMUL_SUM
+    reduce_by_sums(engine.model_parts)
     schedule = getattr(engine, "pp_schedule", None)
-    indices = [0]
     if schedule:
         step_with_split_inputs(schedule)
-        single = isinstance(schedule, schedules.PipelineScheduleSingle)
-        indices = [s.stage_index for s in ([schedule._stage] if single else schedule._stages)]
     losses = []
     if engine.pp_has_last_stage:
         trainer.metrics_processor.log = lambda step, loss, *_, **__: losses.append(loss)
     with pipetui.record(schedule, "runs/today") if schedule else nullcontext():
         trainer.train()
 
-    parts = map(modules_with_parameters, engine.model_parts)
-    result = {
-        "stages": dict(zip(indices, parts, strict=True)),
-        "schedule": type(schedule).__name__ if schedule else None,
-        "microbatches": schedule._n_microbatches if schedule else 1,
-        "losses": losses,
-    }
-    Path(f"rank{dist.get_rank()}.json").write_text(json.dumps(result))
+    write_result(engine.model_parts, schedule, losses)
     trainer.close()
     dist.destroy_process_group()
 

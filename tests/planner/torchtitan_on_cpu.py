@@ -7,16 +7,13 @@ runs/today as docs/recording.md says. With only-parse
 before the flags, one process reads them and prints P, TP and whether TP is overlapped.
 """
 
-import json
 import sys
 from itertools import repeat
-from pathlib import Path
 from unittest.mock import MagicMock
 
 import torch
 import torch.distributed as dist
-from torch.distributed.fsdp import FSDPModule
-from torch.distributed.pipelining import schedules
+from torchtitan_ranks import reduce_by_sums, write_result
 
 import pipetui
 
@@ -41,11 +38,6 @@ def step_with_split_inputs(schedule):
         return step(target=torch.cat(target_mbs) if target_mbs else None, **options)
 
     schedule.step = adapted
-
-
-def modules_with_parameters(part):
-    paths = (name.split(".") for name, _ in part.named_parameters())
-    return list(dict.fromkeys(".".join(p[:2]) if p[0] == "layers" else p[0] for p in paths))
 
 
 def only_parse():
@@ -88,29 +80,17 @@ def main():
     type(config.dataloader).build = staticmethod(batches)
 
     trainer = config.build()
-    for module in torch.nn.ModuleList(trainer.model_parts).modules():
-        if isinstance(module, FSDPModule):
-            module.set_force_sum_reduction_for_comms(True)  # gloo has no PREMUL_SUM
+    reduce_by_sums(trainer.model_parts)
     schedule = getattr(trainer, "pp_schedule", None)
-    indices = [0]
     if schedule:
         step_with_split_inputs(schedule)
-        single = isinstance(schedule, schedules.PipelineScheduleSingle)
-        indices = [s.stage_index for s in ([schedule._stage] if single else schedule._stages)]
     losses = []
     if not schedule or trainer.pp_has_last_stage:
         trainer.metrics_processor.log = lambda step, loss, *_, **__: losses.append(loss)
     with pipetui.record(trainer.pp_schedule, "runs/today"):
         trainer.train()
 
-    parts = map(modules_with_parameters, trainer.model_parts)
-    result = {
-        "stages": dict(zip(indices, parts, strict=True)),
-        "schedule": type(schedule).__name__ if schedule else None,
-        "microbatches": schedule._n_microbatches if schedule else 1,
-        "losses": losses,
-    }
-    Path(f"rank{dist.get_rank()}.json").write_text(json.dumps(result))
+    write_result(trainer.model_parts, schedule, losses)
     trainer.close()
     dist.destroy_process_group()
 

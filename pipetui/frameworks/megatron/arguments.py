@@ -7,7 +7,6 @@ from pipetui.base.command_line import CommandLine
 from pipetui.base.errors import InputError
 from pipetui.estimates.setup import Setup, architecture_of, setup_of
 from pipetui.frameworks.framework import words_of
-from pipetui.frameworks.layers import Ends, stage_layers
 from pipetui.frameworks.megatron.companions import with_companions
 from pipetui.frameworks.megatron.flag_table import (
     ENTRIES,
@@ -16,7 +15,7 @@ from pipetui.frameworks.megatron.flag_table import (
     Entry,
     read_table,
 )
-from pipetui.frameworks.megatron.layout import layout_of
+from pipetui.frameworks.megatron.layout import layout_of_split
 from pipetui.jobs.job_size import with_job_size
 from pipetui.jobs.shape import with_implied_schedule
 from pipetui.jobs.split import even_layers, given_split
@@ -64,7 +63,7 @@ def in_megatrons_terms(settings: Settings) -> Settings:
     is_even = split in (None, usual) and not (
         layers % stages or (settings.mtp_layers and stages > 1)
     )
-    layout = None if is_even else layout_of(stage_layers(split or usual, layers, 2, Ends()))
+    layout = None if is_even else layout_of_split(split or usual, layers)
     is_usual_group = settings.group_size == settings.processes and not (
         settings.microbatches % settings.processes
     )

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from pipetui.frameworks.layers import StageLayers
+from pipetui.costs.stages import Split
+from pipetui.frameworks.layers import Ends, StageLayers, stage_layers
 
 
 def layout_of(stages: Sequence[StageLayers]) -> str:
@@ -11,6 +12,10 @@ def layout_of(stages: Sequence[StageLayers]) -> str:
     *others, last = map(_letters, stages)
     runs = ((stage, len(list(run))) for stage, run in groupby(others))
     return "".join(f"({each}|)*{n}" if n > 2 else f"{each}|" * n for each, n in runs) + last
+
+
+def layout_of_split(split: Split, layers: int) -> str:
+    return layout_of(stage_layers(split, layers, 2, Ends()))
 
 
 def _letters(stage: StageLayers) -> str:

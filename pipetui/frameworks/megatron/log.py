@@ -65,11 +65,10 @@ class _Log:
         self.arguments: dict[str, str] = {}
         self.table: dict[str, str] | None = None
         self.milliseconds: list[float] = []
-        self.iterations = 0
         self.mebibytes = 0.0
         self.vocabulary = ""
         self.ran_out_of_memory = False
-        self._is_warm = False
+        self.has_iterated = False
 
     def read(self, line: str) -> None:
         if _TABLE_START in line:
@@ -83,9 +82,11 @@ class _Log:
         elif "per iteration" in line and (found := _ITERATION.search(line)):
             batch = _BATCH.search(line, found.end())
             # A batch that is still ramping up takes less time.
-            if self._is_warm and (not batch or batch[1] == self.arguments.get("global_batch_size")):
+            if self.has_iterated and (
+                not batch or batch[1] == self.arguments.get("global_batch_size")
+            ):
                 self.milliseconds.append(float(found[1]))
-            self.iterations, self._is_warm = self.iterations + 1, True
+            self.has_iterated = True
         elif "max allocated" in line and (found := _MEMORY.search(line)):
             self.mebibytes = max(self.mebibytes, float(found[1]))
         elif "padded vocab" in line and (found := _VOCABULARY.search(line)):
@@ -98,8 +99,8 @@ class _Log:
         if "num_layers" not in table:  # another program's
             return
         if _job_of(table) != _job_of(self.arguments):
-            self.milliseconds, self.iterations, self.mebibytes = [], 0, 0.0
-        self.arguments, self._is_warm, self.ran_out_of_memory = table, False, False
+            self.milliseconds, self.mebibytes = [], 0.0
+        self.arguments, self.has_iterated, self.ran_out_of_memory = table, False, False
 
 
 def read_log(lines: Iterable[str]) -> Launch | None:
@@ -110,7 +111,7 @@ def read_log(lines: Iterable[str]) -> Launch | None:
     if log.table and not log.arguments:
         raise InputError("it ends within the table of arguments.")
     if not log.arguments:
-        if log.iterations:
+        if log.has_iterated:
             raise InputError("it has no table of arguments. Give the log that has rank 0's lines.")
         return None
     flags, gpus = _job_of(log.arguments)

@@ -16,7 +16,7 @@ _MPI = re.compile(r"\bmpi(?:run|exec)\b.* --?np? ([1-9][0-9]{0,6}) ")
 _LIST_OF_FLAGS = re.compile("ARG|OPT|FLAG|EXTRA", re.IGNORECASE)
 # As a plan's first line has it.
 _PRINTED_GPUS = re.compile(r"^# Megatron-LM, on ([0-9]{1,7}) GPU", re.MULTILINE)
-_COMMENTS = re.compile(r"^\s*#.*", re.MULTILINE)
+_COMMENTS = re.compile(r"^[^\S\n]*#.*", re.MULTILINE)
 
 
 def read_script(text: str) -> Launch:

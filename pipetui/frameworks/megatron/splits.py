@@ -3,8 +3,7 @@
 from pipetui.base.command_line import CommandLine
 from pipetui.base.errors import InputError
 from pipetui.base.text import counted
-from pipetui.frameworks.layers import Ends, stage_layers
-from pipetui.frameworks.megatron.layout import layout_of
+from pipetui.frameworks.megatron.layout import layout_of_split
 from pipetui.settings.layout import split_of_layout, virtual_stages_of
 from pipetui.settings.model import FIELDS
 
@@ -43,7 +42,7 @@ def read_layout(flags: CommandLine) -> str:
         units[0] += 1
         units[-1] += 1 + mtp_layers
         split = tuple(units)
-    return layout_of(stage_layers(split, layers, 2, Ends()))
+    return layout_of_split(split, layers)
 
 
 def _layers_by_stage(flags: CommandLine, processes: int, layers: int) -> list[int]:

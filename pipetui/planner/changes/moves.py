@@ -8,8 +8,7 @@ from pipetui.base.text import counted
 from pipetui.costs.transformer import NONE
 from pipetui.estimates.setup import Setup
 from pipetui.estimates.words import saving_words
-from pipetui.frameworks.layers import Ends, stage_layers
-from pipetui.frameworks.megatron.layout import layout_of
+from pipetui.frameworks.megatron.layout import layout_of_split
 from pipetui.jobs.job_size import size_flags, with_job_size
 from pipetui.planner.cuts import balanced
 from pipetui.planner.parallelism.savings import first_ladder, further_ladders
@@ -133,4 +132,4 @@ def _balanced_layout(settings: Settings) -> str:
     split = [2 * count for count in balanced(work, min(stages, len(work)))]
     split[0] -= 1
     split[-1] += settings.mtp_layers - 1
-    return layout_of(stage_layers(tuple(split), layers, 2, Ends()))
+    return layout_of_split(tuple(split), layers)

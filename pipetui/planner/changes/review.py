@@ -12,7 +12,7 @@ from pipetui.base.errors import InputError
 from pipetui.base.text import counted
 from pipetui.costs.formats import BF16, FP8
 from pipetui.estimates.estimate import Estimate, Fit
-from pipetui.estimates.footprints import host_bytes
+from pipetui.estimates.footprints import offloaded_bytes
 from pipetui.estimates.words import degree_words, saving_words
 from pipetui.frameworks.job_profile import JobProfile
 from pipetui.frameworks.megatron.arguments import rewritten, settings_of
@@ -23,12 +23,10 @@ from pipetui.jobs.shape import can_hide_experts, schedule_of
 from pipetui.planner.changes.change import Change, Variant, flag_diff
 from pipetui.planner.changes.moves import FREE_SWITCHES, Move, moved, moves_for
 from pipetui.planner.export import settings_for
-from pipetui.planner.plan import Plan
+from pipetui.planner.plan import LEAST_GAIN, Plan
 from pipetui.settings.model import Settings
 from pipetui.sources.gpu import GpuSource
 
-# A smaller gain would be printed as 1.00×.
-_LEAST_GAIN = 1.005
 # After a job has run out of memory, a change must free this share of the estimate, at least.
 _LEAST_RELIEF = 0.1
 
@@ -36,15 +34,17 @@ _LEAST_RELIEF = 0.1
 class Review:
     """Every change is estimated from its flags as they read back, so the two cannot differ."""
 
-    def __init__(self, job: JobProfile, pinned: Collection[str] = ()) -> None:
-        """No change is made to a `pinned` setting."""
+    def __init__(
+        self, job: JobProfile, pinned: Collection[str] = (), prediction: Prediction | None = None
+    ) -> None:
+        """No change is made to a `pinned` setting. `prediction` is the job's, if it is at hand."""
         self.job, self.measured, self._pinned = job, job.measured, frozenset(pinned)
-        self.prediction = _predicted(job.settings)
+        self.prediction = prediction or _predicted(job.settings)
         self.estimate = _estimate_of(self.prediction)
         self._setup = self.estimate.setup
-        self.is_as_logged = job.settings == job.as_written
+        self.is_as_written = job.settings == job.as_written
         flags = (
-            job.flags if self.is_as_logged else rewritten(job.flags, job.as_written, job.settings)
+            job.flags if self.is_as_written else rewritten(job.flags, job.as_written, job.settings)
         )
         self.variant = Variant(flags, self.estimate)
 
@@ -53,7 +53,9 @@ class Review:
         """The estimate of the job that the log is of."""
         if not self.measured:
             return None
-        return self.estimate if self.is_as_logged else _estimate_of(_predicted(self.job.as_written))
+        return (
+            self.estimate if self.is_as_written else _estimate_of(_predicted(self.job.as_written))
+        )
 
     @cached_property
     def scale(self) -> float:
@@ -101,7 +103,7 @@ class Review:
             if change and change.speedup > (best[move.kind].speedup if move.kind in best else 0):
                 best[move.kind] = change
         ranked = sorted(best.values(), key=lambda change: -change.speedup)
-        return [change for change in ranked if change.speedup >= _LEAST_GAIN or not self.fits]
+        return [change for change in ranked if change.speedup >= LEAST_GAIN or not self.fits]
 
     @cached_property
     def precision_change(self) -> Change | None:
@@ -109,7 +111,7 @@ class Review:
         if self._setup.settings.precision != BF16 or FP8 not in self._setup.gpu.peaks:
             return None
         change = self._tried(Move("precision", "Train in FP8", {"precision": FP8}))
-        return change if change and change.speedup >= _LEAST_GAIN else None
+        return change if change and change.speedup >= LEAST_GAIN else None
 
     @property
     def search_settings(self) -> Settings:
@@ -132,7 +134,7 @@ class Review:
         if plan:
             options.append(self._change("", self.flags_of(plan)))
         best = max(options, key=lambda change: change.speedup, default=None)
-        if not best or (self.fits and best.speedup < _LEAST_GAIN):
+        if not best or (self.fits and best.speedup < LEAST_GAIN):
             return None
         return replace(best, title=setup_words(best.new.estimate))
 
@@ -168,11 +170,8 @@ class Review:
         return Change(title, self.variant, new, self.scale, is_for_memory=not self.fits)
 
     def _has_room(self, estimate: Estimate) -> bool:
-        setup, settings = estimate.setup, estimate.setup.settings
-        offloaded = host_bytes(
-            setup, settings.offload_layers, offloads_optimizer=settings.offload_optimizer
-        )
-        return estimate.peak_bytes <= self.memory_limit and offloaded <= setup.gpu.host_memory
+        host_has_room = offloaded_bytes(estimate.setup) <= estimate.setup.gpu.host_memory
+        return estimate.peak_bytes <= self.memory_limit and host_has_room
 
 
 def why_megatron_refuses(settings: Settings) -> str:

@@ -10,11 +10,10 @@ from pipetui.base.text import GIB, capitalized, counted, number, numbered, print
 from pipetui.costs.stages import Split
 from pipetui.estimates.estimate import Estimate, Fit
 from pipetui.estimates.words import degree_words, saving_words
-from pipetui.frameworks.layers import Ends, stage_layers
-from pipetui.planner.advice import imbalance, layers_moved
+from pipetui.planner.advice import imbalance, layers_by_stage, layers_moved
 from pipetui.planner.candidates import title_at
 from pipetui.planner.export import settings_for
-from pipetui.planner.plan import BASELINE, Finder, Plan
+from pipetui.planner.plan import BASELINE, LEAST_GAIN, Finder, Plan
 from pipetui.planner.race import PLAN_JOB, RacedPlan
 from pipetui.render.palette import Palette
 from pipetui.runs.speedup import Verdict
@@ -23,8 +22,8 @@ from pipetui.sweeps.verdicts import why_not_as_predicted
 
 _FINDERS = {Finder.HEURISTIC: "the heuristic", Finder.SOLVER: "CP-SAT"}
 _NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
-# A smaller gain would be printed as 1.00×. A measured job's own steps scatter by more.
-_LEAST_GAIN, _LEAST_GAIN_OVER_JOB = 1.005, 1.02
+# A measured job's own steps scatter by this much.
+_LEAST_GAIN_OVER_JOB = 1.02
 
 
 def summary(
@@ -92,9 +91,9 @@ def answer(plan: Plan) -> str:
         if 1 / _LEAST_GAIN_OVER_JOB < gain < _LEAST_GAIN_OVER_JOB:
             return "Keep the job's order: the best plan is within 2% of it."
     changes = [] if is_same_schedule else [f"run {title}"]
-    if gain >= _LEAST_GAIN and (move := layers_moved(plan)):
+    if gain >= LEAST_GAIN and (move := layers_moved(plan)):
         changes.append(f"move {_layers(move.layers)} off rank {move.rank}")
-    if not changes and gain < _LEAST_GAIN:
+    if not changes and gain < LEAST_GAIN:
         return f"Run {title}: nothing that was tried is faster."
     words = capitalized(", and ".join(changes) or f"run {title}")
     return f"{words}: {gain:.2f}× as fast{'' if is_same_schedule else f' as {rival}'}."
@@ -133,8 +132,7 @@ def balance_advice(plan: Plan) -> str:
 def split_words(plan: Plan, split: Split | None) -> str:
     """A real model's split is given in layers."""
     if split and plan.request.source.setup:
-        stages = stage_layers(split, plan.request.settings.layers, 2, Ends())
-        return with_repeats(tuple(len(stage.layers) for stage in stages))
+        return with_repeats(layers_by_stage(plan, split))
     return with_repeats(plan.request.as_shown(split))
 
 

@@ -35,7 +35,7 @@ def log_words(review: Review) -> list[str]:
     """What the log measured, beside the estimate of the same job."""
     if not ((log := review.measured) and (estimate := review.logged)):
         return []
-    job, lines = "" if review.is_as_logged else " of the job as it was logged", []
+    job, lines = "" if review.is_as_written else " of the job as it was logged", []
     if log.step_seconds:
         lines.append(
             f"The measured step{job} is {seconds(log.step_seconds)}, the median of "
