@@ -20,6 +20,6 @@ def record(
     If that fails there is one warning, and training goes on. `memory` also counts the bytes of
     activations held, which slows a step by a few percent.
     """
-    from pipetui.recording.recorder import recording  # it imports torch
+    from pipetui.recording.torch_hooks import recording  # it imports torch
 
     return recording(schedule, path, memory=memory)

@@ -20,6 +20,7 @@ COMMANDS = {
     "sweep": "Run a grid, and say which is really faster.",
     "plan": "Find the best schedule and layer split.",
     "calibrate": "Measure this machine, so that predictions can follow the model.",
+    "record": "Run your own job, torch's or Megatron's, and record its pipeline.",
     "open": "View a recording or a torch.profiler trace.",
     "history": "List, show, export and delete past runs.",
 }

@@ -14,12 +14,21 @@ class _Tagged(Struct, tag_field="type"):
     """One line of a recording. The annotations are checked only when a line is decoded."""
 
 
+class Degrees(Struct, frozen=True):
+    """A job's degrees of parallelism, besides its pipeline's."""
+
+    tensor: Count = 1
+    context: Count = 1
+    expert: Count = 1
+    data: Count = 1
+
+
 class Header(_Tagged, tag="header"):
     """A file's first record: which rank of which pipeline wrote the file.
 
     `order` is what this rank means to run in each step. `rank` counts within the pipeline, and
-    `group` gives the job's own number for each such rank. `wrappers` are by stage, where the
-    recorder looked for them.
+    `group` gives the job's own number for each such rank. `wrappers` and `layers` are by stage,
+    where they are known. Pipelines with the same `replica` are tensor- or context-parallel peers.
     """
 
     version: Literal[1]
@@ -35,6 +44,10 @@ class Header(_Tagged, tag="header"):
     host: str = ""
     wrappers: dict[str, list[str]] | None = None
     sums_losses: bool = False
+    degrees: Degrees | None = None
+    replica: Count | None = None
+    layers: dict[str, Count] | None = None
+    mtp_layers: Count = 0
 
 
 class StepBegan(_Tagged, tag="step"):

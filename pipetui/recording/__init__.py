@@ -1,1 +1,1 @@
-"""Timing and memory hooks on any of torch's schedules. This package imports torch."""
+"""Timing and memory hooks on torch's schedules and Megatron's. Its modules import torch."""

@@ -11,7 +11,6 @@ from torch.optim.optimizer import (
     register_optimizer_step_pre_hook,
 )
 
-from pipetui.recording import torch_private
 from pipetui.recording.hooks import Method, wrapped
 from pipetui.recording.sink import Sink
 
@@ -42,7 +41,8 @@ class BetweenSteps:
         with ExitStack() as hooks:
             hooks.enter_context(register_optimizer_step_pre_hook(self._before_optimizer))
             hooks.enter_context(register_optimizer_step_post_hook(self._after_optimizer))
-            if iterator := torch_private.loader_iterator():
+            # This private name is not in torch_private, which imports torch's pipelining.
+            if iterator := getattr(torch.utils.data.dataloader, "_BaseDataLoaderIter", None):
                 hooks.enter_context(wrapped(iterator, "__next__", self._timed_loader))
             yield
 

@@ -1,14 +1,13 @@
 """Writing ranks' files into a recording's folder. A failure never stops the training."""
 
 import re
-import sys
-import warnings
 from contextlib import suppress
 from io import FileIO
 from itertools import count
 from pathlib import Path
 
 from pipetui.base.files import reason
+from pipetui.recording.faults import warn
 
 _RANK_FILE = re.compile(r"rank-([0-9]+)\.jsonl")
 
@@ -30,13 +29,6 @@ def make_room(folder: Path, rank: int, world_size: int) -> None:
         archive.mkdir(exist_ok=True)
         for path in paths:
             path.rename(archive / path.name)
-
-
-def warn(message: str) -> None:
-    try:
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
-    except RuntimeWarning:  # raised under -W error, which must not end the training
-        print(message, file=sys.stderr)
 
 
 class RankWriter:

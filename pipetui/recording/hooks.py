@@ -4,15 +4,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from pipetui.recording import torch_private
-
 Method = Callable[..., Any]
 
 
 @contextmanager
 def wrapped(owner: Any, name: str, wrap: Callable[[Method], Method]) -> Iterator[None]:
     """Replace one attribute of one object, and put it back as it was."""
-    original, was_own = torch_private.need(owner, name), name in vars(owner)
+    original, was_own = getattr(owner, name), name in vars(owner)
     setattr(owner, name, wrap(original))
     try:
         yield

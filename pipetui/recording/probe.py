@@ -1,6 +1,5 @@
 """Hooks that make one rank's schedule report each action as it runs."""
 
-import re
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -10,29 +9,29 @@ from typing import Any, NoReturn
 
 import torch
 
-from pipetui.base.errors import InputError
 from pipetui.events.records import FORMAT_VERSION, ActionBegan, ActionEnded, Header, Waited
 from pipetui.recording import torch_private
-from pipetui.recording.folder import warn
+from pipetui.recording.faults import cause_of, warn
 from pipetui.recording.hooks import Method, wrapped
 from pipetui.recording.memory import ActivationMeter
 from pipetui.recording.sink import Sink
 from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT
 
-# gloo opens its messages with the place in its own source that raised them.
-_SOURCE_LINE = re.compile(r"^\[\S+:[0-9]+\] ")
 
-
-def cause_of(error: BaseException) -> str:
-    """An error in one line: the innermost cause, as torch wraps errors in long reports."""
-    seen = [error]
-    while (cause := seen[-1].__cause__) and cause not in seen:
-        seen.append(cause)
-    error = seen[-1]
-    if isinstance(error, torch_private.UnsupportedTorchError | InputError):
-        return str(error)
-    first_line = _SOURCE_LINE.sub("", str(error).strip()).partition("\n")[0][:300]
-    return f"{type(error).__name__}: {first_line}" if first_line else type(error).__name__
+def header_of(schedule: Any) -> Header:
+    """Raises UnsupportedError if the schedule lacks a place that a hook needs."""
+    torch_private.check_hook_points(schedule)
+    stage = torch_private.stages_of(schedule)[0]
+    return Header(
+        version=FORMAT_VERSION,
+        rank=stage.group_rank,
+        processes=stage.group_size,
+        stages=stage.num_stages,
+        microbatches=torch_private.microbatches_of(schedule),
+        schedule=torch_private.name_of(schedule),
+        order=torch_private.planned_order(schedule),
+        host=socket.gethostname(),
+    )
 
 
 def _raise(error: Exception) -> NoReturn:
@@ -66,19 +65,6 @@ class Probe:
         self.meter: ActivationMeter | None = None
         if measure_memory:
             self.meter = ActivationMeter([stage.submod for stage in self._stages], self._drop_meter)
-
-    def header(self) -> Header:
-        stage = self._stages[0]
-        return Header(
-            version=FORMAT_VERSION,
-            rank=stage.group_rank,
-            processes=stage.group_size,
-            stages=stage.num_stages,
-            microbatches=torch_private.microbatches_of(self._schedule),
-            schedule=torch_private.name_of(self._schedule),
-            order=torch_private.planned_order(self._schedule),
-            host=socket.gethostname(),
-        )
 
     def buffer_bytes(self) -> int:
         return sum(map(torch_private.receive_buffer_bytes, self._stages))

@@ -8,6 +8,7 @@ from torch.distributed.pipelining import schedules as torch_schedules
 from torch.distributed.pipelining import stage as torch_stage
 from torch.utils._pytree import tree_leaves
 
+from pipetui.recording.faults import UnsupportedError
 from pipetui.schedules import catalog
 from pipetui.schedules.actions import parse_slot
 from pipetui.schedules.schedule import Schedule
@@ -23,20 +24,17 @@ LOSS_METHOD = "_compute_loss"
 WAIT_FUNCTION = "_wait_batch_p2p"
 LABEL_FUNCTION = "record_function"
 SCHEDULES_MODULE = torch_schedules
+SCHEDULE_BASES = "PipelineScheduleSingle", "PipelineScheduleMulti"
 # What torch.func calls to forbid saved tensor hooks. It raises if there are any.
 HOOK_BAN = torch._C._autograd, "_saved_tensors_hooks_disable"
 
 
-class UnsupportedTorchError(RuntimeError):
-    """The installed torch lacks something that pipetui relies on."""
-
-
 def need(owner: object, name: str) -> Any:
-    """An attribute of one of torch's objects. Raises UnsupportedTorchError if it is missing."""
+    """An attribute of one of torch's objects. Raises UnsupportedError if it is missing."""
     try:
         return getattr(owner, name)
     except AttributeError:
-        raise UnsupportedTorchError(
+        raise UnsupportedError(
             f"torch {torch.__version__} has no {name}, which pipetui needs. "
             f"pipetui is tested with torch {TESTED_TORCH}."
         ) from None
@@ -49,7 +47,7 @@ def check_can_train() -> None:
     `return_outputs` and `save_forward_output`, which came with 2.10.
     """
     if torch.__version__ < "2.10":
-        raise UnsupportedTorchError(
+        raise UnsupportedError(
             f"The built-in model needs torch 2.10 or later, and this is {torch.__version__}."
         )
 
@@ -78,11 +76,6 @@ def inputs_in(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
     """Each microbatch's positional and keyword inputs, from a call to the step's method."""
     given = dict(zip(("arg_mbs", "kwarg_mbs"), args, strict=False)) | kwargs
     return given.get("arg_mbs") or (), given.get("kwarg_mbs") or ()
-
-
-def loader_iterator() -> type | None:
-    """The class whose __next__ gives a DataLoader's batches."""
-    return getattr(torch.utils.data.dataloader, "_BaseDataLoaderIter", None)
 
 
 def version_of(tensor: torch.Tensor) -> int:
@@ -136,6 +129,11 @@ def microbatches_of(schedule: object) -> int:
 
 def computes_loss(schedule: object) -> bool:
     return need(schedule, "_loss_fn") is not None
+
+
+def runs_backwards(schedule: object) -> bool:
+    """False inside `eval`, and with no loss."""
+    return bool(need(schedule, "_has_backward"))
 
 
 def name_of(schedule: object) -> str:

@@ -24,8 +24,8 @@ from pipetui.events.records import Closed
 from pipetui.jobs.flag_effects import refuse_idle_flags, running
 from pipetui.jobs.job import Job, make_job
 from pipetui.recording.device_sink import sink_for
+from pipetui.recording.faults import cause_of
 from pipetui.recording.folder import RankWriter, make_room, rank_path
-from pipetui.recording.probe import cause_of
 from pipetui.recording.sink import steady_unix_time
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.flags import check_overruled

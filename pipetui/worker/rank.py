@@ -14,7 +14,7 @@ import torch.distributed as dist
 
 from pipetui.events.commands import Done, Failed, Fork, Load, Time, Train, Unload, Verify
 from pipetui.recording.device_sink import sink_for
-from pipetui.recording.probe import cause_of
+from pipetui.recording.faults import cause_of
 from pipetui.recording.sink import Sink
 from pipetui.worker import devices
 from pipetui.worker.stopwatch import Stopwatch

@@ -11,7 +11,8 @@ from collections.abc import Sequence
 
 import torch.distributed as dist
 
-from pipetui.recording.folder import RankWriter, warn
+from pipetui.recording.faults import warn
+from pipetui.recording.folder import RankWriter
 
 _PERIOD_SECONDS = 0.1
 # The store refuses a value of 8 MiB or more.

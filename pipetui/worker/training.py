@@ -15,7 +15,7 @@ from pipetui.costs.transformer import NONE, TUNED
 from pipetui.events.records import FORMAT_VERSION, Header, Optimized, StepBegan, StepEnded
 from pipetui.jobs.job import Job
 from pipetui.recording import torch_private
-from pipetui.recording.probe import Probe
+from pipetui.recording.probe import Probe, header_of
 from pipetui.recording.sink import Sink
 from pipetui.schedules.actions import WEIGHT
 from pipetui.worker.data import Corpus
@@ -131,7 +131,7 @@ class PipelineTrainer(Trainer):
         self._probe = Probe(self._schedule, sink, measure_memory=not job.settings.emulate)
         sink.add(
             structs.replace(
-                self._probe.header(),
+                header_of(self._schedule),
                 schedule=job.schedule.name,
                 source=job.settings.source,
                 tokens_per_step=job.settings.tokens_per_step,
