@@ -10,6 +10,7 @@ import click
 
 from pipetui.base.errors import InputError
 from pipetui.cli import options, output
+from pipetui.render.job_map import JobMap
 from pipetui.render.reports import findings
 from pipetui.render.reports.figures import palette_for
 from pipetui.render.reports.recording import pipeline_name, rank_status_table, step_figures
@@ -25,6 +26,8 @@ from pipetui.traces.loaded import RECORDING, LoadedJob, Pipeline, no_such_pipeli
 
 # A script may leave the recorder and enter it again, so "finished" has to last a moment.
 _SETTLED_SECONDS = 2.0
+# With its title and its caption, the map fits a screen of 80 × 24.
+_MAP_WIDTH, _MAP_LINES = 80, 20
 
 
 @click.command("open")
@@ -54,11 +57,12 @@ def command(
     spans: bool,
     export: Path | None,
 ) -> int:
-    """View a recording, torch.profiler's traces, or a trace that pipetui exported.
+    """View a recording, torch.profiler's traces, a job's Chrome trace, or pipetui's export.
 
     Each PATH is a rank's file or a folder of them. On a terminal this opens the app. In a pipe,
-    or with --json, --step or --export, it prints the findings and the last training step. With
-    --follow it prints a line for each step until the job ends, and exits with 1 if that failed.
+    or with --json, --step or --export, it prints the findings, the map of the ranks and the last
+    training step. With --follow it prints a line for each step until the job ends, and exits with 1
+    if that failed.
 
     \b
     Examples:
@@ -75,14 +79,15 @@ def command(
         raise click.UsageError("--pass goes with --step.")
     if is_interactive() and not (as_json or step or export):
         return _open_app(list(paths), follow, pipeline)
-    gc.set_threshold(50_000)  # millions of records and no cycles
     printer = _Printer(pipeline, as_json, spans)
     if follow:
         return _follow(paths, printer)
+    gc.disable()  # as it is while reading: the process ends soon after
     with output.progress("Reading", with_time=True) as show:
         follower = Follower(paths, wanted=step)
         polled = follower.poll(lambda done, total: show(completed=done, total=total))
     printer.print_once(polled, step, pass_, export)
+    output.skip_freeing(follower, polled)
     return 0
 
 
@@ -146,6 +151,12 @@ class _Printer:
             out.print(findings.title(analysis), style="bold")
             out.print(findings.findings_table(analysis, palette))
             out.print(findings.account(analysis, palette), end="\n\n")
+            if len(analysis.gains) > 1:
+                job_map = JobMap(analysis.gains, min(out.width, _MAP_WIDTH), _MAP_LINES)
+                out.print(job_map.title, style="bold")
+                for line in (*job_map.lines(palette), job_map.legend(palette)):
+                    out.print(line)
+                out.print(job_map.headline, end="\n\n")
 
     def print_step(self, loaded: LoadedJob, index: int, timeline: Timeline, silence: float) -> None:
         if self.as_json:

@@ -1,10 +1,11 @@
 """Costs by stage, which is the form that the simulator takes."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from operator import add
+from operator import add, mul
 from typing import Any, NamedTuple
 
 from pipetui.base.errors import SettingError
@@ -200,6 +201,13 @@ class StageCosts(Costs):
             backward_weight=scaled(self.backward_weight),
             backward=None if self.backward is None else scaled(self.backward),
         )
+
+    def with_stages_scaled(self, factors: Sequence[float]) -> "StageCosts":
+        """Costs that list each stage's times, with each stage's taking so many times as long."""
+        scaled: dict[str, Any] = {
+            name: tuple(map(mul, cost, factors)) for name, cost in self._lists.items()
+        }
+        return replace(self, **scaled)
 
     def slowed(self, factor: float) -> "StageCosts":
         """On ranks that take this many times as long for everything."""

@@ -41,6 +41,15 @@ def decode(line: bytes) -> Record:
         return _decode_by_field(line)
 
 
+def decode_whole_lines(data: bytes) -> list[Record] | None:
+    """The record of each line, in one call. None if any line is blank, cut off or unusual."""
+    try:
+        records = _decoder.decode_lines(data)
+    except (ValueError, RecursionError):
+        return None
+    return records if data.endswith(b"\n") and len(records) == data.count(b"\n") else None
+
+
 def _decode_by_field(line: bytes) -> Record:
     """The slow way, which also names what is wrong with a line."""
     try:

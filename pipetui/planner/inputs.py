@@ -90,7 +90,7 @@ def find_timeline(
         measured = loaded.measured(index)
         if step:
             own = MeasuredJob.of(loaded.pipelines[index].step_numbered(step))
-            measured = replace(own, between=measured.between, notes=measured.notes)
+            measured = replace(measured, timeline=own.timeline, costs=own.costs, steps=1)
         return replace(measured, notes=(*loaded.all_notes, *measured.notes)), settings
     if step or pipeline:
         raise InputError("--step and --pipeline are for a recording or a trace, and not for a run.")

@@ -224,7 +224,10 @@ class Plan:
         assert self.split is not None
         if request.is_of_model:
             return stage_layers(self.split, layers, 2, Ends())
-        return stage_layers(self.split, len(request.units) - sum(request.ends), 1, request.ends)
+        layers = len(request.units) - sum(request.ends)
+        *others, last = stage_layers(self.split, layers, 1, request.ends)
+        # A job's MTP layers were measured as part of its head, and stay with it.
+        return [*others, last._replace(mtp_layers=request.job.mtp_layers if request.job else 0)]
 
     def export(self, csv: Path | None = None) -> Export | None:
         """The settings of the framework that it was planned for."""

@@ -52,6 +52,14 @@ class Graph:
         """For each node, the value of its stage and kind."""
         return map(list(starmap(value, self._works)).__getitem__, self._work_of)
 
+    @cached_property
+    def nodes_by_work(self) -> dict[tuple[int, str], list[int]]:
+        """The nodes of each stage and kind that has any."""
+        nodes = defaultdict(list)
+        for node, work in enumerate(self._work_of):
+            nodes[self._works[work]].append(node)
+        return dict(nodes)
+
     def _find_sources(self, stages: int) -> Sequence[int]:
         """For each node, the node that supplies its input.
 

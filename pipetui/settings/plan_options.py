@@ -91,7 +91,7 @@ class PlanOptions:
     stage_layers: tuple[int, ...] | None = setting(
         None, "plan", "Stage layers", ListOf(Integer(0, 10_000)),
         "How many layers each stage of the timeline held. The split, v and P can then change.",
-        "unknown")
+        "as recorded")
     backwards: str = setting(
         AUTO, "plan", "Backwards", Choice((AUTO, WHOLE, SPLIT)),
         "Whether the plan may use I and W. Under auto, one that a job could load does not.")

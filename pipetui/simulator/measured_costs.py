@@ -1,14 +1,16 @@
 """Reading costs off a measured timeline, and accounting for its step time with them."""
 
-from collections import defaultdict
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import count, pairwise
-from statistics import fmean, median
+from itertools import chain, pairwise
+from operator import attrgetter, sub
+from statistics import median
 from typing import Any
 
 from pipetui.costs.stages import StageCosts
 from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT
+from pipetui.schedules.graph import Graph
 from pipetui.schedules.schedule import Schedule
 from pipetui.simulator.engine import simulate
 from pipetui.timeline import metrics
@@ -38,21 +40,13 @@ def costs_of(timeline: Timeline, *, alone: bool = False) -> StageCosts:
     halves is given their sum for B. With `alone`, actions that shared their time with another count
     only where there is no other sample.
     """
-    samples: dict[tuple[int, str], list[float]] = defaultdict(list)
-    shared: dict[tuple[int, str], list[float]] = defaultdict(list)
-    for lane in timeline.lanes:
-        together = {*lane.together, *(index - 1 for index in lane.together)} if alone else ()
-        for index, (stage, kind, _), start, end in zip(
-            count(), lane.actions, lane.starts, lane.ends
-        ):
-            (shared if index in together else samples)[stage, kind].append(end - start)
-    # Halves that ran alone say more of a backward than a whole one that did not.
-    samples = {
-        key: each
-        for key, each in shared.items()
-        if key[1] == FORWARD or (key[0], INPUT) not in samples
-    } | samples
-    means = {key: fmean(durations) for key, durations in samples.items()}
+    starts, ends = by_node(timeline.lanes)
+    durations = list(map(sub, ends, starts))
+    samples = _nodes_alone(timeline) if alone else timeline.graph.nodes_by_work
+    means = {
+        work: math.fsum(map(durations.__getitem__, nodes)) / len(nodes)
+        for work, nodes in samples.items()
+    }
     rows = []
     for stage in range(timeline.stages):
         half = means.get((stage, BACKWARD), 0.0) / 2
@@ -66,11 +60,33 @@ def costs_of(timeline: Timeline, *, alone: bool = False) -> StageCosts:
         backward_input,
         backward_weight,
         backward,
-        latency=max(0.0, _delay(timeline) - overhead),
+        latency=max(0.0, _delay(timeline.graph, starts, ends) - overhead),
         overhead=overhead,
         in_seconds=timeline.in_seconds,
         runs_pairs_in_turn=timeline.in_seconds,
     )
+
+
+def _nodes_alone(timeline: Timeline) -> dict[tuple[int, str], list[int]]:
+    """By stage and kind, the actions that had their rank to themselves, or else the others."""
+    graph = timeline.graph
+    together = {
+        first + index - earlier
+        for first, lane in zip(graph.firsts, timeline.lanes, strict=False)
+        for index in lane.together
+        for earlier in (0, 1)
+    }
+    alone = {
+        work: own
+        for work, nodes in graph.nodes_by_work.items()
+        if (own := [node for node in nodes if node not in together])
+    }
+    # Halves that ran alone say more of a backward than a whole one that did not.
+    return {
+        (stage, kind): nodes
+        for (stage, kind), nodes in graph.nodes_by_work.items()
+        if kind == FORWARD or (stage, INPUT) not in alone
+    } | alone
 
 
 def median_costs(
@@ -99,10 +115,13 @@ def bytes_by_stage(timeline: Timeline) -> tuple[int, ...]:
 def _overhead(timeline: Timeline) -> float:
     """Time between actions that was not spent waiting, per hand-off."""
     hand_offs = metrics.hand_offs(timeline)
-    intervals = [interval for lane in timeline.lanes for interval in lane.intervals]
-    if sends := [end - start for start, end, kind in intervals if kind == SEND]:
-        return sum(sends) / max(1, hand_offs)
-    if not hand_offs or not any(interval.kind == WAIT for interval in intervals):
+    intervals = list(chain.from_iterable(lane.intervals for lane in timeline.lanes))
+    kinds = set(map(attrgetter("kind"), intervals))
+    if SEND in kinds:
+        return sum(end - start for start, end, kind in intervals if kind == SEND) / max(
+            1, hand_offs
+        )
+    if not hand_offs or WAIT not in kinds:
         return 0.0
     unexplained = 0.0
     for lane in timeline.lanes:
@@ -117,9 +136,9 @@ def _overhead(timeline: Timeline) -> float:
     return max(0.0, unexplained / hand_offs)
 
 
-def _delay(timeline: Timeline) -> float:
+def _delay(graph: Graph, starts: Sequence[float], ends: Sequence[float]) -> float:
     """The usual time from a result to its use on a rank that was already waiting for it."""
-    graph, (starts, ends), delays = timeline.graph, by_node(timeline.lanes), []
+    delays = []
     waits, pairs, firsts = graph.waits, graph.pairs, set(graph.firsts)
     for _, node in graph.hand_offs():
         ready = ends[waits[node]]

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from pipetui.base.errors import InputError
 from pipetui.costs.footprint import Footprint
-from pipetui.costs.stages import StageCosts
+from pipetui.costs.stages import Split, StageCosts
 from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT
 from pipetui.schedules.catalog import title_of
 from pipetui.simulator.measured_costs import bytes_by_stage, costs_of
@@ -22,6 +22,9 @@ class MeasuredJob:
     # The seconds of a step that go between steps and on reducing gradients.
     between: float = 0.0
     notes: tuple[str, ...] = ()
+    # Where the job said them.
+    stage_layers: Split | None = None
+    mtp_layers: int = 0
 
     @classmethod
     def of(cls, timeline: Timeline) -> "MeasuredJob":

@@ -19,6 +19,8 @@ def choose_source(
     """The source that the settings ask for. A plan's options may ask for another."""
     options = options or PlanOptions()
     if options.costs_from == TIMELINE:
+        if job and not options.stage_layers:
+            options = replace(options, stage_layers=job.stage_layers)
         return MeasuredSource(settings.without_model_or_gpu(), options, job)
     if settings.has_model_or_gpu:
         return GpuSource(settings, options_for_source(options, MODEL))

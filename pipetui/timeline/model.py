@@ -134,6 +134,13 @@ class Lane:
             {index for index, span in enumerate(spans) if span.paired},
         )
 
+    def retimed(
+        self, starts: Sequence[float], ends: Sequence[float], intervals: Sequence[Interval]
+    ) -> "Lane":
+        """As `replace` would give it, in a third of the time: a large job has a million lanes."""
+        rest = self.held, self.paired, self.sizes, self.swapped, self.together
+        return Lane(self.rank, self.actions, starts, ends, intervals, *rest)
+
     def __len__(self) -> int:
         return len(self.actions)
 

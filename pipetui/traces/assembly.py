@@ -35,8 +35,8 @@ from pipetui.traces.clocks import Clocks, after_inputs, alignment_note, shifted
 from pipetui.traces.limits import check_size
 from pipetui.traces.rank_step import RankStep
 
-# What the recorder calls the class that runs a CSV.
-_RUNTIME = "PipelineScheduleRuntime"
+# What the recorder calls the class that runs a CSV. Such a schedule is named by its order.
+UNNAMED = "PipelineScheduleRuntime"
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,10 +78,12 @@ class Position(NamedTuple):
 class Assembler:
     """Builds steps from one pipeline's records, which each rank must give in its own order.
 
-    Without `clocks`, the ranks share one clock.
+    Without `clocks`, the ranks share one clock. Without `builds_steps`, it only keeps track of
+    where each rank is.
     """
 
     def __init__(self, clocks: Clocks | None = None) -> None:
+        self.builds_steps = True
         self.headers: dict[int, Header] = {}
         self.closed: dict[int, Closed] = {}
         self._clocks = clocks
@@ -185,7 +187,7 @@ class Assembler:
         header = self._header
         order = [self._slots.get(rank) or [] for rank in range(header.processes)]
         built_in, shape = catalog.SCHEDULE_TYPES.get(header.schedule), _shape(header)[1:]
-        if self._clocks and all(order) and (built_in or header.schedule == _RUNTIME):
+        if self._clocks and all(order) and (built_in or header.schedule == UNNAMED):
             return catalog.name_of_order(order, *shape, built_in)
         return header.schedule
 
@@ -230,6 +232,8 @@ class Assembler:
             return []
         # An earlier step that is still open was given up, as after an exception.
         self._open_steps = {later: s for later, s in self._open_steps.items() if later > step}
+        if not self.builds_steps:
+            return []
         lanes = self._lanes(states, {})
         offsets = self._offsets(lanes, remember=True)
         timeline = self._timeline(states, lanes, offsets, now=None)
@@ -281,9 +285,10 @@ class Assembler:
         firsts = (lane.starts[0] + by for lane, by in zip(lanes, offsets, strict=True) if lane)
         origin = min(firsts, default=began.time)
         origins = [origin - offset for offset in offsets]
-        lanes = list(map(shifted, lanes, origins))
-        for rank, state in states.items():
-            lanes[rank] = replace(lanes[rank], intervals=state.intervals(origins[rank]))
+        lanes = [
+            shifted(lane, own, states[rank].intervals(own) if rank in states else ())
+            for rank, (lane, own) in enumerate(zip(lanes, origins, strict=True))
+        ]
         graph = self._clocks.graph(lanes, header.stages) if self._clocks else None
         timeline = Timeline(
             name=self._name,

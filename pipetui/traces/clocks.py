@@ -7,13 +7,12 @@ and gradients from the other, so the middle is right to within half the fastest 
 import math
 from array import array
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import pairwise
 
 from pipetui.base import text
 from pipetui.schedules.actions import Action
 from pipetui.schedules.graph import Graph
-from pipetui.timeline.model import Lane, by_node
+from pipetui.timeline.model import Interval, Lane, by_node
 
 _WORTH_A_NOTE_SECONDS = 1e-3
 
@@ -99,10 +98,10 @@ def alignment_note(offsets: Sequence[float]) -> tuple[str, ...]:
     return (f"The ranks' clocks were {text.seconds(spread)} apart, and are aligned by hand-offs.",)
 
 
-def shifted(lane: Lane, origin: float) -> Lane:
-    """The lane with its actions' times counted from `origin`."""
-    starts, ends = ([time - origin for time in times] for times in (lane.starts, lane.ends))
-    return replace(lane, starts=starts, ends=ends)
+def shifted(lane: Lane, origin: float, intervals: Sequence[Interval] = ()) -> Lane:
+    """The lane with its actions' times counted from `origin`, as the intervals' already are."""
+    starts = [time - origin for time in lane.starts]
+    return lane.retimed(starts, [time - origin for time in lane.ends], intervals)
 
 
 def after_inputs(lanes: Sequence[Lane], graph: Graph) -> list[Lane]:
@@ -126,6 +125,6 @@ def after_inputs(lanes: Sequence[Lane], graph: Graph) -> list[Lane]:
             starts[node], ends[node] = earliest, max(ends[node], earliest)
         free[rank] = ends[node]
     return [
-        replace(lane, starts=array("d", starts[first:last]), ends=array("d", ends[first:last]))
+        lane.retimed(array("d", starts[first:last]), array("d", ends[first:last]), lane.intervals)
         for lane, (first, last) in zip(lanes, pairwise(graph.firsts), strict=True)
     ]

@@ -11,6 +11,7 @@ from pipetui.traces.findings.digest import RankTimes
 from pipetui.traces.findings.finding import Finding, Number
 from pipetui.traces.findings.tally import Iterations
 from pipetui.traces.loaded import LoadedJob
+from pipetui.traces.parallelism import Parallelism
 from pipetui.traces.stuck import StuckVerdict
 
 
@@ -38,6 +39,7 @@ class _Diagnosis(msgspec.Struct):
     shares: dict[str, Number]
     iterations: _Iterations | None
     between: list[_RankTimes]
+    parallelism: Parallelism = Parallelism()
 
 
 def pack_diagnosis(job: LoadedJob) -> Any:
@@ -49,6 +51,7 @@ def pack_diagnosis(job: LoadedJob) -> Any:
         dict(analysis.shares),
         _Iterations(*analysis.iterations) if analysis.iterations else None,
         [_RankTimes(rank, *times) for rank, times in analysis.between.items()],
+        job.parallelism,
     )
     return msgspec.to_builtins(diagnosis)
 
@@ -73,4 +76,4 @@ def with_diagnosis(export: LoadedJob, packed: object) -> LoadedJob:
     if job.verdict.words:
         notes.append(f"That job had stopped. {job.verdict.words}")
     pipelines = tuple(replace(each, verdict=job.verdict) for each in export.pipelines)
-    return replace(export, pipelines=pipelines, analysis=analysis, notes=tuple(notes))
+    return LoadedJob(export.kind, pipelines, tuple(notes), analysis, job.parallelism)

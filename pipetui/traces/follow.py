@@ -71,27 +71,29 @@ class Follower:
 
 def _judged(loaded: LoadedJob, silences: Sequence[float]) -> LoadedJob:
     """The job with a verdict on its stopped pipelines. In a running one, twins differ by chance."""
-    every = {each.ranks: each.statuses for each in loaded.pipelines}
+    every = {own.ranks: own.statuses for each in loaded.pipelines for own in each.with_peers}
     stopped = {
-        each.ranks: with_twin_waits(each.statuses, every)
+        own.ranks: with_twin_waits(own.statuses, every, [peer.ranks for peer in each.with_peers])
         for each, silence in zip(loaded.pipelines, silences, strict=True)
         if is_stuck(each, silence)
+        for own in each.with_peers
     }
     if not stopped:
         return loaded
-    first, *others = loaded.pipelines
-    if others:
+    if len(every) > 1:
         verdict = judge(stopped, has_replicas=True)
     else:
-        wrappers = first.latest.wrappers if first.latest else None
-        verdict = judge_alone(first.ranks, first.statuses, has_ddp=DDP in (wrappers or ()))
-    pipelines = (
-        replace(each, statuses=stopped[each.ranks], verdict=verdict)
-        if each.ranks in stopped
-        else each
-        for each in loaded.pipelines
-    )
-    return replace(loaded, pipelines=tuple(pipelines))
+        (only,) = loaded.pipelines
+        wrappers = only.latest.wrappers if only.latest else None
+        verdict = judge_alone(only.ranks, only.statuses, has_ddp=DDP in (wrappers or ()))
+
+    def judged(pipeline: Pipeline) -> Pipeline:
+        if pipeline.ranks not in stopped:
+            return pipeline
+        peers = tuple(map(judged, pipeline.peers))
+        return replace(pipeline, statuses=stopped[pipeline.ranks], verdict=verdict, peers=peers)
+
+    return replace(loaded, pipelines=tuple(map(judged, loaded.pipelines)))
 
 
 def is_stuck(pipeline: Pipeline, silence: float) -> bool:
@@ -130,6 +132,7 @@ def report(
     of_step = _step_report(loaded, pipeline, timeline, spans) if timeline else _NO_STEP
     return {
         **loaded.analysis.report(),
+        **loaded.parallelism.report(),
         **of_step,
         "notes": [*loaded.all_notes, *(timeline.notes if timeline else ())],
         "kind": loaded.kind,

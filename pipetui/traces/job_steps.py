@@ -38,11 +38,14 @@ class _Kept(NamedTuple):
 class JobSteps:
     """A job's tallies, and its latest and slowest steps.
 
-    The step numbered `wanted`, from 1, is always kept.
+    The step numbered `wanted`, from 1, is always kept. `hides_replica_waits` says that an action
+    may include a wait for another replica. `peers` has each job rank's tensor- and context-parallel
+    ones, whose steps are not given.
     """
 
-    def __init__(self, wanted: int | None = None) -> None:
-        self._wanted = wanted
+    def __init__(self, wanted: int | None = None, *, hides_replica_waits: bool = True) -> None:
+        self.peers: Mapping[int, Ranks] = {}
+        self._wanted, self._hides_replica_waits = wanted, hides_replica_waits
         self._serial = 0
         self._counts = Counter[Ranks]()
         self._tallies: dict[_Phase, Tally] = defaultdict(Tally)
@@ -58,7 +61,8 @@ class JobSteps:
         self, steps: Mapping[Ranks, Timeline], figures: Mapping[Ranks, StepFigures] | None = None
     ) -> None:
         """Takes one complete step, of every pipeline that has that step."""
-        timelines, first = _with_waits_apart(steps), next(iter(steps.values()))
+        timelines = _with_waits_apart(steps) if self._hides_replica_waits else steps
+        first = next(iter(steps.values()))
         kept = _Kept(0.0, self._serial, timelines, figures or {})
         most_kept = steps_to_keep(sum(step.size for step in steps.values()))
         if first.in_seconds and not first.is_simulated:
@@ -102,7 +106,7 @@ class JobSteps:
     @property
     def analysis(self) -> Analysis:
         if self._analysis is None:
-            self._analysis = analyse(self._tallies[min(self._tallies)])
+            self._analysis = analyse(self._tallies[min(self._tallies)], self.peers)
         return self._analysis
 
     def pipeline(self, ranks: Ranks) -> Pipeline:

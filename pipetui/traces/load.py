@@ -1,8 +1,10 @@
 """Opening recordings, profiler traces and exported traces, told apart by what is in them."""
 
+import gc
 import re
 import stat
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -68,10 +70,23 @@ class Loader:
         if files.are_recordings:
             for path in files.paths:
                 protect_input(path)
-            return self._recording.read(files.paths, progress)
+            with _collector_paused():
+                return self._recording.read(files.paths, progress)
         from pipetui.traces.trace_files import read_traces  # a recording opens sooner without it
 
         return read_traces(files.paths, files.sizes, self._paths, self._wanted, progress)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A recording is millions of objects and no cycles, so collecting would only take time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _files_of(path: Path) -> list[Path]:

@@ -1,7 +1,7 @@
 """What opening a recording or a trace gives."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
 
 from pipetui.base.errors import InputError
 from pipetui.base.text import counted, numbered
@@ -12,11 +12,13 @@ from pipetui.timeline.model import Timeline
 from pipetui.traces.assembly import StepFigures
 from pipetui.traces.findings.account import REPLICAS
 from pipetui.traces.findings.analysis import Analysis
+from pipetui.traces.parallelism import Parallelism
 from pipetui.traces.rank_status import RankStatus, State
 from pipetui.traces.stuck import StuckVerdict, judge
 
 RECORDING = "recording"
 PROFILER_TRACE = "profiler trace"
+JOB_TRACE = "job trace"
 EXPORT = "exported trace"
 _WORTH_A_NOTE = 0.1
 
@@ -31,6 +33,7 @@ class Pipeline:
     `steps` are the finished ones that were kept, of `step_count`. The rest comes only from a
     recording: `broken` steps ended without an action of their order, and `last_written` is the Unix
     time at which one of its files last grew. `verdict` is the job's, once the job has stopped.
+    `peers` are its tensor- and context-parallel ones, which have statuses and no steps.
     """
 
     ranks: tuple[int, ...]
@@ -43,6 +46,14 @@ class Pipeline:
     broken: tuple[Timeline, ...] = ()
     sums_losses: bool = False
     verdict: StuckVerdict = StuckVerdict()  # noqa: RUF009 (a tuple)
+    peers: tuple["Pipeline", ...] = ()
+
+    @property
+    def with_peers(self) -> tuple["Pipeline", ...]:
+        return (self, *self.peers)
+
+    def has_any_of(self, job_ranks: Collection[int]) -> bool:
+        return any(rank in job_ranks for each in self.with_peers for rank in each.ranks)
 
     @property
     def timelines(self) -> tuple[Timeline, ...]:
@@ -57,11 +68,11 @@ class Pipeline:
     @property
     def is_finished(self) -> bool:
         """Whether every rank ended well."""
-        return all(status.state is State.FINISHED for status in self.statuses)
+        return all(s.state is State.FINISHED for each in self.with_peers for s in each.statuses)
 
     @property
     def has_failed(self) -> bool:
-        return any(status.state is State.FAILED for status in self.statuses)
+        return any(s.state is State.FAILED for each in self.with_peers for s in each.statuses)
 
     @property
     def is_starting(self) -> bool:
@@ -103,6 +114,7 @@ class LoadedJob:
     pipelines: tuple[Pipeline, ...]
     notes: tuple[str, ...] = ()
     analysis: Analysis = field(default_factory=Analysis)
+    parallelism: Parallelism = field(default_factory=Parallelism)
 
     @property
     def verdict(self) -> StuckVerdict:
@@ -119,7 +131,7 @@ class LoadedJob:
         """The index of a pipeline that holds up the job, or that failed, or of the slowest."""
         stuck, slowest = set(self.stuck_ranks), self.analysis.slowest
         keys = [
-            (stuck.isdisjoint(each.ranks), not each.has_failed, each.ranks != slowest)
+            (not each.has_any_of(stuck), not each.has_failed, each.ranks != slowest)
             for each in self.pipelines
         ]
         return keys.index(min(keys))
@@ -159,8 +171,11 @@ class LoadedJob:
     def measured(self, index: int) -> MeasuredJob:
         """The median of the pipeline's training steps."""
         pipeline = self.pipelines[index]
-        return self.analysis.measured.get(pipeline.ranks) or MeasuredJob.of(
-            pipeline.require_latest()
+        known = self.analysis.measured.get(pipeline.ranks)
+        return replace(
+            known or MeasuredJob.of(pipeline.require_latest()),
+            stage_layers=self.parallelism.stage_layers,
+            mtp_layers=self.parallelism.mtp_layers,
         )
 
     @property

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Callable, Iterator
 from io import BytesIO
+from itertools import islice
 from operator import length_hint
 from pathlib import Path
 
 from pipetui.base.errors import InputError
 from pipetui.base.files import reason
 from pipetui.base.text import MIB
-from pipetui.events.codec import decode
+from pipetui.events.codec import decode, decode_whole_lines
 from pipetui.events.records import Record, StepBegan
 
 _MAX_LINE_BYTES = 16 * MIB
@@ -73,16 +74,16 @@ class RankFile:
                     data += file.readline(_MAX_LINE_BYTES)
         except OSError as error:
             raise NotYetError(f"Cannot read {self.path}: {reason(error)}.") from error
-        lines, self.is_cut_off = BytesIO(data).readlines(), False
-        if len(data) < _MAX_LINE_BYTES and (records := _decode_all(lines)):
-            self._hand_over(lines, records, take)
+        self.is_cut_off = False
+        if len(data) < _MAX_LINE_BYTES and (records := decode_whole_lines(data)):
+            self._hand_over(data, records, take)
             return True
         start = self.position
-        for line in lines:
+        for line in BytesIO(data):
             if (found := self._records_in(line)) is None:
                 self.is_cut_off = True
                 break
-            self._hand_over([line], found, take)
+            self._hand_over(line, found, take)
         return self.position > start
 
     def _records_in(self, line: bytes) -> list[Record] | None:
@@ -97,18 +98,18 @@ class RankFile:
             return None
 
     def _hand_over(
-        self, lines: list[bytes], records: list[Record], take: Callable[[Iterator[Record]], object]
+        self, data: bytes, records: list[Record], take: Callable[[Iterator[Record]], object]
     ) -> None:
         rest = iter(records)
         try:
             take(rest)
         except InputError as error:
             raise self._fault(error, len(records) - length_hint(rest) - 1) from None
-        types, data = list(map(type, records)), b"".join(lines)
+        types = list(map(type, records))
         if not self.steps_begun:
             # The first step's time tells one run from another.
-            count = types.index(StepBegan) + 1 if StepBegan in types else len(lines)
-            self._opening += b"".join(lines[:count])
+            count = types.index(StepBegan) + 1 if StepBegan in types else None
+            self._opening += b"".join(islice(BytesIO(data), count))
         self.position += len(data)
         self.line += data.count(b"\n")
         self.steps_begun += types.count(StepBegan)
@@ -116,11 +117,3 @@ class RankFile:
     def _fault(self, error: InputError, lines_on: int = 0) -> InputError:
         kind = NotYetError if isinstance(error, NotYetError) else InputError
         return kind(f"{self.path}, line {self.line + lines_on + 1}: {error}.")
-
-
-def _decode_all(lines: list[bytes]) -> list[Record] | None:
-    """The record of each line. None if any line is blank, cut off or damaged."""
-    try:
-        return list(map(decode, lines))
-    except InputError:
-        return None

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 
 from pipetui.base.errors import InputError
@@ -14,6 +15,7 @@ from pipetui.traces.assembly import Assembler, Step
 from pipetui.traces.clocks import Clocks
 from pipetui.traces.job_steps import JobSteps
 from pipetui.traces.loaded import RECORDING, LoadedJob, Pipeline, Progress
+from pipetui.traces.parallelism import Parallelism, peers_by_lead, peers_by_rank
 from pipetui.traces.rank_file import NotYetError, RankFile
 from pipetui.traces.rank_status import rank_statuses
 
@@ -25,7 +27,8 @@ class _Group:
     """The files of one pipeline, by rank within it, and the steps read from them.
 
     The `waiting` steps wait for the other pipelines to get as far. The `broken` ones lack an
-    action. `reached` is the number of the latest step that ended.
+    action. `reached` is the number of the latest step that ended. The first pipeline of a replica
+    has the others as its `peers`.
     """
 
     ranks: tuple[int, ...]
@@ -38,10 +41,19 @@ class _Group:
     broken_count: int = 0
     under_way: Timeline | None = None
     has_news: bool = False
+    peers: list["_Group"] = field(default_factory=list)
+
+    @property
+    def replica(self) -> int | None:
+        return self.assembler.headers[0].replica
 
     @property
     def missing(self) -> list[int]:
         return [number for rank, number in enumerate(self.ranks) if rank not in self.files]
+
+    @property
+    def bytes_read(self) -> int:
+        return sum(file.position for file in self.files.values())
 
     @property
     def steps_begun(self) -> int:
@@ -69,7 +81,7 @@ class _Group:
                 self.broken_count += 1
 
     def snapshot(self, kept: Pipeline) -> Pipeline:
-        if self.has_news:
+        if self.has_news and self.assembler.builds_steps:
             self.under_way, self.has_news = self.assembler.under_way(), False
         begun = self.steps_begun + _MAX_LEAD_STEPS
         ahead = {rank for rank, file in self.files.items() if file.steps_begun > begun}
@@ -81,7 +93,10 @@ class _Group:
             unfinished=self.under_way or ended_broken,
             figures=(*kept.figures, *(step.figures for step in self.waiting)),
             statuses=rank_statuses(self.assembler, ahead),
-            last_written=max(file.status.st_mtime for file in self.files.values()),
+            last_written=max(
+                file.status.st_mtime for each in (self, *self.peers) for file in each.files.values()
+            ),
+            peers=tuple(peer.snapshot(Pipeline(peer.ranks, (), 0)) for peer in self.peers),
             broken=tuple(self.broken),
             sums_losses=any(header.sums_losses for header in self.assembler.headers.values()),
         )
@@ -99,6 +114,7 @@ class RecordingReader:
         self._headless: list[RankFile] = []
         self._groups: dict[tuple[int, ...], _Group] = {}
         self._complete: list[_Group] = []
+        self._leads: list[_Group] = []
         self._steps = JobSteps(self._wanted)
 
     def read(self, paths: Sequence[Path], progress: Progress | None = None) -> LoadedJob:
@@ -125,36 +141,58 @@ class RecordingReader:
         if len(complete) > len(self._complete) > 0:
             self._start_over()
             return self.read(paths, progress)
-        self._complete = complete
+        if not self._complete:
+            self._take_pipelines(complete)
         self._read_steps(progress)
         notes = [*self._notes(), *(f"{f.path.name} holds no whole record." for f in self._headless)]
         if missing:
             notes.append(f"Pipelines that lack a file are left out: {numbered('rank', missing)}.")
-        pipelines = tuple(group.snapshot(self._steps.pipeline(group.ranks)) for group in complete)
-        return LoadedJob(RECORDING, pipelines, tuple(notes), self._steps.analysis)
+        pipelines = tuple(lead.snapshot(self._steps.pipeline(lead.ranks)) for lead in self._leads)
+        parallelism = Parallelism.of(self._leads[0].assembler.headers.values())
+        return LoadedJob(RECORDING, pipelines, tuple(notes), self._steps.analysis, parallelism)
+
+    def _take_pipelines(self, complete: list[_Group]) -> None:
+        peers = peers_by_lead({group.ranks: group.replica for group in complete})
+        self._complete, self._leads = complete, [self._groups[ranks] for ranks in peers]
+        self._steps.peers = peers_by_rank(peers)
+        for lead in self._leads:
+            lead.peers = [self._groups[ranks] for ranks in peers[lead.ranks]]
+            for peer in lead.peers:
+                peer.assembler.builds_steps = False
 
     def _read_steps(self, progress: Progress | None) -> None:
-        files = [file for group in self._complete for file in group.files.values()]
-        total, reading = sum(file.status.st_size for file in files), list(self._complete)
+        total = sum(f.status.st_size for group in self._complete for f in group.files.values())
+        done = sum(group.bytes_read for group in self._complete)
+
+        def read(group: _Group) -> bool:
+            nonlocal done
+            before, has_read = group.bytes_read, group.read()
+            done += group.bytes_read - before
+            if progress:
+                progress(min(total, done), total)
+            return has_read
+
+        reading = list(self._leads)
         while reading:
-            if not (group := min(reading, key=lambda each: each.reached)).read():
+            if not read(group := min(reading, key=attrgetter("reached"))):
                 reading.remove(group)
             self._join_replicas(reading)
-            if progress:
-                progress(min(total, sum(file.position for file in files)), total)
+        for peer in (peer for lead in self._leads for peer in lead.peers):
+            while read(peer):
+                pass
 
     def _join_replicas(self, reading: list[_Group]) -> None:
         """Hands on each step that every pipeline has passed, or is not about to."""
-        while numbers := [each.waiting[0].figures.step for each in self._complete if each.waiting]:
-            number, furthest = min(numbers), max(group.reached for group in self._complete)
-            for group in self._complete:
-                is_open = len(group.assembler.closed) < len(group.ranks)
-                is_near = is_open and furthest <= number + _MAX_LEAD_STEPS
-                if group.reached < number and not group.waiting and (is_near or group in reading):
-                    return
+        while numbers := [each.waiting[0].figures.step for each in self._leads if each.waiting]:
+            number, furthest = min(numbers), max(group.reached for group in self._leads)
+            for group in self._leads:
+                if group.reached < number and not group.waiting:
+                    is_open = len(group.assembler.closed) < len(group.ranks)
+                    if (is_open and furthest <= number + _MAX_LEAD_STEPS) or group in reading:
+                        return
             steps = {
                 group.ranks: group.waiting.popleft()
-                for group in self._complete
+                for group in self._leads
                 if group.waiting and group.waiting[0].figures.step == number
             }
             timelines = {ranks: step.timeline for ranks, step in steps.items()}

@@ -85,4 +85,4 @@ def _trimmed(lane: Lane, index: int, wait: float) -> Lane:
     else:
         ends[index] -= wait
         insort(intervals, Interval(ends[index], lane.ends[index], REPLICAS))
-    return replace(lane, starts=starts, ends=ends, intervals=intervals)
+    return lane.retimed(starts, ends, intervals)

@@ -1,7 +1,7 @@
 """Which ranks hold up a job that has stopped, judged over all of its replicas."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 
@@ -25,12 +25,14 @@ class StuckVerdict(Struct, frozen=True, order=True):
     words: str = ""
 
 
-def with_twin_waits(own: Statuses, others: dict[Ranks, Statuses]) -> Statuses:
+def with_twin_waits(
+    own: Statuses, others: dict[Ranks, Statuses], peers: Collection[Ranks]
+) -> Statuses:
     """The statuses, with each rank whose twin is behind marked as waiting for that twin.
 
-    A rank that waits in a collective only looks busy.
+    A rank that waits in a collective only looks busy. `peers` are the pipelines of its own replica.
     """
-    statuses = []
+    statuses, peer_ranks = [], {rank for ranks in peers for rank in ranks}
     for status in own:
         twins = (
             (theirs[status.rank], ranks[status.rank])
@@ -38,7 +40,7 @@ def with_twin_waits(own: Statuses, others: dict[Ranks, Statuses]) -> Statuses:
             if len(theirs) == len(own)
         )
         behind = [(twin.progress, rank) for twin, rank in twins if _may_wait_for(status, twin)]
-        statuses.append(_waiting(status, min(behind)[1]) if behind else status)
+        statuses.append(_waiting(status, min(behind)[1], peer_ranks) if behind else status)
     return tuple(statuses)
 
 
@@ -52,10 +54,11 @@ def _may_wait_for(status: RankStatus, twin: RankStatus) -> bool:
     return status.is_where_replicas_meet or (twin.step, twin.action) == (status.step, status.action)
 
 
-def _waiting(status: RankStatus, twin: int) -> RankStatus:
+def _waiting(status: RankStatus, twin: int, peers: Collection[int]) -> RankStatus:
     state = State.FAILED if status.state is State.FAILED else State.WAITING_FOR_TWIN
     verb = "waited" if state is State.FAILED else "waits"
-    words = f"{verb} for its twin, job rank {twin}, and {status.description}"
+    whom = "peer" if twin in peers else "twin"
+    words = f"{verb} for its {whom}, job rank {twin}, and {status.description}"
     return status._replace(state=state, waits_for_twin=twin, description=words)
 
 

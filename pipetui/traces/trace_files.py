@@ -1,4 +1,4 @@
-"""Reading Chrome traces: pipetui's own exports, or torch.profiler's."""
+"""Reading Chrome traces: pipetui's own exports, torch.profiler's, or a whole job's spans."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -14,6 +14,7 @@ from pipetui.traces.job_steps import JobSteps
 from pipetui.traces.json_stream import NotATraceError, TraceFile, as_dict
 from pipetui.traces.loaded import EXPORT, LoadedJob, Pipeline, Progress
 from pipetui.traces.rank_file import NotYetError
+from pipetui.traces.span_trace import is_span_trace, read_span_traces
 
 
 def read_traces(
@@ -53,7 +54,11 @@ def read_traces(
             f"{trace.path.name} is pipetui's own export, and is left out." for trace in exports
         ]
         others = [trace for trace in traces if trace not in exports]
-        loaded = read_profiler_traces(others, on_position, wanted)
+        read = read_span_traces if is_span_trace(others[0]) else read_profiler_traces
+        loaded = read(others, on_position, wanted)
+        notes += [
+            f"{f.path.name} is cut off, and is read up to there." for f in others if f.is_cut_off
+        ]
     for path in inputs:
         protect_input(path)
     return replace(loaded, notes=(*notes, *loaded.notes))

@@ -20,6 +20,7 @@ _KEYS = {
     "keep_measuring": ("k", "Keep measuring"),
     "load": ("l", "Load"),
     "mark": ("m", "Mark"),
+    "job_map": ("M", "Map"),
     "next": ("n", "Next"),
     "name": ("N", "Name"),
     "start_over": ("o", "Start over"),

@@ -125,7 +125,7 @@ def test_a_real_label_counts_from_the_end_of_its_receive(folder):
 
 
 def test_real_traces_with_no_labels_or_a_missing_rank_say_so(folder):
-    with pytest.raises(InputError, match=r"no pipeline labels.*pipetui\.record") as refusal:
+    with pytest.raises(InputError, match=r"no pipeline labels.*pipetui record") as refusal:
         load_paths([folder / "traces-1f1b"])
     assert "1F1B" not in str(refusal.value)
     files = [folder / "traces-gpipe" / name for name in ("a.json", "c.json")]

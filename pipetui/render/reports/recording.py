@@ -109,6 +109,12 @@ def rank_status_table(pipeline: Pipeline, palette: Palette) -> Table:
         if details:
             name.append(f" ({', '.join(details)})", f"not bold {palette.muted}")
         rows.append((not is_cause, name, Text(status.description)))
+    for peer in pipeline.peers:
+        for status, own in zip(peer.statuses, peer.ranks, strict=True):
+            if own in pipeline.verdict.ranks:
+                name = Text(f"rank {status.rank}", f"bold {palette.bad}")
+                name.append(f" (its peer, job's rank {own})", f"not bold {palette.muted}")
+                rows.append((False, name, Text(status.description)))
     for _, name, description in sorted(rows, key=lambda row: row[0]):
         table.add_row(name, description)
     return table

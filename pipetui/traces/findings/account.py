@@ -1,6 +1,6 @@
 """A job's mean step in parts that add up, and the findings on its schedule, split and links."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from statistics import fmean, median
 
 from pipetui.base.text import numbered, seconds
@@ -18,11 +18,15 @@ _ALIKE = 0.9
 
 
 def account(
-    twins: Twins, own: Replica, usual: Sequence[tuple[Sample, float]], period: float, slow: float
+    twins: Twins,
+    own: Replica,
+    usual: Sequence[tuple[Sample, float]],
+    period: float,
+    lost: Mapping[Cause, float],
 ) -> dict[str, float]:
     """The seconds of a mean step, by what they go on.
 
-    The `usual` steps are weighted, and `slow` is the others' excess in a mean step.
+    The `usual` steps are weighted, and `lost` is what a mean step loses to the others' excess.
     The schedule and the split are judged at an ordinary replica's costs, so that one slow device
     is not taken for a bad split. The later parts are cut down to the time that is left.
     """
@@ -36,13 +40,15 @@ def account(
         hand_offs = makespan(own.schedule, own.costs) - own.ideal(own.costs)
     parts[Cause.IMBALANCE] = ideal - sum(parts.values())
     parts[Cause.SLOW_RANK] = own.ideal(twins.worst_costs) - ideal
-    parts[Cause.SLOW_STEP] = slow
+    parts |= {str(cause): time for cause, time in lost.items()}
     samples, weights = zip(*usual, strict=True)
     behind = [max(each.pipelines.values(), key=lambda step: step.weight) for each in samples]
+    has_twins = len(twins.replicas) > 1
+    reducing = median(each.replicas + (each.tail if has_twins else 0.0) for each in behind)
     for name, part in (
         (Cause.BETWEEN_STEPS, fmean([each.late for each in behind], weights)),
         (Cause.HAND_OFFS, hand_offs),
-        (REPLICAS, median(each.replicas for each in behind)),
+        (REPLICAS, reducing),
         (OTHER, period),
     ):
         parts[name] = max(0.0, min(part, period - sum(parts.values())))
@@ -74,7 +80,7 @@ def imbalance_findings(twins: Twins, share: float, pipelines: Collection[Ranks])
         f"{numbered('Stage', heavy, 4)}, on {job_ranks(ranks, pipelines)}, "
         f"{'take' if heavy[1:] else 'takes'} {ratio} as long as {others}."
     )
-    advice = "pipetui plan --timeline with --stage-layers finds a better split."
+    advice = "pipetui plan --timeline finds a better split (for torch, with --stage-layers)."
     if len(twins.replicas) == 1:
         advice += " If the stages are alike, check that device."
     return [Finding(Cause.IMBALANCE, ranks, share, statement, advice)]

@@ -6,15 +6,19 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
+from msgspec import structs
+
+from pipetui.base.text import numbered
 from pipetui.simulator.measured_costs import median_costs
 from pipetui.simulator.measured_job import MeasuredJob
 from pipetui.traces.findings import account
 from pipetui.traces.findings.between_steps import between_finding, mean_times, per_iteration
 from pipetui.traces.findings.digest import Ranks, RankTimes
 from pipetui.traces.findings.finding import Cause, Finding
-from pipetui.traces.findings.slow_steps import slow_step_findings, slow_steps
-from pipetui.traces.findings.tally import Iterations, Point, Tally
+from pipetui.traces.findings.gains import gains_of
+from pipetui.traces.findings.tally import Iterations, Point, Sample, Tally
 from pipetui.traces.findings.twins import Replica, Twins, slow_rank_findings
+from pipetui.traces.findings.unusual import unusual_steps
 
 # A smaller share than this is in the account, but is no finding.
 _LEAST_SHARE = {
@@ -24,14 +28,22 @@ _LEAST_SHARE = {
     Cause.BETWEEN_STEPS: 0.1,
     Cause.SLOW_RANK: 0.05,
     Cause.SLOW_STEP: 0.0,
+    Cause.SLOWDOWN: 0.0,
+    Cause.PERIODIC_PAUSE: 0.0,
+    Cause.SCATTERED_PAUSES: 0.01,
 }
+# The causes that a plan should not be made around.
+_OF_A_DEVICE = Cause.SLOW_RANK, Cause.SLOWDOWN
 # A later replica is the slowest only if it is behind the first by more than noise.
 _NOISE = 1.05
 
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
-    """Of so many `steps`. `shares` add up to 1, and `between` is an iteration's, by job rank."""
+    """Of so many `steps`. `shares` add up to 1, and `between` is an iteration's, by job rank.
+
+    `gains` has, for each pipeline's ranks, the share of a step to be gained if it were ordinary.
+    """
 
     steps: int = 0
     findings: tuple[Finding, ...] = ()
@@ -41,10 +53,11 @@ class Analysis:
     slowest: Ranks = ()
     points: tuple[Point, ...] = ()
     measured: Mapping[Ranks, MeasuredJob] = field(default_factory=dict)
+    gains: Mapping[Ranks, tuple[float, ...]] = field(default_factory=dict)
 
     @property
     def slow_ranks(self) -> set[int]:
-        return {r for each in self.findings if each.cause is Cause.SLOW_RANK for r in each.ranks}
+        return {r for each in self.findings if each.cause in _OF_A_DEVICE for r in each.ranks}
 
     @property
     def tokens_per_second(self) -> float | None:
@@ -58,6 +71,11 @@ class Analysis:
             "iteration_seconds": self.iterations and self.iterations.seconds,
             "steps_per_iteration": self.iterations and self.iterations.steps,
             "time_shares": dict(self.shares) or None,
+            "job_map": [
+                {"rank": rank, "gain": gain}
+                for ranks, gains in self.gains.items()
+                for rank, gain in zip(ranks, gains, strict=True)
+            ],
             "between_steps": [
                 {"rank": rank, "seconds": own.gap, "optimizer": own.optimizer, "loader": own.loader}
                 for rank, own in self.between.items()
@@ -65,26 +83,26 @@ class Analysis:
         }
 
 
-def analyse(tally: Tally) -> Analysis:
-    every, slow = tally.weighted(), slow_steps(tally)
-    slow_serials = {step.sample.serial for step in slow}
-    usual = [each for each in every if each[0].serial not in slow_serials]
-    # What the first steps take longer is no finding, and so it is left out of the time too.
-    settling = sum(step.excess for step in slow if step.is_settling)
-    lost = sum(step.excess * step.weight for step in slow) - settling
-    period = (sum(sample.period * weight for sample, weight in every) - settling) / tally.count
-
-    replicas = _replicas(tally, slow_serials)
+def analyse(tally: Tally, peers: Mapping[int, Ranks]) -> Analysis:
+    """`peers` has each job rank's tensor- and context-parallel ones."""
+    unusual = unusual_steps(tally)
+    usual, period = unusual.usual, unusual.period
+    replicas = _replicas(tally, unusual.sampled(is_after=False))
+    # After a slowdown the job is judged by the steps before it, and shown and planned as it is now.
+    present = _replicas(tally, unusual.sampled(is_after=True)) if unusual.slowdown else replicas
     groups, slowest = _by_shape(replicas), _slowest(replicas)
     twins, pipelines = groups[slowest.latest.shape], [each.ranks for each in replicas]
-    parts = account.account(twins, slowest, usual, period, lost / tally.count)
+    parts = account.account(twins, slowest, usual, period, unusual.lost)
     # Medians need not add up to the mean.
     period = max(period, sum(parts.values()))
     shares = {str(name): part / period for name, part in parts.items()}
 
+    numbers = {sample.serial: sample.number for sample in tally.sampled}
+    blaming = unusual.findings(period, pipelines)
+    for group in groups.values():
+        blaming += slow_rank_findings(group, period, pipelines, numbers)
     findings = [
-        *slow_step_findings(slow, period * tally.count, pipelines),
-        *(f for each in groups.values() for f in slow_rank_findings(each, period, pipelines)),
+        *(_with_peers(finding, peers) for finding in blaming),
         *account.imbalance_findings(twins, shares[Cause.IMBALANCE], pipelines),
         account.bubble_finding(twins, slowest, parts, period),
         account.hand_off_finding(slowest, shares[Cause.HAND_OFFS]),
@@ -93,26 +111,43 @@ def analyse(tally: Tally) -> Analysis:
         findings.append(between_finding(mean_times(usual), between, period, pipelines))
     findings = [each for each in findings if each.share >= _LEAST_SHARE[each.cause]]
     iterations, outside = tally.iterations(), between + parts[account.REPLICAS]
+    means = mean_times(unusual.counted)
     return Analysis(
         steps=tally.count,
         findings=tuple(sorted(findings, key=lambda finding: -finding.share)),
         shares=shares,
         iterations=iterations,
         between=per_iteration(usual, iterations.steps) if iterations else {},
-        slowest=slowest.ranks,
+        slowest=_slowest(present).ranks,
         points=tuple(tally.points),
-        measured={each.ranks: _measured(each, outside, findings, tally.count) for each in replicas},
+        measured={each.ranks: _measured(each, outside, findings, tally.count) for each in present},
+        gains=dict(
+            sorted(
+                pair for each in groups.values() for pair in gains_of(each, means, period).items()
+            )
+        ),
     )
 
 
-def _replicas(tally: Tally, slow_serials: set[int]) -> list[Replica]:
+def _replicas(tally: Tally, samples: Sequence[Sample]) -> list[Replica]:
+    """Each pipeline with these of its steps, or with all that were sampled if it has none."""
     replicas = []
     for ranks, latest in sorted(tally.latest.items()):
-        steps = {s.serial: s.pipelines[ranks] for s in tally.sampled if ranks in s.pipelines}
-        usual = {serial: step for serial, step in steps.items() if serial not in slow_serials}
-        if steps:
-            replicas.append(Replica(ranks, latest, usual or steps))
+        for chosen in (samples, tally.sampled):
+            if steps := {s.serial: s.pipelines[ranks] for s in chosen if ranks in s.pipelines}:
+                replicas.append(Replica(ranks, latest, steps))
+                break
     return replicas
+
+
+def _with_peers(finding: Finding, peers: Mapping[int, Ranks]) -> Finding:
+    """Peers wait for each other inside every action, so the records cannot tell them apart."""
+    if not (others := sorted(peer for rank in finding.ranks for peer in peers.get(rank, ()))):
+        return finding
+    who = numbered("job rank", others, 8)
+    words = f"The cause may as well be on a tensor- or context-parallel peer: {who}."
+    ranks = tuple(sorted({*finding.ranks, *others}))
+    return structs.replace(finding, ranks=ranks, statement=f"{finding.statement} {words}")
 
 
 def _by_shape(replicas: Sequence[Replica]) -> dict[tuple[int, int, int], Twins]:
@@ -141,5 +176,5 @@ def slow_rank_notes(ranks: Ranks, findings: Sequence[Finding]) -> tuple[str, ...
         f"{finding.statement} These costs "
         + ("include that." if {*finding.ranks} & {*ranks} else "are another replica's.")
         for finding in findings
-        if finding.cause is Cause.SLOW_RANK
+        if finding.cause in _OF_A_DEVICE and finding.ranks
     )

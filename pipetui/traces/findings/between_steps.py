@@ -7,7 +7,6 @@ from statistics import fmean
 from pipetui.base.text import capitalized, seconds
 from pipetui.traces.findings.digest import Ranks, RankTimes
 from pipetui.traces.findings.finding import Cause, Finding, job_ranks
-from pipetui.traces.findings.slow_steps import times_by_rank
 from pipetui.traces.findings.tally import Sample
 
 _PARTS = {
@@ -20,7 +19,7 @@ def mean_times(samples: Sequence[tuple[Sample, float]]) -> dict[int, RankTimes]:
     """Each job rank's mean times. Not medians: the optimizer may run once in several steps."""
     every: dict[int, list[tuple[RankTimes, float]]] = defaultdict(list)
     for sample, weight in samples:
-        for rank, own in times_by_rank(sample).items():
+        for rank, own in sample.times.items():
             every[rank].append((own, weight))
     means = {}
     for rank, pairs in sorted(every.items()):

@@ -35,6 +35,8 @@ class Digest(NamedTuple):
     period: float
     # The longest that a rank waited for its replicas.
     replicas: float
+    # From the last action's end to the step's, where Megatron and FSDP reduce gradients.
+    tail: float
     starts_iteration: bool
 
     @property
@@ -80,7 +82,9 @@ def digest(step: Timeline) -> Digest:
     costs = costs_of(step)
     alone = costs_of(step, alone=True) if any(lane.together for lane in step.lanes) else costs
     starts = step.edges is not None and step.edges.starts_iteration
-    return Digest(_times(step), costs, alone, period_of(step), metrics.replica_wait(step), starts)
+    left = max(rank.left for rank in step.edges.ranks) if step.edges else 0.0
+    waits = metrics.replica_wait(step), max(0.0, left - step.makespan)
+    return Digest(_times(step), costs, alone, period_of(step), *waits, starts)
 
 
 def _times(step: Timeline) -> tuple[RankTimes, ...]:

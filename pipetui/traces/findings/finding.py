@@ -21,13 +21,16 @@ class Cause(StrEnum):
     BETWEEN_STEPS = "between steps"
     SLOW_RANK = "slow rank"
     SLOW_STEP = "slow step"
+    SLOWDOWN = "slowdown"
+    PERIODIC_PAUSE = "periodic pause"
+    SCATTERED_PAUSES = "scattered pauses"
 
 
 class Finding(Struct, frozen=True):
     """A cause of lost time, with what to try.
 
-    `ranks` has the job's own numbers, and `share` is of the job's time. `steps` are the slow ones,
-    worst first.
+    `ranks` has the job's own numbers, and `share` is of the job's time. `steps` are those that it
+    is about, worst first. A cause that is in every step has none.
     """
 
     cause: Cause
@@ -38,8 +41,13 @@ class Finding(Struct, frozen=True):
     steps: tuple[Count, ...] = ()
 
     def report(self) -> dict[str, Any]:
-        message = f"{self.statement} {self.advice}"
-        return {"cause": self.cause, "ranks": self.ranks, "share": self.share, "message": message}
+        return {
+            "cause": self.cause,
+            "ranks": self.ranks,
+            "steps": sorted(self.steps),
+            "share": self.share,
+            "message": f"{self.statement} {self.advice}",
+        }
 
 
 def job_ranks(ranks: Iterable[int], pipelines: Collection[Ranks]) -> str:

@@ -1,110 +1,55 @@
-"""Steps that took much longer than similar ones, and where each delay began."""
+"""Single steps that took much longer than similar ones."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from statistics import median_low
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
 
 from pipetui.base.text import numbered
-from pipetui.traces.findings.digest import Ranks, RankTimes
-from pipetui.traces.findings.finding import Cause, Finding, job_ranks, times
-from pipetui.traces.findings.tally import Sample, Tally
+from pipetui.traces.findings.delays import Delay, Origin, StepKinds
+from pipetui.traces.findings.digest import Ranks
+from pipetui.traces.findings.finding import Cause, Finding, times
 
 # A slow step is longer than the median by all of these: a share of it, a number of its median
 # deviations, and seconds. Identical work on a shared machine varies by half.
 _LEAST_EXCESS, _LEAST_DEVIATIONS, _LEAST_SECONDS = 0.6, 8, 0.05
 _MOST_FINDINGS = 3
-# By the field of RankTimes that grew, the most telling first: where that is, and what to try.
-_PLACES = {
-    "busy": ("", "Look at that batch, and at what else ran on that machine then."),
-    "loader": (", in the data loader", "Try more workers or more prefetching."),
-    "optimizer": (", in the optimizer", "Look at what else ran on that machine then."),
-    "gap": (", between steps", "Look at what the script does then, such as saving a checkpoint."),
+_ADVICE = {
+    "busy": "Look at that batch, and at what else ran on that machine then.",
+    "loader": "Try more workers or more prefetching.",
+    "optimizer": "Look at what else ran on that machine then.",
+    "gap": "Look at what the script does then, such as saving a checkpoint.",
+    "": "A profiler trace of such a step may show why.",
 }
 
 
-class SlowStep(NamedTuple):
-    """A slow step, which stands for `weight` of the job's and took `excess` seconds too long.
-
-    `place` is a key of _PLACES, if the records show where the delay began.
-    """
-
-    sample: Sample
-    weight: float
-    excess: float
-    place: str
-    ranks: tuple[int, ...]
-
-    @property
-    def is_settling(self) -> bool:
-        """Whether this is an early step, and no slower than allocating state can make one."""
-        is_moderate = self.excess < 2 * (self.sample.period - self.excess)
-        return self.sample.is_early and (is_moderate or self.place == "optimizer")
-
-
-def slow_steps(tally: Tally) -> list[SlowStep]:
-    """The job's slow steps, the worst first."""
+def slow_steps(kinds: StepKinds, explained: Collection[int]) -> list[Delay]:
+    """The job's slow steps, the worst first, without those whose serials are `explained`."""
     found = []
-    for starts in (False, True):
-        alike = [each for each in tally.sampled if each.starts_iteration == starts]
-        if not alike:
-            continue
-        usual = median_low(each.period for each in alike)
-        deviation = median_low(abs(each.period - usual) for each in alike)
-        least = max(_LEAST_EXCESS * usual, _LEAST_DEVIATIONS * deviation, _LEAST_SECONDS)
-        slow = [
-            (each, weight, each.period - usual)
-            for each, weight in tally.weighted()
-            if each.starts_iteration == starts and each.period - usual > least
+    for alike in kinds.alike.values():
+        usual = alike.period
+        least = max(_LEAST_EXCESS * usual, _LEAST_DEVIATIONS * alike.deviation, _LEAST_SECONDS)
+        found += [
+            alike.delay(sample, weight)
+            for sample, weight in alike.weighted
+            if sample.period - usual > least and sample.serial not in explained
         ]
-        medians = _median_times(alike) if slow else {}
-        found += [SlowStep(*step, *_origin(step[0], step[2], medians)) for step in slow]
     return sorted(found, key=lambda step: -step.excess)
 
 
-def times_by_rank(sample: Sample) -> dict[int, RankTimes]:
-    return {
-        rank: own
-        for ranks, digest in sample.pipelines.items()
-        for rank, own in zip(ranks, digest.ranks, strict=True)
-    }
-
-
-def _median_times(samples: Sequence[Sample]) -> dict[int, RankTimes]:
-    every: dict[int, list[RankTimes]] = defaultdict(list)
-    for sample in samples:
-        for rank, own in times_by_rank(sample).items():
-            every[rank].append(own)
-    return {
-        rank: RankTimes(*map(median_low, zip(*own, strict=True))) for rank, own in every.items()
-    }
-
-
-def _origin(
-    sample: Sample, excess: float, usual: Mapping[int, RankTimes]
-) -> tuple[str, tuple[int, ...]]:
-    """Where a delay began, and the ranks whose own time there grew by half of the excess.
-
-    The other ranks only waited.
-    """
-    own = {rank: each for rank, each in times_by_rank(sample).items() if rank in usual}
-    for place in _PLACES:
-        growth = {rank: getattr(own[rank], place) - getattr(usual[rank], place) for rank in own}
-        if ranks := sorted(rank for rank, grown in growth.items() if grown >= excess / 2):
-            return place, tuple(ranks)
-    return "", ()
+def is_settling(step: Delay) -> bool:
+    """Whether this is an early step, and no slower than allocating state can make one."""
+    is_moderate = step.excess < 2 * (step.sample.period - step.excess)
+    return step.sample.is_early and (is_moderate or step.origin.place == "optimizer")
 
 
 def slow_step_findings(
-    steps: Sequence[SlowStep], total: float, pipelines: Collection[Ranks]
+    steps: Sequence[Delay], total: float, pipelines: Collection[Ranks]
 ) -> list[Finding]:
     """A finding for each origin of slow steps. `total` is the seconds of all the job's steps."""
-    by_origin: dict[tuple[str, tuple[int, ...]], list[SlowStep]] = defaultdict(list)
+    by_origin: dict[Origin, list[Delay]] = defaultdict(list)
     for step in steps:
-        if not step.is_settling:
-            by_origin[step.place, step.ranks].append(step)
+        by_origin[step.origin].append(step)
     findings = []
-    for (place, ranks), alike in by_origin.items():
+    for origin, alike in by_origin.items():
         worst, numbers = alike[0], tuple(dict.fromkeys(step.sample.number for step in alike))
         ratio = times(worst.sample.period / (worst.sample.period - worst.excess))
         subject = numbered("Step", sorted(numbers), 4)
@@ -114,14 +59,13 @@ def slow_step_findings(
             )
         is_plural = len(numbers) > 1
         statement = f"{subject} {'were' if is_plural else 'was'} slow"
-        where, advice = _PLACES.get(place, ("", "A profiler trace of such a step may show why."))
-        if place:
-            statement += f", starting on {job_ranks(ranks, pipelines)}{where}"
+        if origin.ranks:
+            statement += f", starting on {origin.words(pipelines)}"
         statement += (
             f": up to {ratio} the usual time." if is_plural else f": {ratio} the usual time."
         )
-        if not place:
+        if not origin.ranks:
             statement += " No rank's own work explains it."
-        share = sum(step.weight * step.excess for step in alike) / total
-        findings.append(Finding(Cause.SLOW_STEP, ranks, share, statement, advice, numbers))
+        share, advice = sum(step.lost for step in alike) / total, _ADVICE[origin.place]
+        findings.append(Finding(Cause.SLOW_STEP, origin.ranks, share, statement, advice, numbers))
     return sorted(findings, key=lambda finding: -finding.share)[:_MOST_FINDINGS]

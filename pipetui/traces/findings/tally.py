@@ -2,6 +2,7 @@
 
 import heapq
 import random
+from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,12 +10,23 @@ from statistics import median_low
 from typing import Generic, NamedTuple, TypeVar
 
 from pipetui.timeline.model import Timeline
-from pipetui.traces.findings.digest import Digest, Ranks, has_gaps
+from pipetui.traces.findings.digest import Digest, Ranks, RankTimes, has_gaps
 
-SAMPLED_STEPS = 200
+# A sample has at most so many steps, and a large job's at most so many ranks × steps.
+_SAMPLED_STEPS, _SAMPLED_RANK_STEPS, _FEWEST_SAMPLED = 200, 100_000, 30
 _LONGEST_STEPS = 16
+_RECENT_STEPS = 10_000
 _MAX_POINTS = 512
 Item = TypeVar("Item")
+
+
+class StepTime(NamedTuple):
+    """The little that is remembered of every recent step."""
+
+    period: float
+    serial: int
+    number: int
+    starts_iteration: bool
 
 
 class Sample(NamedTuple):
@@ -27,6 +39,19 @@ class Sample(NamedTuple):
     # The first steps allocate the optimizer's state, and the like.
     is_early: bool
     pipelines: Mapping[Ranks, Digest]
+
+    @property
+    def step_time(self) -> StepTime:
+        return StepTime(self.period, self.serial, self.number, self.starts_iteration)
+
+    @property
+    def times(self) -> dict[int, RankTimes]:
+        """By job rank."""
+        return {
+            rank: own
+            for ranks, digest in self.pipelines.items()
+            for rank, own in zip(ranks, digest.ranks, strict=True)
+        }
 
 
 class Point(NamedTuple):
@@ -45,14 +70,15 @@ class Reservoir(Generic[Item]):
     """
 
     items: list[Item] = field(default_factory=list)
+    size: int = _SAMPLED_STEPS
     seen: int = 0
     generator: random.Random = field(default_factory=partial(random.Random, 0))
 
     def add(self, item: Item) -> None:
         self.seen += 1
-        if self.seen <= SAMPLED_STEPS:
+        if self.seen <= self.size:
             self.items.append(item)
-        elif (place := self.generator.randrange(self.seen)) < SAMPLED_STEPS:
+        elif (place := self.generator.randrange(self.seen)) < self.size:
             self.items[place] = item
 
 
@@ -68,9 +94,12 @@ class Tally:
     """A summary of a job's steps of one phase.
 
     `points` has the longest step of each few, and `latest` each pipeline's latest step.
+    `seconds` is the time of all the steps.
     """
 
     def __init__(self) -> None:
+        self.seconds = 0.0
+        self.recent: deque[StepTime] = deque(maxlen=_RECENT_STEPS)
         self.points: list[Point] = []
         self.latest: dict[Ranks, Timeline] = {}
         self._sampled = Reservoir[Sample]()
@@ -93,7 +122,12 @@ class Tally:
         is_early = first.step == 1 or (starts and self._open_group is None and not first.passes)
         sample = Sample(period, self.count, first.number, starts, is_early, digests)
         self._plot(Point(period, max(step.makespan for step in steps.values()), sample.number))
+        if not self.count:
+            fitting = _SAMPLED_RANK_STEPS // sum(map(len, steps))
+            self._sampled.size = min(_SAMPLED_STEPS, max(_FEWEST_SAMPLED, fitting))
         self._sampled.add(sample)
+        self.recent.append(sample.step_time)
+        self.seconds += period
         heap = self._longest[starts]
         heapq.heappush(heap, sample)
         if len(heap) > _LONGEST_STEPS:

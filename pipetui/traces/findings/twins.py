@@ -34,6 +34,13 @@ class Replica:
         return median_costs([step.costs for step in self.steps.values()])
 
     @cached_property
+    def busy(self) -> list[float]:
+        """How long each rank computes in a step, at its costs."""
+        times = self.costs.times(self.latest.processes, self.latest.stages)
+        lanes = self.latest.lanes
+        return [sum(times[kind][stage] for stage, kind, _ in lane.actions) for lane in lanes]
+
+    @cached_property
     def schedule(self) -> Schedule | None:
         """None if it cannot be simulated, as when it only evaluates."""
         try:
@@ -95,26 +102,35 @@ class Twins:
         }
 
 
-def slow_rank_findings(twins: Twins, period: float, pipelines: Collection[Ranks]) -> list[Finding]:
-    """One for each replica with ranks that are always slow, and one for those that are at times."""
+def slow_rank_findings(
+    twins: Twins, period: float, pipelines: Collection[Ranks], numbers: Mapping[int, int]
+) -> list[Finding]:
+    """One for each replica with ranks that are always slow, and one for those that are at times.
+
+    `numbers` has the steps' numbers, by their serials.
+    """
     findings, at_times, first = [], dict[int, float](), twins.replicas[0]
+    slow_steps: dict[int, float] = {}
     for replica in twins.replicas:
         steady = {}
         for rank, ratios in enumerate(twins.ratios(replica)):
-            plain = [ratio for ratio in ratios if ratio >= _PLAINLY_SLOW]
+            by_step = zip(replica.steps, ratios, strict=True)
+            plain = {numbers[serial]: ratio for serial, ratio in by_step if ratio >= _PLAINLY_SLOW}
             if _is_steadily_slow(ratios):
                 steady[rank] = median(ratios)
             elif len(plain) >= max(2, _OFTEN * len(ratios)):
-                at_times[replica.ranks[rank]] = median(plain)
+                at_times[replica.ranks[rank]] = median(plain.values())
+                slow_steps |= plain
         if steady:
             mended = _without_slowness(replica, steady, twins.usual_costs)
             cost = replica.ideal(replica.costs) - replica.ideal(mended)
             slow = {replica.ranks[rank]: ratio for rank, ratio in steady.items()}
-            findings.append(_finding(slow, "", cost / period, pipelines))
+            findings.append(_finding(slow, cost / period, pipelines))
     if at_times:
         cost = first.ideal(twins.worst_costs) - first.ideal(twins.usual_costs)
         share = cost / period - max((finding.share for finding in findings), default=0.0)
-        findings.append(_finding(at_times, " in some steps", share, pipelines))
+        steps = tuple(sorted(slow_steps, key=lambda number: -slow_steps[number]))
+        findings.append(_finding(at_times, share, pipelines, steps))
     return findings
 
 
@@ -138,11 +154,15 @@ def _without_slowness(own: Replica, slow: Collection[int], usual: StageCosts) ->
 
 
 def _finding(
-    slow: Mapping[int, float], when: str, share: float, pipelines: Collection[Ranks]
+    slow: Mapping[int, float],
+    share: float,
+    pipelines: Collection[Ranks],
+    steps: tuple[int, ...] = (),
 ) -> Finding:
     ranks, ratio = tuple(sorted(slow)), times(max(slow.values()))
     twins = "twins" if len(pipelines) > 2 or ranks[1:] else "twin"
     claim = f"take up to {ratio} as long as their" if ranks[1:] else f"takes {ratio} as long as its"
+    when = " in some steps" if steps else ""
     statement = f"{capitalized(job_ranks(ranks, pipelines))} {claim} {twins}{when}."
     advice = "Check that device, what else runs there, and whether its batches are larger."
-    return Finding(Cause.SLOW_RANK, ranks, share, statement, advice)
+    return Finding(Cause.SLOW_RANK, ranks, share, statement, advice, steps)

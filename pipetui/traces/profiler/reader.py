@@ -33,21 +33,20 @@ from pipetui.traces.profiler.steps import Evidence, TracedStep, receives_forward
 from pipetui.traces.rank_step import one_at_a_time
 
 _USE_THE_RECORDER = (
-    "If the job uses torch.distributed.pipelining, record it instead: put "
-    '`with pipetui.record(schedule, "runs/today"):` around the training loop.'
+    "Record the job instead: in its torchrun line, put -m pipetui record runs/today before the "
+    "script."
 )
 _GUESSED_SPLIT = "The trace does not show where a pair's halves meet: a third is drawn as forward."
 _UNKNOWN_SCHEDULE = "trace"
 
 
 def read_profiler_traces(
-    files: Sequence[TraceFile], on_position: Callable[[Path, int], None], wanted: int | None = None
+    files: Sequence[TraceFile], on_position: Callable[[Path, int], None], wanted: int | None
 ) -> LoadedJob:
     traced: dict[int, TracedRank] = {}
     for file in files:
         _add_file(traced, file, on_position)
-    notes = [f"{f.path.name} is cut off, and is read up to there." for f in files if f.is_cut_off]
-    groups = pipelines_of(traced)
+    groups, notes = pipelines_of(traced), []
     if not all(groups):
         raise InputError(
             "GPipe's labels name no stage, and these traces do not say which ranks form a "

@@ -15,6 +15,7 @@ from textual.widgets import ProgressBar, Static
 
 from pipetui.base.errors import InputError
 from pipetui.base.text import byte_size, printable
+from pipetui.render.job_map import Place
 from pipetui.render.reports import findings
 from pipetui.render.reports import recording as reports
 from pipetui.render.reports.figures import breakdown_figures, breakdown_titles
@@ -26,6 +27,7 @@ from pipetui.tui.dialogs import Page
 from pipetui.tui.exporting import ask_to_export, on_screen
 from pipetui.tui.keys import key
 from pipetui.tui.messages import PlanRequested
+from pipetui.tui.recording.job_map import MapDialog
 from pipetui.tui.recording.state import RecordingState
 from pipetui.tui.themes import palette_of
 from pipetui.tui.widgets.chart import ChartView
@@ -60,6 +62,7 @@ class RecordingScreen(Screen[None]):
     """
     AUTO_FOCUS = "TimelinePanel"
     BINDINGS: ClassVar[list[BindingType]] = [
+        key("job_map", "See every rank of the job at once, and open one", show=True),
         key("next_replica", "Show the next data-parallel pipeline", show=True),
         key("slow_step", "Go to the slowest step, and then to the next slow one", show=True),
         key("follow", "Keep reading a running job, or stop doing so", show=True),
@@ -227,6 +230,7 @@ class RecordingScreen(Screen[None]):
         state, step = self.state, self._step
         offered = {
             "next_replica": bool(state.pipelines) and (len(state.pipelines) > 1 or state.index > 0),
+            "job_map": sum(map(len, state.analysis.gains)) > 1,
             "follow": state.can_follow,
             "slow_step": bool(state.slow_steps),
             "details": bool(state.pipeline and (state.pipeline.statuses or state.analysis.steps)),
@@ -235,13 +239,30 @@ class RecordingScreen(Screen[None]):
         return offered.get(action, True)
 
     def action_next_replica(self) -> None:
+        index = self.state.index + 1
+        self._show_replica(index if index < len(self.state.pipelines) else 0)
+
+    def _show_replica(self, index: int) -> None:
+        """At the same step, if that replica has it."""
         self._predicting.cancel()
         place = self._step and _place(self._step)
-        index = self.state.index + 1 if self.state.index + 1 < len(self.state.pipelines) else 0
         self.state = replace(self.state, chosen=index, stacked=None)
         same = (each for each in self.state.pipelines[index].steps if _place(each) == place)
         if not self.state.is_following and (step := next(same, None)):
             self.panel.go_to_step(step)
+
+    def action_job_map(self) -> None:
+        gains = self.state.analysis.gains
+
+        def open_rank(place: Place | None) -> None:
+            # A job that is followed may have started again meanwhile.
+            there = [each.ranks for each in self.state.pipelines]
+            if place and (ranks := list(gains)[place.replica]) in there:
+                self._show_replica(there.index(ranks))
+                if (step := self._step) and (lane := step.lanes[place.rank]):
+                    self.panel.place_cursor(place.rank, lane.starts[0])
+
+        self.app.push_screen(MapDialog(gains), open_rank)
 
     def action_slow_step(self) -> None:
         if slow := self.state.slow_steps:

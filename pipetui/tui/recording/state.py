@@ -53,14 +53,13 @@ class RecordingState:
     def slow_steps(self) -> list[tuple[int, Timeline]]:
         """The slow steps that can be viewed, each with the pipeline that began it."""
         found = []
-        for finding in self.analysis.findings:
-            owners = (
-                i for i, each in enumerate(self.pipelines) if {*each.ranks} & {*finding.ranks}
-            )
+        for finding in (each for each in self.analysis.findings if each.steps):
+            blamed = set(finding.ranks)
+            owners = (i for i, each in enumerate(self.pipelines) if each.has_any_of(blamed))
             index = next(owners, min(self.index, len(self.pipelines) - 1))
-            for number in finding.steps:
-                passes = [s for s in self.pipelines[index].steps if s.step == number - 1]
-                found += [(index, max(passes, key=period_of))] if passes else []
+            # Of a step's passes, the longest comes last and stays.
+            steps = {s.number: s for s in sorted(self.pipelines[index].steps, key=period_of)}
+            found += [(index, steps[number]) for number in finding.steps if number in steps]
         return found
 
     @property
