@@ -1,18 +1,14 @@
-"""Record a pipeline of Hugging Face's GPT-2, cut into stages by torch's tracing front end.
+"""A job to record: Hugging Face's GPT-2, cut into stages by torch's tracing front end.
 
 pip install transformers
-torchrun --nproc-per-node 2 examples/record_gpt2.py runs/today
+torchrun --nproc-per-node 2 -m pipetui record runs/today examples/record_gpt2.py
 pipetui open runs/today
 """
-
-import sys
 
 import torch
 import torch.distributed as dist
 from torch.distributed.pipelining import Schedule1F1B, SplitPoint, pipeline
 from transformers import GPT2Config, GPT2LMHeadModel
-
-import pipetui
 
 MICROBATCHES, MICROBATCH_SIZE, LENGTH, VOCABULARY, STEPS = 4, 2, 32, 256, 5
 
@@ -44,13 +40,12 @@ optimizer = torch.optim.AdamW(stage.submod.parameters(), lr=0.003)
 text = torch.randint(VOCABULARY, (MICROBATCHES * MICROBATCH_SIZE, LENGTH + 1))
 inputs, targets = text[:, :-1].contiguous(), text[:, 1:].contiguous()
 
-with pipetui.record(schedule, sys.argv[1]):  # the only line that pipetui needs
-    for step in range(STEPS):
-        losses = []
-        schedule.step(*([inputs] if stage.is_first else []), target=targets, losses=losses)
-        optimizer.step()
-        optimizer.zero_grad()
-        if losses:
-            print(f"step {step + 1}: loss {torch.stack(losses).mean().item():.6f}")
+for step in range(STEPS):
+    losses = []
+    schedule.step(*([inputs] if stage.is_first else []), target=targets, losses=losses)
+    optimizer.step()
+    optimizer.zero_grad()
+    if losses:
+        print(f"step {step + 1}: loss {torch.stack(losses).mean().item():.6f}")
 
 dist.destroy_process_group()

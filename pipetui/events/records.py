@@ -48,6 +48,7 @@ class Header(_Tagged, tag="header"):
     replica: Count | None = None
     layers: dict[str, Count] | None = None
     mtp_layers: Count = 0
+    waits_for_sends: bool = False
 
 
 class StepBegan(_Tagged, tag="step"):

@@ -137,6 +137,7 @@ class _Call:
             replica=replicas.rank() if replicas else None,
             layers=dict(zip(map(str, stages), layers, strict=True)) if layers else None,
             mtp_layers=getattr(config, "mtp_num_layers", None) or 0,
+            waits_for_sends=True,
         )
 
     def _layers(self) -> Sequence[int]:

@@ -149,7 +149,8 @@ class JobMap:
         colour = _colour(level, palette)
         if width < _WIDE_CELL:
             if is_picked:
-                return Text("◆".ljust(width), style(palette.background, palette.text, bold=True))
+                ground = colour if level else palette.text
+                return Text("◆".ljust(width), style(ink_on(ground), ground, bold=True))
             return Text(_SIGNS[level] * width if level else _SIGNS[0].ljust(width), style(colour))
         words = f"{gain:.0%}" if level else _SIGNS[0]
         look = style(ink_on(colour), colour, bold=True) if level else style(palette.muted)
@@ -160,20 +161,19 @@ class JobMap:
         if self._cell_width < _WIDE_CELL:
             for level, least in enumerate((None, *_LEVELS)):
                 legend.append(_SIGNS[level], style(_colour(level, palette)))
-                legend.append(f" from {least:.0%}  " if least else f" under {_LEVELS[0]:.0%}  ")
+                legend.append(f" {least:.0%}+  " if least else f" under {_LEVELS[0]:.0%}  ")
         else:
             legend.append(f"{_SIGNS[0]} under {_LEVELS[0]:.0%}  ")
         if (ranks := self._ranks_per_cell * self._replicas_per_cell) > 1:
-            legend.append(f"a cell: the most of {ranks}")
+            legend.append(f"a cell is the worst of {ranks} ranks")
         legend.rstrip()
         return legend
 
     def sentence(self, place: Place) -> str:
         job_rank = list(self.gains)[place.replica][place.rank]
-        who = f"Job rank {job_rank} (rank {place.rank} of replica {place.replica + 1})"
-        if (gain := self.gain(place)) < _LEVELS[0]:
-            return f"{who} is ordinary."
-        return f"{who}: if it were ordinary, a predicted {gain:.0%} less."
+        gain = self.gain(place)
+        verdict = f"costs {gain:.0%} of the step" if gain >= _LEVELS[0] else "is ordinary"
+        return f"Job rank {job_rank}, rank {place.rank} of replica {place.replica + 1}, {verdict}."
 
     @property
     def headline(self) -> str:
@@ -183,7 +183,7 @@ class JobMap:
     @property
     def title(self) -> str:
         shape = f"P = {self.processes} × {counted(len(self.gains), 'replica')}"
-        return f"Map · {shape} · the step time that each rank costs"
+        return f"Map · {shape} · predicted gain if a rank were ordinary"
 
 
 def _divided_up(count: int, size: int) -> int:

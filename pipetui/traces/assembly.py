@@ -167,15 +167,26 @@ class Assembler:
 
     def supplier(self, rank: int, action: Action) -> tuple[int, Action] | None:
         """The other rank that is to make this action's input, and its action."""
+        graph, node = self._node_of(rank, action)
+        source = graph.sources[node]
+        return (graph.ranks[source], graph.actions[source]) if graph.links[node] else None
+
+    def receiver(self, rank: int) -> tuple[int, Action] | None:
+        """The other rank that takes the result of this rank's latest action, and its action."""
+        ran = self._current[rank].actions
+        if not ran or ran[-1] not in self._planned[rank]:
+            return None
+        graph, node = self._node_of(rank, ran[-1])
+        taker = graph.receivers.get(node)
+        return None if taker is None else (graph.ranks[taker], graph.actions[taker])
+
+    def _node_of(self, rank: int, action: Action) -> tuple[Graph, int]:
+        """The graph of the ranks' orders, and this action's node."""
         header = self.headers[rank]
         if self._graph is None:
             rows = [self._planned.get(each, []) for each in range(header.processes)]
             self._graph = Graph(rows, header.stages)
-        node = self._graph.firsts[rank] + self._planned[rank].index(action)
-        source = self._graph.sources[node]
-        if not self._graph.links[node]:
-            return None
-        return self._graph.ranks[source], self._graph.actions[source]
+        return self._graph, self._graph.firsts[rank] + self._planned[rank].index(action)
 
     @property
     def _header(self) -> Header:

@@ -1,6 +1,6 @@
 """Where each rank of an unfinished job is, and whom it waits for."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -104,6 +104,9 @@ def rank_statuses(assembler: Assembler, ahead: Collection[int] = ()) -> tuple[Ra
                 f"waits for rank {waits_for}: {action} of step {step} needs microbatch "
                 f"{action.microbatch}'s {tensor} from stage {owed.stage}"
             )
+        elif header.waits_for_sends and (taker := _late_taker(assembler, rank, positions)):
+            state, (waits_for, taking) = State.WAITING, taker
+            words = f"waits for rank {waits_for} to take the input of {taking} of step {step}"
         else:
             state = State.BETWEEN_ACTIONS
             words = f"is {place}, in a hand-off or a collective"
@@ -111,6 +114,18 @@ def rank_statuses(assembler: Assembler, ahead: Collection[int] = ()) -> tuple[Ra
         where = _progress(position), _is_where_replicas_meet(position, assembler.planned(rank))
         statuses.append(RankStatus(rank, host, state, step, action, waits_for, words, *where))
     return tuple(statuses)
+
+
+def _late_taker(
+    assembler: Assembler, rank: int, positions: Mapping[int, Position]
+) -> tuple[int, Action] | None:
+    """The rank that has yet to come to the action that takes this rank's latest result."""
+    if (receiver := assembler.receiver(rank)) is None:
+        return None
+    taker, action = receiver
+    theirs, ours = positions[taker], positions[rank]
+    is_there = (theirs.step, theirs.action) == (ours.step, action)
+    return receiver if _is_owed(action, theirs, ours) and not is_there else None
 
 
 def _progress(position: Position) -> tuple[int, int, bool]:

@@ -175,7 +175,8 @@ class _Pipeline:
         for rank, own in enumerate(self._steps):
             if spans := own.get(number):
                 made += self._assembler.feed(rank, self._records(rank, number, spans))
-        return made[0].timeline if made and made[0].timeline.now is None else None
+        timelines = (step.timeline for step in made)
+        return next((each for each in timelines if each.size and each.now is None), None)
 
     def _actions(self, rank: int, spans: list[_Span]) -> list[tuple[str, _Span]]:
         """Chunks are looped over the ranks, as in Megatron."""

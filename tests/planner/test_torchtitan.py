@@ -33,7 +33,8 @@ def planned(cli, folder, for_, pins):
 def train(folder, plan, library, schedule, *arguments):
     """Checks that it ran as planned. Returns the last loss."""
     options = {"cwd": folder, "env": {"PYTHONPATH": library}, "port": torchrun.free_port()}
-    with torchrun.agent(f"--nproc-per-node={plan['gpus']}", *arguments, **options) as job:
+    launch = f"--nproc-per-node={plan['gpus']}", "-m", "pipetui", "record", "runs/today"
+    with torchrun.agent(*launch, *arguments, **options) as job:
         torchrun.finish(job)
     ranks = [json.loads(path.read_text()) for path in folder.glob("rank*.json")]
     assert len(ranks) == plan["gpus"]

@@ -3,7 +3,7 @@
     torchrun --standalone --nproc-per-node N torchtitan_0_4_on_cpu.py <recipe.py>
 
 The recipe defines plan(), which returns a Trainer.Config. Each rank writes what it really ran to
-rank<N>.json in the working directory, and a pipeline is recorded in runs/today. With only-parse
+rank<N>.json in the working directory. With only-parse
 before the recipe, one process builds and validates the config and prints P, TP, CP and EP.
 
 torchtitan 0.4 is written for torch 2.15, and what torch 2.13 lacks is filled in here. That is
@@ -11,7 +11,6 @@ enough for pipelines and data parallelism, but not to train with TP, CP or EP.
 """
 
 import sys
-from contextlib import nullcontext
 from itertools import repeat
 from pathlib import Path
 from unittest.mock import MagicMock
@@ -21,8 +20,6 @@ import torch.distributed as dist
 from torch.distributed.fsdp import MixedPrecisionPolicy
 from torch.distributed.pipelining import schedules
 from torchtitan_ranks import reduce_by_sums, write_result
-
-import pipetui
 
 # Imported by torchtitan but not used here, so they need not be installed.
 for name in (
@@ -151,8 +148,7 @@ def main(config):
     losses = []
     if engine.pp_has_last_stage:
         trainer.metrics_processor.log = lambda step, loss, *_, **__: losses.append(loss)
-    with pipetui.record(schedule, "runs/today") if schedule else nullcontext():
-        trainer.train()
+    trainer.train()
 
     write_result(engine.model_parts, schedule, losses)
     trainer.close()

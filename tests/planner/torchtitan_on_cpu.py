@@ -2,8 +2,7 @@
 
     torchrun --standalone --nproc-per-node N torchtitan_on_cpu.py <torchtitan flags>
 
-Each rank writes what it really ran to rank<N>.json in the working directory, and is recorded in
-runs/today as docs/recording.md says. With only-parse
+Each rank writes what it really ran to rank<N>.json in the working directory. With only-parse
 before the flags, one process reads them and prints P, TP and whether TP is overlapped.
 """
 
@@ -14,8 +13,6 @@ from unittest.mock import MagicMock
 import torch
 import torch.distributed as dist
 from torchtitan_ranks import reduce_by_sums, write_result
-
-import pipetui
 
 # Imported by torchtitan but not used here, so they need not be installed.
 for name in (
@@ -87,8 +84,7 @@ def main():
     losses = []
     if not schedule or trainer.pp_has_last_stage:
         trainer.metrics_processor.log = lambda step, loss, *_, **__: losses.append(loss)
-    with pipetui.record(trainer.pp_schedule, "runs/today"):
-        trainer.train()
+    trainer.train()
 
     write_result(trainer.model_parts, schedule, losses)
     trainer.close()

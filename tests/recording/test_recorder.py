@@ -223,9 +223,8 @@ def test_the_loader_the_optimizer_and_the_tokens_of_an_iteration_are_seen(folder
 
 
 def test_the_example_records_a_traced_gpt2_under_torchrun(tmp_path, cli):
-    with torchrun.agent(
-        "--nproc-per-node=2", EXAMPLE, tmp_path, port=torchrun.free_port()
-    ) as agent:
+    line = "--nproc-per-node=2", "-m", "pipetui", "record", tmp_path, EXAMPLE
+    with torchrun.agent(*line, port=torchrun.free_port()) as agent:
         printed = [float(loss) for loss in re.findall(r"loss (\S+)", torchrun.finish(agent))]
     result = cli("open", tmp_path, "--json").json
     assert result["order"] == catalog.build("1f1b", 2, 4).strings()

@@ -1,5 +1,7 @@
 """Each job has one known fault. An even 1F1B step at P = 2, M = 4 takes 15 forwards, or 0.3 s."""
 
+import random
+
 import pytest
 
 from pipetui.schedules.registry import SCHEDULE_TYPES
@@ -164,8 +166,10 @@ def test_an_outlier_and_a_step_that_is_asked_for_outlast_a_long_recording(tmp_pa
 
 
 def test_many_slow_steps_have_their_full_share(tmp_path):
+    saves = set(random.Random(0).sample(range(3, 601), 120))
+
     def saving(step, rank):
-        return {"saving": 0.9 * (step % 5 == 0 and rank == 0)}
+        return {"saving": 0.9 * (step in saves and rank == 0)}
 
     first = opened(tmp_path, microbatches=2, steps=600, between=saving).analysis.findings[0]
     assert (first.cause, first.ranks) == ("slow step", (0,)) and "between steps" in first.statement

@@ -154,3 +154,20 @@ async def test_a_job_that_ends_by_evaluating_opens_on_its_last_training_step(tmp
         await pilot.press("enter")
         await until(exported.exists)
     assert json.loads(exported.read_text())["pipetui"]["job"]["steps"] == 2
+
+
+async def test_the_map_opens_a_ranks_timeline_by_key_and_by_mouse(tmp_path):
+    jobs.write(tmp_path, replicas=3, steps=6, slowness=lambda _step, rank, _stage: 1 + (rank == 4))
+    async with open_app() as (app, pilot):
+        await app.push_screen(screen := RecordingScreen([tmp_path]))
+        await sees(app, "pipeline 2 of 3")
+        await pilot.press("M")
+        await sees(app, "Job rank 4, rank 1 of replica 2, costs")
+        await pilot.press("right", "enter")
+        await sees(app, "pipeline 3 of 3", "Rank 1 runs")
+        await pilot.press("M")
+        await sees(app, "Job rank 4")
+        await pilot.click("MapView", (9, 1))
+        await sees(app, "Job rank 0, rank 0 of replica 1, is ordinary")
+        await pilot.click("MapView", (9, 1))
+        await until(lambda: app.screen is screen and screen.state.index == 0)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from statistics import median, median_low
+from statistics import fmean, median, median_low
 from typing import Any
 
 from pipetui.base.errors import InputError
@@ -79,9 +79,9 @@ class Twins:
 
     @cached_property
     def worst_costs(self) -> StageCosts:
-        """Those of whichever replica was behind in each step."""
-        steps = self._by_step.values()
-        return median_costs([max(twins, key=lambda step: step.weight).costs for twins in steps])
+        """Those of whichever replica was behind in each step. A mean, as that may be a few."""
+        behind = [max(twins, key=lambda step: step.weight) for twins in self._by_step.values()]
+        return median_costs([step.costs for step in behind], fmean if self.replicas[1:] else median)
 
     def ratios(self, own: Replica) -> list[list[float]]:
         """By rank and then by step, how many times as long as an ordinary twin it computes."""
