@@ -16,21 +16,23 @@ from pipetui.base.text import quoted
 from pipetui.events.records import FORMAT_VERSION, Record, StepEnded
 
 _TYPES = {each.__struct_config__.tag: each for each in get_args(Record)}
+_encoder = msgspec.json.Encoder()
 _decoder: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
 
 
 def encode(records: Iterable[Record]) -> bytes:
     """A line for each record."""
-    return b"".join([_to_json(record) + b"\n" for record in records])
-
-
-def _to_json(record: Record) -> bytes:
-    if type(record) is StepEnded and not math.isfinite(float(record.loss or 0)):
-        record = msgspec.structs.replace(record, loss="nan")
+    strict = [_with_finite_loss(each) if type(each) is StepEnded else each for each in records]
     try:
-        return msgspec.json.encode(record)
+        return _encoder.encode_lines(strict)
     except UnicodeEncodeError:
-        return json.dumps(msgspec.to_builtins(record), separators=(",", ":")).encode()
+        lines = (json.dumps(msgspec.to_builtins(each), separators=(",", ":")) for each in strict)
+        return "".join(f"{line}\n" for line in lines).encode()
+
+
+def _with_finite_loss(record: StepEnded) -> StepEnded:
+    is_finite = math.isfinite(float(record.loss or 0))
+    return record if is_finite else msgspec.structs.replace(record, loss="nan")
 
 
 def decode(line: bytes) -> Record:

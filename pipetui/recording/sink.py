@@ -74,7 +74,7 @@ class LineSink:
 
     def drain(self) -> None:
         if count := len(self._pending):
-            self._write(encode(self._pending.popleft() for _ in range(count)))
+            self._write(encode([self._pending.popleft() for _ in range(count)]))
 
     def close(self) -> None:
         self.drain()

@@ -1,4 +1,4 @@
-"""`pipetui open --json` on a generated recording of 64 ranks, and on one four times as long."""
+"""`pipetui open --json` on a generated recording of 1,024 ranks, and on one four times as long."""
 
 import json
 import os
@@ -12,10 +12,10 @@ from pipetui.base.text import MIB
 from tests import jobs
 from tests.benchmarks.reporting import report
 
-SHAPE = {"processes": 8, "replicas": 8, "microbatches": 32}
+SHAPE = {"processes": 8, "replicas": 128, "microbatches": 8}
 
 
-def main(steps=200):
+def main(steps=100):
     peaks = []
     for count in (steps, 4 * steps):
         with tempfile.TemporaryDirectory() as name:
@@ -34,11 +34,14 @@ def main(steps=200):
                 _, _, usage = os.wait4(run.pid, 0)
             seconds = time.perf_counter() - start
             size = sum(path.stat().st_size for path in folder.iterdir())
-        assert (result["steps"], result["findings"][0]["ranks"]) == (count, [35])
+        slow = [each["ranks"] for each in result["findings"] if each["cause"] != "bubble"]
+        assert (result["steps"], slow) == (count, [[35]])
         peaks.append(usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / MIB)
         report(
-            f"64 ranks × {count} steps, {size / 1e6:.0f} MB",
+            f"1,024 ranks × {count} steps, {size / 1e6:.0f} MB",
             f"{seconds:.1f} s, {seconds / parsing:.2f}× json.loads per line; {peaks[-1]:.0f} MiB",
+            "under 15 s and 1 GiB" if count == steps else None,
+            seconds < 15 and peaks[-1] < 1024,
         )
     growth = peaks[1] / peaks[0]
     report("Peak memory, the longer over the shorter", f"{growth:.2f}×", "under 1.1×", growth < 1.1)

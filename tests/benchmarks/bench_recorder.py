@@ -1,8 +1,11 @@
-"""What `pipetui.record` costs a step of the default model, on two ranks.
+"""What `pipetui record` costs a step on two ranks, under torch's schedules and Megatron's.
 
-Noise hides a percent in step times, so the hooks are also timed directly: each gets one stopwatch
-outside it and one inside, and the stopwatches' own cost counts against it. So does the processor
-time of the thread that writes. The first step inside a block and the one after it are paired apart.
+A block of recorded steps is paired with a block of unrecorded ones, in random order, in the same
+processes. A block's first step, which starts the recorder, is not timed.
+
+Real layers' times scatter by far more than the 1% in question. So each action works through memory
+for a fixed time, which leaves the caches as cold for the hooks as real layers would. The steps are
+as short as the target allows, a little over 100 ms.
 """
 
 import json
@@ -10,18 +13,24 @@ import os
 import random
 import sys
 import tempfile
-import threading
 import time
-from contextlib import nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
+from itertools import cycle
 from statistics import median
+from unittest.mock import patch
 
-from pipetui.schedules.registry import SCHEDULE_TYPES
 from tests import torchrun
 from tests.benchmarks.reporting import paired_ratio, report, show_ratio
 
-SCHEDULES = [name for name, built_in in SCHEDULE_TYPES.items() if built_in.torch_class]
+TIMED_STEPS = 4
+TORCH = "1f1b", "interleaved", "zbv"
+MEGATRON = {"1f1b": "", "interleaved": "--chunks=2"}
+# A rank's forward takes this long.
+FORWARD_MS = 3.6
+MEGATRON_MODEL = f"--layers=4 --layer_seconds={FORWARD_MS / 2e3}"
 
 
 def main(pairs=120):
@@ -30,87 +39,91 @@ def main(pairs=120):
         torchrun.python("-m", __spec__.name, folder, pairs) as job,
     ):
         output = torchrun.finish(job)
-    results = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
-    for name in SCHEDULES:
-        ranks = [result for result in results if result["schedule"] == name]
-        share = max(median(rank["shares"]) for rank in ranks)
-        step = f"{share:.2%} of a {median(ranks[0]['plain']) * 1e3:.0f} ms step"
-        report(f"{name}: time in the hooks, on the worse rank", step, "under 2%", share < 0.02)
-        for index, which in enumerate(("first", "second")):
-            ratio = paired_ratio(*(ranks[0][arm][index::2] for arm in ("recorded", "plain")))
-            words = f"{name}: {which} step time recorded over unrecorded, {pairs} pairs"
-            report(words, show_ratio(ratio))
+    for result in (json.loads(line) for line in output.splitlines() if line.startswith("{")):
+        ratio, step = paired_ratio(result["recorded"], result["plain"]), median(result["plain"])
+        words = f"{result['name']}, a step of {step * 1e3:.0f} ms, recorded over not, {pairs} pairs"
+        report(words, show_ratio(ratio), "under 1.01×", ratio[0] < 1.01)
 
 
-def _hook_shares(trainer, folder, steps):
-    import pipetui
-    from pipetui.recording import probe, recorder
+@contextmanager
+def _recording(folder):
+    """Hooks both frameworks as `pipetui record` does, and then takes the hooks off."""
+    from torch.distributed import pipelining
 
-    spent, wrapped, shares = [0.0], probe.wrapped, []
+    from pipetui.recording import megatron_hooks, torch_hooks, torch_private
+    from pipetui.recording.whole_job import WholeJob
 
-    def stopwatch(function, sign):
-        def timed(*args, **kwargs):
-            start = time.perf_counter()
-            result = function(*args, **kwargs)
-            elapsed = time.perf_counter() - start
-            spent[0] += sign * elapsed
-            return result
-
-        return timed
-
-    def timed_wrapped(owner, name, wrap):
-        return wrapped(owner, name, lambda method: stopwatch(wrap(stopwatch(method, -1)), 1))
-
-    probe.wrapped = recorder.wrapped = timed_wrapped
-    with pipetui.record(trainer._schedule, folder):
-        (writer,) = (thread for thread in threading.enumerate() if "pipetui" in thread.name)
-        writer_clock = time.pthread_getcpuclockid(writer.ident)
-        for _ in range(steps):
-            spent[0] = -time.clock_gettime(writer_clock)
-            seconds = _step_seconds(trainer)
-            shares.append((spent[0] + time.clock_gettime(writer_clock)) / seconds)
-    probe.wrapped = recorder.wrapped = wrapped
-    return shares
+    job, megatron = WholeJob(folder), sys.modules["megatron.core.pipeline_parallel.schedules"]
+    with ExitStack() as undo:
+        undo.enter_context(patch.dict(vars(megatron)))
+        for base in (getattr(pipelining.schedules, name) for name in torch_private.SCHEDULE_BASES):
+            undo.enter_context(patch.object(base, "step", base.step))
+        torch_hooks.watch(pipelining, job)
+        megatron_hooks.watch(megatron, job)
+        yield
+        assert job.is_recording and job.is_accounted_for
+        job.close()
 
 
-def _step_seconds(trainer):
-    start = time.perf_counter()
-    trainer.step(warmup=False)
-    return time.perf_counter() - start
+def _compare(name, step, folder, pairs):
+    import torch.distributed as dist
+
+    result, order = {"name": name, "plain": [], "recorded": []}, random.Random(0)
+    step()
+    for _ in range(pairs):
+        for arm in order.sample(["plain", "recorded"], 2):
+            with _recording(folder) if arm == "recorded" else nullcontext():
+                step()
+                dist.barrier()
+                start = time.perf_counter()
+                for _ in range(TIMED_STEPS):
+                    step()
+                result[arm].append((time.perf_counter() - start) / TIMED_STEPS)
+    if dist.get_rank() == 0:
+        print(json.dumps(result), flush=True)
+
+
+def _work(rows, seconds):
+    deadline = time.perf_counter() + seconds
+    for row in cycle(rows):
+        if time.perf_counter() >= deadline:
+            return
+        row.add_(1)
 
 
 def _run_ranks(folder, pairs):
+    import torch
     import torch.distributed as dist
 
-    import pipetui
     from pipetui.jobs.job import make_job
     from pipetui.recording.sink import LineSink
     from pipetui.settings.model import Settings
     from pipetui.worker import devices
     from pipetui.worker.training import PipelineTrainer
+    from tests.recording import megatron_job
 
+    # Or gloo's thread breaks in on its own rank's send at random.
+    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     rank = 0 if os.fork() else 1
     store = dist.FileStore(f"{folder}/store", 2)
     device = devices.join("cpu", store, rank, 2, rank, timedelta(minutes=2))
-    for name in SCHEDULES:
-        job = replace(make_job(Settings(schedule=name)), observe=False)
-        trainer, rng = PipelineTrainer(job, LineSink(len), device), random.Random(0)
-        trainer.step(warmup=True)
-        result = {"schedule": name, "plain": [], "recorded": []}
-        for _ in range(pairs):
-            for arm in rng.sample(["plain", "recorded"], 2):
-                is_plain = arm == "plain"
-                with nullcontext() if is_plain else pipetui.record(trainer._schedule, folder):
-                    for _ in range(2):
-                        dist.barrier()
-                        result[arm].append(_step_seconds(trainer))
-        result["shares"] = _hook_shares(trainer, folder, max(3, pairs // 4))
-        for turn in range(2):
-            if turn == rank:
-                print(json.dumps(result), flush=True)
-            dist.barrier()
+    time.sleep = partial(_work, torch.zeros(64, 65_536).unbind())
+    for name in TORCH:
+        job = replace(make_job(Settings(schedule=name, emulate=FORWARD_MS)), observe=False)
+        trainer = PipelineTrainer(job, LineSink(len), device)
+        _compare(f"torch's {name}", partial(trainer.step, warmup=False), folder, pairs)
+    for name, flags in MEGATRON.items():
+        trainer = megatron_job.Trainer(megatron_job.parse(f"{MEGATRON_MODEL} {flags}".split()))
+        _compare(f"Megatron's {name}", partial(_megatron_step, trainer), folder, pairs)
+        megatron_job.parallel_state.destroy_model_parallel()
     if rank == 0:
         os.wait()
+
+
+def _megatron_step(trainer):
+    trainer.run_schedule(8)
+    trainer.optimizer.step()
+    trainer.optimizer.zero_grad()
 
 
 if __name__ == "__main__":

@@ -112,7 +112,8 @@ class Trainer:
             microbatch_group_size_per_vp_stage=options.group or None,
             batch_p2p_comm=not virtual,
             overlap_p2p_comm=bool(virtual),
-            deallocate_pipeline_outputs=True,
+            # Megatron 0.16 would free an output that gloo has yet to send.
+            deallocate_pipeline_outputs=not virtual,
             calculate_per_token_loss=bool(options.per_token),
             finalize_model_grads_func=self.reduce_gradients,
         )
