@@ -1,5 +1,9 @@
-"""`python -m tests.screenshots [NAME...]` makes screenshots/ from the real app on real runs."""
+"""`python -m tests.screenshots [NAME...]` makes screenshots/ from the real app, on real runs.
 
+The job of 1,024 ranks is generated.
+"""
+
+from tests import jobs
 import os
 import subprocess
 import sys
@@ -139,6 +143,19 @@ def learn():
         save(app, "learn")
 
 
+def job_map():
+    def slowness(_step, rank, stage):
+        return (2 if rank == 555 else 1) * (1.1 if stage == 7 else 1)
+
+    with tempfile.TemporaryDirectory() as folder:
+        shape = {"processes": 8, "replicas": 128, "microbatches": 8}
+        jobs.write(Path(folder), steps=12, slowness=slowness, **shape)
+        with Terminal("open", folder, size=(80, 24)) as app:
+            app.expect("Findings")
+            press(app, "M")
+            save(app, "job-map")
+
+
 def history():
     """Shows what the scenes before it ran."""
     with Terminal(size=SIZE) as app:
@@ -150,7 +167,7 @@ def history():
 
 SCENES = {
     scene.__name__: scene
-    for scene in (run, live, editing, explain, compare, sweep, plan, estimate, learn, history)
+    for scene in (run, live, editing, explain, compare, sweep, plan, estimate, learn, job_map, history)
 }
 
 with tempfile.TemporaryDirectory() as home:

@@ -73,8 +73,8 @@ def doubts(review: Review) -> list[str]:
     if review.is_far_off:
         lines.append(
             "The measured and the estimated step are far apart, so something outside the model is "
-            "at work, and the gains are unsure. Check --gpu, and record the job to see where its "
-            "time goes."
+            "at work, and the gains are unsure. Check --gpu. To see where the job's time goes, put "
+            "-m pipetui record runs/today before the script in its torchrun line."
         )
     if review.measured and review.measured.ran_out_of_memory:
         fits = review.logged and review.logged.fit is not Fit.OVER
