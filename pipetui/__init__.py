@@ -1,9 +1,10 @@
 """A terminal workbench for pipeline-parallel schedules."""
 
 import os
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 
-__all__ = ["__version__", "record"]
+__all__ = ["__version__", "order_microbatches", "record"]
 __version__ = "0.1.0"
 
 
@@ -23,3 +24,22 @@ def record(
     from pipetui.recording.torch_hooks import recording  # it imports torch
 
     return recording(schedule, path, memory=memory)
+
+
+def order_microbatches(
+    costs: Iterable[float],
+    processes: int,
+    schedule: str = "1f1b",
+    virtual_stages: int | None = None,
+) -> list[int]:
+    """The order in which to run a step's microbatches, as indexes into `costs`.
+
+        order = pipetui.order_microbatches([len(batch) for batch in batches], processes=4)
+        batches = [batches[index] for index in order]
+
+    Only the costs' proportions matter. The same arguments always give the same order, so every rank
+    can ask for itself. Raises ValueError for a cost below 0, or a shape that the schedule lacks.
+    """
+    from pipetui.planner.orders import microbatches  # the recorder has no need of it
+
+    return microbatches.order_microbatches(costs, processes, schedule, virtual_stages)

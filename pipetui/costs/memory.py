@@ -6,7 +6,16 @@ from operator import add
 from typing import NamedTuple
 
 from pipetui.costs.stages import StageCosts
-from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT, Action, held_after, stage_of
+from pipetui.schedules.actions import (
+    BACKWARD,
+    FORWARD,
+    INPUT,
+    KINDS,
+    WEIGHT,
+    Action,
+    held_after,
+    stage_of,
+)
 from pipetui.schedules.schedule import Schedule
 
 
@@ -64,6 +73,8 @@ def _buffer_bytes(costs: StageCosts, stages: Sequence[int], microbatches: int) -
 
 def peak_activations(schedule: Schedule, costs: StageCosts) -> list[int]:
     """The most bytes of activations that each rank holds at once."""
+    if costs.by_microbatch:
+        return [max(activations_after(row, costs)) for row in schedule.rows]
     peaks = schedule.peaks(costs.activations, costs.growth)
     return [
         max(activations_after(row, costs)) if batch_bytes(costs, stages) else peak
@@ -73,11 +84,26 @@ def peak_activations(schedule: Schedule, costs: StageCosts) -> list[int]:
 
 def activations_after(actions: Sequence[Action], costs: StageCosts) -> list[int]:
     """The bytes of activations that a rank holds after each of its actions."""
-    held = held_after(actions, costs.activations, costs.growth)
+    if costs.by_microbatch:
+        held = held_by_microbatch(actions, costs.by_microbatch)
+    else:
+        held = held_after(actions, costs.activations, costs.growth)
     for stage in set(map(stage_of, actions)):
         if batch_bytes(costs, [stage]):
             held = map(add, held, _batch_after(actions, costs, stage))
     return list(held)
+
+
+def held_by_microbatch(actions: Sequence[Action], each: Sequence[StageCosts]) -> Iterator[int]:
+    """As `held_after`, where each microbatch has sizes of its own."""
+    held = 0
+    for stage, kind, microbatch in actions:
+        own = each[microbatch]
+        if own.activations:
+            held += KINDS[kind].holds * own.activations[stage]
+        if own.growth and kind in (INPUT, WEIGHT):
+            held += own.growth[stage] if kind == INPUT else -own.growth[stage]
+        yield held
 
 
 def batch_bytes(costs: StageCosts, stages: Sequence[int]) -> int:

@@ -1,17 +1,18 @@
 """Costs by stage, which is the form that the simulator takes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from operator import add, mul
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from pipetui.base.errors import SettingError
 from pipetui.base.text import counted
 from pipetui.costs.footprint import Footprint
-from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT
+from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT, Action
 from pipetui.schedules.schedule import Schedule
 from pipetui.timeline.model import PREDICTED
 
@@ -96,6 +97,8 @@ class StageCosts(Costs):
     footprints: tuple[Footprint, ...] = ()
     # What they were cut by, if they were costs by unit.
     split: Split = field(default=(), compare=False)
+    # Where microbatches differ, each one's own times and activations.
+    by_microbatch: tuple["StageCosts", ...] = ()
 
     def cut(self, split: Split | None, schedule: str = "") -> "StageCosts":
         return self
@@ -153,6 +156,38 @@ class StageCosts(Costs):
         whole = list(map(add, inputs, weights)) if self.backward is None else by_stage("backward")
         return {FORWARD: by_stage("forward"), INPUT: inputs, WEIGHT: weights, BACKWARD: whole}
 
+    def action_times(self, actions: Iterable[Action], processes: int, stages: int) -> list[float]:
+        """Each action's time, which is its microbatch's own where they differ."""
+        # Like microbatches are one object.
+        distinct = {id(own): own for own in self.by_microbatch or (self,)}
+        times = {key: own.times(processes, stages) for key, own in distinct.items()}
+        if not self.by_microbatch:
+            return [times[id(self)][kind][stage] for stage, kind, _ in actions]
+        each = [times[id(own)] for own in self.by_microbatch]
+        return [each[microbatch][kind][stage] for stage, kind, microbatch in actions]
+
+    def with_microbatches(self, each: Sequence["StageCosts"]) -> "StageCosts":
+        """These costs' model on such microbatches, which list each stage's times.
+
+        The times become their mean, and the scratch is the longest one's. Where stages have receive
+        buffers, every hand-off is padded to the size of those.
+        """
+        means: dict[str, Any] = {
+            name: tuple(map(fmean, zip(*(own._lists[name] for own in each), strict=True)))
+            for name in self._lists
+        }
+        if not self.has_receive_buffers:
+            means["overhead"] = fmean(own.overhead for own in each)
+        footprints = tuple(
+            footprint._replace(scratch=max(own.footprints[stage].scratch for own in each))
+            for stage, footprint in enumerate(self.footprints)
+        )
+        return replace(self, footprints=footprints, by_microbatch=tuple(each), **means)
+
+    def reordered(self, order: Sequence[int]) -> "StageCosts":
+        """With the microbatches of these indexes, in turn."""
+        return replace(self, by_microbatch=tuple(self.by_microbatch[index] for index in order))
+
     def work(self, processes: int, stages: int) -> list[float]:
         """Each stage's forward and whole backward together."""
         times = self.times(processes, stages)
@@ -175,7 +210,7 @@ class StageCosts(Costs):
     def evened(self, processes: int) -> "StageCosts":
         """The same times spread evenly over the ranks, which then suit any number of stages."""
         even: dict[str, Any] = {name: sum(cost) / processes for name, cost in self._lists.items()}
-        return replace(self, footprints=(), **even)
+        return replace(self, footprints=(), by_microbatch=(), **even)
 
     def merged(self, stages: int) -> "StageCosts":
         """The same times on fewer stages, with neighbours joined."""
@@ -200,6 +235,7 @@ class StageCosts(Costs):
             backward_input=scaled(self.backward_input),
             backward_weight=scaled(self.backward_weight),
             backward=None if self.backward is None else scaled(self.backward),
+            by_microbatch=tuple(own.with_compute_times(factor) for own in self.by_microbatch),
         )
 
     def with_stages_scaled(self, factors: Sequence[float]) -> "StageCosts":

@@ -104,9 +104,9 @@ class Estimate:
     @property
     def mfu(self) -> float:
         """Model FLOPs utilisation. Chowdhery et al., PaLM (arXiv 2204.02311), appendix B."""
-        setup, length = self.setup, self.setup.settings.sequence_length
-        flops = self.tokens_per_second * setup.architecture.flops_per_token(length)
-        return flops / (setup.degrees.gpus * setup.gpu.peak)
+        setup = self.setup
+        flops = sum(count * own.microbatch_flops for own, count in setup.microbatch_setups)
+        return flops / self.step_seconds / (setup.degrees.pipeline * setup.gpu.peak)
 
     @cached_property
     def memory(self) -> list[ShownMemory]:
@@ -200,6 +200,9 @@ class Estimate:
         sequences = counted(self.global_batch_size, "sequence")
         tokens = counted(self.setup.settings.sequence_length, "token")
         batch = f"A step has {sequences} of {tokens}."
+        if lengths := self.setup.settings.lengths:
+            tokens = counted(round(lengths.mean), "token")
+            batch = f"A step has {sequences} of {tokens} on average, the same on every replica."
         return [self.error, batch, *assumptions_of(self.setup, self.schedule, self.costs)]
 
     def report(self) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """A real model, its GPUs, and how it is spread over them."""
 
 import math
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -65,6 +66,14 @@ class Setup:
         """The model FLOPs of those tokens, forward and backward, on one GPU of the TP group."""
         flops = self.architecture.flops_per_token(self.settings.sequence_length)
         return self.tokens * flops / self.degrees.tensor
+
+    @cached_property
+    def microbatch_setups(self) -> list[tuple["Setup", int]]:
+        """A setup for each length in the first step, with how many microbatches have it."""
+        if not (lengths := self.settings.lengths):
+            return [(self, self.settings.microbatches)]
+        counts = Counter(lengths.steps[0]).items()
+        return [(setup_of(at_length(self.settings, length)), count) for length, count in counts]
 
     @property
     def sequence_shards(self) -> int:
@@ -185,6 +194,13 @@ def setup_of(settings: Settings) -> Setup:
     sharding = Sharding(is_fsdp, is_fsdp, is_fsdp or settings.shard_optimizer)
     formats = _formats_of(settings, trainer, is_fsdp=is_fsdp)
     return Setup(settings, model, gpu, degrees, trainer, formats, sharding)
+
+
+def at_length(settings: Settings, length: float) -> Settings:
+    """For microbatches that all have this length, padded so that the GPUs can share a sequence."""
+    context = 2 * settings.context_parallel if settings.context_parallel > 1 else 1
+    unit = context * (settings.tensor_parallel if settings.sequence_parallel else 1)
+    return replace(settings.evened(), sequence_length=math.ceil(length / unit) * unit)
 
 
 def keeps_weights_quantized(settings: Settings) -> bool:

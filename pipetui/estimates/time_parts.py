@@ -44,14 +44,11 @@ def time_parts(
 ) -> TimeParts:
     formulas, ranks = Formulas(setup, FITTED), schedule.processes
     each = [
-        formulas.overheads(unit, is_leading, schedule.virtual_stages)
-        for start, end in unit_ranges(costs.split)
-        for unit, is_leading in with_places(
-            setup.architecture.units[start:end], setup.leading_layers
-        )
+        [count / ranks * time for time in _overheads(of_length, schedule, costs)]
+        for of_length, count in setup.microbatch_setups
     ]
+    own = Overheads(*map(math.fsum, zip(*each, strict=True)))
     share = schedule.microbatches / ranks
-    own = Overheads(*(share * math.fsum(column) for column in zip(*each, strict=True)))
     apart = share * math.fsum(costs.work(ranks, schedule.stages))
     busy = math.fsum(lane.busy for lane in timeline.lanes) / ranks
     # What a pair saves is the experts' traffic, unless a typed figure says that it is more.
@@ -70,3 +67,14 @@ def time_parts(
         hand_offs=sending,
         optimizer=stepping,
     )
+
+
+def _overheads(setup: Setup, schedule: Schedule, costs: StageCosts) -> list[float]:
+    """Each of `Overheads`, for one microbatch on all of the stages."""
+    formulas, units = Formulas(setup, FITTED), setup.architecture.units
+    each = [
+        formulas.overheads(unit, is_leading, schedule.virtual_stages)
+        for start, end in unit_ranges(costs.split)
+        for unit, is_leading in with_places(units[start:end], setup.leading_layers)
+    ]
+    return list(map(math.fsum, zip(*each, strict=True)))

@@ -88,6 +88,8 @@ def compare(
             notes.append(f"{label} is left out. {error}")
     if timed and is_borrowed:
         notes.insert(0, f"Schedules are simulated with the mean costs of {timed.label}.")
+    if any(each.by_microbatch for each in costs.values()):
+        notes.append("The charts against M are for even microbatches.")
     in_seconds = any(each.in_seconds for each in costs.values())
     origins: list[str | ComparedTimeline] = [*schedules]
     for given in others:
@@ -123,7 +125,7 @@ def against_microbatches(
                 variant = _with_microbatches(schedule, count) if count else schedule
             except InputError:
                 continue
-            timeline = simulate(variant, costs[title])
+            timeline = simulate(variant, replace(costs[title], by_microbatch=()))
             bubbles[title].append((variant.microbatches, metrics.bubble(timeline)))
             peaks[title].append((variant.microbatches, max(metrics.peak_microbatches(timeline))))
     return bubbles, peaks

@@ -18,6 +18,7 @@ from pipetui.settings.model import (
     TORCHTITAN_0_4,
 )
 from pipetui.settings.plan_options import PLAN_FIELDS
+from pipetui.settings.uneven import COSTS, LENGTH_KEYS, SPREAD, UNEVEN_KEYS
 from pipetui.sources.choose import predicting_sources
 from pipetui.sources.source import MODEL_AND_SPLIT, PIPELINE, TENSOR_SIZES, CostSource, Reasons
 
@@ -47,9 +48,10 @@ class Activity(NamedTuple):
 
 REAL_RUN = Activity(
     "a real run",
-    (*PIPELINE, *MODEL_AND_SPLIT, *_RUNNING, *_TRAINING, "emulate"),
+    (*PIPELINE, *MODEL_AND_SPLIT, *LENGTH_KEYS, *_RUNNING, *_TRAINING, "emulate"),
     {
         _HAND_OFFS: "Its hand-offs take as long as they take.",
+        (COSTS,): "Give --microbatch-lengths, or add --emulate.",
         COST_ROWS: "Add --emulate, and the stages sleep the typed costs.",
         ("costs_from",): "It chooses a prediction, and this command makes none.",
     },
@@ -57,7 +59,7 @@ REAL_RUN = Activity(
 _HAND_OFFS_ARE_REAL = "Its hand-offs are real, and only its stages sleep."
 EMULATED_RUN = Activity(
     "an emulated run",
-    (*PIPELINE, *_SLEPT_COSTS, *TENSOR_SIZES, *_RUNNING, "recompute", "emulate"),
+    (*PIPELINE, *_SLEPT_COSTS, *UNEVEN_KEYS, *TENSOR_SIZES, *_RUNNING, "recompute", "emulate"),
     {
         _HAND_OFFS: _HAND_OFFS_ARE_REAL,
         ("split",): "For uneven stages, list their costs, as in --forward 3,1.",
@@ -74,15 +76,22 @@ _OTHER_REASONS = {
 
 
 def predicting(source: CostSource | type[CostSource]) -> Activity:
-    return Activity(source.title, source.reads, source.reasons)
+    activity = Activity(source.title, source.reads, source.reasons)
+    return activity.also_reading(*_of_draw(source) if isinstance(source, CostSource) else ["seed"])
+
+
+def _of_draw(source: CostSource) -> list[str]:
+    """The seed also draws the lengths."""
+    return ["seed"] if source.settings.length_spread and SPREAD in source.reads else []
 
 
 def running(source: CostSource) -> Activity:
     if not source.can_train:
-        return _emulating(source)
+        return _emulating(source).also_reading(*_of_draw(source))
     if not source.settings.emulate:
         return REAL_RUN
-    return EMULATED_RUN.also_reading("costs_from") if source.reads_typed_costs else EMULATED_RUN
+    activity = EMULATED_RUN.also_reading(*_of_draw(source))
+    return activity.also_reading("costs_from") if source.reads_typed_costs else activity
 
 
 def _emulating(source: CostSource | type[CostSource]) -> Activity:
@@ -101,7 +110,7 @@ def running_beside_prediction(source: CostSource) -> Activity:
 
 def planning(source: CostSource, *, races: bool, saves: bool) -> Activity:
     """A race reads what a run does. So does a saved plan, once it is run."""
-    reads = [*source.reads, *source.plan_reads, *_SEARCH]
+    reads = [*source.reads, *source.plan_reads, *_SEARCH, *_of_draw(source)]
     if source.options.for_ in (TORCHTITAN, TORCHTITAN_0_4) and not source.job:
         reads += BATCH_KEYS  # its settings have the batch, whatever that costs
     can_be_run = not source.job and (source.can_train or source.settings.emulate)

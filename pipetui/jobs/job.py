@@ -16,12 +16,13 @@ from pipetui.schedules import catalog
 from pipetui.schedules.actions import Action
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.model import Settings
-from pipetui.settings.rules import check_model
+from pipetui.settings.rules import check_lengths, check_model
 from pipetui.settings.values import is_schedule_file
 from pipetui.simulator.engine import makespan
 from pipetui.sources.choose import choose_source
 from pipetui.sources.cost_settings import recompute_notes, typed_costs, with_typed_costs
 from pipetui.sources.source import PIPELINE, CostSource
+from pipetui.sources.uneven import costs_by_step, scaled_by_step
 from pipetui.system import machine
 
 MAX_RUN_PROCESSES = 64
@@ -50,19 +51,34 @@ class Job:
     def processes(self) -> int:
         return self.schedule.processes
 
+    def lengths(self, step: int) -> list[int] | None:
+        """Each microbatch's in this step, if they differ. The steps that were given go round."""
+        lengths = self.settings.lengths
+        return lengths and [int(each) for each in lengths.steps[step % len(lengths.steps)]]
+
     @cached_property
-    def emulated_seconds(self) -> dict[Action, float]:
+    def _slept_costs(self) -> list[StageCosts]:
+        costs, uneven = typed_costs(self.settings), self.settings.uneven
+        return scaled_by_step(costs, uneven) if uneven else [costs]
+
+    def emulated_seconds(self, step: int = 0) -> dict[Action, float]:
         """How long each action sleeps. A pair's two sleep in turn, each for its share."""
         if not self.settings.emulate:
             return {}
-        costs, graph = typed_costs(self.settings), self.schedule.graph
-        times = costs.times(self.processes, self.schedule.stages)
+        costs, graph = self._slept_costs[step % len(self._slept_costs)], self.schedule.graph
+        times = costs.action_times(graph.actions, self.processes, self.schedule.stages)
         unit = self.settings.emulate / 1e3
         shares = {node + half: costs.pair_share for node in graph.pairs for half in (0, 1)}
         return {
-            action: times[action.kind][action.stage] * unit * shares.get(node, 1)
+            action: times[node] * unit * shares.get(node, 1)
             for node, action in enumerate(graph.actions)
         }
+
+    @cached_property
+    def longest_sleep(self) -> float:
+        """The seconds of the longest action of any step. 0 unless it is emulated."""
+        steps = range(len(self._slept_costs) if self.settings.emulate else 0)
+        return max((max(self.emulated_seconds(step).values()) for step in steps), default=0.0)
 
     @property
     def memory_estimate(self) -> int:
@@ -82,7 +98,8 @@ class Job:
             scratch = max(scratch, *(2 * unit.footprint.activations for unit in afresh))
         hand_offs = sum(stage.output for stage in costs.footprints[:-1])
         sent = 2 * schedule.microbatches * hand_offs // schedule.processes
-        besides = round(_TOKEN_BYTES * settings.tokens_per_step + scratch + sent)
+        tokens = settings.global_batch_size * settings.sequence_length
+        besides = round(_TOKEN_BYTES * tokens + scratch + sent)
         return [rank.total + besides for rank in rank_memory(schedule, costs)]
 
     @cached_property
@@ -91,7 +108,7 @@ class Job:
         settings, schedule = self.settings, self.schedule
         between_actions = schedule.size / self.processes * _SECONDS_PER_ACTION
         if settings.emulate:
-            slept = makespan(schedule, typed_costs(settings).with_free_hand_offs())
+            slept = makespan(schedule, self._slept_costs[0].with_free_hand_offs())
             return between_actions + slept * settings.emulate / 1e3
         costs = built_in_costs(settings.transformer)
         work = schedule.microbatches * (costs.total.forward + costs.total.backward)
@@ -130,6 +147,7 @@ def make_job(settings: Settings, schedule: Schedule | None = None, *, local: boo
     if built_in := catalog.SCHEDULE_TYPES.get(schedule.name):
         catalog.check_shape(built_in, catalog.shape_of_schedule(schedule), for_torch=True)
     check_model(settings)
+    settings = _with_listed_sizes(settings, notes)
     if settings.emulate:
         typed_costs(settings).times(schedule.processes, schedule.stages)  # checks their lengths
         if settings.device != "cpu":
@@ -148,6 +166,19 @@ def make_job(settings: Settings, schedule: Schedule | None = None, *, local: boo
     return replace(job, warnings=tuple(notes))
 
 
+def _with_listed_sizes(settings: Settings, notes: list[str]) -> Settings:
+    """With a file's numbers in place of its name, so that the job does not depend on the file."""
+    if settings.microbatch_costs and not settings.emulate:
+        notes.append("microbatch_costs changes only typed costs. A real run needs lengths.")
+        return settings.evened()
+    check_lengths(settings)
+    if not ((uneven := settings.uneven) and uneven.file):
+        return settings
+    notes += uneven.notes
+    steps = uneven.steps[: settings.warmup + settings.steps]
+    return settings.with_sizes(steps if steps[1:] else steps[0])
+
+
 def _stand_in(source: CostSource, schedule: Schedule) -> Settings:
     """The built-in model's settings, with stages that sleep the source's times. A unit is a ms."""
     settings = source.settings
@@ -160,6 +191,13 @@ def _stand_in(source: CostSource, schedule: Schedule) -> Settings:
         )
     names = *PIPELINE, "steps", "warmup", "emulate", "runtime", "timeout"
     kept = Settings(**{name: getattr(settings, name) for name in names})
+    if source.uneven:
+        mean = sum(costs.mean_rank_times(1))
+        steps = [
+            tuple(sum(own.mean_rank_times(1)) / mean for own in step.by_microbatch)
+            for step in costs_by_step(source, costs)[: settings.warmup + settings.steps]
+        ]
+        kept = replace(kept, microbatch_costs=tuple(steps) if steps[1:] else steps[0])
     return with_typed_costs(kept, replace(costs, overhead=0.0))
 
 

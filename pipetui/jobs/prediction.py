@@ -9,6 +9,7 @@ from pipetui.costs.stages import StageCosts
 from pipetui.costs.units import UnitCosts
 from pipetui.estimates.estimate import Estimate
 from pipetui.jobs.job import Job
+from pipetui.jobs.over_steps import OverSteps
 from pipetui.jobs.shape import shaped_like
 from pipetui.jobs.split import split_of
 from pipetui.jobs.stages import stage_contents
@@ -20,6 +21,7 @@ from pipetui.sources.cost_settings import typed_costs
 from pipetui.sources.machine import MachineSource
 from pipetui.sources.source import CostSource
 from pipetui.sources.typed import TypedSource
+from pipetui.sources.uneven import costs_by_step
 from pipetui.timeline import metrics
 from pipetui.timeline.model import StageContents, Timeline
 
@@ -34,6 +36,8 @@ class Prediction:
     schedule: Schedule
     costs: StageCosts
     contents: tuple[StageContents, ...] = ()
+    # Where the settings give several steps, of which this is one.
+    over_steps: OverSteps | None = None
 
     @property
     def settings(self) -> Settings:
@@ -89,7 +93,8 @@ class Prediction:
     def answer(self, *, spans: bool = False) -> dict[str, Any]:
         """What `simulate --json` prints."""
         caveats = {"notes": list(self.costs.notes)}
-        return metrics.report(self.timeline, spans=spans) | self.report() | caveats
+        over_steps = {"over_steps": self.over_steps.report()} if self.over_steps else {}
+        return metrics.report(self.timeline, spans=spans) | self.report() | over_steps | caveats
 
     def report(self) -> dict[str, Any]:
         """What `--json` adds for a model."""
@@ -115,8 +120,13 @@ def predict_with(source: CostSource, schedule: Schedule) -> Prediction:
     if isinstance(costs, UnitCosts):
         split = split_of(source, schedule.stages)
         contents = stage_contents(source.settings, schedule.stages)
-    by_stage = source.adjusted(costs.cut(split, schedule.name), schedule)
-    return Prediction(source, schedule, by_stage, contents)
+    by_step = costs_by_step(source, costs.cut(split, schedule.name), schedule.name)
+    first, *others = (source.adjusted(step, schedule) for step in by_step)
+    if not (others and source.uneven):
+        return Prediction(source, schedule, first, contents)
+    over = OverSteps.of(schedule, steps := [first, *others])
+    shown = source.with_settings(source.settings.with_sizes(source.uneven.steps[over.shown]))
+    return Prediction(shown, schedule, steps[over.shown], contents, over)
 
 
 def predict_run(job: Job) -> Prediction | None:
@@ -144,8 +154,9 @@ def ideal(job: Job) -> Prediction:
     textbook = replace(job.settings, **StageCosts().as_settings, overlapped=None)
     settings = job.settings if job.settings.emulate else textbook
     free = replace(settings, costs_from=TYPED, latency=0.0, overhead=0.0)
+    source = TypedSource(free if job.settings.emulate else replace(free, microbatch_costs=None))
     costs = replace(typed_costs(free), description=IDEAL)
-    return Prediction(TypedSource(free), job.schedule, costs)
+    return Prediction(source, job.schedule, costs_by_step(source, costs)[0])
 
 
 def expectation(job: Job) -> Expectation:

@@ -80,7 +80,11 @@ def automatic_values(settings: Settings, timeline: Timeline | None = None) -> di
 def is_quick(settings: Settings) -> bool:
     """Whether a preview takes less than a frame."""
     size = settings.processes * settings.microbatches * (settings.virtual_stages or 2)
-    return size <= _QUICK_STAGE_MICROBATCHES and not is_schedule_file(settings.schedule)
+    # A file may have many steps, and a real model's costs are worked out for each length.
+    sizes = settings.microbatch_lengths, settings.microbatch_costs
+    has_file = is_schedule_file(settings.schedule) or any(isinstance(own, str) for own in sizes)
+    has_lengths = settings.has_model_or_gpu and bool(sizes[0] or settings.length_spread)
+    return size <= _QUICK_STAGE_MICROBATCHES and not (has_file or has_lengths)
 
 
 def preview(settings: Settings) -> Preview:

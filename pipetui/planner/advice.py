@@ -66,7 +66,7 @@ def _by_rank(by_stage: Sequence[float], stages_on: Sequence[Sequence[int]]) -> l
 def imbalance(plan: Plan) -> Imbalance | None:
     """For costs by stage, which leave the planner no layers to move. None if little is lost."""
     schedule, costs = plan.schedule, plan.costs
-    if plan.request.units or not costs.stages or schedule.processes == 1:
+    if plan.request.units or plan.reordering or not costs.stages or schedule.processes == 1:
         return None
     even = makespan(schedule, costs.evened(schedule.processes))
     work = _by_rank(costs.work(schedule.processes, schedule.stages), schedule.stages_on)

@@ -7,7 +7,7 @@ from functools import cached_property
 from pipetui.base.errors import InputError
 from pipetui.base.text import byte_size, number, seconds
 from pipetui.costs.memory import fullest_rank_bytes, peak_activations
-from pipetui.costs.stages import Split
+from pipetui.costs.stages import Split, StageCosts
 from pipetui.estimates.estimate import Fit, fit_of
 from pipetui.planner.cuts import balanced
 from pipetui.planner.loads import unit_work
@@ -50,6 +50,8 @@ class Candidate:
     # What it holds, as the limit counts it.
     needs: float | None = None
     is_two_way: bool = False
+    # With uneven microbatches, the order that these figures are for.
+    microbatch_order: tuple[int, ...] = ()
 
     @property
     def title(self) -> str:
@@ -224,20 +226,26 @@ def ruled_out(request: PlanRequest, candidates: Collection[Candidate]) -> InputE
 def rate(request: PlanRequest, search: SplitSearch) -> Candidate:
     """A schedule's figures with the best split found so far."""
     schedule, (excess, makespan, _, split) = search.schedule, search.best
-    name, v, placement = schedule.name, schedule.virtual_stages, schedule.placement
-    cut = request.costs.cut(split)
+    cut, needs = request.costs.cut(split), None
+    if excess:
+        memory = request.memory_limit(schedule.placement, cut, schedule.is_two_way)
+        needs = memory.amount(max(schedule.peaks(memory.sizes, memory.growth)))
+    return replace(rated(request, schedule, cut, makespan, needs), split=split)
+
+
+def rated(
+    request: PlanRequest, schedule: Schedule, cut: StageCosts, makespan: float, needs: float | None
+) -> Candidate:
+    """A schedule's figures at these costs. `needs` is None unless it is over the limit."""
     peak, is_two_way = max(schedule.peak_microbatches(cut.activations)), schedule.is_two_way
-    memory = request.memory_limit(placement, cut, is_two_way)
     peak_bytes = max(peak_activations(schedule, cut)) if cut.has_bytes else None
-    held = max(schedule.peaks(memory.sizes, memory.growth)) if excess else 0
-    needs = memory.amount(held) if excess else None
     reason = f"over the limit: holds {request.describe_memory(needs)}" if needs else ""
-    if excess and (setup := request.source.setup):
+    if needs is not None and (setup := request.source.setup):
         fullest = fullest_rank_bytes(schedule, cut)
         if (fit := fit_of(fullest, setup)) is not Fit.FITS:
             verdict = "tight" if fit is Fit.TIGHT else "does not fit"
             reason = f"{verdict}: needs {byte_size(fullest)}"
     if is_two_way and not reason:
         reason = request.why_not_two_way
-    figures = makespan, peak, peak_bytes, split, needs
-    return Candidate(name, v, reason, placement, *figures, is_two_way)
+    figures = makespan, peak, peak_bytes, None, needs, is_two_way
+    return Candidate(schedule.name, schedule.virtual_stages, reason, schedule.placement, *figures)

@@ -19,7 +19,7 @@ from pipetui.sources.cost_settings import with_typed_costs
 def settings_for(plan: Plan, costs: StageCosts | None = None) -> Settings:
     """The request's settings with the plan's shape, split and costs. Measured costs become ms."""
     costs = costs or plan.costs
-    settings = with_order(plan.request, plan.schedule, _model_split(plan))
+    settings = plan.reordered(with_order(plan.request, plan.schedule, _model_split(plan)))
     if not plan.request.source.can_train:
         return settings
     emulate = 1.0 if settings.emulate and costs.in_seconds else settings.emulate

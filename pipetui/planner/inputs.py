@@ -16,6 +16,8 @@ from pipetui.planner.parallelism.request import (
 from pipetui.schedules.csv_format import load_csv
 from pipetui.settings.layout import split_of_layout
 from pipetui.settings.model import SPLIT_KEYS, Settings, replaced_by
+from pipetui.settings.rules import check_lengths
+from pipetui.settings.uneven import LENGTH_KEYS
 from pipetui.settings.values import is_schedule_file
 from pipetui.simulator.measured_job import MeasuredJob
 from pipetui.sources.source import CostSource
@@ -31,6 +33,12 @@ def request_for(
     """What to search. `calibrate` is called only if the source needs a calibration."""
     source = _with_implied_pins(source)
     if source.options.searches_degrees:
+        if uneven := source.changed(LENGTH_KEYS):
+            raise SettingError(
+                uneven[0],
+                f"{uneven[0]} needs a fixed M, and with gpus that is searched. Give the degrees "
+                "and microbatches in place of gpus.",
+            )
         return make_parallelism_request(source)
     framework, pinned = framework_of(source.options), source.options.schedule
     source, notes = framework.prepare(source)
@@ -38,6 +46,8 @@ def request_for(
         file, _ = load_csv(user_path(pinned))
         source = source.with_settings(shaped_like(source.settings, file))
     costs = source.costs()  # first, so that a mistake is refused before any calibrating
+    if source.uneven and not source.reads_typed_costs:
+        check_lengths(source.settings)
     if source.needs_calibration:
         source = source.with_calibration(calibrate())
         costs = source.costs()

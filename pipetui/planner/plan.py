@@ -24,8 +24,10 @@ from pipetui.planner.scope import describe_placement
 from pipetui.schedules import catalog
 from pipetui.schedules.cautions import DEVICE_ID, export_cautions
 from pipetui.schedules.schedule import Schedule
+from pipetui.settings.model import Settings
 from pipetui.settings.plan_options import ByteLimit
 from pipetui.simulator.engine import makespan, sharing_cores, simulate
+from pipetui.sources.uneven import costs_by_step
 from pipetui.timeline import metrics
 from pipetui.timeline.model import Timeline
 
@@ -59,6 +61,26 @@ class Baseline(NamedTuple):
     with_optimizer: float
 
 
+class Reordering(NamedTuple):
+    """For each place in the schedule, which of its step's microbatches to put there.
+
+    `given_makespan` is that of the same schedule and split without reordering. `first_index` is the
+    step's place among all the microbatches that were given.
+    """
+
+    order: tuple[int, ...]
+    given_makespan: float
+    first_index: int
+
+    @property
+    def indexes(self) -> list[int]:
+        return [self.first_index + index for index in self.order]
+
+    @property
+    def is_change(self) -> bool:
+        return self.order != tuple(sorted(self.order))
+
+
 def _as_run(request: PlanRequest, schedule: Schedule, costs: StageCosts) -> Prediction:
     """The search gives each rank a core, and this machine may not."""
     if cores := request.source.shared_cores:
@@ -76,6 +98,7 @@ def baseline_of(request: PlanRequest, schedule: Schedule) -> Baseline:
     costs = request.costs.cut(split, schedule.name)
     if not units:
         costs = costs.merged(processes)
+    costs = costs_by_step(request.source, costs, schedule.name)[0]
     time = with_optimizer = makespan(schedule, costs)
     if any(costs.optimizer):
         with_optimizer = _as_run(request, schedule, costs).timeline.extent
@@ -102,10 +125,18 @@ class Plan:
     notes: tuple[str, ...]
     # After a search of degrees, the best few. The plan's own is the first.
     setups: tuple[RatedSetup, ...] = ()
+    reordering: Reordering | None = None
+
+    def reordered(self, settings: Settings) -> Settings:
+        """The settings, with any uneven microbatches in the plan's order."""
+        if not (self.reordering and (uneven := settings.uneven)):
+            return settings
+        return settings.with_sizes(tuple(uneven.steps[0][i] for i in self.reordering.order))
 
     @cached_property
     def costs(self) -> StageCosts:
-        return self.request.costs.cut(self.split, self.schedule.name)
+        costs = self.request.cut(self.split, self.schedule.name)
+        return costs.reordered(self.reordering.order) if self.reordering else costs
 
     @cached_property
     def prediction(self) -> Prediction:
@@ -136,7 +167,8 @@ class Plan:
         """A ranked schedule's prediction, with its own split."""
         request = self.request
         schedule = request.build(candidate.schedule, candidate.virtual_stages)
-        return simulate(schedule, request.costs.cut(candidate.split, schedule.name))
+        costs = request.cut(candidate.split, schedule.name)
+        return simulate(schedule, costs.reordered(candidate.microbatch_order))
 
     def timeline_of_setup(self, setup: RatedSetup) -> Timeline:
         if setup is self.setups[0]:
@@ -164,6 +196,14 @@ class Plan:
         """The predicted speedup over the baseline."""
         step = self.as_run.timeline.extent if any(self.costs.optimizer) else self.makespan
         return self.baseline.with_optimizer / step if step else 1.0
+
+    @property
+    def reordering_gain(self) -> float:
+        """The predicted speedup from the order of the microbatches alone."""
+        if not (self.reordering and self.makespan):
+            return 1.0
+        tail = self.timeline.extent - self.makespan
+        return (self.reordering.given_makespan + tail) / (self.makespan + tail)
 
     @cached_property
     def gain_over_job(self) -> float | None:
@@ -243,6 +283,9 @@ class Plan:
         pairs = {} if share == 1 else {"overlapped": round_off(share * sum(apart))}
         if self.setups:
             result["setups"] = [setup.report() for setup in self.setups]
+        if self.reordering:
+            result["microbatch_order"] = self.reordering.indexes
+            result["reordering_speedup"] = self.reordering_gain
         if export := self.export(csv):
             result[self.request.framework.name] = export.report
         return result | {

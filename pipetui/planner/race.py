@@ -30,7 +30,15 @@ def race_jobs(plan: Plan) -> tuple[Job, Job]:
             f"embedding, {2 * settings.layers} half-blocks and the head. Give a cost for each, "
             "or set emulate.",
         )
+    if plan.reordering and not (settings.lengths or settings.emulate):
+        raise SettingError(
+            "microbatch_costs",
+            "The built-in model's microbatches differ only by their lengths. Give "
+            "microbatch_lengths in place of microbatch_costs, or set emulate.",
+        )
     baseline = replace(settings_for(plan, plan.baseline.costs), split=None)
+    if plan.reordering and settings.uneven:
+        baseline = baseline.with_sizes(settings.uneven.steps[0])
     even = catalog.build(BASELINE, request.processes, request.microbatches)
     planned = settings_for(plan), _runnable(plan.schedule)
     return make_job(baseline, _runnable(even)), make_job(*planned)

@@ -18,7 +18,7 @@ _RANKED_IN_FULL = 300_000
 _IMPROVED, _IMPROVED_IF_PINNED = (20, 1), (4, 20)
 # On GPUs there are dozens of near ties, all far within an estimate's error.
 _IMPROVED_IF_ESTIMATED = (6, 1)
-_NOT_REACHED = "not simulated: the search did not get to it"
+NOT_REACHED = "not simulated: the search did not get to it"
 
 
 class Ranking:
@@ -39,7 +39,7 @@ class Ranking:
         for each in list_candidates(request):
             if isinstance(each, PendingCandidate):
                 self._pending.append(each)
-                each = each.left_out(_NOT_REACHED)
+                each = each.left_out(NOT_REACHED)
             self._keep(each)
 
     @property
@@ -100,7 +100,7 @@ class Ranking:
     @property
     def unproven_bound(self) -> float:
         """Holds for what has not been ruled out yet of a pinned schedule's shapes and splits."""
-        if any(candidate.reason == _NOT_REACHED for candidate in self._candidates.values()):
+        if any(candidate.reason == NOT_REACHED for candidate in self._candidates.values()):
             return 0.0
         bounds = (bound for search, bound in self._unproven.items() if not search.is_proven)
         return min(bounds, default=math.inf)

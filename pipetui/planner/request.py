@@ -31,6 +31,7 @@ from pipetui.settings.plan_options import ByteLimit, PlanOptions
 from pipetui.simulator.measured_job import MeasuredJob
 from pipetui.sources.layer_fit import with_ends
 from pipetui.sources.source import CostSource
+from pipetui.sources.uneven import costs_by_step
 
 # The most that v is searched up to, without layers to cut.
 USUAL_VIRTUAL_STAGES = 4
@@ -220,6 +221,10 @@ class PlanRequest:
         """The size for the schedules that have groups, or None for torch's rounds."""
         given = self.options.group_size or self.chosen_group
         return given or needed_group(self.processes, self.microbatches)
+
+    def cut(self, split: Split | None, schedule: str = "") -> StageCosts:
+        """Each stage's costs, with any uneven microbatches in their given order."""
+        return costs_by_step(self.source, self.costs.cut(split, schedule), schedule)[0]
 
     def shape_for(self, built_in: ScheduleType, virtual_stages: int) -> Shape:
         own = self.group_size if built_in.has_groups else None

@@ -31,6 +31,13 @@ def describe_scope(request: PlanRequest) -> str:
     return f"{_with_splits(request, orders)} on {_placements(request)}"
 
 
+def describe_uneven_scope(request: PlanRequest) -> str:
+    """Completes "optimal among ..." for a search of the microbatches' order."""
+    schedules = catalog.title_of(request.options.schedule or "") or "the built-in schedules"
+    splits = ", with the splits that were tried" if request.searches_split else ""
+    return f"{_fitting(request, 'all orders of the microbatches')}, under {schedules}{splits}"
+
+
 def _pinned_scope(request: PlanRequest, pinned: str) -> str:
     name, built_in = catalog.title_of(pinned), catalog.SCHEDULE_TYPES.get(pinned)
     if built_in and built_in.any_virtual_stages and not request.pinned_stages:

@@ -41,7 +41,7 @@ _SECONDS_BEFORE_SOLVING = 2.0
 _LEAST_SOLVER_SECONDS = 0.5
 # Set aside from the time limit, in seconds and as the largest share of it.
 _FOR_SHOWING, _FOR_MERGING = (0.4, 0.3), (0.3, 0.05)
-_CUT_SHORT = "The time limit ended the search early. A longer one may find a better plan."
+CUT_SHORT = "The time limit ended the search early. A longer one may find a better plan."
 _NOTES = {
     SolverUse.NOT_INSTALLED: "OR-Tools is not installed, so the heuristic's result stands. "
     "pip install ortools adds the exact search.",
@@ -56,6 +56,8 @@ class Phase(StrEnum):
     SPLITTING = "searching splits"
     HEURISTIC = "searching orders with the heuristic"
     SOLVER = "searching orders with CP-SAT"
+    MICROBATCHES = "ordering the microbatches"
+    REFINING = "refining the order of the microbatches"
     ALTERNATIVES = "seeing what the safe defaults cost"
     DONE = "done"
 
@@ -194,7 +196,7 @@ class Search:
         if best.schedule.name == PLAN_NAME:
             notes.append(DEVICE_ID)
         if is_cut_short:
-            notes.append(_CUT_SHORT)
+            notes.append(CUT_SHORT)
         in_units = self.request.in_units
         return Plan(
             self.request.ungrouped,

@@ -53,6 +53,8 @@ class DeviceSink:
     capture. So the sink leaves the GPU alone while an instance of `graph_class` is capturing.
     """
 
+    is_eager = False
+
     def __init__(
         self, write: Write, mark: Callable[[], Event], clock: Clock, graph_class: type
     ) -> None:

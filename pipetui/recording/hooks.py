@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 Method = Callable[..., Any]
@@ -19,3 +20,9 @@ def wrapped(owner: Any, name: str, wrap: Callable[[Method], Method]) -> Iterator
             setattr(owner, name, original)
         else:
             delattr(owner, name)
+
+
+@lru_cache(maxsize=512)
+def names_of(stage: int, kind: str, microbatches: int) -> tuple[str, ...]:
+    """The names of a stage's actions of one kind, so that a hook need not spell one."""
+    return tuple(f"{stage}{kind}{microbatch}" for microbatch in range(microbatches))

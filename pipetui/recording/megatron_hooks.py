@@ -14,7 +14,7 @@ import torch.distributed as dist
 
 from pipetui.events.records import FORMAT_VERSION, ActionBegan, ActionEnded, Degrees, Header
 from pipetui.recording.faults import UnsupportedError
-from pipetui.recording.hooks import Method, wrapped
+from pipetui.recording.hooks import Method, names_of, wrapped
 from pipetui.recording.recorder import Recorder
 from pipetui.recording.whole_job import WholeJob
 from pipetui.schedules.actions import BACKWARD, FORWARD
@@ -162,9 +162,15 @@ class _StepHooks:
         self._call, self._places, self._recorder = call, places, recorder
         header = recorder.header
         stages = range(header.rank, header.stages, header.processes)
-        self._stages = dict(zip(map(id, call.chunks), stages, strict=True))
-        self._loss_stage = header.stages - 1 if call.has_loss else None
-        self._forwards = dict.fromkeys(stages, 0)
+        # By a chunk's id, the names of the forwards that it has yet to run, with their backwards'.
+        self._to_run = {
+            id(chunk): zip(
+                *(names_of(stage, k, call.microbatches) for k in (FORWARD, BACKWARD)), strict=True
+            )
+            for chunk, stage in zip(call.chunks, stages, strict=True)
+        }
+        has_loss = call.has_loss and stages[-1] == header.stages - 1
+        self._loss_chunk = call.chunks[-1] if has_loss else None
         # By the id of a forward's output, which Megatron holds until that backward.
         self._backwards: dict[int, str] = {}
         self._losses: list[torch.Tensor] = []
@@ -178,7 +184,7 @@ class _StepHooks:
             wrapped(schedules, "backward_step", self._backward),
         ):
             yield
-        if self._backwards or {*self._forwards.values()} != {self._call.microbatches}:
+        if self._backwards or any(map(any, self._to_run.values())):
             words = "this Megatron ran actions outside its forward_step and backward_step"
             self._recorder.fail(UnsupportedError(words))
 
@@ -196,11 +202,11 @@ class _StepHooks:
 
         def hook(*args: Any, **kwargs: Any) -> Any:
             try:
-                stage = self._stages[id(args[place] if len(args) > place else kwargs["model"])]
-                microbatch = self._forwards[stage]
-                self._forwards[stage] += 1
-                sink.add(ActionBegan(action := f"{stage}{FORWARD}{microbatch}", sink.now()))
-                sink.flush()
+                chunk = args[place] if len(args) > place else kwargs["model"]
+                action, backward = next(self._to_run[id(chunk)])
+                sink.add(ActionBegan(action, sink.now()))
+                if sink.is_eager:
+                    sink.flush()
             except Exception as error:
                 fail(error)
             result = run(*args, **kwargs)
@@ -208,8 +214,8 @@ class _StepHooks:
                 sink.add(ActionEnded(action, sink.now()))
                 output, tokens = result
                 if self._call.trains:
-                    self._backwards[id(output)] = f"{stage}{BACKWARD}{microbatch}"
-                if stage == self._loss_stage:
+                    self._backwards[id(output)] = backward
+                if chunk is self._loss_chunk:
                     self._keep_loss(output[0] if isinstance(output, list) else output, tokens)
             except Exception as error:
                 fail(error)
@@ -219,7 +225,7 @@ class _StepHooks:
 
     def _keep_loss(self, loss: object, tokens: torch.Tensor) -> None:
         if isinstance(loss, torch.Tensor) and loss.numel() == 1:
-            self._losses.append(loss.detach())
+            self._losses.append(loss.detach())  # Megatron empties the tensor itself
             self._tokens.append(tokens)
 
     def _backward(self, run: Method) -> Method:
@@ -229,7 +235,8 @@ class _StepHooks:
             try:
                 output = args[place] if len(args) > place else kwargs["output_tensor"]
                 sink.add(ActionBegan(action := self._backwards.pop(id(output)), sink.now()))
-                sink.flush()
+                if sink.is_eager:
+                    sink.flush()
             except Exception as error:
                 fail(error)
             result = run(*args, **kwargs)

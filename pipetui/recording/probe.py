@@ -12,7 +12,7 @@ import torch
 from pipetui.events.records import FORMAT_VERSION, ActionBegan, ActionEnded, Header, Waited
 from pipetui.recording import torch_private
 from pipetui.recording.faults import cause_of, warn
-from pipetui.recording.hooks import Method, wrapped
+from pipetui.recording.hooks import Method, names_of, wrapped
 from pipetui.recording.memory import ActivationMeter
 from pipetui.recording.sink import Sink
 from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT
@@ -70,8 +70,10 @@ class Probe:
         return sum(map(torch_private.receive_buffer_bytes, self._stages))
 
     def mean_loss(self) -> torch.Tensor | None:
-        """The mean over the latest step's microbatches. None on a rank that has no loss."""
-        return torch.stack(self._losses).float().mean() if self._losses else None
+        """Takes the mean over the latest step's microbatches. None on a rank that has no loss."""
+        losses, self._losses = self._losses, []
+        with torch.no_grad():
+            return torch.stack(losses).mean(dtype=torch.float32) if losses else None
 
     def repeat_memory(self) -> None:
         """Stop counting, and report the latest step's bytes for every later one.
@@ -117,9 +119,10 @@ class Probe:
             self._is_in_step = False
 
     def _action(self, stage: Any, kind: str, method: Method) -> Method:
-        index, is_forward = stage.stage_index, kind == FORWARD
+        is_forward, count = kind == FORWARD, torch_private.microbatches_of(self._schedule)
         has_loss = is_forward and stage.is_last and torch_private.computes_loss(self._schedule)
-        add, now, flush = self._sink.add, self._sink.now, self._sink.flush
+        names, halves = (names_of(stage.stage_index, each, count) for each in (kind, INPUT))
+        sink, add, now = self._sink, self._sink.add, self._sink.now
 
         def hook(*args: Any, **kwargs: Any) -> Any:
             if not (self._is_in_step and (is_forward or stage.has_backward)):
@@ -130,9 +133,10 @@ class Probe:
                     self._end_forward()
                 is_split = kind == BACKWARD and not torch_private.is_whole_backward(args, kwargs)
                 microbatch = args[0] if args else torch_private.microbatch_in(kwargs)
-                action = f"{index}{INPUT if is_split else kind}{microbatch}"
+                action = (halves if is_split else names)[microbatch]
                 add(ActionBegan(action, now()))
-                flush()
+                if sink.is_eager:
+                    sink.flush()
             except Exception as error:
                 self._on_fault(error)
             if is_forward and (meter := self.meter):
@@ -168,19 +172,20 @@ class Probe:
             self._end_forward()
             # Reading a sharded loss would take a collective, so only plain ones are kept.
             if self._keep_losses and type(loss) is torch.Tensor and loss.ndim == 0:
-                self._losses.append(loss.detach())
+                self._losses.append(loss)
             return loss
 
         return hook
 
     def _wait(self, wait: Method) -> Method:
-        add, now, flush = self._sink.add, self._sink.now, self._sink.flush
+        sink, add, now = self._sink, self._sink.add, self._sink.now
 
         def hook(work: Any, *args: Any, **kwargs: Any) -> Any:
             start = None
             try:
                 if work:
-                    flush()
+                    if sink.is_eager:
+                        sink.flush()
                     start = now()
             except Exception as error:
                 self._on_fault(error)

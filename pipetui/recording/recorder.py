@@ -112,7 +112,8 @@ class Recorder:
             try:
                 tokens, between = count_tokens(), self._between.end()
                 sink.add(StepBegan(step, sink.now(), False, forward_only, tokens, *between))
-                sink.flush()
+                if sink.is_eager:
+                    sink.flush()
                 hooked.enter_context(hooks.step())
             except Exception as error:
                 self.fail(error)
@@ -121,7 +122,8 @@ class Recorder:
             loss = hooks.mean_loss()
             value = None if loss is None else sink.value_of(loss)
             sink.add(StepEnded(step, sink.now(), value))
-            sink.flush()
+            if sink.is_eager:
+                sink.flush()
             self._between.begin()
         except Exception as error:
             self.fail(error)

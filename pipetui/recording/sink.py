@@ -17,6 +17,8 @@ _UNIX_TIME_AT_ZERO = time.time() - time.monotonic()
 _LONG_SECONDS = 0.025
 _SAVED_WRITES = 8
 _CATCH_UP_SECONDS = 0.2
+# With so few records to catch up on, actions are long again.
+_FEW_RECORDS = 12
 
 
 def steady_unix_time() -> float:
@@ -30,6 +32,10 @@ class Sink(Protocol):
     @property
     def is_paused(self) -> bool:
         """Whether work is being captured and not run, so that there is nothing to time."""
+
+    @property
+    def is_eager(self) -> bool:
+        """Whether a flush is worth its call. Every call counts, as a hook finds cold caches."""
 
     def now(self) -> Any:
         """A mark to put in a record's time fields."""
@@ -55,7 +61,7 @@ class Sink(Protocol):
 class LineSink:
     """Times with the host's clock, and hands on JSON lines."""
 
-    is_paused = False
+    is_paused, is_eager = False, True
 
     def __init__(self, write: Write, clock: Clock = time.monotonic) -> None:
         self._write = write
@@ -100,7 +106,8 @@ class PacedSink(LineSink):
         stretch, self._flushed = now - self._flushed, now
         if stretch >= _LONG_SECONDS:
             self._writes = min(_SAVED_WRITES, self._writes + stretch / _LONG_SECONDS)
-        if self._writes >= 1:
+        self.is_eager = self._writes >= 1
+        if self.is_eager:
             self._writes -= 1
             self.drain()
 
@@ -115,4 +122,6 @@ class PacedSink(LineSink):
 
     def _catch_up(self) -> None:
         while not self._closing.wait(_CATCH_UP_SECONDS):
+            if len(self._pending) <= _FEW_RECORDS:
+                self.is_eager = True
             self.drain()

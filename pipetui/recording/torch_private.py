@@ -175,6 +175,11 @@ def skip_warm_up(stage: Any) -> Any:
     return stage
 
 
+def skip_output_check(stage: Any) -> None:
+    """Lets the stage's outputs differ in shape. Some supported versions check even the logits."""
+    stage._validate_fwd_outputs = lambda _: None
+
+
 def make_schedule(schedule: Schedule, stages: list[Any], loss: Callable[..., Any]) -> Any:
     """torch's own class for one of its seven, and its runtime for any other order."""
     if name := catalog.torch_class_for(schedule):

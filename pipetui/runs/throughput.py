@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from statistics import median
 
 from pipetui.base.text import round_off
@@ -51,7 +52,11 @@ def work_of(settings: Settings) -> tuple[object, ...]:
     """What it takes to train on a token. Stages that sleep take their costs for a microbatch."""
     if settings.emulate:
         costs = typed_costs(settings).mean_rank_times(settings.processes)
-        tokens = settings.sequences_per_microbatch * settings.sequence_length
+        tokens = settings.tokens_per_step / settings.microbatches
+        if settings.microbatch_costs and settings.uneven:
+            tokens /= settings.uneven.mean
         return (round_off(settings.processes * sum(costs) * settings.emulate / tokens),)
     shape = settings.layers, settings.width, settings.heads, settings.vocab_size
-    return *shape, settings.sequence_length
+    # A token of a longer sequence takes more attention. Their order changes no work.
+    lengths = settings.lengths and sorted(chain.from_iterable(settings.lengths.steps))
+    return *shape, settings.sequence_length, lengths

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from math import inf
 from typing import Any
 
@@ -16,6 +17,16 @@ from pipetui.costs.transformer import FULL, NONE, SELECTIVE, STOCK, TUNED, Model
 from pipetui.schedules.schedule import MAX_MICROBATCHES, MAX_PROCESSES, MAX_VIRTUAL_STAGES
 from pipetui.settings.fields import fields_of, find_field, setting
 from pipetui.settings.layout import Layout
+from pipetui.settings.uneven import (
+    COSTS,
+    LENGTHS,
+    UNEVEN_KEYS,
+    ByMicrobatch,
+    Steps,
+    Uneven,
+    drawn_lengths,
+    listed_steps,
+)
 from pipetui.settings.values import (
     EFFICIENCY,
     SPEED,
@@ -90,6 +101,15 @@ class Settings:
         None, "pipeline", "Split", ListOf(Integer(1, 10_000)),
         "Units in each stage, as in 6,4. Units are the embedding, each half-block and the head.",
         "even")
+    length_spread: float = setting(
+        0.0, "pipeline", "Length spread", Number(0, 3),
+        "Draws each microbatch's length, from the seed: the σ of a log-normal. Try 0.5.")
+    microbatch_lengths: Steps | tuple[float, ...] | str | None = setting(
+        None, "pipeline", "Lengths", ByMicrobatch(Integer(1, 1 << 24)),
+        "Each microbatch's sequence length: a list, or a file with one on each line.", "equal")
+    microbatch_costs: Steps | tuple[float, ...] | str | None = setting(
+        None, "costs", "Cost factors", ByMicrobatch(Number(1e-6, 1e6)),
+        "Scales each microbatch's typed costs: a list, or a file with one on each line.", "equal")
 
     model: str | None = setting(
         None, "model", "Model", ModelName(),
@@ -305,9 +325,36 @@ class Settings:
         replicas = self.data_parallel if self.has_model_or_gpu else 1
         return self.sequences_per_microbatch * self.microbatches * replicas
 
+    @cached_property
+    def uneven(self) -> Uneven | None:
+        """None if the microbatches are all alike. Raises SettingError."""
+        if self.length_spread:
+            draw = self.length_spread, self.microbatches, self.sequence_length, self.seed
+            return drawn_lengths(*draw)
+        for name in (LENGTHS, COSTS):
+            if value := getattr(self, name):
+                return listed_steps(FIELDS[name], value, self.microbatches)
+        return None
+
+    @property
+    def lengths(self) -> Uneven | None:
+        """None unless the microbatches differ in length."""
+        return self.uneven if self.length_spread or self.microbatch_lengths else None
+
+    def evened(self) -> "Settings":
+        return replace(self, length_spread=0.0, microbatch_lengths=None, microbatch_costs=None)
+
+    def with_sizes(self, sizes: Steps | tuple[float, ...]) -> "Settings":
+        """With these in place of its uneven microbatches' costs or lengths."""
+        name = LENGTHS if self.lengths else COSTS
+        listed: dict[str, Any] = {name: sizes}
+        return replace(self.evened(), **listed)
+
     @property
     def tokens_per_step(self) -> int:
-        return self.global_batch_size * self.sequence_length
+        """The real ones, on average."""
+        length = self.lengths.mean if self.lengths else self.sequence_length
+        return round(self.global_batch_size * length)
 
     @property
     def transformer(self) -> Model:
@@ -375,6 +422,10 @@ def _implied_by(values: Mapping[str, Any]) -> dict[str, Any]:
             implied["recompute"] = way
     if recompute := values.get("recompute", implied.get("recompute")):
         implied |= {name: None for name, way in RECOMPUTE_DETAILS.items() if way != recompute}
+    if uneven := [name for name in UNEVEN_KEYS if values.get(name)]:
+        if uneven[1:]:
+            raise SettingError(uneven[1], f"Give {uneven[1]} or {uneven[0]}, not both.")
+        implied |= {name: FIELDS[name].default for name in UNEVEN_KEYS}
     if values.get("expert_parallel") == 1:
         implied["overlap_expert_parallel"] = False
     return implied

@@ -165,4 +165,4 @@ SETUP_PINS = (
     *RECOMPUTE_PINS,
     *("offload_optimizer", "offload_layers"),
 )
-TYPED_COSTS = (*COST_FIELDS, "layer_costs", "layer_memory")
+TYPED_COSTS = (*COST_FIELDS, "microbatch_costs", "layer_costs", "layer_memory")

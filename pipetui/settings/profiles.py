@@ -15,7 +15,7 @@ from pipetui.settings.model import BATCH_KEYS, FIELDS, SECTIONS, Settings
 from pipetui.settings.plan_options import PlanOptions
 from pipetui.settings.sweep_options import SweepOptions
 from pipetui.settings.toml_files import TomlTable, read_toml, toml_text
-from pipetui.settings.values import NameOrFile, to_items
+from pipetui.settings.values import MayBeFile, to_items
 
 PROFILE_VERSION = 1
 TABLES = (*SECTIONS, "sweep", "plan")
@@ -181,6 +181,6 @@ def read_axis(folder: Path, field: Field, raw: object) -> tuple[Any, ...]:
 
 def located(field: Field, value: Any, folder: Path) -> Any:
     """The value, with a file's name made absolute. A name is relative to the file that gives it."""
-    if isinstance(field.kind, NameOrFile) and value and field.kind.is_file(value, folder):
+    if isinstance(field.kind, MayBeFile) and value and field.kind.is_file(value, folder):
         return str((folder / os.path.expanduser(value)).absolute())
     return value

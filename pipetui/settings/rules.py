@@ -24,3 +24,16 @@ def check_model(settings: Settings) -> None:
             f"A batch of {settings.batch_size} does not divide into {settings.microbatches} equal "
             f"microbatches: use {nearest_multiples(settings.batch_size, settings.microbatches)}.",
         )
+
+
+def check_lengths(settings: Settings) -> None:
+    """Raises SettingError for a microbatch that is longer than the model's sequences."""
+    if not (lengths := settings.lengths):
+        return
+    for number, step in enumerate(lengths.steps):
+        if (longest := max(step)) > settings.sequence_length:
+            raise SettingError(
+                lengths.setting,
+                f"{lengths.place_of(number, step.index(longest))}: {longest:,} is past the model's "
+                f"{settings.sequence_length:,} tokens. Raise sequence_length, or shorten it.",
+            )

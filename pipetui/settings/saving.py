@@ -16,7 +16,7 @@ from pipetui.settings.fields import fields_of, normal_key
 from pipetui.settings.model import BATCH_KEYS, FIELDS, SIZE_KEYS
 from pipetui.settings.profiles import PROFILE_VERSION, Profile, load_profile
 from pipetui.settings.toml_files import toml_text
-from pipetui.settings.values import ModelName, NameOrFile, ValueType
+from pipetui.settings.values import MayBeFile, ModelName, ValueType
 
 _ALWAYS_WRITTEN = ("schedule", "processes", "microbatches")
 _Spell = Callable[[str], str]
@@ -100,7 +100,7 @@ def _spelling(table: MutableMapping[str, Any], key: str) -> str:
 def _names_file(value: object, kind: ValueType | None) -> bool:
     if isinstance(value, tuple):
         return any(_names_file(item, kind) for item in value)
-    return isinstance(value, str) and isinstance(kind, NameOrFile) and kind.is_file(value)
+    return isinstance(value, str) and isinstance(kind, MayBeFile) and kind.is_file(value)
 
 
 def _to_toml(value: Any, kind: ValueType | None, folder: Path, spell: _Spell) -> Any:

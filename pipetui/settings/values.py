@@ -20,6 +20,8 @@ from pipetui.costs.models.configs import bundled_models, is_model_path
 from pipetui.schedules.catalog import BY_FAMILY, find_type
 
 MAX_LIST = 100_000
+# Between the steps of a list that has several.
+NEXT_STEP = "|"
 _SHORT_RUN = 4
 # A smaller number is read as 0, so that no product or ratio of costs leaves the range of a float.
 _VANISHING = 1e-60
@@ -56,7 +58,8 @@ def to_items(raw: object) -> list[object]:
 def to_text(value: object) -> str:
     """A parsed value as it would be typed."""
     if isinstance(value, list | tuple):
-        return ",".join(map(to_text, value))
+        has_steps = any(isinstance(item, list | tuple) for item in value)
+        return (NEXT_STEP if has_steps else ",").join(map(to_text, value))
     if isinstance(value, bool):
         return "on" if value else "off"
     if isinstance(value, float):
@@ -150,16 +153,20 @@ class Switch(Choice):
         return bool(super().parse(word) == "on")
 
 
-class NameOrFile(ABC):
+class MayBeFile(ABC):
+    """A type whose value may be a file's name, which a profile gives from its own folder."""
+
+    @abstractmethod
+    def is_file(self, value: str, folder: Path = Path()) -> bool:
+        """Whether the value, as written in that folder, is a path."""
+
+
+class NameOrFile(MayBeFile):
     """One of the `names` that pipetui knows, or something of the user's own."""
 
     @property
     @abstractmethod
     def names(self) -> list[str]: ...
-
-    @abstractmethod
-    def is_file(self, value: str, folder: Path = Path()) -> bool:
-        """Whether the value, as written in that folder, is a path."""
 
     def parse(self, raw: object) -> str:
         if not isinstance(raw, str):

@@ -58,8 +58,14 @@ def _time_until_stuck(schedule: Schedule, costs: StageCosts) -> _Timing:
         nearest = (exact + 0.5) // 1
         return nearest if math.isclose(nearest, exact, rel_tol=1e-14) else exact
 
-    times = {kind: list(map(ticks, by_stage)) for kind, by_stage in by_kind.items()}
-    durations = busy = list(graph.by_node(lambda stage, kind: times[kind][stage]))
+    if costs.by_microbatch:
+        if (count := len(costs.by_microbatch)) != schedule.microbatches:
+            raise InputError(f"The costs are for M = {count}, and not {schedule.microbatches}.")
+        own = costs.action_times(graph.actions, schedule.processes, schedule.stages)
+        durations = busy = list(map(ticks, own))
+    else:
+        times = {kind: list(map(ticks, by_stage)) for kind, by_stage in by_kind.items()}
+        durations = busy = list(graph.by_node(lambda stage, kind: times[kind][stage]))
     ranks, waits, links, pairs = graph.ranks, graph.waits, graph.links, graph.pairs
     if (share := costs.pair_share) != 1:
 

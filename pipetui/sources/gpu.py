@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from pipetui.base.text import byte_size
 from pipetui.costs.models.architecture import Architecture
@@ -11,10 +11,11 @@ from pipetui.costs.models.tensors import Module
 from pipetui.costs.units import UnitCosts
 from pipetui.estimates.footprints import offloaded_bytes
 from pipetui.estimates.formulas import gpu_costs
-from pipetui.estimates.setup import USUAL_GPU, Setup, architecture_of, setup_of
+from pipetui.estimates.setup import USUAL_GPU, Setup, architecture_of, at_length, setup_of
 from pipetui.estimates.words import subject_of
 from pipetui.settings.model import GPU_FIELDS, MODEL
 from pipetui.settings.rules import check_model
+from pipetui.settings.uneven import LENGTH_KEYS
 from pipetui.sources.cost_settings import pair_share
 from pipetui.sources.source import MODEL_AND_SPLIT, PIPELINE, CostSource, Reasons
 from pipetui.timeline.model import ESTIMATED
@@ -24,7 +25,7 @@ class GpuSource(CostSource):
     """It is chosen by naming a model or a GPU, whatever `costs_from` says."""
 
     name, title, placeholder, label = MODEL, "an estimate for GPUs", "estimated", ESTIMATED
-    reads = (*PIPELINE, *MODEL_AND_SPLIT, *GPU_FIELDS, "overlapped")
+    reads = (*PIPELINE, *MODEL_AND_SPLIT, *LENGTH_KEYS, *GPU_FIELDS, "overlapped")
     plan_reads = ("gpus", "global_batch_size")
     reasons: ClassVar[Reasons] = {
         ("costs_from",): "The costs come from the GPU's figures.",
@@ -65,6 +66,9 @@ class GpuSource(CostSource):
         if settings.overlapped is None:
             return costs
         return replace(costs, pair_share=pair_share(settings))
+
+    def at_length(self, length: int) -> Self:
+        return self.with_settings(at_length(self.settings, length))
 
     def model_costs(self) -> UnitCosts:
         return gpu_costs(self.setup)

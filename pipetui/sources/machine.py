@@ -13,6 +13,7 @@ from pipetui.costs.units import UnitCosts
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.model import MODEL, Settings
 from pipetui.settings.rules import check_model
+from pipetui.settings.uneven import LENGTH_KEYS
 from pipetui.simulator.engine import sharing_cores
 from pipetui.sources.cost_settings import recompute_notes, typed_costs
 from pipetui.sources.source import MODEL_AND_SPLIT, PIPELINE, CostSource, Reasons
@@ -26,7 +27,7 @@ NOT_CALIBRATED = "This machine is not calibrated yet, so times are the textbook'
 @dataclass(frozen=True)
 class MachineSource(CostSource):
     name, title, placeholder = MODEL, "a prediction for this machine", "from model"
-    reads = (*PIPELINE, *MODEL_AND_SPLIT, "runtime", "device", "costs_from")
+    reads = (*PIPELINE, *MODEL_AND_SPLIT, *LENGTH_KEYS, "runtime", "device", "costs_from")
     reasons: ClassVar[Reasons] = {("overlapped",): "torch runs a pair's actions in turn."}
 
     # In place of this machine's own.
@@ -87,8 +88,17 @@ class MachineSource(CostSource):
         """With ticks for times until there is a calibration, and slowed where ranks share cores."""
         if self.needs_calibration:
             # The model's bytes are known all the same.
+            typed, mean = typed_costs(self.settings), sum(costs.mean_rank_times(1))
+            each = tuple(
+                replace(
+                    typed.with_compute_times(sum(own.mean_rank_times(1)) / mean),
+                    footprints=own.footprints,
+                )
+                for own in costs.by_microbatch
+            )
             return replace(
-                typed_costs(self.settings),
+                typed,
+                by_microbatch=each,
                 footprints=costs.footprints,
                 has_receive_buffers=costs.has_receive_buffers,
                 unsplit_first_stage=costs.unsplit_first_stage,

@@ -14,6 +14,7 @@ from pipetui.estimates.setup import Setup
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.model import BATCH_KEYS, FIELDS, GPU_FIELDS, SHAPE, Settings
 from pipetui.settings.plan_options import PlanOptions
+from pipetui.settings.uneven import UNEVEN_KEYS, Uneven
 from pipetui.simulator.measured_job import MeasuredJob
 from pipetui.timeline.model import PREDICTED
 
@@ -60,6 +61,16 @@ class CostSource(ABC):
     @abstractmethod
     def costs(self) -> Costs:
         """By stage, or for each of `Settings.units`, so that a split counts. Raises InputError."""
+
+    @property
+    def uneven(self) -> Uneven | None:
+        """How the microbatches differ, if they do in a way that this source reads."""
+        is_read = any(getattr(self.settings, name) for name in UNEVEN_KEYS if name in self.reads)
+        return self.settings.uneven if is_read else None
+
+    def at_length(self, length: int) -> Self:
+        """For microbatches that all have this length."""
+        return self.with_settings(replace(self.settings.evened(), sequence_length=length))
 
     def adjusted(self, costs: StageCosts, schedule: Schedule) -> StageCosts:
         """With whatever can be known only once the costs are cut and the schedule is chosen."""

@@ -13,6 +13,7 @@ from pipetui.costs.stages import Costs, StageCosts
 from pipetui.costs.transformer import FULL
 from pipetui.costs.units import Unit, UnitCosts
 from pipetui.settings.model import COST_ROWS, FIELDS, MODEL_FIELDS, TYPED
+from pipetui.settings.uneven import UNEVEN_KEYS
 from pipetui.sources.cost_settings import recompute_notes, typed_costs
 from pipetui.sources.source import MODEL_AND_SPLIT, PIPELINE, CostSource, Reasons
 
@@ -23,7 +24,7 @@ _SIZE_DIGITS = 6
 
 class TypedSource(CostSource):
     name, title = TYPED, "typed costs"
-    reads = (*PIPELINE, *COST_ROWS, "recompute", "costs_from")
+    reads = (*PIPELINE, *COST_ROWS, *UNEVEN_KEYS, "recompute", "costs_from")
     # The layers bound the number of stages.
     plan_reads = ("layer_costs", "layer_memory", "layers")
     reasons: ClassVar[Reasons] = {

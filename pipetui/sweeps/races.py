@@ -39,7 +39,7 @@ def race_grid(jobs: Sequence[Job], rounds: int) -> Grid:
 
 def _step_settings(settings: Settings) -> dict[str, object]:
     """Those that change what a step of a run costs."""
-    passed_over = _NO_COST + (() if settings.emulate else COST_ROWS)
+    passed_over = _NO_COST + (() if settings.emulate else (*COST_ROWS, "microbatch_costs"))
     return {name: getattr(settings, name) for name in FIELDS if name not in passed_over}
 
 

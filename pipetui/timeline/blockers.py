@@ -1,5 +1,6 @@
 """Who waited for whom: blockers and the critical path."""
 
+import math
 from typing import NamedTuple
 
 from pipetui.schedules.actions import FORWARD
@@ -93,12 +94,21 @@ def last_to_finish(timeline: Timeline) -> Span | None:
 
 def critical_path(timeline: Timeline) -> list[Span]:
     """The chain of spans that sets the makespan, in time order."""
-    graph, last = timeline.graph, last_to_finish(timeline)
-    node = graph.firsts[last.rank + 1] - 1 if last else NONE
-    path: dict[int, Span] = {}
+    last = last_to_finish(timeline)
+    return _chain(timeline, timeline.graph.firsts[last.rank + 1] - 1) if last else []
+
+
+def chain_to(timeline: Timeline, span: Span, since: float) -> list[Span]:
+    """The chain of spans that set this one's end, as far back as that time."""
+    index = timeline.lanes[span.rank].actions.index(span.action)
+    return _chain(timeline, timeline.graph.firsts[span.rank] + index, since)
+
+
+def _chain(timeline: Timeline, node: int, since: float = -math.inf) -> list[Span]:
+    graph, path = timeline.graph, dict[int, Span]()
     # A trace with skewed clocks could otherwise lead round in a circle.
-    while node != NONE and node not in path:
-        span = path[node] = timeline.span_of(node)
+    while node != NONE and node not in path and (span := timeline.span_of(node)).end > since:
+        path[node] = span
         before = NONE if node == graph.firsts[span.rank] else node - 1
         half = NONE if span.paired else _last_supplied(timeline, node)
         if half != NONE and graph.links[half] and _held_up(timeline, span, before, half):

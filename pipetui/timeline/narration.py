@@ -5,6 +5,7 @@ from pipetui.schedules.actions import FORWARD, KINDS
 from pipetui.schedules.registry import SCHEDULE_TYPES
 from pipetui.timeline import metrics
 from pipetui.timeline.blockers import Gap, gap_at, hand_offs_at, last_to_finish, ready_instead
+from pipetui.timeline.long_microbatches import long_one_behind
 from pipetui.timeline.model import ESTIMATED, OPTIMIZER, REPLICAS, SEND, Lane, Span, Timeline
 
 _STATUSES = {OPTIMIZER: "optimizer", SEND: "sends", REPLICAS: "waits for twin"}
@@ -86,7 +87,8 @@ def describe(timeline: Timeline, rank: int, time: float) -> str:
         return f"Rank {rank} {doing} for {timeline.format_length(interval.end - interval.start)}."
     gap = gap_at(timeline, rank, time)
     assert gap is not None
-    return f"{_explain_gap(timeline, rank, gap)}{_held_back(timeline, rank, gap, time)}."
+    why = _long_one(timeline, rank, gap) or _held_back(timeline, rank, gap, time)
+    return f"{_explain_gap(timeline, rank, gap)}{why}."
 
 
 def _tensor(sender: Span) -> str:
@@ -136,6 +138,15 @@ def _explain_gap(timeline: Timeline, rank: int, gap: Gap) -> str:
     if gap.ready <= gap.start:
         return f"{opening}: {needs}, whose {blocker.action} is done and arrives at {show(gap.end)}"
     return f"{opening}: {needs}, whose {blocker.action} ends at {show(gap.ready)}"
+
+
+def _long_one(timeline: Timeline, rank: int, gap: Gap) -> str:
+    """The clause for a rank that waits, directly or not, for a microbatch that is long."""
+    is_waiting = gap.blocker is not None and gap.blocker.rank != rank
+    if not (is_waiting and (found := long_one_behind(timeline, gap))):
+        return ""
+    microbatch, ratio = found
+    return f"; the long microbatch {microbatch} holds it up, at {ratio:.1f}× the usual time"
 
 
 def _held_back(timeline: Timeline, rank: int, gap: Gap, time: float) -> str:

@@ -258,7 +258,9 @@ class Assembler:
         first_began = min(state.began.time + offsets[rank] for rank, state in states.items())
         last_ended = max(end.time + offsets[rank] for rank, end in enumerate(endings))
         seconds = last_ended - first_began
-        tokens, peaks = header.tokens_per_step, metrics.peak_bytes(timeline)
+        # Only the built-in model's steps have a rate of their own. Its tokens may vary by step.
+        tokens = header.tokens_per_step and (states[0].began.tokens or header.tokens_per_step)
+        peaks = metrics.peak_bytes(timeline)
         buffers = tuple(end.buffers for end in endings if end.buffers is not None)
         figures = StepFigures(
             step=step,

@@ -200,7 +200,7 @@ def _leave_together(place: _Place) -> None:
 def _train(job: Job, place: _Place, relay: Collector | Sender) -> int:
     settings, code, cause = job.settings, 0, ""
     # At most this much of a rank's wait is other ranks sleeping as they were asked to.
-    asleep = sum(job.emulated_seconds.values())
+    asleep = job.longest_sleep * len(job.schedule.graph.actions)
     timeout = timedelta(seconds=settings.timeout + asleep)
     try:
         group_store = dist.PrefixStore("group", place.store)

@@ -19,7 +19,10 @@ class Embedding(nn.Module):
         self.positions = nn.Parameter(0.1 * torch.randn(settings.sequence_length, settings.width))
 
     def forward(self, tokens: Tensor) -> Tensor:
-        return torch.add(self.tokens(tokens), self.positions)
+        return torch.add(self.tokens(tokens), self._positions_of(tokens.shape[1]))
+
+    def _positions_of(self, length: int) -> Tensor:
+        return self.positions if length == len(self.positions) else self.positions[:length]
 
 
 class Attention(nn.Module):

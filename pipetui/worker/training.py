@@ -1,7 +1,7 @@
 """One rank's share of training a job, a step at a time."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
@@ -21,21 +21,24 @@ from pipetui.schedules.actions import WEIGHT
 from pipetui.worker.data import Corpus
 from pipetui.worker.deferral import Deferral
 from pipetui.worker.devices import check_gpu_memory
-from pipetui.worker.stages import build_module, build_stage, loss_function
+from pipetui.worker.emulation import stand_in_loss
+from pipetui.worker.model import next_token_loss
+from pipetui.worker.stages import build_module, build_stage, loss_function, prepare_step
 from pipetui.worker.tuning import tuned_step
 from pipetui.worker.two_way import TwoWay
 
 
 def accumulate_gradients(
-    model: nn.Module,
-    loss_of: Callable[[Tensor, Tensor], Tensor],
-    batch: tuple[Tensor, Tensor],
-    microbatches: int,
+    model: nn.Module, job: Job, batch: tuple[Tensor, Tensor], step: int
 ) -> Tensor:
-    """A step's gradients with no pipeline. Returns the loss."""
-    losses = []
-    for inputs, targets in zip(*(half.chunk(microbatches) for half in batch), strict=True):
-        loss = loss_of(model(inputs), targets) / microbatches
+    """A step's gradients with no pipeline. Returns the loss, which is the mean over its tokens."""
+    settings, losses = job.settings, []
+    loss_of = stand_in_loss if settings.emulate else next_token_loss
+    lengths = job.lengths(step) or [settings.sequence_length] * settings.microbatches
+    pieces = (half.chunk(settings.microbatches) for half in batch)
+    total = sum(lengths)
+    for inputs, targets, length in zip(*pieces, lengths, strict=True):
+        loss = loss_of(model(inputs[:, :length]), targets[:, :length]) / (total / length)
         torch.autograd.backward(loss)
         losses.append(loss.detach())
     return torch.stack(losses).sum()
@@ -56,8 +59,10 @@ class Trainer(ABC):
 
     def step(self, *, warmup: bool) -> None:
         sink, batch = self._sink, self._batch()
+        lengths = self.job.lengths(self._steps_taken)
+        tokens = lengths and sum(lengths) * self.job.settings.sequences_per_microbatch
         self._line_up()
-        sink.add(StepBegan(self._steps_taken, sink.now(), warmup))
+        sink.add(StepBegan(self._steps_taken, sink.now(), warmup, tokens=tokens or None))
         loss = self._compute_gradients(batch)
         sink.flush()
         start = sink.now()
@@ -97,8 +102,7 @@ class PlainTrainer(Trainer):
         sink.add(structs.replace(header, tokens_per_step=settings.tokens_per_step))
 
     def _compute_gradients(self, batch: tuple[Tensor, Tensor]) -> Tensor:
-        microbatches = self.job.settings.microbatches
-        return accumulate_gradients(self._model, loss_function(self.job), batch, microbatches)
+        return accumulate_gradients(self._model, self.job, batch, self._steps_taken)
 
 
 class PipelineTrainer(Trainer):
@@ -119,6 +123,9 @@ class PipelineTrainer(Trainer):
         parameters = [p for stage in self._stages for p in stage.submod.parameters()]
         super().__init__(job, sink, device, parameters)
         is_two_way, loss = job.schedule.is_two_way, loss_function(job)
+        self._loss = loss
+        self._steps_differ = bool(job.settings.uneven and job.settings.uneven.steps[1:])
+        prepare_step(job, 0, self._stages, loss)
         if is_two_way:
             self._schedule: Any = TwoWay(job.schedule, self._stages, loss)
         elif is_tuned:
@@ -148,7 +155,7 @@ class PipelineTrainer(Trainer):
         plain = replace(job, settings=replace(job.settings, recompute=NONE))
         modules = [build_module(plain, stage) for stage in range(job.schedule.stages)]
         model = nn.Sequential(*modules).to(self._device)
-        expected = accumulate_gradients(model, loss_function(job), batch, job.settings.microbatches)
+        expected = accumulate_gradients(model, job, batch, self._steps_taken)
         errors = [
             (_gradient(ours) - _gradient(theirs)).abs().max()
             for stage in self._stages
@@ -160,6 +167,11 @@ class PipelineTrainer(Trainer):
         loss_error = 0.0 if loss is None else (loss - expected).abs().item()
         return torch.stack(errors).max().item(), loss_error
 
+    def _batch(self) -> tuple[Tensor, Tensor]:
+        if self._steps_differ:
+            prepare_step(self.job, self._steps_taken, self._stages, self._loss)
+        return super()._batch()
+
     def _line_up(self) -> None:
         dist.barrier(device_ids=[self._device.index] if self._device.type == "cuda" else None)
 
@@ -170,7 +182,8 @@ class PipelineTrainer(Trainer):
             deferral.meter = self._probe.meter
         with self._probe.installed(), self._probe.step():
             loss = self._run_schedule(batch)
-        self._probe.repeat_memory()
+        if not self._steps_differ:
+            self._probe.repeat_memory()
         return loss
 
     def _run_schedule(self, batch: tuple[Tensor, Tensor]) -> Tensor | None:

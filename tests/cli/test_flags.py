@@ -18,6 +18,9 @@ VALUES = {
     "virtual_stages": "3",
     "group_size": "4 | --virtual-stages 2",
     "split": "1,4,4,1 | --virtual-stages 2",
+    "length_spread": "0.5",
+    "microbatch_lengths": "64,7x16",
+    "microbatch_costs": "3,7x1",
     "model": "gpt2",
     "layers": "1",
     "heads": "16",
@@ -150,8 +153,16 @@ def what_ranks_would_do(job):
     running = job.schedule.order, own.steps, own.warmup, own.runtime, own.timeout
     if own.emulate:
         sizes = own.width, own.sequence_length, own.sequences_per_microbatch, own.vocab_size
-        return running, sizes, job.emulated_seconds
-    return running, own.transformer, job.split, own.learning_rate, own.seed, own.device
+        return running, sizes, job.emulated_seconds()
+    return (
+        running,
+        own.transformer,
+        job.split,
+        own.learning_rate,
+        own.seed,
+        own.device,
+        job.lengths(0),
+    )
 
 
 @pytest.mark.parametrize("source", ["", "--emulate 5", f"--emulate 5 {ESTIMATE}"])

@@ -3,7 +3,6 @@
 The job of 1,024 ranks is generated.
 """
 
-from tests import jobs
 import os
 import subprocess
 import sys
@@ -13,6 +12,7 @@ from pathlib import Path
 from PIL import Image
 
 from pipetui.lessons.progress import note_first_launch
+from tests import jobs
 from tests.megatron_jobs import EXAMPLE
 from tests.screenshots.painting import paint, snapshot
 from tests.terminal.driver import PIPETUI, Terminal
@@ -167,7 +167,19 @@ def history():
 
 SCENES = {
     scene.__name__: scene
-    for scene in (run, live, editing, explain, compare, sweep, plan, estimate, learn, job_map, history)
+    for scene in (
+        run,
+        live,
+        editing,
+        explain,
+        compare,
+        sweep,
+        plan,
+        estimate,
+        learn,
+        job_map,
+        history,
+    )
 }
 
 with tempfile.TemporaryDirectory() as home:

@@ -20,6 +20,7 @@ from pipetui.planner.parallelism.shortfall import explain_shortfall, with_degree
 from pipetui.planner.plan import Finder, Plan
 from pipetui.planner.rated_setup import RatedSetup
 from pipetui.planner.search import Phase, Search
+from pipetui.planner.uneven_search import UnevenSearch
 
 # The share of the time limit that is for the degrees.
 _FOR_DEGREES = 0.65
@@ -101,6 +102,8 @@ def start_search(request: Request) -> Searching:
     began, limit = time.monotonic(), request.options.time_limit
     if isinstance(request, ParallelismRequest):
         return SearchWithAlternatives(ParallelismSearch(request), began, limit)
+    if request.source.uneven:
+        return UnevenSearch(request)
     kind = _FixedSearch if request.source.setup else Search
     if not has_alternatives(request):
         return kind(request)

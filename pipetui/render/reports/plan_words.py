@@ -44,6 +44,8 @@ def summary(
         return [outcome, Text(f"The plan: {details(plan)}", palette.muted)]
     opening = ("Best so far. " if so_far else "", palette.accent)
     lines = [Text.assemble(opening, (printable(answer(plan)), "bold"))]
+    if order := order_words(plan):
+        lines.append(Text(order))
     if advice := balance_advice(plan):
         lines.append(Text(worded(advice), palette.warning))
     if plan.prediction.estimate:
@@ -93,10 +95,22 @@ def answer(plan: Plan) -> str:
     changes = [] if is_same_schedule else [f"run {title}"]
     if gain >= LEAST_GAIN and (move := layers_moved(plan)):
         changes.append(f"move {_layers(move.layers)} off rank {move.rank}")
+    if plan.reordering and plan.reordering.is_change:
+        changes.append("reorder the microbatches")
     if not changes and gain < LEAST_GAIN:
         return f"Run {title}: nothing that was tried is faster."
     words = capitalized(", and ".join(changes) or f"run {title}")
     return f"{words}: {gain:.2f}× as fast{'' if is_same_schedule else f' as {rival}'}."
+
+
+def order_words(plan: Plan) -> str:
+    """The order of uneven microbatches, and what that alone gains."""
+    if not plan.reordering:
+        return ""
+    if not plan.reordering.is_change:
+        return "Keep the microbatches in their given order."
+    order, gain = ",".join(map(str, plan.reordering.indexes)), plan.reordering_gain
+    return f"Microbatches in the order {order}: {gain:.2f}× as fast as in the given order."
 
 
 def _fit_answer(estimate: Estimate) -> str:

@@ -36,6 +36,24 @@ def estimate_figures(prediction: Prediction, estimate: Estimate) -> Figures:
 
 def prediction_figures(prediction: Prediction, of_run: Prediction | None = None) -> Figures:
     """The headline figures. Beside typed costs, `of_run` gives the speed on this machine."""
+    return [*_over_steps_figures(prediction), *_step_figures(prediction, of_run)]
+
+
+def _over_steps_figures(prediction: Prediction) -> Figures:
+    if not (over := prediction.over_steps):
+        return []
+    figures, show = over.report(), prediction.timeline.format_length
+    # The optimizer's time, where the step that is shown includes that.
+    tail = (prediction.step_seconds or prediction.timeline.makespan) - prediction.timeline.makespan
+    mean, least, most = (figures[name] + tail for name in ("mean", "least", "most"))
+    return [
+        (f"mean of {len(over.makespans):,} steps", f"{show(mean)} ± {show(figures['deviation'])}"),
+        ("least to most", f"{show(least)} to {show(most)}"),
+        ("shown", f"step {over.shown + 1}, the {'fullest' if over.is_fullest else 'median'}"),
+    ]
+
+
+def _step_figures(prediction: Prediction, of_run: Prediction | None) -> Figures:
     if prediction.estimate:
         return estimate_figures(prediction, prediction.estimate)
     step, bubble, memory, *others = timeline_figures(prediction.timeline)

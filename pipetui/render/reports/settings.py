@@ -3,10 +3,11 @@
 from collections.abc import Collection
 
 from pipetui.settings.model import COST_ROWS, FIELDS, MODEL_FIELDS, SHAPE, Settings
+from pipetui.settings.uneven import LENGTH_KEYS, UNEVEN_KEYS
 from pipetui.settings.values import to_text, with_repeats
 from pipetui.sources.choose import choose_source
 
-_OF_REAL_RUNS = (*MODEL_FIELDS, "split", "recompute", "device")
+_OF_REAL_RUNS = (*MODEL_FIELDS, "split", "recompute", "device", *LENGTH_KEYS)
 # These are worth giving even at their defaults.
 _ALWAYS = ("processes", "microbatches", "forward", "backward_input", "backward_weight", "latency")
 _ALWAYS_FOR_MODELS = ("layers", "heads", "sequence_length", "tensor_parallel", "data_parallel")
@@ -21,7 +22,10 @@ def settings_caption(
     """
     names: Collection[str] = choose_source(settings).reads
     if is_run:
-        names = (*SHAPE, *((*COST_ROWS, "emulate") if settings.emulate else _OF_REAL_RUNS))
+        names = (
+            *SHAPE,
+            *((*COST_ROWS, *UNEVEN_KEYS, "emulate") if settings.emulate else _OF_REAL_RUNS),
+        )
     words = []
     for name, field in FIELDS.items():
         value = getattr(settings, name)

@@ -127,7 +127,7 @@ class Ranks:
 
     def _await(self, loaded: Loaded, patience: float = 1) -> list[Any]:
         job = loaded.job
-        timeout = job.settings.timeout + max(job.emulated_seconds.values(), default=0.0)
+        timeout = job.settings.timeout + job.longest_sleep
         return self._links.answers(job.processes, self, timeout * patience)
 
     def _ask(self, loaded: Loaded, command: object, patience: float = 1) -> list[Any]:

@@ -11,6 +11,7 @@ from pipetui.traces.findings.digest import Ranks
 from pipetui.traces.findings.finding import Cause, Finding, job_ranks, times
 from pipetui.traces.findings.tally import Sample
 from pipetui.traces.findings.twins import Replica, Twins
+from pipetui.traces.findings.uneven import UnevenLoss
 
 COMPUTE, REPLICAS, OTHER = "compute", "replicas", "other"
 # Stages this close to the heaviest are heavy too.
@@ -23,6 +24,7 @@ def account(
     usual: Sequence[tuple[Sample, float]],
     period: float,
     lost: Mapping[Cause, float],
+    uneven: UnevenLoss | None,
 ) -> dict[str, float]:
     """The seconds of a mean step, by what they go on.
 
@@ -30,17 +32,21 @@ def account(
     The schedule and the split are judged at an ordinary replica's costs, so that one slow device
     is not taken for a bad split. The later parts are cut down to the time that is left.
     """
-    ideal, step = own.ideal(twins.usual_costs), own.latest
-    work = twins.usual_costs.work(step.processes, step.stages)
+    costs = uneven.even_costs if uneven else twins.usual_costs
+    ideal, step = own.ideal(costs), own.latest
+    work = costs.work(step.processes, step.stages)
     parts = {COMPUTE: sum(work) * step.microbatches / step.processes, Cause.BUBBLE: 0.0}
     hand_offs = 0.0
     if own.schedule:
-        even = ideal_step(own.schedule, twins.usual_costs)
+        even = ideal_step(own.schedule, costs)
         parts = {COMPUTE: even.compute, Cause.BUBBLE: min(even.bubble, ideal - even.compute)}
         hand_offs = makespan(own.schedule, own.costs) - own.ideal(own.costs)
     parts[Cause.IMBALANCE] = ideal - sum(parts.values())
-    parts[Cause.SLOW_RANK] = own.ideal(twins.worst_costs) - ideal
-    parts |= {str(cause): time for cause, time in lost.items()}
+    parts[Cause.UNEVEN] = uneven.lost if uneven else 0.0
+    # With uneven microbatches some replica is always behind, though no rank need be slow.
+    behind_by = own.ideal(twins.worst_costs) - ideal
+    parts[Cause.SLOW_RANK] = min(behind_by, lost[Cause.SLOW_RANK]) if uneven else behind_by
+    parts |= {str(cause): time for cause, time in lost.items() if cause not in parts}
     samples, weights = zip(*usual, strict=True)
     behind = [max(each.pipelines.values(), key=lambda step: step.weight) for each in samples]
     has_twins = len(twins.replicas) > 1

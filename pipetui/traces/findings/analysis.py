@@ -18,6 +18,7 @@ from pipetui.traces.findings.finding import Cause, Finding
 from pipetui.traces.findings.gains import gains_of
 from pipetui.traces.findings.tally import Iterations, Point, Sample, Tally
 from pipetui.traces.findings.twins import Replica, Twins, slow_rank_findings
+from pipetui.traces.findings.uneven import uneven_loss
 from pipetui.traces.findings.unusual import unusual_steps
 
 # A smaller share than this is in the account, but is no finding.
@@ -27,6 +28,7 @@ _LEAST_SHARE = {
     Cause.HAND_OFFS: 0.1,
     Cause.BETWEEN_STEPS: 0.1,
     Cause.SLOW_RANK: 0.05,
+    Cause.UNEVEN: 0.03,
     Cause.SLOW_STEP: 0.0,
     Cause.SLOWDOWN: 0.0,
     Cause.PERIODIC_PAUSE: 0.0,
@@ -92,21 +94,29 @@ def analyse(tally: Tally, peers: Mapping[int, Ranks]) -> Analysis:
     present = _replicas(tally, unusual.sampled(is_after=True)) if unusual.slowdown else replicas
     groups, slowest = _by_shape(replicas), _slowest(replicas)
     twins, pipelines = groups[slowest.latest.shape], [each.ranks for each in replicas]
-    parts = account.account(twins, slowest, usual, period, unusual.lost)
+    numbers = {sample.serial: sample.number for sample in tally.sampled}
+    slow_ranks = [
+        finding
+        for group in groups.values()
+        for finding in slow_rank_findings(group, period, pipelines, numbers)
+    ]
+    slow_seconds = period * max((finding.share for finding in slow_ranks), default=0.0)
+    uneven, lost = uneven_loss(twins), unusual.lost | {Cause.SLOW_RANK: slow_seconds}
+    parts = account.account(twins, slowest, usual, period, lost, uneven)
     # Medians need not add up to the mean.
-    period = max(period, sum(parts.values()))
+    period, mean = max(period, sum(parts.values())), period
     shares = {str(name): part / period for name, part in parts.items()}
 
-    numbers = {sample.serial: sample.number for sample in tally.sampled}
     blaming = unusual.findings(period, pipelines)
-    for group in groups.values():
-        blaming += slow_rank_findings(group, period, pipelines, numbers)
+    blaming += [structs.replace(each, share=each.share * mean / period) for each in slow_ranks]
     findings = [
         *(_with_peers(finding, peers) for finding in blaming),
         *account.imbalance_findings(twins, shares[Cause.IMBALANCE], pipelines),
         account.bubble_finding(twins, slowest, parts, period),
         account.hand_off_finding(slowest, shares[Cause.HAND_OFFS]),
     ]
+    if uneven:
+        findings.append(uneven.finding(twins, period))
     if between := parts[Cause.BETWEEN_STEPS]:
         findings.append(between_finding(mean_times(usual), between, period, pipelines))
     findings = [each for each in findings if each.share >= _LEAST_SHARE[each.cause]]

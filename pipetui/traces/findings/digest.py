@@ -1,12 +1,16 @@
 """One step of one pipeline, in the few figures that findings need."""
 
+from array import array
+from collections.abc import Sequence
 from operator import add
+from statistics import fmean
 from typing import NamedTuple
 
 from pipetui.costs.stages import StageCosts
 from pipetui.schedules.graph import NONE
 from pipetui.simulator.measured_costs import costs_of
 from pipetui.timeline import metrics
+from pipetui.timeline.long_microbatches import long_microbatches, may_be_uneven, microbatch_times
 from pipetui.timeline.model import Timeline
 
 # A pipeline goes by the job's numbers for its ranks.
@@ -38,6 +42,8 @@ class Digest(NamedTuple):
     # From the last action's end to the step's, where Megatron and FSDP reduce gradients.
     tail: float
     starts_iteration: bool
+    # If some microbatch was long on every stage, each one's time over their mean.
+    sizes: Sequence[float] = ()
 
     @property
     def late(self) -> float:
@@ -84,7 +90,15 @@ def digest(step: Timeline) -> Digest:
     starts = step.edges is not None and step.edges.starts_iteration
     left = max(rank.left for rank in step.edges.ranks) if step.edges else 0.0
     waits = metrics.replica_wait(step), max(0.0, left - step.makespan)
-    return Digest(_times(step), costs, alone, period_of(step), *waits, starts)
+    return Digest(_times(step), costs, alone, period_of(step), *waits, starts, _sizes(step))
+
+
+def _sizes(step: Timeline) -> Sequence[float]:
+    if not (may_be_uneven(step) and long_microbatches(rows := microbatch_times(step))):
+        return ()
+    totals = list(map(sum, zip(*rows, strict=True)))
+    mean = fmean(totals)
+    return array("f", [total / mean for total in totals])
 
 
 def _times(step: Timeline) -> tuple[RankTimes, ...]:

@@ -20,6 +20,7 @@ class Cause(StrEnum):
     HAND_OFFS = "hand-offs"
     BETWEEN_STEPS = "between steps"
     SLOW_RANK = "slow rank"
+    UNEVEN = "uneven microbatches"
     SLOW_STEP = "slow step"
     SLOWDOWN = "slowdown"
     PERIODIC_PAUSE = "periodic pause"

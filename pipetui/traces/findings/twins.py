@@ -19,6 +19,8 @@ from pipetui.traces.findings.finding import Cause, Finding, job_ranks, times
 # A rank is slow at the first ratio to its twins in a fifth of the steps, or at the second in most.
 _PLAINLY_SLOW, _STEADILY_SLOW = 1.6, 1.15
 _OFTEN, _NEARLY_ALWAYS, _STEPS_TO_BE_STEADY = 0.2, 0.9, 4
+# Microbatches are uneven if this share of the replicas' steps have a long one.
+_UNEVEN_SHARE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,12 +85,33 @@ class Twins:
         behind = [max(twins, key=lambda step: step.weight) for twins in self._by_step.values()]
         return median_costs([step.costs for step in behind], fmean if self.replicas[1:] else median)
 
-    def ratios(self, own: Replica) -> list[list[float]]:
-        """By rank and then by step, how many times as long as an ordinary twin it computes."""
+    @cached_property
+    def is_uneven(self) -> bool:
+        """Whether long microbatches are too common to be chance."""
+        steps = [step for replica in self.replicas for step in replica.steps.values()]
+        return sum(bool(step.sizes) for step in steps) >= max(1, _UNEVEN_SHARE * len(steps))
+
+    def steadily_slow(self, own: Replica) -> dict[int, float]:
+        """Its ranks that are nearly always slower than their twins, with the usual ratio."""
+        by_rank = enumerate(self.ratios[own])
+        return {rank: median(ratios) for rank, ratios in by_rank if _is_steadily_slow(ratios)}
+
+    @cached_property
+    def ratios(self) -> dict[Replica, list[list[float]]]:
+        """By rank and then by step, how many times as long as an ordinary twin each computes."""
+        return {replica: self._ratios_of(replica) for replica in self.replicas}
+
+    def _ratios_of(self, own: Replica) -> list[list[float]]:
         rows = []
         for serial, step in own.steps.items():
             pairs = zip(step.ranks, self._usual_busy[serial], strict=True)
             rows.append([rank.busy / usual if usual else 1.0 for rank, usual in pairs])
+        # What all ranks of a pipeline share in a step is its batch, unless it is always so.
+        batches = [median_low(row) or 1.0 for row in rows]
+        if self.is_uneven and not _is_steadily_slow(batches):
+            rows = [
+                [ratio / batch for ratio in row] for row, batch in zip(rows, batches, strict=True)
+            ]
         return list(map(list, zip(*rows, strict=True)))
 
     @cached_property
@@ -112,13 +135,11 @@ def slow_rank_findings(
     findings, at_times, first = [], dict[int, float](), twins.replicas[0]
     slow_steps: dict[int, float] = {}
     for replica in twins.replicas:
-        steady = {}
-        for rank, ratios in enumerate(twins.ratios(replica)):
+        steady = twins.steadily_slow(replica)
+        for rank, ratios in enumerate(twins.ratios[replica]):
             by_step = zip(replica.steps, ratios, strict=True)
             plain = {numbers[serial]: ratio for serial, ratio in by_step if ratio >= _PLAINLY_SLOW}
-            if _is_steadily_slow(ratios):
-                steady[rank] = median(ratios)
-            elif len(plain) >= max(2, _OFTEN * len(ratios)):
+            if rank not in steady and len(plain) >= max(2, _OFTEN * len(ratios)):
                 at_times[replica.ranks[rank]] = median(plain.values())
                 slow_steps |= plain
         if steady:

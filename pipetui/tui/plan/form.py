@@ -27,12 +27,15 @@ from pipetui.tui.form.sections import (
     PRECISION,
     REAL_MODEL,
     SAVING_MEMORY,
+    UNEVEN,
+    UNEVEN_ROWS,
 )
 from pipetui.tui.form.widget import Form
 
 _SECTIONS = {
     "Pipeline": ("processes", "microbatches", "memory"),
     "Model": ("layers", "heads", "dim"),
+    UNEVEN: UNEVEN_ROWS,
     REAL_MODEL: ("model", "gpu", "gpus", "global_batch_size", "sequence_length", "for_"),
     DEGREES: (*GPU_SECTIONS[DEGREES], "microbatch_size"),
     PRECISION: GPU_SECTIONS[PRECISION],
@@ -44,8 +47,8 @@ _SECTIONS = {
     "Pins": ("schedule", "virtual_stages", "group_size", "placement", "split", "backwards"),
     "Search": ("time_limit", "pairs"),
 }
-_COST_INPUTS = (*TYPED_COSTS, "overlapped", "stage_layers")
-_FOLDED = (*GPU_SECTIONS, "Costs", "Pins", "Search")
+_COST_INPUTS = (*TYPED_COSTS, "overlapped", "stage_layers", *UNEVEN_ROWS)
+_FOLDED = (UNEVEN, *GPU_SECTIONS, "Costs", "Pins", "Search")
 # A profile cannot name a timeline, so only the form has that choice.
 _COSTS_FROM = replace(
     PLAN_FIELDS["costs_from"],
