@@ -119,10 +119,15 @@ class Probe:
             self._is_in_step = False
 
     def _action(self, stage: Any, kind: str, method: Method) -> Method:
-        is_forward, count = kind == FORWARD, torch_private.microbatches_of(self._schedule)
+        """The hook finds cold caches, where each call and lookup takes a microsecond or so."""
+        is_forward, is_backward = kind == FORWARD, kind == BACKWARD
         has_loss = is_forward and stage.is_last and torch_private.computes_loss(self._schedule)
+        count = torch_private.microbatches_of(self._schedule)
         names, halves = (names_of(stage.stage_index, each, count) for each in (kind, INPUT))
-        sink, add, now = self._sink, self._sink.add, self._sink.now
+        sink, add, now, whole = self._sink, self._sink.add, self._sink.now, torch_private.IS_WHOLE
+        counts_bytes, run = bool(self.meter or self._held), method
+        if is_forward and self.meter:
+            run = partial(self._counted, method)
 
         def hook(*args: Any, **kwargs: Any) -> Any:
             if not (self._is_in_step and (is_forward or stage.has_backward)):
@@ -131,25 +136,31 @@ class Probe:
             try:
                 if self._awaiting_loss:
                     self._end_forward()
-                is_split = kind == BACKWARD and not torch_private.is_whole_backward(args, kwargs)
+                is_half = is_backward and not (args[2] if args[2:] else kwargs.get(whole, True))
                 microbatch = args[0] if args else torch_private.microbatch_in(kwargs)
-                action = (halves if is_split else names)[microbatch]
+                action = (halves if is_half else names)[microbatch]
                 add(ActionBegan(action, now()))
                 if sink.is_eager:
                     sink.flush()
             except Exception as error:
                 self._on_fault(error)
-            if is_forward and (meter := self.meter):
-                result = meter.counted(method, *args, **kwargs)
-            else:
-                result = method(*args, **kwargs)
-            if has_loss:
-                self._awaiting_loss[get_ident()] = action
-            else:
-                self._end(action)
+            result = run(*args, **kwargs)
+            try:
+                if has_loss:
+                    self._awaiting_loss[get_ident()] = action
+                elif counts_bytes:
+                    self._end(action)
+                else:
+                    add(ActionEnded(action, now()))
+            except Exception as error:
+                self._on_fault(error)
             return result
 
         return hook
+
+    def _counted(self, method: Method, *args: Any, **kwargs: Any) -> Any:
+        meter = self.meter
+        return meter.counted(method, *args, **kwargs) if meter else method(*args, **kwargs)
 
     def _end(self, action: str) -> None:
         try:
@@ -164,11 +175,12 @@ class Probe:
             self._end(action)
 
     def _loss(self, compute: Method) -> Method:
+        run = partial(self._counted, compute) if self.meter else compute
+
         def hook(*args: Any, **kwargs: Any) -> Any:
             if not self._is_in_step:
                 return compute(*args, **kwargs)
-            meter = self.meter
-            loss = meter.counted(compute, *args, **kwargs) if meter else compute(*args, **kwargs)
+            loss = run(*args, **kwargs)
             self._end_forward()
             # Reading a sharded loss would take a collective, so only plain ones are kept.
             if self._keep_losses and type(loss) is torch.Tensor and loss.ndim == 0:

@@ -19,6 +19,8 @@ TESTED_TORCH = "2.8 to 2.16"
 FORWARD_METHOD = "forward_one_chunk"
 BACKWARD_METHOD = "backward_one_chunk"
 WEIGHT_METHOD = "backward_weight_one_chunk"
+# The third argument of a backward: False for an I.
+IS_WHOLE = "full_backward"
 STEP_METHOD = "_step_microbatches"
 LOSS_METHOD = "_compute_loss"
 WAIT_FUNCTION = "_wait_batch_p2p"
@@ -111,10 +113,6 @@ def tensors_inside(tensor: torch.Tensor) -> list[torch.Tensor]:
     if tensor.layout in (torch.sparse_csc, torch.sparse_bsc):
         return [tensor.ccol_indices(), tensor.row_indices(), tensor.values()]
     return []
-
-
-def is_whole_backward(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    return bool(args[2] if len(args) > 2 else kwargs.get("full_backward", True))
 
 
 def stages_of(schedule: object) -> list[Any]:

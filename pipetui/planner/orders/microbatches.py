@@ -22,6 +22,8 @@ MAX_EXHAUSTIVE = 7
 _QUICK_WORK, _FEWEST_ORDERS = 130_000, 12
 # A search that has tried this many orders for each microbatch in vain starts afresh, nearby.
 _PATIENCE = 40
+# Of its changes, this share keep an order that has one peak so.
+_ACROSS_SHARE = 0.6
 
 
 class OrderTimer:
@@ -93,7 +95,8 @@ class MicrobatchSearch:
         excess_of: Callable[[Order], int] = lambda _: 0,
     ) -> None:
         self._timer, self._rows, self._excess_of = timer, rows, excess_of
-        self._shortest_first = tuple(sorted(range(len(rows)), key=lambda index: sum(rows[index])))
+        self._sizes = list(map(math.fsum, rows))
+        self._shortest_first = tuple(sorted(range(len(rows)), key=self._sizes.__getitem__))
         self.best: Order = tuple(range(len(rows)))
         self.excess, self.makespan = excess_of(self.best), self._time(self.best)
         self.given_makespan = self.makespan
@@ -131,7 +134,9 @@ class MicrobatchSearch:
         self.is_proven = True
 
     def shaped_orders(self) -> Iterator[int]:
-        return self._trying(_shapes(self._shortest_first, self._timer.schedule.processes))
+        return self._trying(
+            dict.fromkeys(_peaks(self._shortest_first, self._timer.schedule.processes))
+        )
 
     def local_search(self) -> Iterator[int]:
         """Small changes that lose nothing, for ever. When they stop gaining, it shakes the best."""
@@ -141,31 +146,43 @@ class MicrobatchSearch:
             if in_vain > _PATIENCE * count:
                 order = _changed(_changed(_changed(self.best, draw), draw), draw)
                 score, in_vain = (self._excess_of(order), self._time(order)), 0
-            excess, makespan = self._score(changed := _changed(order, draw), score)
+            if draw() < _ACROSS_SHARE:
+                changed = _across(order, int(draw() * count), self._sizes)
+            else:
+                changed = _changed(order, draw)
+            excess, makespan = self._score(changed, score)
             in_vain = 0 if (excess, makespan) < score else in_vain + 1
             if (excess, makespan) <= score:
                 order, score = changed, (int(excess), makespan)
             yield self._timer.size
 
 
-def _shapes(rising: Order, processes: int) -> Iterator[Order]:
-    """Short microbatches at both ends, so that the pipeline fills and drains fast.
+def _peaks(rising: Order, processes: int) -> Iterator[Order]:
+    """Orders that rise to the longest microbatch and fall again.
 
-    The rest are sorted, as neighbours of like length wait least for each other.
+    Short ones at both ends fill and drain the pipeline fast, and neighbours of like length wait
+    least for each other. The shortest few go to the two sides in turn, and of the rest, a share.
     """
-    counts = sorted({0, 1, processes // 2, processes - 1, processes, 2 * processes - 1})
-    seen = set()
-    for first, last in ((a, b) for a in counts for b in counts if a + b < len(rising)):
-        front: list[int] = []
-        back: list[int] = []
-        for index in rising[: first + last]:
-            is_front = len(back) == last or (len(front) < first and len(front) <= len(back))
-            (front if is_front else back).append(index)
-        rest = rising[first + last :]
-        for middle in (rest, rest[::-1]):
-            if (order := (*front, *middle, *back[::-1])) not in seen:
-                seen.add(order)
-                yield order
+    for few in (2 * processes, processes, 4 * processes):
+        for share in (0.3, 0.5, 0.15, 0.4, 0.7, 0.0, 0.22, 0.85, 1.0):
+            up: list[int] = []
+            down: list[int] = []
+            owed = 0.5
+            for place, index in enumerate(rising):
+                goes_up, owed = divmod(owed + (0.5 if place < few else share), 1)
+                (up if goes_up else down).append(index)
+            yield *up, *reversed(down)
+
+
+def _across(order: Order, place: int, sizes: Sequence[float]) -> Order:
+    """With the microbatch in that place moved to the other side of the longest, among its like."""
+    others, size = [*order[:place], *order[place + 1 :]], sizes[order[place]]
+    longer = [at for at, index in enumerate(others) if sizes[index] > size]
+    if longer:
+        others.insert(
+            longer[-1] + 1 if place <= longer[len(longer) // 2] else longer[0], order[place]
+        )
+    return tuple(others) if longer else order
 
 
 def _changed(order: Order, draw: Callable[[], float]) -> Order:
