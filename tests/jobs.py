@@ -18,6 +18,7 @@ def write(
     replicas=1,
     steps=20,
     slowness=lambda _step, _rank, _stage: 1,
+    lengths=lambda _step, _replica, _microbatch: 1,
     between=lambda _step, _rank: {},
     latency=1e-4,
     jitter=0.05,
@@ -57,7 +58,7 @@ def write(
                 about = {"forward_only": is_eval, "tokens": 1000, **known}
                 say(rank, type="step", step=step - 1, time=free[rank], **about)
             for node in graph.order:
-                stage, kind, _ = action = graph.actions[node]
+                stage, kind, microbatch = action = graph.actions[node]
                 if is_eval and kind != "F":
                     continue
                 twins = range(graph.ranks[node] * replicas, (graph.ranks[node] + 1) * replicas)
@@ -68,6 +69,7 @@ def write(
                         say(rank, type="wait", start=free[rank], end=start)
                     say(rank, type="begin", action=str(action), time=start)
                     length = FORWARD * LENGTHS[kind] * slowness(step, rank, stage)
+                    length *= lengths(step, replica, microbatch)
                     free[rank] = start + length * noise.uniform(1 - jitter, 1 + jitter)
                 together = max(free[rank] for rank in twins)
                 for replica, rank in enumerate(twins):

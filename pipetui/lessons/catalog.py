@@ -23,6 +23,7 @@ NAMES = (
     "split-backwards",
     "real-gpus",
     "dualpipe",
+    "uneven-microbatches",
     "puzzles",
 )
 

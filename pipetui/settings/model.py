@@ -160,7 +160,7 @@ class Settings:
         "AdamW's step size.")
     seed: int = setting(
         0, "run", "Seed", Integer(0, 2**31 - 1),
-        "Fixes the weights and the data, whatever the schedule and the split.")
+        "Fixes the weights, the data and drawn lengths, whatever the schedule and the split.")
     device: str = setting(
         "cpu", "run", "Device", Choice(("cpu", "cuda")),
         "cpu trains on gloo; cuda trains on NCCL, with one GPU per rank.")

@@ -236,7 +236,7 @@ def test_a_profile_may_hold_what_a_command_does_not_read(pipetui, tmp_path):
 @pytest.mark.parametrize(
     ("command", "unlisted"),
     [
-        ("simulate", {"steps", "warmup", "emulate", "learning_rate", "seed", "timeout"}),
+        ("simulate", {"steps", "warmup", "emulate", "learning_rate", "timeout"}),
         ("run", {"latency", "overhead", "overlap_data_parallel", "headroom", *OF_THE_OPTIMIZER}),
         ("plan", {"steps"}),
     ],

@@ -108,6 +108,9 @@ def test_what_is_said_once_a_step_is_done_holds_for_every_way_of_doing_it():
     assert [each.chosen["schedule"] for each in done("real-gpus-3")] == ["zbv"]
     gpipe, recomputed, one_f_one_b, _ = values(every_choice(STEPS["real-gpus-4"]), "step_time")
     assert one_f_one_b <= 1.001 * gpipe < 0.8 * recomputed
+    places = values(every_choice(STEPS["uneven-microbatches-3"]), "step_time")
+    assert min(places) == places[2] and max(places) == places[0] == places[-1]
+    assert Attempt.of(STEPS["uneven-microbatches-4"]).figure("speedup").value > 1.1
     (lost,) = done("split-backwards-4")
     assert lost.figure("bubble").value < lost.figure("versus.bubble").value
 

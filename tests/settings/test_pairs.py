@@ -35,8 +35,8 @@ def test_emulated_pairs_sleep_for_their_cost():
     job = make_job(Settings("dualpipe", overlapped=2.5, emulate=10))
     for slot in job.schedule.order[0]:
         if len(slot) == 2:
-            assert sum(job.emulated_seconds[action] for action in slot) == pytest.approx(0.025)
-    assert job.emulated_seconds[job.schedule.rows[0][0]] == 0.01
+            assert sum(job.emulated_seconds()[action] for action in slot) == pytest.approx(0.025)
+    assert job.emulated_seconds()[job.schedule.rows[0][0]] == 0.01
 
 
 def test_an_estimates_pairs_shrink_by_the_same_share_and_its_assumptions_say_so():

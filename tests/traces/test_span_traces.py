@@ -98,4 +98,8 @@ def test_the_production_job_with_a_heavy_last_stage(reference):
 def test_the_production_job_with_uneven_sequences(reference):
     loaded = load_paths([reference / "field" / "production" / "uneven-sequences.json.gz"])
     assert (len(loaded.pipelines), loaded.steps[0].shape) == (32, (2, 2, 8))
-    assert {each.cause for each in loaded.analysis.findings} == {"bubble", "imbalance"}
+    shares = {each.cause: each.share for each in loaded.analysis.findings}
+    assert list(shares) == ["uneven microbatches", "imbalance", "bubble"]
+    assert loaded.analysis.shares["slow rank"] == 0
+    lost = shares["uneven microbatches"] + shares["imbalance"]
+    assert 1 / (1 - lost) == pytest.approx(1.54, abs=0.05)

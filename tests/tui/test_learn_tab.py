@@ -35,6 +35,7 @@ KEYS = {
     "split-backwards": [rights(1), rights(4), rights(2, "enter"), rights(3), [RUN]],
     "real-gpus": [[RUN], rights(1), rights(3), rights(1)],
     "dualpipe": [rights(1), rights(2), rights(1), rights(2, "enter"), [RUN]],
+    "uneven-microbatches": [rights(3), rights(1, "enter"), rights(2), [RUN]],
 }
 
 
