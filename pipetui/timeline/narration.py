@@ -87,8 +87,7 @@ def describe(timeline: Timeline, rank: int, time: float) -> str:
         return f"Rank {rank} {doing} for {timeline.format_length(interval.end - interval.start)}."
     gap = gap_at(timeline, rank, time)
     assert gap is not None
-    why = _long_one(timeline, rank, gap) or _held_back(timeline, rank, gap, time)
-    return f"{_explain_gap(timeline, rank, gap)}{why}."
+    return f"{_explain_gap(timeline, rank, gap)}{_held_back(timeline, rank, gap, time)}."
 
 
 def _tensor(sender: Span) -> str:
@@ -129,6 +128,8 @@ def _explain_gap(timeline: Timeline, rank: int, gap: Gap) -> str:
     blocker = gap.blocker
     if blocker is None or blocker.rank == rank:
         return f"{opening}: {gap.upcoming.action} has its input; this is time between actions"
+    if long := long_one_behind(timeline, gap):
+        opening += f", behind the long microbatch {long[0]} ({long[1]:.1f}× the usual)"
     needs = (
         f"it needs microbatch {blocker.microbatch}'s {_tensor(blocker)} from rank {blocker.rank}"
     )
@@ -138,15 +139,6 @@ def _explain_gap(timeline: Timeline, rank: int, gap: Gap) -> str:
     if gap.ready <= gap.start:
         return f"{opening}: {needs}, whose {blocker.action} is done and arrives at {show(gap.end)}"
     return f"{opening}: {needs}, whose {blocker.action} ends at {show(gap.ready)}"
-
-
-def _long_one(timeline: Timeline, rank: int, gap: Gap) -> str:
-    """The clause for a rank that waits, directly or not, for a microbatch that is long."""
-    is_waiting = gap.blocker is not None and gap.blocker.rank != rank
-    if not (is_waiting and (found := long_one_behind(timeline, gap))):
-        return ""
-    microbatch, ratio = found
-    return f"; the long microbatch {microbatch} holds it up, at {ratio:.1f}× the usual time"
 
 
 def _held_back(timeline: Timeline, rank: int, gap: Gap, time: float) -> str:

@@ -44,6 +44,10 @@ class _Span(NamedTuple):
     chunk: int
     microbatch: int
 
+    @property
+    def is_action(self) -> bool:
+        return self.kind not in (_OPTIMIZER, _OTHER)
+
 
 class _Place(NamedTuple):
     """A rank of the job. Places sort as Megatron numbers its ranks."""
@@ -70,7 +74,7 @@ def read_span_traces(
     files: Sequence[TraceFile], on_position: Callable[[Path, int], None], wanted: int | None
 ) -> LoadedJob:
     steps, job_ranks = _read_ranks(files, on_position)
-    processes = 1 + max(place.pipeline_rank for place in steps)
+    processes = 1 + max(place.pipeline_rank for place in job_ranks)
     places_of: dict[Ranks, list[_Place]] = {}
     for first in (place for place in steps if place.pipeline_rank == 0):
         places = [first._replace(pipeline_rank=rank) for rank in range(processes)]
@@ -118,15 +122,24 @@ def _read_ranks(
                 if (count := count + 1) > MAX_ACTIONS:
                     raise InputError(f"{file.path} is past the limit of {MAX_ACTIONS:,} spans.")
     steps: dict[_Place, _Steps] = defaultdict(lambda: defaultdict(list))
-    for key in places.keys() & spans.keys():
-        for step, span in spans.pop(key):
-            steps[places[key]][step].append(span)
-    if not steps:
-        cause = "is cut off before it says" if files[-1].is_cut_off else "does not say"
-        raise InputError(
-            f'{files[-1].path} {cause} which rank ran its spans, by a thread_name of "PP rank N".'
-        )
-    return steps, _job_ranks(places)
+    for (replica, thread), own in spans.items():
+        if (replica, thread) in places:
+            for step, span in own:
+                steps[places[replica, thread]][step].append(span)
+        elif any(span.is_action for _, span in own):
+            cause = "is cut off before it says" if files[-1].is_cut_off else "does not say"
+            raise InputError(
+                f"{files[-1].path} {cause} which rank thread {thread} of process {replica} is, by "
+                'a thread_name such as "PP rank 0".'
+            )
+    acting = {
+        place: by_number
+        for place, by_number in steps.items()
+        if any(span.is_action for own in by_number.values() for span in own)
+    }
+    if not acting:
+        raise InputError(f"{files[-1].path} has no forward-compute span with a step and an mb_id.")
+    return acting, _job_ranks(places)
 
 
 def _span(event: dict[str, Any]) -> _Span | None:
@@ -156,10 +169,10 @@ class _Pipeline:
     def __init__(self, ranks: Ranks, steps: list[_Steps]) -> None:
         self._steps, self._assembler = steps, Assembler(Clocks())
         spans = [span for own in steps for each in own.values() for span in each]
-        actions = [span for span in spans if span.kind not in (_OPTIMIZER, _OTHER)]
+        actions = [span for span in spans if span.is_action]
         self._backward = INPUT if any(span.kind == WEIGHT for span in actions) else BACKWARD
-        self._stages = len(ranks) * (1 + max((span.chunk for span in actions), default=0))
-        microbatches = 1 + max((span.microbatch for span in actions), default=0)
+        self._stages = len(ranks) * (1 + max(span.chunk for span in actions))
+        microbatches = 1 + max(span.microbatch for span in actions)
         for rank, own in enumerate(steps):
             fullest = max((self._actions(rank, each) for each in own.values()), key=len)
             shape, order = (len(ranks), self._stages, microbatches), [word for word, _ in fullest]
@@ -175,15 +188,14 @@ class _Pipeline:
         for rank, own in enumerate(self._steps):
             if spans := own.get(number):
                 made += self._assembler.feed(rank, self._records(rank, number, spans))
-        timelines = (step.timeline for step in made)
-        return next((each for each in timelines if each.size and each.now is None), None)
+        return next((step.timeline for step in made if step.timeline.now is None), None)
 
     def _actions(self, rank: int, spans: list[_Span]) -> list[tuple[str, _Span]]:
         """Chunks are looped over the ranks, as in Megatron."""
         return [
             (str(Action(span.chunk * len(self._steps) + rank, kind, span.microbatch)), span)
             for span in sorted(spans)
-            if span.kind not in (_OPTIMIZER, _OTHER)
+            if span.is_action
             for kind in [self._backward if span.kind == BACKWARD else span.kind]
         ]
 

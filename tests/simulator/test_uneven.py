@@ -173,7 +173,9 @@ def test_a_rank_is_told_which_long_microbatch_it_waits_for():
     step = predicted(processes=4, microbatches=6, microbatch_costs="1,1,4,1,1,1").timeline
     lane = step.lanes[3]
     before_long = next(s for s in lane.spans if s.action == (3, "F", 2)).start - 0.5
-    assert "the long microbatch 2 holds it up, at 4.0×" in narration.describe(step, 3, before_long)
+    assert "behind the long microbatch 2 (4.0× the usual)" in narration.describe(
+        step, 3, before_long
+    )
     # Rank 0 needs another microbatch, which is itself behind the long one.
     waits = narration.describe(step, 0, step.lanes[0].spans[4].start - 0.5)
     assert "microbatch 0's gradient" in waits and "the long microbatch 2" in waits

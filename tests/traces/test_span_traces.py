@@ -75,7 +75,11 @@ def test_a_step_that_lacks_a_span_and_a_pipeline_that_lacks_a_rank_are_left_out(
         (lambda event: event.update(name="x") if event["ph"] == "M" else None, "which rank"),
         (lambda event: event["args"].update(mb_id=10**12), "past the limits"),
         (lambda event: event["args"].update(model_chunk=10**12), "past the limits"),
-        (lambda event: event.update(name="send") if event["ph"] == "X" else None, "no step"),
+        (
+            lambda event: event.update(name="send") if event["ph"] == "X" else None,
+            "no forward-compute",
+        ),
+        (lambda event: event["args"].pop("name", "") if event["tid"] == 2 else None, "thread 2 of"),
     ],
 )
 def test_a_trace_that_cannot_be_read_says_why(tmp_path, change, words):
