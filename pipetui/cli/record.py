@@ -33,7 +33,7 @@ def command(folder: str, job: tuple[str, ...]) -> NoReturn:
         raise click.UsageError(f"Name the folder first: pipetui record runs/today {folder}")
     if job in ((), ("-m",)) or (job[0].startswith("-") and job[0] != "-m"):
         raise click.UsageError("After the folder, name a script, or -m and a module.")
-    if job[0] != "-m" and not Path(job[0]).is_file():
+    if job[0] != "-m" and not (Path(job[0]).is_file() or Path(job[0], "__main__.py").is_file()):
         is_python = Path(job[0]).name.startswith("python")
         hint = " Leave out the name of Python itself." if is_python else ""
         raise InputError(f"There is no script {job[0]}.{hint}")

@@ -1,7 +1,7 @@
 """What several steps of uneven microbatches come to, and which of them to show."""
 
 from collections.abc import Sequence
-from statistics import fmean, pstdev
+from statistics import fmean, median_low, pstdev
 from typing import NamedTuple
 
 from pipetui.costs.memory import fullest_rank_bytes
@@ -14,7 +14,7 @@ class OverSteps(NamedTuple):
     """Each step's makespan, and the index of the step that is `shown`.
 
     Where memory is known, that is the fullest, so that a job which is said to fit always does.
-    Otherwise it is the median.
+    Otherwise it is the one of median work, which is the same step under every schedule.
     """
 
     makespans: tuple[float, ...]
@@ -27,8 +27,13 @@ class OverSteps(NamedTuple):
         if steps[0].has_bytes:
             peaks = [fullest_rank_bytes(schedule, costs) for costs in steps]
             return cls(makespans, peaks.index(max(peaks)), is_fullest=True)
-        median = sorted(makespans)[(len(makespans) - 1) // 2]
-        return cls(makespans, makespans.index(median), is_fullest=False)
+        work = [sum(sum(own.mean_rank_times(1)) for own in costs.by_microbatch) for costs in steps]
+        return cls(makespans, work.index(median_low(work)), is_fullest=False)
+
+    @property
+    def note(self) -> str:
+        which = "needs the most memory" if self.is_fullest else "has the median work"
+        return f"Step {self.shown + 1} of {len(self.makespans):,} is shown, which {which}."
 
     def report(self) -> dict[str, float]:
         return {

@@ -126,7 +126,8 @@ def predict_with(source: CostSource, schedule: Schedule) -> Prediction:
         return Prediction(source, schedule, first, contents)
     over = OverSteps.of(schedule, steps := [first, *others])
     shown = source.with_settings(source.settings.with_sizes(source.uneven.steps[over.shown]))
-    return Prediction(shown, schedule, steps[over.shown], contents, over)
+    noted = replace(steps[over.shown], notes=(*first.notes, over.note))
+    return Prediction(shown, schedule, noted, contents, over)
 
 
 def predict_run(job: Job) -> Prediction | None:

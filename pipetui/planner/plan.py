@@ -36,6 +36,7 @@ BASELINE = "1f1b"
 LEAST_GAIN = 1.005
 # Sums of the same costs in another order differ in their last digits.
 TOLERANCE = 1e-9
+REORDER = "This plan reorders the microbatches. In a job, pipetui.order_microbatches does that."
 
 
 class Finder(StrEnum):
@@ -65,20 +66,19 @@ class Reordering(NamedTuple):
     """For each place in the schedule, which of its step's microbatches to put there.
 
     `given_makespan` is that of the same schedule and split without reordering. `first_index` is the
-    step's place among all the microbatches that were given.
+    step's place among all the microbatches of the `given` settings.
     """
 
     order: tuple[int, ...]
     given_makespan: float
+    given: Settings
     first_index: int
+    # Whether the given order is over the limit on memory.
+    is_for_memory: bool
 
     @property
     def indexes(self) -> list[int]:
         return [self.first_index + index for index in self.order]
-
-    @property
-    def is_change(self) -> bool:
-        return self.order != tuple(sorted(self.order))
 
 
 def _as_run(request: PlanRequest, schedule: Schedule, costs: StageCosts) -> Prediction:
@@ -205,6 +205,11 @@ class Plan:
         tail = self.timeline.extent - self.makespan
         return (self.reordering.given_makespan + tail) / (self.makespan + tail)
 
+    @property
+    def needs_reordering(self) -> bool:
+        is_for_memory = self.reordering is not None and self.reordering.is_for_memory
+        return is_for_memory or self.reordering_gain >= LEAST_GAIN
+
     @cached_property
     def gain_over_job(self) -> float | None:
         """The predicted speedup of the measured job, whose time between steps stays as it is."""
@@ -231,6 +236,8 @@ class Plan:
     def cautions(self) -> list[str]:
         """Warnings for whoever runs it in torch."""
         cautions = export_cautions(self.schedule)
+        if self.needs_reordering:
+            cautions.append(REORDER)
         return [*cautions, DEVICE_ID] if self.schedule.name == PLAN_NAME else cautions
 
     @cached_property

@@ -19,6 +19,7 @@ from pipetui.settings.plan_options import PLAN_FIELDS, WHOLE, PlanOptions
 from pipetui.settings.profiles import Profile, load_profile
 from pipetui.settings.saving import save_profile
 from pipetui.settings.toml_files import toml_text
+from pipetui.settings.uneven import UNEVEN_KEYS
 from pipetui.settings.values import is_schedule_file
 from pipetui.sources.choose import choose_source
 
@@ -131,6 +132,9 @@ def _saved_settings(plan: Plan, csv: Path) -> Settings:
         group_size=None,
         costs_from=TYPED if source.is_saved_by_stage else source.name,
     )
+    given = plan.reordering and plan.reordering.given
+    if given and given.uneven and given.uneven.steps[1:]:  # one step's order would lose the others
+        settings = replace(settings, **{name: getattr(given, name) for name in UNEVEN_KEYS})
     for name in SHAPE:  # a file may go past the limits of these, and then gives them alone
         try:
             FIELDS[name].parse(getattr(settings, name))

@@ -102,6 +102,7 @@ class UnevenSearch:
     """
 
     def __init__(self, request: PlanRequest) -> None:
+        self._given = request.settings
         request, self._first_index = _of_one_step(request)
         self.request, self.phase = request, Phase.RANKING
         limit = request.options.time_limit
@@ -158,7 +159,7 @@ class UnevenSearch:
                 yield from spend(entry.quick(), _LONG_WORK[0])
             yield
         hopeful = sorted(self._entries, key=lambda each: each.sort_key)
-        if request.microbatches <= MAX_EXHAUSTIVE:
+        if all(each.search.order_count <= MAX_EXHAUSTIVE for each in hopeful):
             for entry in hopeful:
                 if entry.bound < self.makespan:
                     yield from spend(entry.search.every_order(), sys.maxsize)
@@ -198,7 +199,13 @@ class UnevenSearch:
             self._baseline,
             SolverUse.NOT_NEEDED,
             (*request.notes, *([CUT_SHORT] if self._is_cut_short else [])),
-            reordering=Reordering(search.best, search.given_makespan, self._first_index),
+            reordering=Reordering(
+                search.best,
+                search.given_makespan,
+                self._given,
+                self._first_index,
+                search.given_excess > 0,
+            ),
         )
 
     def _refusal(self) -> Exception:

@@ -14,7 +14,7 @@ from types import ModuleType
 
 from pipetui.recording.faults import is_failure
 from pipetui.recording.imports import after_import
-from pipetui.recording.whole_job import WholeJob
+from pipetui.recording.whole_job import WholeJob, is_first_rank
 
 # By a framework's module, the module of this package whose `watch` hooks it.
 _HOOKS = {
@@ -54,7 +54,7 @@ def _watch(hooks: str, job: WholeJob, framework: ModuleType) -> None:
 
 def _finish(job: WholeJob) -> None:
     # One rank says it for all, and a job that failed has its own reason.
-    if job.is_recording and not job.is_accounted_for and os.environ.get("RANK", "0") == "0":
+    if job.is_recording and not job.is_accounted_for and is_first_rank():
         print(_NO_PIPELINE, file=sys.stderr)
     job.close()
 
@@ -70,7 +70,10 @@ def _run_script(name: str, arguments: list[str]) -> None:
     """Not by runpy, which cannot keep sys.argv[0] as it was typed and make __file__ absolute."""
     sys.argv[:] = [name, *arguments]
     path = Path(name).absolute()
-    if not sys.flags.safe_path:
+    if path.is_dir():
+        sys.path[0] = str(path)
+        path /= "__main__.py"
+    elif not sys.flags.safe_path:
         sys.path[0] = str(path.resolve().parent)
     loader = SourceFileLoader("__main__", str(path))
     main = sys.modules["__main__"] = ModuleType("__main__")

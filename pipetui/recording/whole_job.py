@@ -1,5 +1,6 @@
 """Which of a job's pipelines `pipetui record` is recording. It imports torch only once one runs."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -16,6 +17,10 @@ _OTHER_PIPELINE = (
     "pipetui records one pipeline at a time, and leaves out a step whose schedule or number of "
     "microbatches differs from the step before."
 )
+
+
+def is_first_rank() -> bool:
+    return os.environ.get("RANK", "0") == "0"
 
 
 class WholeJob:
@@ -68,9 +73,9 @@ class WholeJob:
         return self._recorder
 
     def leave_out(self, reason: str) -> None:
-        """Says once why steps go unrecorded."""
+        """Says why steps go unrecorded, once for the whole job."""
         self.is_accounted_for = True
-        if reason not in self._warnings:
+        if is_first_rank() and reason not in self._warnings:
             self._warnings.add(reason)
             warn(reason)
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from pipetui.base.errors import InputError
 from pipetui.costs.footprint import Footprint
 from pipetui.costs.stages import Split, StageCosts
+from pipetui.events.records import Degrees
 from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT
 from pipetui.schedules.catalog import title_of
 from pipetui.simulator.measured_costs import bytes_by_stage, costs_of
@@ -23,6 +24,7 @@ class MeasuredJob:
     between: float = 0.0
     notes: tuple[str, ...] = ()
     # Where the job said them.
+    degrees: Degrees = Degrees()  # noqa: RUF009 (frozen)
     stage_layers: Split | None = None
     mtp_layers: int = 0
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from pipetui.base.errors import InputError
 from pipetui.base.text import counted, numbered
+from pipetui.events.records import Degrees
 from pipetui.schedules.actions import INPUT
 from pipetui.schedules.cautions import DDP, why_not_split
 from pipetui.simulator.measured_job import MeasuredJob
@@ -93,6 +94,8 @@ class Pipeline:
         every = [(each.number, each) for each in (*self.broken, *self.timelines)]
         if not (passes := [timeline for own, timeline in every if own == number]):
             numbers = sorted({own for own, _ in every})
+            if self.statuses and numbers[0] < number < numbers[-1]:
+                raise InputError(f"Step {number} was left out of the recording.")
             is_run = len(numbers) > 1 and (self.statuses or numbers[-1] < numbers[0] + len(numbers))
             first = 1 if self.step_count > len(self.steps) else numbers[0]
             there = f"steps {first} to {numbers[-1]}" if is_run else numbered("step", numbers)
@@ -174,6 +177,7 @@ class LoadedJob:
         known = self.analysis.measured.get(pipeline.ranks)
         return replace(
             known or MeasuredJob.of(pipeline.require_latest()),
+            degrees=self.parallelism.degrees or Degrees(),
             stage_layers=self.parallelism.stage_layers,
             mtp_layers=self.parallelism.mtp_layers,
         )

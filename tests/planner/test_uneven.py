@@ -16,9 +16,11 @@ from pipetui.planner.export import settings_for
 from pipetui.planner.orders.microbatches import OrderTimer
 from pipetui.planner.parallelism.search import start_search
 from pipetui.planner.race import race_jobs
+from pipetui.planner.saving import save_plan
 from pipetui.render.reports import plan_words
 from pipetui.schedules import catalog
 from pipetui.schedules.registry import SCHEDULE_TYPES
+from pipetui.settings.profiles import Profile, load_profile
 from pipetui.simulator.engine import makespan
 from tests.planner.helpers import assert_sound, request
 from tests.simulator.test_uneven import by_recurrence
@@ -117,6 +119,14 @@ def test_of_a_file_the_heaviest_step_is_planned(tmp_path):
     (file := tmp_path / "costs.txt").write_text("1\n1\n1\n5\n1\n2\n1\n2\n1\n")
     plan = plan_for(microbatches=3, microbatch_costs=str(file), schedule="1f1b")
     assert sorted(plan.report()["microbatch_order"]) == [3, 4, 5] and "step 2" in plan.notes[0]
+    save_plan(plan, Profile(), tmp_path / "saved.toml")
+    assert load_profile(tmp_path / "saved.toml").settings.microbatch_costs == str(file)
+
+
+def test_many_microbatches_with_few_orders_that_differ_get_the_best_of_them():
+    plan = plan_for(processes=4, microbatches=12, microbatch_costs="4,11x1", schedule="1f1b")
+    best = min(by_recurrence([1] * n + [4] + [1] * (11 - n), 4) for n in range(12))
+    assert plan.is_optimal and plan.makespan == best
 
 
 @pytest.mark.parametrize("name", SCHEDULE_TYPES)

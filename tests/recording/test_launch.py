@@ -35,10 +35,13 @@ def python(*arguments, cwd):
     return subprocess.run(command, cwd=cwd, input="typed", capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("job", [["tools/train.py"], ["-m", "tools.train"]])
+@pytest.mark.parametrize("job", [["tools/train.py"], ["tools"], ["-m", "tools.train"]])
 def test_the_job_sees_what_it_would_under_python(tmp_path, job):
     (tmp_path / "tools").mkdir()
     (tmp_path / "tools" / "train.py").write_text(SELF_PORTRAIT)
+    (tmp_path / "tools" / "__main__.py").write_text(
+        'import sys; print("child of", sys.argv, __file__)'
+    )
     job = [*job, "--help", "-m", "--", "two words", ""]
     plain = python("-u", "-O", *job, cwd=tmp_path)
     recorded = python("-u", "-Om", "pipetui", "record", "runs", *job, cwd=tmp_path)

@@ -75,6 +75,8 @@ def test_tensor_parallel_peers_are_no_replicas(folder, cli):
     result = cli("open", folder / "peers", "--json").json
     assert result["pipelines"] == [[0, 2]] and result["status"] == "finished"
     assert result["degrees"] == {"tensor": 2, "context": 1, "expert": 1, "data": 1}
+    plan = cli("plan", "--timeline", folder / "peers", "--for=megatron", "--json").json
+    assert "--tensor-model-parallel-size 2" in " ".join(plan["megatron"]["flags"])
 
 
 def test_a_peer_that_stops_is_blamed_and_the_rank_that_waits_for_it_is_not(folder, cli):
@@ -93,7 +95,8 @@ def test_a_plan_for_megatron_takes_layers_off_the_head_with_no_more_flags(folder
 
 
 def test_a_batch_that_grows_is_followed_and_odd_steps_are_left_out(folder, seen):
-    assert all(rank["ramp"]["same"] and len(rank["ramp"]["warnings"]) == 1 for rank in seen)
+    assert all(rank["ramp"]["same"] for rank in seen)
+    assert [len(rank["ramp"]["warnings"]) for rank in seen] == [1, 0, 0, 0]
     now, earlier = (load_paths([folder / "ramp" / name]).steps for name in ("", "earlier-1"))
     assert [step.microbatches for step in (*earlier, *now)] == [2, 2, 4, 4, 4]
     # What was left out is not taken for time between steps.

@@ -111,7 +111,7 @@ def test_a_file_of_several_steps_gives_their_mean_and_their_spread(tmp_path):
     answer = predicted(microbatches=4, microbatch_costs=str(file)).answer()
     times = [by_recurrence(step, 2) for step in steps]
     expected = {"mean": fmean(times), "deviation": pstdev(times), "least": 15, "most": max(times)}
-    assert answer["over_steps"] == pytest.approx(expected | {"steps": 3, "shown": 3})
+    assert answer["over_steps"] == pytest.approx(expected | {"steps": 3, "shown": 2})
     assert "the last 1 number does not fill" in answer["notes"][0]
 
 

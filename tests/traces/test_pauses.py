@@ -114,3 +114,13 @@ def test_a_rank_that_is_slow_at_times_carries_those_steps(tmp_path):
     loaded = opened(tmp_path, replicas=2, slowness=slow(3, 1.7, steps))
     reports = {each.cause: each.report() for each in loaded.analysis.findings}
     assert (reports["slow rank"]["steps"], reports["bubble"]["steps"]) == (steps, [])
+
+
+def test_a_slowdown_and_a_pause_do_not_hide_each_other(tmp_path):
+    def collecting(step, _rank):
+        return {"collecting": 0.3 * (step % 5 == 0)}
+
+    job = {"replicas": 2, "steps": 40, "slowness": slow(3, 1.6, range(22, 41))}
+    loaded = opened(tmp_path, between=collecting, **job)
+    assert sorted(alarms(loaded)) == [("periodic pause", (0, 1, 2, 3)), ("slowdown", (3,))]
+    assert finding_of(loaded, "slowdown").steps == (22,)

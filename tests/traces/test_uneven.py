@@ -40,3 +40,24 @@ def test_a_slow_rank_and_a_heavy_stage_are_still_found_beside_them(tmp_path, slo
     assert finding_of(loaded, UNEVEN).share > 0.1
     alone = opened(tmp_path / "alone", **JOB, replicas=4, slowness=slowness, jitter=0.3)
     assert UNEVEN not in dict(alarms(alone))
+
+
+def test_batches_that_differ_between_replicas_blame_no_device(tmp_path):
+    def bucketed(step, replica, _microbatch):
+        return lengths(step, replica, 0)
+
+    loaded = opened(tmp_path, **JOB, replicas=3, lengths=bucketed)
+    finding = finding_of(loaded, UNEVEN)
+    assert "slow rank" not in dict(alarms(loaded)) and "0% in bubbles" in finding.statement
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause", "rank"),
+    [
+        ({"between": lambda step, rank: {"x": 0.4 * (step % 5 == rank == 0)}}, "periodic pause", 0),
+        ({"slowness": slow(3, 2.5, range(20, 41))}, "slowdown", 3),
+    ],
+)
+def test_they_hide_neither_a_pause_nor_a_slowdown(tmp_path, fault, cause, rank):
+    loaded = opened(tmp_path, **JOB | {"steps": 40}, replicas=2, lengths=lengths, **fault)
+    assert finding_of(loaded, cause).ranks == (rank,) and finding_of(loaded, UNEVEN)

@@ -28,6 +28,7 @@ from pipetui.settings.model import Settings
 Values = dict[str, Any]
 
 TENSOR, CONTEXT = "--tensor-model-parallel-size", "--context-parallel-size"
+EXPERT = "--expert-model-parallel-size"
 GROUP = "--microbatch-group-size-per-virtual-pipeline-stage"
 GLOBAL_BATCH, INSTANCES = "--global-batch-size", "--num-distributed-optimizer-instances"
 OVERLAP_EXPERTS, DISPATCHER = "--overlap-moe-expert-parallel-comm", "--moe-token-dispatcher-type"
@@ -273,7 +274,7 @@ GROUPS: tuple[tuple[Entry, ...], ...] = (
               ("recompute", "recompute_modules", "recompute_layers"), _read_recompute),
     ),
     (
-        _count("--expert-model-parallel-size", "expert_parallel", _has_experts),
+        _count(EXPERT, "expert_parallel", _has_experts),
         Entry((_EXPERT_TENSOR,), _expert_tensor_flags, ("expert_tensor_parallel",),
               lambda flags: (flags.count(_EXPERT_TENSOR, flags.count(TENSOR, 1)),)),
         _implied("--moe-grouped-gemm", _has_experts),

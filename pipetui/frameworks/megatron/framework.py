@@ -8,17 +8,22 @@ from pipetui.base.text import counted
 from pipetui.costs.models.tensors import Module
 from pipetui.costs.transformer import FULL, NONE
 from pipetui.estimates.setup import Setup
+from pipetui.events.records import Degrees
 from pipetui.frameworks.framework import (
     Export,
     Flag,
     Framework,
     PlannedPipeline,
+    caution_lines,
     shell_array,
     words_of,
 )
 from pipetui.frameworks.layers import StageLayers
 from pipetui.frameworks.megatron.flag_table import (
+    CONTEXT,
+    EXPERT,
     OVERLAP_EXPERTS,
+    TENSOR,
     environment_for,
     group_flags,
     needs_precision_aware_optimizer,
@@ -91,8 +96,8 @@ class Megatron(Framework):
             where = f"with {counted(schedule.microbatches, 'microbatch')} a step"
             pairing: list[Flag] = [(OVERLAP_EXPERTS,)] if settings.overlap_expert_parallel else []
             groups = [[*split_flags(settings), *group_flags(settings), *pairing]]
-            if not plan.source.job:
-                groups.append([*recompute_flags(settings)])
+            job = plan.source.job
+            groups.append([*(_degree_flags(job.degrees) if job else recompute_flags(settings))])
         groups.append(model)
         own = "data, tokenizer and optimizer" if setup else "model, batch, data and optimizer"
         if setup and not has_model_flags(settings):
@@ -103,6 +108,7 @@ class Megatron(Framework):
         ]
         if not stages:
             lines.append(f"# Its layers must divide into {schedule.stages} equal stages.")
+        lines += caution_lines(plan)
         lines += [f"export {name}={value}" for name, value in environment.items()]
         lines += shell_array("MEGATRON_ARGS", groups)
         flags = words_of([flag for group in groups for flag in group])
@@ -132,6 +138,12 @@ def _objections(setup: Setup) -> Iterator[str]:
         yield "Megatron takes overlap_expert_parallel with at most one MTP layer."
     if setup.architecture.routed_experts and setup.copies.experts % shard_groups(setup):
         yield "Megatron needs each shard_group to hold whole copies of the experts."
+
+
+def _degree_flags(degrees: Degrees) -> list[Flag]:
+    """Those that a recorded job had, as its costs hold only for them."""
+    sizes = {TENSOR: degrees.tensor, CONTEXT: degrees.context, EXPERT: degrees.expert}
+    return [(flag, size) for flag, size in sizes.items() if size > 1]
 
 
 def _layer_flags(stages: Sequence[StageLayers]) -> Iterator[Flag]:

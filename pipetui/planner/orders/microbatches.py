@@ -6,8 +6,8 @@ An order lists, for each place in the schedule, the index of the microbatch that
 import math
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
-from itertools import chain, islice, permutations
+from functools import cached_property, lru_cache
+from itertools import chain, combinations, islice
 
 from pipetui.base.errors import InputError
 from pipetui.costs.stages import StageCosts
@@ -16,8 +16,8 @@ from pipetui.schedules.schedule import Schedule
 
 Order = tuple[int, ...]
 
-# Up to so many microbatches, a plan tries every order.
-MAX_EXHAUSTIVE = 7
+# A plan tries every order if there are no more than seven microbatches can have.
+MAX_EXHAUSTIVE = math.factorial(7)
 # What `order_microbatches` may spend: so many actions timed, and at least so many orders.
 _QUICK_WORK, _FEWEST_ORDERS = 130_000, 12
 # A search that has tried this many orders for each microbatch in vain starts afresh, nearby.
@@ -99,8 +99,17 @@ class MicrobatchSearch:
         self._shortest_first = tuple(sorted(range(len(rows)), key=self._sizes.__getitem__))
         self.best: Order = tuple(range(len(rows)))
         self.excess, self.makespan = excess_of(self.best), self._time(self.best)
-        self.given_makespan = self.makespan
-        self.is_proven = len(set(map(tuple, rows))) == 1
+        self.given_excess, self.given_makespan = self.excess, self.makespan
+        alike: dict[tuple[float, ...], list[int]] = {}
+        for index, row in enumerate(rows):
+            alike.setdefault(tuple(row), []).append(index)
+        self._alike, self.is_proven = list(alike.values()), len(alike) == 1
+
+    @cached_property
+    def order_count(self) -> int:
+        """How many orders differ, as microbatches that are alike may change places."""
+        counts = map(len, self._alike)
+        return math.factorial(len(self.best)) // math.prod(map(math.factorial, counts))
 
     def _time(self, order: Order) -> float:
         return self._timer.makespan([self._rows[index] for index in order])
@@ -128,9 +137,7 @@ class MicrobatchSearch:
         return self._trying((rising, rising[::-1], tuple(in_turn[: 2 * half + len(rising) % 2])))
 
     def every_order(self) -> Iterator[int]:
-        alike = [self._rows.index(row) for row in self._rows]
-        distinct = {tuple(alike[i] for i in order): order for order in permutations(self.best)}
-        yield from self._trying(distinct.values())
+        yield from self._trying(_distinct_orders(self._alike))
         self.is_proven = True
 
     def shaped_orders(self) -> Iterator[int]:
@@ -155,6 +162,20 @@ class MicrobatchSearch:
             if (excess, makespan) <= score:
                 order, score = changed, (int(excess), makespan)
             yield self._timer.size
+
+
+def _distinct_orders(alike: Sequence[Sequence[int]]) -> Iterator[Order]:
+    """Every order in which those of one list keep their own."""
+    if not alike:
+        yield ()
+        return
+    first, total = alike[0], sum(map(len, alike))
+    for others in _distinct_orders(alike[1:]):
+        for places in combinations(range(total), len(first)):
+            order = list(others)
+            for place, index in zip(places, first, strict=True):
+                order.insert(place, index)
+            yield tuple(order)
 
 
 def _peaks(rising: Order, processes: int) -> Iterator[Order]:
@@ -202,7 +223,7 @@ def _changed(order: Order, draw: Callable[[], float]) -> Order:
 def quick_search(search: MicrobatchSearch, size: int) -> Iterator[int]:
     """A fixed, small amount of search, on a schedule of `size` actions."""
     orders = max(_FEWEST_ORDERS, _QUICK_WORK // size)
-    if len(search.best) <= MAX_EXHAUSTIVE and math.factorial(len(search.best)) <= orders:
+    if search.order_count <= orders:
         return search.every_order()
     return islice(
         chain(search.sorted_orders(), search.shaped_orders(), search.local_search()), orders

@@ -95,7 +95,7 @@ def answer(plan: Plan) -> str:
     changes = [] if is_same_schedule else [f"run {title}"]
     if gain >= LEAST_GAIN and (move := layers_moved(plan)):
         changes.append(f"move {_layers(move.layers)} off rank {move.rank}")
-    if plan.reordering and plan.reordering.is_change:
+    if plan.needs_reordering:
         changes.append("reorder the microbatches")
     if not changes and gain < LEAST_GAIN:
         return f"Run {title}: nothing that was tried is faster."
@@ -107,9 +107,11 @@ def order_words(plan: Plan) -> str:
     """The order of uneven microbatches, and what that alone gains."""
     if not plan.reordering:
         return ""
-    if not plan.reordering.is_change:
-        return "Keep the microbatches in their given order."
     order, gain = ",".join(map(str, plan.reordering.indexes)), plan.reordering_gain
+    if plan.reordering.is_for_memory:
+        return f"Microbatches in the order {order}, as the given order does not fit."
+    if gain < LEAST_GAIN:
+        return "No order of the microbatches was found that gains on the given one."
     return f"Microbatches in the order {order}: {gain:.2f}× as fast as in the given order."
 
 
@@ -183,6 +185,8 @@ def verdict(plan: Plan) -> str:
     if plan.is_optimal:
         stages = "With these stages, optimal" if imbalance(plan) else "Optimal"
         return f"{stages} among {plan.among}."
+    if plan.reordering:  # its bound is too loose to say much
+        return f"The best that was found among {plan.among}."
     if not plan.lower_bound:
         return f"There is no bound yet for {plan.among}."
     gap = math.ceil(1000 * (plan.makespan / plan.lower_bound - 1) - 1e-6) / 1000

@@ -49,7 +49,6 @@ def _over_steps_figures(prediction: Prediction) -> Figures:
     return [
         (f"mean of {len(over.makespans):,} steps", f"{show(mean)} ± {show(figures['deviation'])}"),
         ("least to most", f"{show(least)} to {show(most)}"),
-        ("shown", f"step {over.shown + 1}, the {'fullest' if over.is_fullest else 'median'}"),
     ]
 
 

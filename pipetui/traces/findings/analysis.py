@@ -105,10 +105,14 @@ def analyse(tally: Tally, peers: Mapping[int, Ranks]) -> Analysis:
     parts = account.account(twins, slowest, usual, period, lost, uneven)
     # Medians need not add up to the mean.
     period, mean = max(period, sum(parts.values())), period
+    # What uneven microbatches explain is not put down to a slow rank as well.
+    scale = (
+        (parts[Cause.SLOW_RANK] / slow_seconds if uneven and slow_seconds else 1) * mean / period
+    )
     shares = {str(name): part / period for name, part in parts.items()}
 
     blaming = unusual.findings(period, pipelines)
-    blaming += [structs.replace(each, share=each.share * mean / period) for each in slow_ranks]
+    blaming += [structs.replace(each, share=each.share * scale) for each in slow_ranks]
     findings = [
         *(_with_peers(finding, peers) for finding in blaming),
         *account.imbalance_findings(twins, shares[Cause.IMBALANCE], pipelines),

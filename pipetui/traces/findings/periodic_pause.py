@@ -1,8 +1,10 @@
 """A pause that comes back every so many steps, as a collection of garbage or a checkpoint does."""
 
+import math
 from collections import Counter
-from collections.abc import Collection, Sequence
-from statistics import median
+from collections.abc import Callable, Collection, Sequence
+from operator import attrgetter
+from statistics import median, median_low
 from typing import NamedTuple
 
 from pipetui.base.text import seconds
@@ -48,30 +50,46 @@ def find_periodic_pause(
     """None unless it accounts for sampled steps whose serials are not `explained` already."""
     if tally.iterations() is None:  # the steps may be any few of the job's
         return None
-    excesses = {
-        step: step.period - alike.period
-        for step in tally.recent
-        if (alike := kinds.alike.get(kinds.kind_of(step.serial, step.starts_iteration)))
-        and _pauses(step.period, alike)
-    }
-    every, beats = _rhythm([step.serial for step in excesses], len(tally.recent))
-    steps, oldest = [step for step in excesses if step.serial in beats], tally.recent[0].serial
+    # Where the steps' compute varies much, a pause still stands out in the time between them.
+    found = (_find(tally, kinds, explained, attrgetter(name)) for name in ("period", "late"))
+    return next(filter(None, found), None)
+
+
+def _find(
+    tally: Tally, kinds: StepKinds, explained: Collection[int], time_of: Callable[[StepTime], float]
+) -> PeriodicPause | None:
+    bars = {kind: _usual_and_least(alike, time_of) for kind, alike in kinds.alike.items()}
+
+    def pause_in(step: StepTime) -> float:
+        usual, least = bars.get(kinds.kind_of(step.serial, step.starts_iteration), (0, math.inf))
+        return excess if (excess := time_of(step) - usual) > least else 0.0
+
+    paused = [step for step in tally.recent if pause_in(step)]
+    every, beats = _rhythm([step.serial for step in paused], len(tally.recent))
+    if not (steps := [step for step in paused if step.serial in beats]):
+        return None
     on_beat = [
-        alike.delay(sample, weight)
+        Delay(sample, weight, excess, alike.origin(sample.times, excess / 2))
         for alike in kinds.alike.values()
         for sample, weight in alike.weighted
-        if sample.serial in beats or (sample.serial < oldest and _pauses(sample.period, alike))
+        if sample.serial in beats or sample.serial < tally.recent[0].serial
+        if (excess := pause_in(sample.step_time))
     ]
     delays = [delay for delay in on_beat if delay.sample.serial not in explained]
-    if not steps or 2 * len(delays) < len(on_beat):
+    if 2 * len(delays) < len(on_beat):
         return None
-    lengths = [excesses[step] for step in steps if step.serial not in explained]
+    lengths = [pause_in(step) for step in steps if step.serial not in explained]
     return PeriodicPause(every, steps, median(lengths), sum(lengths) / len(tally.recent), delays)
 
 
-def _pauses(period: float, alike: AlikeSteps) -> bool:
-    least = max(_LEAST_EXCESS * alike.period, _LEAST_DEVIATIONS * alike.deviation)
-    return period - alike.period > least
+def _usual_and_least(
+    alike: AlikeSteps, time_of: Callable[[StepTime], float]
+) -> tuple[float, float]:
+    """The steps' median time, and the least excess over it that is a pause."""
+    times = [time_of(sample.step_time) for sample in alike.sampled]
+    usual = median_low(times)
+    deviation = median_low(abs(time - usual) for time in times)
+    return usual, max(_LEAST_EXCESS * alike.period, _LEAST_DEVIATIONS * deviation)
 
 
 def _rhythm(serials: Sequence[int], count: int) -> tuple[int, set[int]]:

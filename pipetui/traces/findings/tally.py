@@ -27,6 +27,8 @@ class StepTime(NamedTuple):
     serial: int
     number: int
     starts_iteration: bool
+    # The most that a pipeline lost between steps.
+    late: float
 
 
 class Sample(NamedTuple):
@@ -42,7 +44,8 @@ class Sample(NamedTuple):
 
     @property
     def step_time(self) -> StepTime:
-        return StepTime(self.period, self.serial, self.number, self.starts_iteration)
+        late = max(step.late for step in self.pipelines.values())
+        return StepTime(self.period, self.serial, self.number, self.starts_iteration, late)
 
     @property
     def times(self) -> dict[int, RankTimes]:

@@ -19,8 +19,8 @@ from pipetui.traces.findings.finding import Cause, Finding, job_ranks, times
 # A rank is slow at the first ratio to its twins in a fifth of the steps, or at the second in most.
 _PLAINLY_SLOW, _STEADILY_SLOW = 1.6, 1.15
 _OFTEN, _NEARLY_ALWAYS, _STEPS_TO_BE_STEADY = 0.2, 0.9, 4
-# Microbatches are uneven if this share of the replicas' steps have a long one.
-_UNEVEN_SHARE = 0.1
+# Microbatches are uneven if this share of the replicas' steps have a long one, or a long batch.
+_UNEVEN_SHARE, _LONG_BATCH = 0.1, 1.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,9 +87,24 @@ class Twins:
 
     @cached_property
     def is_uneven(self) -> bool:
-        """Whether long microbatches are too common to be chance."""
+        """Whether long microbatches, or else long batches, are too common to be chance."""
         steps = [step for replica in self.replicas for step in replica.steps.values()]
-        return sum(bool(step.sizes) for step in steps) >= max(1, _UNEVEN_SHARE * len(steps))
+        long = sum(bool(step.sizes) for step in steps)
+        return max(long, len(self.long_batches)) >= max(1, _UNEVEN_SHARE * len(steps))
+
+    @cached_property
+    def long_batches(self) -> list[float]:
+        """The ratios to their twins of pipelines that were long on every rank, in some step.
+
+        None count unless that moves between replicas, as one pipeline may have a slow machine.
+        """
+        found = []
+        for replica in (each for each in self.replicas if len(each.ranks) > 1):
+            least = list(map(min, self._rows_of(replica)))
+            long = [ratio for ratio in least if ratio >= _LONG_BATCH]
+            if long and not _is_steadily_slow(least):
+                found.append(long)
+        return [ratio for long in found for ratio in long] if found[1:] else []
 
     def steadily_slow(self, own: Replica) -> dict[int, float]:
         """Its ranks that are nearly always slower than their twins, with the usual ratio."""
@@ -101,11 +116,16 @@ class Twins:
         """By rank and then by step, how many times as long as an ordinary twin each computes."""
         return {replica: self._ratios_of(replica) for replica in self.replicas}
 
-    def _ratios_of(self, own: Replica) -> list[list[float]]:
+    def _rows_of(self, own: Replica) -> list[list[float]]:
+        """By step and then by rank."""
         rows = []
         for serial, step in own.steps.items():
             pairs = zip(step.ranks, self._usual_busy[serial], strict=True)
             rows.append([rank.busy / usual if usual else 1.0 for rank, usual in pairs])
+        return rows
+
+    def _ratios_of(self, own: Replica) -> list[list[float]]:
+        rows = self._rows_of(own)
         # What all ranks of a pipeline share in a step is its batch, unless it is always so.
         batches = [median_low(row) or 1.0 for row in rows]
         if self.is_uneven and not _is_steadily_slow(batches):

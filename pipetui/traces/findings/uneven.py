@@ -16,7 +16,6 @@ from pipetui.traces.findings.twins import Replica, Twins
 
 # So many steps are simulated, each on so many of the replicas that had the most work in it.
 _MOST_STEPS, _MOST_REPLICAS = 24, 6
-_ADVICE = "Reorder them with pipetui.order_microbatches"
 
 
 class UnevenLoss(NamedTuple):
@@ -24,7 +23,8 @@ class UnevenLoss(NamedTuple):
 
     within: float
     between: float
-    longest: float
+    # In words, what is long.
+    evidence: str
     even_costs: StageCosts
 
     @property
@@ -32,17 +32,15 @@ class UnevenLoss(NamedTuple):
         return self.within + self.between
 
     def finding(self, twins: Twins, period: float) -> Finding:
-        statement = (
-            f"Microbatches are uneven: a step's longest takes {times(self.longest)} the mean, on "
-            "every stage."
-        )
-        advice = f"{_ADVICE}."
+        statement = f"Microbatches are uneven: {self.evidence}, on every stage."
+        advice = "Reorder them with pipetui.order_microbatches."
         if twins.replicas[1:]:
             statement += (
                 f" That costs {self.within / period:.0%} in bubbles, and "
                 f"{self.between / period:.0%} in waits for the replica with the most work."
             )
-            advice = f"{_ADVICE}, and give the replicas equal work."
+            advice = "Give the replicas equal work"
+            advice += ", and reorder with pipetui.order_microbatches." if self.within else "."
         ranks = tuple(sorted(rank for each in twins.replicas for rank in each.ranks))
         return Finding(Cause.UNEVEN, ranks, self.lost / period, statement, advice)
 
@@ -73,10 +71,15 @@ def uneven_loss(twins: Twins) -> UnevenLoss | None:
         within.append(makespan - first.ideal(step.costs))
     lost = max(0.0, fmean(behind) - first.ideal(even))
     bubbles = min(lost, max(0.0, fmean(within))) if twins.replicas[1:] else lost
-    longest = median(
-        max(s.sizes) for each in twins.replicas for s in each.steps.values() if s.sizes
-    )
-    return UnevenLoss(bubbles, lost - bubbles, longest, even)
+    return UnevenLoss(bubbles, lost - bubbles, _evidence(twins), even)
+
+
+def _evidence(twins: Twins) -> str:
+    longest = [max(s.sizes) for each in twins.replicas for s in each.steps.values() if s.sizes]
+    if 2 * len(longest) >= len(twins.long_batches):
+        return f"a step's longest takes {times(median(longest))} the mean"
+    ratio = times(median(twins.long_batches))
+    return f"now one replica's and now another's take {ratio} as long as the rest"
 
 
 def _work(costs: StageCosts) -> float:
