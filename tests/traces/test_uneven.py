@@ -61,3 +61,11 @@ def test_batches_that_differ_between_replicas_blame_no_device(tmp_path):
 def test_they_hide_neither_a_pause_nor_a_slowdown(tmp_path, fault, cause, rank):
     loaded = opened(tmp_path, **JOB | {"steps": 40}, replicas=2, lengths=lengths, **fault)
     assert finding_of(loaded, cause).ranks == (rank,) and finding_of(loaded, UNEVEN)
+
+
+def test_a_step_with_one_very_long_microbatch_is_said_to_have_had_it(tmp_path):
+    def one_long(step, replica, microbatch):
+        return 6 if (step, replica, microbatch) == (9, 1, 0) else 1
+
+    finding = finding_of(opened(tmp_path, **JOB, replicas=2, lengths=one_long), "slow step")
+    assert finding.steps == (9,) and "had a microbatch of 3.7× the mean" in finding.statement

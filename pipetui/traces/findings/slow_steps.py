@@ -17,7 +17,6 @@ _ADVICE = {
     "loader": "Try more workers or more prefetching.",
     "optimizer": "Look at what else ran on that machine then.",
     "gap": "Look at what the script does then, such as saving a checkpoint.",
-    "": "A profiler trace of such a step may show why.",
 }
 
 
@@ -64,8 +63,19 @@ def slow_step_findings(
         statement += (
             f": up to {ratio} the usual time." if is_plural else f": {ratio} the usual time."
         )
-        if not origin.ranks:
-            statement += " No rank's own work explains it."
-        share, advice = sum(step.lost for step in alike) / total, _ADVICE[origin.place]
+        if origin.ranks:
+            advice = _ADVICE[origin.place]
+        else:
+            clue, advice = _without_origin(worst)
+            statement += f" {clue}"
+        share = sum(step.lost for step in alike) / total
         findings.append(Finding(Cause.SLOW_STEP, origin.ranks, share, statement, advice, numbers))
     return sorted(findings, key=lambda finding: -finding.share)[:_MOST_FINDINGS]
+
+
+def _without_origin(step: Delay) -> tuple[str, str]:
+    """What the records show, and the advice. A long microbatch adds more in waits than in work."""
+    if sizes := [size for digest in step.sample.pipelines.values() for size in digest.sizes]:
+        clue = f"Step {step.sample.number} had a microbatch of {times(max(sizes))} the mean."
+        return clue, "Look at that batch."
+    return "No rank's own work explains it.", "A profiler trace of such a step may show why."
