@@ -68,4 +68,4 @@ def test_a_step_with_one_very_long_microbatch_is_said_to_have_had_it(tmp_path):
         return 6 if (step, replica, microbatch) == (9, 1, 0) else 1
 
     finding = finding_of(opened(tmp_path, **JOB, replicas=2, lengths=one_long), "slow step")
-    assert finding.steps == (9,) and "had a microbatch of 3.7× the mean" in finding.statement
+    assert finding.steps == (9,) and "microbatch took 3.7× the mean" in finding.statement

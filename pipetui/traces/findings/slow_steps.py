@@ -76,6 +76,5 @@ def slow_step_findings(
 def _without_origin(step: Delay) -> tuple[str, str]:
     """What the records show, and the advice. A long microbatch adds more in waits than in work."""
     if sizes := [size for digest in step.sample.pipelines.values() for size in digest.sizes]:
-        clue = f"Step {step.sample.number} had a microbatch of {times(max(sizes))} the mean."
-        return clue, "Look at that batch."
+        return f"The longest microbatch took {times(max(sizes))} the mean.", "Look at that batch."
     return "No rank's own work explains it.", "A profiler trace of such a step may show why."
