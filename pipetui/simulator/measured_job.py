@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from pipetui.base.errors import InputError
 from pipetui.costs.footprint import Footprint
 from pipetui.costs.stages import Split, StageCosts
-from pipetui.events.records import Degrees
 from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT
 from pipetui.schedules.catalog import title_of
 from pipetui.simulator.measured_costs import bytes_by_stage, costs_of
 from pipetui.timeline.model import Timeline
+
+if TYPE_CHECKING:  # msgspec would add to the start of every simulation
+    from pipetui.events.records import Degrees
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +27,7 @@ class MeasuredJob:
     between: float = 0.0
     notes: tuple[str, ...] = ()
     # Where the job said them.
-    degrees: Degrees = Degrees()  # noqa: RUF009 (frozen)
+    degrees: "Degrees | None" = None
     stage_layers: Split | None = None
     mtp_layers: int = 0
 

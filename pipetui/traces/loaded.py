@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 
 from pipetui.base.errors import InputError
 from pipetui.base.text import counted, numbered
-from pipetui.events.records import Degrees
 from pipetui.schedules.actions import INPUT
 from pipetui.schedules.cautions import DDP, why_not_split
 from pipetui.simulator.measured_job import MeasuredJob
@@ -177,7 +176,7 @@ class LoadedJob:
         known = self.analysis.measured.get(pipeline.ranks)
         return replace(
             known or MeasuredJob.of(pipeline.require_latest()),
-            degrees=self.parallelism.degrees or Degrees(),
+            degrees=self.parallelism.degrees,
             stage_layers=self.parallelism.stage_layers,
             mtp_layers=self.parallelism.mtp_layers,
         )

@@ -8,7 +8,6 @@ from pipetui.base.text import counted
 from pipetui.costs.models.tensors import Module
 from pipetui.costs.transformer import FULL, NONE
 from pipetui.estimates.setup import Setup
-from pipetui.events.records import Degrees
 from pipetui.frameworks.framework import (
     Export,
     Flag,
@@ -39,6 +38,7 @@ from pipetui.schedules.catalog import shape_of_schedule
 from pipetui.schedules.registry import ScheduleType, Shape
 from pipetui.schedules.schedule import Schedule
 from pipetui.settings.model import MEGATRON, Settings
+from pipetui.simulator.measured_job import MeasuredJob
 from pipetui.sources.source import CostSource
 
 NOT_ITS_OWN = "is not one of Megatron's"
@@ -97,7 +97,7 @@ class Megatron(Framework):
             pairing: list[Flag] = [(OVERLAP_EXPERTS,)] if settings.overlap_expert_parallel else []
             groups = [[*split_flags(settings), *group_flags(settings), *pairing]]
             job = plan.source.job
-            groups.append([*(_degree_flags(job.degrees) if job else recompute_flags(settings))])
+            groups.append([*(_degree_flags(job) if job else recompute_flags(settings))])
         groups.append(model)
         own = "data, tokenizer and optimizer" if setup else "model, batch, data and optimizer"
         if setup and not has_model_flags(settings):
@@ -140,8 +140,10 @@ def _objections(setup: Setup) -> Iterator[str]:
         yield "Megatron needs each shard_group to hold whole copies of the experts."
 
 
-def _degree_flags(degrees: Degrees) -> list[Flag]:
+def _degree_flags(job: MeasuredJob) -> list[Flag]:
     """Those that a recorded job had, as its costs hold only for them."""
+    if not (degrees := job.degrees):
+        return []
     sizes = {TENSOR: degrees.tensor, CONTEXT: degrees.context, EXPERT: degrees.expert}
     return [(flag, size) for flag, size in sizes.items() if size > 1]
 
