@@ -198,6 +198,11 @@ class StageCosts(Costs):
         times = self.evened(processes).times(1, 1)
         return times[FORWARD][0], times[BACKWARD][0]
 
+    @property
+    def microbatch_work(self) -> float:
+        """One microbatch's forward and whole backward, to compare with another's."""
+        return sum(self.mean_rank_times(1))
+
     def optimizer_time(self, schedule: Schedule, rank: int) -> float:
         """How long the optimizer takes on a rank, with the exchange of gradients before it."""
         fixed, per_parameter = self.optimizer

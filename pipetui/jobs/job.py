@@ -192,9 +192,9 @@ def _stand_in(source: CostSource, schedule: Schedule) -> Settings:
     names = *PIPELINE, "steps", "warmup", "emulate", "runtime", "timeout"
     kept = Settings(**{name: getattr(settings, name) for name in names})
     if source.uneven:
-        mean = sum(costs.mean_rank_times(1))
+        mean = costs.microbatch_work
         steps = [
-            tuple(sum(own.mean_rank_times(1)) / mean for own in step.by_microbatch)
+            tuple(own.microbatch_work / mean for own in step.by_microbatch)
             for step in costs_by_step(source, costs)[: settings.warmup + settings.steps]
         ]
         kept = replace(kept, microbatch_costs=tuple(steps) if steps[1:] else steps[0])

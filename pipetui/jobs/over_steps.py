@@ -27,7 +27,7 @@ class OverSteps(NamedTuple):
         if steps[0].has_bytes:
             peaks = [fullest_rank_bytes(schedule, costs) for costs in steps]
             return cls(makespans, peaks.index(max(peaks)), is_fullest=True)
-        work = [sum(sum(own.mean_rank_times(1)) for own in costs.by_microbatch) for costs in steps]
+        work = [sum(own.microbatch_work for own in costs.by_microbatch) for costs in steps]
         return cls(makespans, work.index(median_low(work)), is_fullest=False)
 
     @property

@@ -230,11 +230,16 @@ def rate(request: PlanRequest, search: SplitSearch) -> Candidate:
     if excess:
         memory = request.memory_limit(schedule.placement, cut, schedule.is_two_way)
         needs = memory.amount(max(schedule.peaks(memory.sizes, memory.growth)))
-    return replace(rated(request, schedule, cut, makespan, needs), split=split)
+    return rated(request, schedule, split, cut, makespan, needs)
 
 
 def rated(
-    request: PlanRequest, schedule: Schedule, cut: StageCosts, makespan: float, needs: float | None
+    request: PlanRequest,
+    schedule: Schedule,
+    split: Split | None,
+    cut: StageCosts,
+    makespan: float,
+    needs: float | None,
 ) -> Candidate:
     """A schedule's figures at these costs. `needs` is None unless it is over the limit."""
     peak, is_two_way = max(schedule.peak_microbatches(cut.activations)), schedule.is_two_way
@@ -247,5 +252,5 @@ def rated(
             reason = f"{verdict}: needs {byte_size(fullest)}"
     if is_two_way and not reason:
         reason = request.why_not_two_way
-    figures = makespan, peak, peak_bytes, None, needs, is_two_way
+    figures = makespan, peak, peak_bytes, split, needs, is_two_way
     return Candidate(schedule.name, schedule.virtual_stages, reason, schedule.placement, *figures)

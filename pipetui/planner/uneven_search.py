@@ -67,9 +67,16 @@ class _Entry:
         return self._costs.reordered(self.search.best)
 
     @property
+    def _is_barred(self) -> bool:
+        return self.schedule.is_two_way and bool(self._request.why_not_two_way)
+
+    @property
+    def fits(self) -> bool:
+        return not (self._is_barred or self.search.excess)
+
+    @property
     def sort_key(self) -> tuple[bool, int, float]:
-        is_barred = self.schedule.is_two_way and bool(self._request.why_not_two_way)
-        return is_barred, self.search.excess, self.search.makespan
+        return self._is_barred, self.search.excess, self.search.makespan
 
     @cached_property
     def _busiest(self) -> float:
@@ -80,7 +87,7 @@ class _Entry:
     @property
     def bound(self) -> float:
         """No order that fits is faster."""
-        if self._count_excess or self.sort_key[0] or (self.search.is_proven and self.search.excess):
+        if self._count_excess or self._is_barred or (self.search.is_proven and self.search.excess):
             return math.inf
         return self.search.makespan if self.search.is_proven else self._busiest
 
@@ -90,8 +97,8 @@ class _Entry:
             in_bytes = self._request.counts_bytes
             peaks = self._held(search.best) if in_bytes else self.schedule.peaks(self._memory.sizes)
             needs = self._memory.amount(max(peaks))
-        own = rated(self._request, self.schedule, self.costs, search.makespan, needs)
-        return replace(own, split=self.split, microbatch_order=search.best)
+        own = rated(self._request, self.schedule, self.split, self.costs, search.makespan, needs)
+        return replace(own, microbatch_order=search.best)
 
 
 class UnevenSearch:
@@ -115,7 +122,7 @@ class UnevenSearch:
 
     @property
     def _best(self) -> _Entry | None:
-        fitting = (each for each in self._entries if not any(each.sort_key[:2]))
+        fitting = (each for each in self._entries if each.fits)
         # Of equals, the first, as the ranking has the better known before the others.
         return min(fitting, key=lambda each: float(f"{each.search.makespan:.12g}"), default=None)
 

@@ -88,10 +88,10 @@ class MachineSource(CostSource):
         """With ticks for times until there is a calibration, and slowed where ranks share cores."""
         if self.needs_calibration:
             # The model's bytes are known all the same.
-            typed, mean = typed_costs(self.settings), sum(costs.mean_rank_times(1))
+            typed, mean = typed_costs(self.settings), costs.microbatch_work
             each = tuple(
                 replace(
-                    typed.with_compute_times(sum(own.mean_rank_times(1)) / mean),
+                    typed.with_compute_times(own.microbatch_work / mean),
                     footprints=own.footprints,
                 )
                 for own in costs.by_microbatch

@@ -10,7 +10,7 @@ from pipetui.costs.models.families.megatron import MODEL_FLAGS, SIZE_FLAGS, UNDE
 from pipetui.estimates.setup import degrees_of
 from pipetui.frameworks.job_profile import JobProfile
 from pipetui.frameworks.megatron.arguments import settings_of
-from pipetui.frameworks.megatron.flag_table import ENTRIES, GLOBAL_BATCH
+from pipetui.frameworks.megatron.flag_table import CONTEXT, ENTRIES, EXPERT, GLOBAL_BATCH, TENSOR
 from pipetui.frameworks.megatron.launch import PADDED_VOCABULARY, Launch
 from pipetui.frameworks.megatron.splits import SPLIT_FLAGS
 from pipetui.frameworks.megatron.unmodelled import unmodelled_flags
@@ -27,9 +27,9 @@ _COUNTS = {
     "--micro-batch-size": "microbatch_size",
     GLOBAL_BATCH: "global_batch_size",
     "--pipeline-model-parallel-size": "processes",
-    "--tensor-model-parallel-size": "tensor_parallel",
-    "--context-parallel-size": "context_parallel",
-    "--expert-model-parallel-size": "expert_parallel",
+    TENSOR: "tensor_parallel",
+    CONTEXT: "context_parallel",
+    EXPERT: "expert_parallel",
     _GPUS: "gpus",
 }
 _NEEDED = (

@@ -132,9 +132,9 @@ class MicrobatchSearch:
 
     def sorted_orders(self) -> Iterator[int]:
         """Both sorted orders, and long and short in turn, which holds little."""
-        rising, half = self._shortest_first, len(self.best) // 2
+        rising = self._shortest_first
         in_turn = [index for pair in zip(rising[::-1], rising, strict=True) for index in pair]
-        return self._trying((rising, rising[::-1], tuple(in_turn[: 2 * half + len(rising) % 2])))
+        return self._trying((rising, rising[::-1], tuple(in_turn[: len(rising)])))
 
     def every_order(self) -> Iterator[int]:
         yield from self._trying(_distinct_orders(self._alike))

@@ -20,6 +20,11 @@ PLACES = {
 }
 
 
+def median_deviation(times: Sequence[float]) -> float:
+    usual = median_low(times)
+    return median_low(abs(time - usual) for time in times)
+
+
 class Origin(NamedTuple):
     """The ranks whose own time grew, at a key of PLACES. Empty if the records show none."""
 
@@ -62,7 +67,7 @@ class AlikeSteps:
 
     @cached_property
     def deviation(self) -> float:
-        return median_low(abs(each.period - self.period) for each in self.sampled)
+        return median_deviation([each.period for each in self.sampled])
 
     @cached_property
     def by_rank(self) -> dict[int, list[RankTimes]]:

@@ -53,8 +53,6 @@ def _gains(
 
 def _costs(replica: Replica, busy: Sequence[float]) -> StageCosts:
     """The replica's costs, scaled so that each rank computes for so many seconds of a step."""
-    factors = [1.0] * replica.latest.stages
-    for lane, wanted, usual in zip(replica.latest.lanes, busy, replica.busy, strict=True):
-        for stage in lane.stages:
-            factors[stage] = wanted / usual if usual else 1.0
-    return replica.costs.with_stages_scaled(factors)
+    pairs = enumerate(zip(busy, replica.busy, strict=True))
+    factors = {rank: wanted / usual if usual else 1.0 for rank, (wanted, usual) in pairs}
+    return replica.with_ranks_scaled(replica.costs, factors)

@@ -8,7 +8,7 @@ from statistics import median, median_low
 from typing import NamedTuple
 
 from pipetui.base.text import seconds
-from pipetui.traces.findings.delays import AlikeSteps, Delay, Origin, StepKinds
+from pipetui.traces.findings.delays import AlikeSteps, Delay, Origin, StepKinds, median_deviation
 from pipetui.traces.findings.digest import Ranks
 from pipetui.traces.findings.finding import Cause, Finding
 from pipetui.traces.findings.tally import StepTime, Tally
@@ -87,9 +87,8 @@ def _usual_and_least(
 ) -> tuple[float, float]:
     """The steps' median time, and the least excess over it that is a pause."""
     times = [time_of(sample.step_time) for sample in alike.sampled]
-    usual = median_low(times)
-    deviation = median_low(abs(time - usual) for time in times)
-    return usual, max(_LEAST_EXCESS * alike.period, _LEAST_DEVIATIONS * deviation)
+    least = max(_LEAST_EXCESS * alike.period, _LEAST_DEVIATIONS * median_deviation(times))
+    return median_low(times), least
 
 
 def _rhythm(serials: Sequence[int], count: int) -> tuple[int, set[int]]:

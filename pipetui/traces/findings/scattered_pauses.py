@@ -10,7 +10,14 @@ from statistics import median, median_low
 from typing import NamedTuple
 
 from pipetui.base.text import capitalized, seconds
-from pipetui.traces.findings.delays import PLACES, AlikeSteps, Delay, Origin, StepKinds
+from pipetui.traces.findings.delays import (
+    PLACES,
+    AlikeSteps,
+    Delay,
+    Origin,
+    StepKinds,
+    median_deviation,
+)
 from pipetui.traces.findings.digest import Ranks, RankTimes
 from pipetui.traces.findings.finding import Cause, Finding, job_ranks
 from pipetui.traces.findings.tally import Sample
@@ -87,9 +94,8 @@ def _pauses(alike: AlikeSteps) -> list[_Pause]:
 
     def stands_out(rank: int, place: str, growth: float) -> bool:
         if (rank, place) not in deviations:
-            usual = getattr(alike.times[rank], place)
-            spread = (abs(getattr(own, place) - usual) for own in alike.by_rank[rank])
-            deviations[rank, place] = median_low(spread)
+            own_times = [getattr(own, place) for own in alike.by_rank[rank]]
+            deviations[rank, place] = median_deviation(own_times)
         return growth >= _LEAST_DEVIATIONS * deviations[rank, place]
 
     pauses = []

@@ -42,6 +42,12 @@ class Replica:
         lanes = self.latest.lanes
         return [sum(times[kind][stage] for stage, kind, _ in lane.actions) for lane in lanes]
 
+    def with_ranks_scaled(self, costs: StageCosts, factors: Mapping[int, float]) -> StageCosts:
+        """The costs, with the stages of these ranks taking so many times as long."""
+        lanes = self.latest.lanes
+        by_stage = {stage: by for rank, by in factors.items() for stage in lanes[rank].stages}
+        return costs.with_stages_scaled([by_stage.get(s, 1.0) for s in range(self.latest.stages)])
+
     @cached_property
     def schedule(self) -> Schedule | None:
         """None if it cannot be simulated, as when it only evaluates."""

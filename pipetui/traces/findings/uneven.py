@@ -4,6 +4,7 @@ A long microbatch is long on every stage, where a slow rank or a heavy stage is 
 microbatch.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from statistics import fmean, median
 from typing import NamedTuple
@@ -52,9 +53,10 @@ def uneven_loss(twins: Twins) -> UnevenLoss | None:
         return None
     serials = sorted({serial for replica in twins.replicas for serial in replica.steps})
     serials = serials[:: -(-len(serials) // _MOST_STEPS)]
+    slow = {replica: twins.steadily_slow(replica) for replica in twins.replicas}
     steps = [
         [
-            _mended(twins, each, each.steps[serial])
+            _mended(each, each.steps[serial], slow[each])
             for each in twins.replicas
             if serial in each.steps
         ]
@@ -63,7 +65,7 @@ def uneven_loss(twins: Twins) -> UnevenLoss | None:
     even = median_costs([step.costs for replicas in steps for step in replicas], fmean)
     within, behind = [], []
     for replicas in steps:
-        heaviest = sorted(replicas, key=lambda step: -_work(step.costs))[:_MOST_REPLICAS]
+        heaviest = sorted(replicas, key=lambda step: -step.costs.microbatch_work)[:_MOST_REPLICAS]
         makespan, step = max(
             ((first.ideal(_with_sizes(each)), each) for each in heaviest), key=lambda pair: pair[0]
         )
@@ -82,18 +84,9 @@ def _evidence(twins: Twins) -> str:
     return f"now one replica's and now another's take {ratio} as long as the rest"
 
 
-def _work(costs: StageCosts) -> float:
-    return sum(costs.mean_rank_times(1))
-
-
-def _mended(twins: Twins, replica: Replica, step: Digest) -> Digest:
-    if not (slow := twins.steadily_slow(replica)):
-        return step
-    factors = [1.0] * replica.latest.stages
-    for rank, ratio in slow.items():
-        for stage in replica.latest.lanes[rank].stages:
-            factors[stage] = 1 / ratio
-    return step._replace(costs=step.costs.with_stages_scaled(factors))
+def _mended(replica: Replica, step: Digest, slow: Mapping[int, float]) -> Digest:
+    factors = {rank: 1 / ratio for rank, ratio in slow.items()}
+    return step._replace(costs=replica.with_ranks_scaled(step.costs, factors))
 
 
 def _with_sizes(step: Digest) -> StageCosts:
