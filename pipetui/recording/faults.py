@@ -3,6 +3,7 @@
 import re
 import sys
 import warnings
+from typing import NoReturn
 
 from pipetui.base.errors import InputError
 from pipetui.base.files import reason
@@ -48,3 +49,8 @@ def warn_unrecorded(folder: str, error: Exception) -> None:
     else:
         problem = f"pipetui cannot record to {folder} ({cause_of(error)})."
     warn(f"{problem} Training goes on unrecorded.")
+
+
+def raise_fault(error: Exception) -> NoReturn:
+    """For pipetui's own runs, which are of no use unrecorded."""
+    raise error

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from threading import get_ident
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 
 from pipetui.events.records import FORMAT_VERSION, ActionBegan, ActionEnded, Header, Waited
 from pipetui.recording import torch_private
-from pipetui.recording.faults import cause_of, warn
+from pipetui.recording.faults import cause_of, raise_fault, warn
 from pipetui.recording.hooks import Method, names_of, wrapped
 from pipetui.recording.memory import ActivationMeter
 from pipetui.recording.sink import Sink
@@ -34,10 +34,6 @@ def header_of(schedule: Any) -> Header:
     )
 
 
-def _raise(error: Exception) -> NoReturn:
-    raise error
-
-
 class Probe:
     """Hooks on one rank's schedule, which report its actions and waits to a sink.
 
@@ -51,7 +47,7 @@ class Probe:
         *,
         measure_memory: bool,
         keep_losses: bool = False,
-        on_fault: Callable[[Exception], None] = _raise,
+        on_fault: Callable[[Exception], None] = raise_fault,
     ) -> None:
         self._keep_losses, self._on_fault = keep_losses, on_fault
         self._losses: list[torch.Tensor] = []
@@ -65,9 +61,6 @@ class Probe:
         self.meter: ActivationMeter | None = None
         if measure_memory:
             self.meter = ActivationMeter([stage.submod for stage in self._stages], self._drop_meter)
-
-    def buffer_bytes(self) -> int:
-        return sum(map(torch_private.receive_buffer_bytes, self._stages))
 
     def mean_loss(self) -> torch.Tensor | None:
         """Takes the mean over the latest step's microbatches. None on a rank that has no loss."""

@@ -1,4 +1,4 @@
-"""torch's private names, so that a new torch breaks only this file or `worker.two_way`."""
+"""torch's private names, so that a new torch breaks only this file."""
 
 from collections.abc import Callable
 from typing import Any
@@ -24,7 +24,6 @@ IS_WHOLE = "full_backward"
 STEP_METHOD = "_step_microbatches"
 LOSS_METHOD = "_compute_loss"
 WAIT_FUNCTION = "_wait_batch_p2p"
-LABEL_FUNCTION = "record_function"
 SCHEDULES_MODULE = torch_schedules
 SCHEDULE_BASES = "PipelineScheduleSingle", "PipelineScheduleMulti"
 # What torch.func calls to forbid saved tensor hooks. It raises if there are any.
@@ -184,11 +183,6 @@ def make_schedule(schedule: Schedule, stages: list[Any], loss: Callable[..., Any
         torch_class = need(torch_schedules, name)
         is_single = issubclass(torch_class, torch_schedules.PipelineScheduleSingle)
         return torch_class(stages[0] if is_single else stages, schedule.microbatches, loss_fn=loss)
-    return make_runtime(schedule, stages, loss)
-
-
-def make_runtime(schedule: Schedule, stages: list[Any], loss: Callable[..., Any]) -> Any:
-    """torch's interpreter of any order."""
     runtime = need(torch_schedules, "_PipelineScheduleRuntime")(
         stages, schedule.microbatches, loss_fn=loss
     )
@@ -200,14 +194,6 @@ def make_runtime(schedule: Schedule, stages: list[Any], loss: Callable[..., Any]
     return runtime
 
 
-def backward_functions() -> tuple[Callable[..., Any], ...]:
-    """What a stage calls for B, for I and for W."""
-    names = "stage_backward", "stage_backward_input", "stage_backward_weight"
-    return tuple(need(torch_stage, name) for name in names)
-
-
-def receive_early(runtime: object) -> None:
-    """Post every receive at the step's start, in their order: gloo sends nothing until then."""
-    receives = need(torch_schedules, "RECV_F"), need(torch_schedules, "RECV_B")
-    for row in need(runtime, "pipeline_order_with_comms").values():
-        row.sort(key=lambda action: action.computation_type not in receives)
+def backward_halves() -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """What a stage calls for I, and for W."""
+    return need(torch_stage, "stage_backward_input"), need(torch_stage, "stage_backward_weight")

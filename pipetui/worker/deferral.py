@@ -30,7 +30,7 @@ class _Deferred:
 
 
 class Deferral:
-    """Takes over a stage's linear layers. `take` is that stage's `dw_builder`."""
+    """Takes over a stage's linear layers."""
 
     def __init__(self, module: nn.Module) -> None:
         self.meter: ActivationMeter | None = None  # while activations are being counted
@@ -74,5 +74,5 @@ def _add_weight_gradients(ready: list[_Deferred]) -> None:
         else:
             weight.grad.addmm_(gradient.T, inputs)
             bias.grad.add_(gradient.sum(0))
-        # The last stage's graph, and so this object, lives as long as the step's losses do.
+        # The graph, which refers to this object, may outlive the backward.
         deferred.tensors, deferred.counted = [], []

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ from torch.distributed.pipelining import PipelineStage
 
 from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT, Action
 from pipetui.settings.model import Settings
+from pipetui.worker.runtime import StepWork
 
 
 class _Scale(nn.Module):
@@ -32,19 +33,24 @@ def stand_in_loss(output: Tensor, _targets: Tensor) -> Tensor:
     return output.mean()
 
 
+@contextmanager
+def lasting(seconds: float) -> Iterator[None]:
+    """Sleeps until the block has taken this long."""
+    deadline = time.monotonic() + seconds
+    yield
+    time.sleep(max(0.0, deadline - time.monotonic()))
+
+
 class SleepingStage(PipelineStage):
-    """A stage that sleeps until each action has lasted its `seconds`.
+    """A stage whose actions last the step's `seconds`.
 
     Sleeping here, and not inside autograd, also times the first stage's I, which torch skips.
     """
 
-    seconds: dict[Action, float]
+    work: StepWork
 
-    @contextmanager
-    def _lasting(self, kind: str, microbatch: int) -> Iterator[None]:
-        deadline = time.monotonic() + self.seconds[Action(self.stage_index, kind, microbatch)]
-        yield
-        time.sleep(max(0.0, deadline - time.monotonic()))
+    def _lasting(self, kind: str, microbatch: int) -> AbstractContextManager[None]:
+        return lasting(self.work.seconds[Action(self.stage_index, kind, microbatch)])
 
     def forward_one_chunk(self, *args: Any, **kwargs: Any) -> Any:
         with self._lasting(FORWARD, args[0]):

@@ -4,7 +4,6 @@ Only the hand-offs are padded. Each stage cuts its input to the microbatch's len
 that length's work.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor, nn
@@ -12,6 +11,7 @@ from torch.distributed.pipelining import PipelineStage
 from torch.nn import functional
 
 from pipetui.worker.model import next_token_loss
+from pipetui.worker.runtime import StepWork
 
 
 class Unpadded(nn.Module):
@@ -33,19 +33,15 @@ class Unpadded(nn.Module):
 class UnevenStage(PipelineStage):
     """A stage that tells its `Unpadded` module each microbatch's length."""
 
-    lengths: Sequence[int]
+    work: StepWork
 
     def forward_one_chunk(self, *args: Any, **kwargs: Any) -> Any:
-        assert isinstance(self.submod, Unpadded)
-        self.submod.length = self.lengths[args[0]]
+        assert isinstance(self.submod, Unpadded) and self.work.lengths
+        self.submod.length = self.work.lengths[args[0]]
         return super().forward_one_chunk(*args, **kwargs)
 
 
-class TokenWeightedLoss:
+def token_weighted_loss(mean_length: float, logits: Tensor, targets: Tensor) -> Tensor:
     """A microbatch's loss, weighted so that the mean over a step is the mean over its tokens."""
-
-    mean_length = 1.0
-
-    def __call__(self, logits: Tensor, targets: Tensor) -> Tensor:
-        length = logits.shape[1]
-        return next_token_loss(logits, targets[:, :length]) * (length / self.mean_length)
+    length = logits.shape[1]
+    return next_token_loss(logits, targets[:, :length]) * (length / mean_length)

@@ -2,61 +2,50 @@
 
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import partial
 
 import torch
 
 from pipetui.costs.transformer import TUNED
 from pipetui.events.commands import Trial
-from pipetui.recording import torch_private
 from pipetui.settings.model import Settings
-from pipetui.worker.deferral import Deferral
 from pipetui.worker.model import build_units, next_token_loss
+from pipetui.worker.own_stages import DeferringStage, OwnStage
+from pipetui.worker.stages import hand_off_shape
 
 
 class _Bench:
-    """One trial's units as a stage, whose backwards are run by torch's own functions."""
+    """One trial's units as a stage."""
 
     def __init__(self, trial: Trial, device: torch.device) -> None:
         settings: Settings = trial.settings
-        shape = settings.sequences_per_microbatch, settings.sequence_length
         self._device, self._is_split = device, trial.is_split
-        self._module = build_units(settings, trial.units).to(device)
-        is_deferred = trial.is_split and settings.runtime == TUNED
-        self._deferral = Deferral(self._module) if is_deferred else None
-        self._tokens = torch.randint(settings.vocab_size, shape, device=device)
-        self._hidden = torch.randn(*shape, settings.width, device=device)
-        self._is_first, self._is_last = 0 in trial.units, settings.units - 1 in trial.units
+        is_deferring = trial.is_split and settings.runtime == TUNED
+        module = build_units(settings, trial.units).to(device)
+        self._stage = (DeferringStage if is_deferring else OwnStage)(module)
+        hidden = torch.randn(hand_off_shape(settings), device=device)
+        tokens = torch.randint(settings.vocab_size, hidden.shape[:2], device=device)
+        is_last = settings.units - 1 in trial.units
+        self._inputs = tokens if 0 in trial.units else hidden
+        self._loss = partial(next_token_loss, targets=tokens) if is_last else None
+        self._gradient = hidden.new_ones(()) if is_last else hidden
         self.run()  # the first pass also makes the gradients
 
     def run(self) -> list[float]:
         """The seconds of F and B, or of F, I and W."""
-        whole_backward, input_half, weight_half = torch_private.backward_functions()
-        inputs = [self._tokens if self._is_first else self._hidden.detach().requires_grad_()]
-        gradients = None if self._is_last else [self._hidden]
-        times: list[float] = []
+        stage = self._stage
+        forward = self._time(stage.forward, self._inputs, self._loss)
+        if not self._is_split:
+            return [forward, self._time(stage.backward, self._gradient)]
+        input_half = self._time(stage.backward_input, self._gradient)
+        return [forward, input_half, self._time(stage.backward_weight)]
 
-        def timed(work: Callable[..., Any], *arguments: object) -> Any:
-            began = time.perf_counter()
-            result = work(*arguments)
-            if self._device.type == "cuda":
-                torch.cuda.synchronize()
-            times.append(time.perf_counter() - began)
-            return result
-
-        outputs = [timed(self._forward, *inputs)]
-        if self._is_split and not self._deferral:
-            _, groups = timed(input_half, outputs, gradients, inputs, self._module.parameters())
-            timed(weight_half, self._module.parameters(), groups)
-        else:
-            timed(whole_backward, outputs if gradients else outputs[0], gradients, inputs)
-            if self._deferral:
-                timed(self._deferral.take())
-        return times
-
-    def _forward(self, inputs: torch.Tensor) -> Any:
-        outputs = self._module(inputs)
-        return next_token_loss(outputs, self._tokens) if self._is_last else outputs
+    def _time(self, action: Callable[..., object], *arguments: object) -> float:
+        began = time.perf_counter()
+        action(0, *arguments)
+        if self._device.type == "cuda":
+            torch.cuda.synchronize()
+        return time.perf_counter() - began
 
 
 class Stopwatch:

@@ -1,40 +1,46 @@
-"""What the tuned runtime changes around a step, and puts back after it."""
+"""How the tuned runtime has Linux schedule a rank's threads during a step."""
 
 import os
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-from pipetui.recording import torch_private
-from pipetui.recording.hooks import wrapped
+import torch.distributed as dist
+
+_CALLING_THREAD = 0
 
 
 @contextmanager
-def tuned_step() -> Iterator[None]:
-    """A step with no profiler labels, in which gloo's thread does not preempt its own rank.
+def tuned_threads() -> Iterator[None]:
+    """A step in which gloo's threads get in no rank's way.
 
-    That thread would spin on a lock that the rank's send holds, on the core that the send needs.
+    A rank's own would preempt it, and spin on a lock that its send holds. Where the ranks have
+    every core, another rank's would wake on the sender's core, so each rank keeps to one core.
     """
-    unlabelled = wrapped(
-        torch_private.SCHEDULES_MODULE, torch_private.LABEL_FUNCTION, lambda _: nullcontext
-    )
-    _set_policy("SCHED_BATCH")
+    if sys.platform != "linux":
+        yield
+        return
+    cores = os.sched_getaffinity(_CALLING_THREAD)
+    has_every_core = dist.get_world_size() == len(cores)
+    _schedule(os.SCHED_BATCH, {sorted(cores)[dist.get_rank()]} if has_every_core else cores)
     try:
-        with unlabelled:
-            yield
+        yield
     finally:
-        _set_policy("SCHED_OTHER")
+        _schedule(os.SCHED_OTHER, cores)
 
 
-def _set_policy(name: str) -> None:
+def _schedule(network_policy: int, cores: set[int]) -> None:
     for thread in _network_threads():
         with suppress(OSError):  # a sandbox may refuse, which only loses the gain
-            os.sched_setscheduler(thread, getattr(os, name), os.sched_param(0))
+            os.sched_setscheduler(thread, network_policy, os.sched_param(0))
+            os.sched_setaffinity(thread, cores)
+            os.sched_setaffinity(_CALLING_THREAD, cores)
 
 
 @cache
 def _network_threads() -> list[int]:
-    """The ids of gloo's network threads, on Linux."""
+    """The ids of gloo's network threads. Under NCCL there are none."""
     names = Path("/proc/self/task").glob("*/comm")
     return [int(path.parent.name) for path in names if path.read_text() == "gloo_tcp_loop\n"]
