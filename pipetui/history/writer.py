@@ -17,8 +17,9 @@ from pipetui.traces.assembly import Step, StepFigures
 
 # How long a process that has nothing else left to do waits for a lock to lift.
 LAST_WAIT_SECONDS = 60
-# Quick steps are stored several at once, which leaves the file free for others most of the time.
-_GAP_SECONDS = 0.25
+# Quick steps are stored several at once: each write locks the file, and takes a core from the ranks.
+_GAP_SECONDS = 0.9
+_SETTLE_SECONDS = 0.25
 _RETRY_SECONDS = 1.0
 _ENDING_SECONDS = 10.0
 
@@ -95,7 +96,7 @@ class EntryWriter(threading.Thread):
     def settle(self) -> None:
         """Stores now, if that is quick, so that writing does not run beside a measured step."""
         if not (self._fault or self._is_late):
-            self._await_attempt(_GAP_SECONDS)
+            self._await_attempt(_SETTLE_SECONDS)
 
     def end(self, state: TaskState) -> None:
         """Ends the entry, and returns once it is stored or has met a fault.

@@ -24,6 +24,7 @@ STARTING_RANKS = "Starting the ranks. The first run waits for torch to import."
 _FRAME_SECONDS = 1 / 24
 # When the ranks have every core, each frame is paid for out of the throughput on show.
 _SHARED_CORE_FRAME_SECONDS = 1 / 3
+_FIRST_BLOCK_SECONDS = 0.01
 
 
 def frame_seconds(job: Job) -> float:
@@ -181,8 +182,8 @@ class TaskTab(BaseTab):
     ) -> bool:
         """Start a task, or return False if another is active.
 
-        `poll` is called while the task runs, and once more after it ends. With `has_notice`, the
-        tab itself says so if the task could not be kept in the history.
+        `poll` is called at the task's first action, then on a timer, and once more after its end.
+        With `has_notice`, the tab itself says so if the task could not be kept in the history.
         """
         try:
             self.workspace.begin(task)
@@ -192,6 +193,7 @@ class TaskTab(BaseTab):
 
         def ended(_state: TaskState) -> None:
             timer.stop()
+            lookout.stop()
             self.workspace.end()
             self._show_busy()
             poll()
@@ -201,7 +203,16 @@ class TaskTab(BaseTab):
                 if task.is_entry_late:
                     in_background(self, task.await_entry, lambda _: self.post_message(CaughtUp()))
 
+        def look_for_first_action() -> None:
+            if task.control.live():
+                lookout.stop()
+                poll()
+
         timer = self.set_interval(poll_seconds, poll)
+        has_ranks = isinstance(task, StoredTask)
+        lookout = self.set_interval(
+            _FIRST_BLOCK_SECONDS, look_for_first_action, pause=not has_ranks
+        )
         in_background(self, partial(task.execute, self.workspace.launcher), ended, finishes=True)
         self._launched = task
         self._show_busy()

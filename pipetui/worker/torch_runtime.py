@@ -1,7 +1,7 @@
 """The stock runtime: torch's own stages and schedule, watched through the recorder's hooks."""
 
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -31,6 +31,9 @@ class TorchRuntime:
             job.schedule, self._stages, lambda output, targets: self._loss(output, targets)
         )
         self._probe = Probe(self._schedule, sink, measure_memory=not job.settings.emulate)
+        self._hooks = ExitStack()  # never closed: the stages go when the runtime does
+        if job.observe:
+            self._hooks.enter_context(self._probe.installed())
 
     def header(self) -> Header:
         return header_of(self._schedule)
@@ -41,10 +44,7 @@ class TorchRuntime:
             if isinstance(stage, SleepingStage | UnevenStage):
                 stage.work = work
         losses: list[Tensor] = []
-        with ExitStack() as hooks:
-            if observe:
-                hooks.enter_context(self._probe.installed())
-                hooks.enter_context(self._probe.step())
+        with self._probe.step() if observe else nullcontext():
             self._schedule.step(
                 *([work.tokens] if self._stages[0].is_first else []),
                 target=work.targets if self._stages[-1].is_last else None,

@@ -1,5 +1,8 @@
 """What the tuned runtime gains, and what is then left of the bubble."""
 
+import random
+from statistics import median
+
 from pipetui.jobs.job import make_job
 from pipetui.jobs.prediction import expectation
 from pipetui.runs.launcher.launcher import Launcher
@@ -11,6 +14,13 @@ from tests.benchmarks.reporting import race, report
 STOCK_1F1B = "1f1b", "stock"
 
 
+def points(shares):
+    """The median, with a 95% bootstrap interval."""
+    rng = random.Random(0)
+    medians = sorted(100 * median(rng.choices(shares, k=len(shares))) for _ in range(2000))
+    return f"{100 * median(shares):.1f} [{medians[50]:.1f}, {medians[-51]:.1f}] points"
+
+
 def measure(launcher, heads, pairs, *keys):
     jobs = {
         (name, runtime): make_job(Settings(schedule=name, runtime=runtime, heads=heads, warmup=1))
@@ -19,10 +29,13 @@ def measure(launcher, heads, pairs, *keys):
     rounds = race(launcher, jobs, pairs)
     for key, job in jobs.items():
         bubble = summarise([each.figures[key] for each in rounds]).bubble
-        words = f"bubble {bubble:.3f} (ideal {expectation(job).ideal_bubble:.3f})"
+        ideal = expectation(job).ideal_bubble
+        excess = [each.figures[key].bubble - ideal for each in rounds]
+        words = f"bubble {bubble:.3f} (ideal {ideal:.3f}), {points(excess)} above"
         if key != STOCK_1F1B:
             words = f"{compare(rounds, key, STOCK_1F1B)} over stock 1F1B, {words}"
-        report(f"{heads} heads, {key[1]} {key[0]}", words)
+        target = ("5 points", bubble - ideal <= 0.05) if key[1] == "tuned" else ()
+        report(f"{heads} heads, {key[1]} {key[0]}", words, *target)
     return rounds
 
 
@@ -30,11 +43,12 @@ def main():
     gpipe, zbv = ("gpipe", "tuned"), ("zbv", "tuned")
     others = [(name, "tuned") for name in ("interleaved", "zb-h1", "zbv", "dualpipev")]
     with Launcher() as launcher:
-        rounds = measure(launcher, 4, 120, gpipe, ("zbv", "stock"), zbv)
+        stock = [(name, "stock") for name in ("gpipe", "interleaved", "zb-h1", "zbv")]
+        rounds = measure(launcher, 4, 120, *stock, ("1f1b", "tuned"), gpipe, *others)
         found = compare(rounds, gpipe, STOCK_1F1B)
         report("Tuned GPipe over 1F1B", found, "0.97× to 1.03×", abs(found.ratio - 1) <= 0.03)
         found = compare(rounds, zbv, ("zbv", "stock"))
         report("Tuned ZBV over stock ZBV", found, "1.07×", found.ratio >= 1.07)
         rounds = measure(launcher, 8, 75, *others)
         best = max((compare(rounds, key, STOCK_1F1B) for key in others), key=lambda s: s.ratio)
-        report("At 8 heads, the best tuned over stock 1F1B", best, "1.08×", best.ratio >= 1.08)
+        report("At 8 heads, the best tuned over stock 1F1B", best, "1.10×", best.ratio >= 1.10)

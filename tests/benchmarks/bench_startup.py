@@ -69,5 +69,5 @@ def main():
             stops.append(time.monotonic() - pressed)
     ratio = paired_ratio(cold, warm)
     result = f"{show_ratio(ratio)}, {median(warm):.2f} s against {median(cold):.1f} s"
-    report("Run to first live block, sooner than torchrun by", result, "20×", ratio[0] >= 20)
+    report("Run to first live block, sooner than torchrun by", result, "25×", ratio[0] >= 25)
     report("Stop to every rank gone, at worst", f"{max(stops):.2f} s", "1 s", max(stops) < 1)

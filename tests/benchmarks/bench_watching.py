@@ -58,7 +58,7 @@ def against_a_plain_loop(launcher, rng):
     report("Plain torch loop", f"{median(rates[plain]):,.0f} tokens/s")
     for what, measure, target in (
         ("events and meter", headless, 0.98),
-        ("the app too", in_the_app, 0.96),
+        ("the app too", in_the_app, 0.98),
     ):
         ratio = paired_ratio(rates[measure], rates[plain])
         report(

@@ -19,6 +19,8 @@ from pipetui.runs.launcher.process import LauncherProcess
 from pipetui.traces.assembly import Position
 
 _POLL_SECONDS = 0.045
+# New ranks are read more often, so that their first actions show at once.
+_NEW_SECONDS, _NEW_POLL_SECONDS = 0.15, 0.005
 # A rank that a debugger or a signal holds for longer than this counts as stalled.
 SUSPENDED_SECONDS = 5.0
 _KILL_SECONDS = 0.8
@@ -57,7 +59,7 @@ class RankLinks:
         self._links: list[_Link] = []
         self._store = launcher.scratch.path / uuid.uuid4().hex
         self._launcher_is_gone = False
-        self._last_heard = self.polled_at = time.monotonic()
+        self._made = self._last_heard = self.polled_at = time.monotonic()
 
     def fork(self, processes: int, device: str, is_crowded: bool) -> None:
         self._launcher.clear_log()
@@ -90,7 +92,9 @@ class RankLinks:
         while True:
             self._check_stop()
             is_answered = all(link.answers for link in links)
-            self._poll(0 if is_answered else _POLL_SECONDS, listener)
+            is_new = self.polled_at - self._made < _NEW_SECONDS
+            pause = _NEW_POLL_SECONDS if is_new else _POLL_SECONDS
+            self._poll(0 if is_answered else pause, listener)
             if all(link.answers for link in links):
                 return [link.answers.popleft() for link in links]
             if self._launcher_is_gone or any(link.failure or link.is_gone for link in self._links):
