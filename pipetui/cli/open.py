@@ -135,12 +135,16 @@ class _Printer:
             click.echo("The recording has no step to show.")
             self.print_rank_statuses(pipeline, silence)
             return
+        has_stopped = is_stuck(pipeline, silence)
+        if has_stopped:
+            self.print_rank_statuses(pipeline, silence)
+            click.echo()
         self.print_findings(loaded.analysis)
         output.print_timeline(timeline, step_figures(loaded, index, timeline))
         if loaded.analysis.between:
             out = output.console()
             out.print("", findings.between_table(loaded.analysis, palette_for(out)))
-        if not pipeline.is_finished:
+        if not (pipeline.is_finished or has_stopped):
             click.echo()
             self.print_rank_statuses(pipeline, silence)
 

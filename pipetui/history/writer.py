@@ -17,7 +17,7 @@ from pipetui.traces.assembly import Step, StepFigures
 
 # How long a process that has nothing else left to do waits for a lock to lift.
 LAST_WAIT_SECONDS = 60
-# Quick steps are stored several at once: each write locks the file, and takes a core from the ranks.
+# Quick steps are stored several at once: a write locks the file, and takes a core from the ranks.
 _GAP_SECONDS = 0.9
 _SETTLE_SECONDS = 0.25
 _RETRY_SECONDS = 1.0

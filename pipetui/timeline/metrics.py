@@ -1,4 +1,4 @@
-"""The figures of one timeline, as docs/schedules.md defines them."""
+"""The figures of one timeline, as docs/reference/schedules.md defines them."""
 
 from typing import Any
 

@@ -147,7 +147,7 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
         yield self._about
         yield self._tab_area
         yield self._offer
-        yield KeyBar(lambda: self.tab.key_names())
+        yield KeyBar(self._key_names)
 
     def on_mount(self) -> None:
         for name in self.available_themes.keys() - {DARK_THEME, LIGHT_THEME}:
@@ -241,6 +241,8 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
     def show_status(self) -> None:
         palette, busy = palette_of(self), next((t for t in self._tabs.values() if t.is_busy), None)
         status = Text(self.workspace.title, palette.muted)
+        if not busy:
+            self.refresh_bindings()  # Save is offered only once there is something to save
         if words := (busy or self.tab).status:
             status.append(
                 f"   ● {words}" if busy else f"   {words}", palette.good if busy else None
@@ -305,6 +307,9 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
     def on_caught_up(self) -> None:
         for tab in self._tabs.values():
             tab.caught_up()
+
+    def _key_names(self) -> dict[str, str]:
+        return {"save": "Save" if self.workspace.is_unsaved else "", **self.tab.key_names()}
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action in _TAB_ACTIONS and len(self.screen_stack) > 1:

@@ -42,7 +42,7 @@ def test_a_pipe_gets_plain_text_with_the_stuck_report(cli, tmp_path):
     result = cli("open", age(recordings.write_stuck(tmp_path / "run")))
     assert result.returncode == 0 and "\x1b" not in result.stdout
     assert "1F1B · measured · step 2" in result.stdout
-    assert "No record for 10 min. Rank 1 holds up the pipeline." in result.stdout
+    assert result.stdout.startswith("No record for 10 min. Rank 1 holds up the pipeline.")
     assert "waits for rank 1: 0B1" in result.stdout
 
 

@@ -56,7 +56,7 @@ class Experts:
             expert_parameters=self.routed * expert.parameters,
             products=(
                 router,
-                *(each._replace(repeats=copies, is_routed=True) for each in expert.products),
+                *(each._replace(repeats=copies) for each in expert.products),
             ),
             saved=(
                 Saved(self.routed, Spread.REPLICATED, modules, "router_score"),

@@ -57,7 +57,6 @@ class Product(NamedTuple):
     modules: Modules = ()
     # How many such matrices one token meets.
     repeats: int = 1
-    is_routed: bool = False
     # Routers and the head stay in 16 bits, whatever the precision.
     is_quantized: bool = True
 

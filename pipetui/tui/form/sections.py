@@ -1,9 +1,7 @@
 """How the forms group the settings that are folded away."""
 
 from pipetui.settings.model import GPU_FIELDS
-from pipetui.settings.uneven import UNEVEN_KEYS
 
-UNEVEN, UNEVEN_ROWS = "Uneven microbatches", UNEVEN_KEYS[::-1]
 REAL_MODEL, DEGREES, SAVING_MEMORY = "Real model", "Parallelism", "Saving memory"
 PRECISION, OVERLAP, HARDWARE, DETAILS = "Precision", "Overlap", "Cluster", "Model details"
 _NAMED = {

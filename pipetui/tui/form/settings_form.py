@@ -6,19 +6,19 @@ from dataclasses import replace
 from pipetui.jobs.shape import fixed_by_schedule, without_fixed
 from pipetui.settings.fields import Field
 from pipetui.settings.model import BATCH_KEYS, COST_ROWS, FIELDS, SHAPE, Settings
-from pipetui.tui.form.sections import GPU_SECTIONS, UNEVEN, UNEVEN_ROWS
+from pipetui.settings.uneven import COSTS, LENGTHS, SPREAD
+from pipetui.tui.form.sections import GPU_SECTIONS
 from pipetui.tui.form.widget import Form
 
 _SECTIONS = {
     "Pipeline": ("schedule", *SHAPE),
     "Model": ("layers", "heads", "dim"),
-    UNEVEN: UNEVEN_ROWS,
     **GPU_SECTIONS,
-    "Training": ("sequence_length", "vocab_size", *BATCH_KEYS, "steps", "warmup"),
-    "Costs": ("costs_from", *COST_ROWS),
+    "Training": ("sequence_length", SPREAD, LENGTHS, "vocab_size", *BATCH_KEYS, "steps", "warmup"),
+    "Costs": ("costs_from", *COST_ROWS, COSTS),
 }
 _REST = "Advanced"
-FOLDED = (UNEVEN, *GPU_SECTIONS, "Training", "Costs", _REST)
+FOLDED = (*GPU_SECTIONS, "Training", "Costs", _REST)
 
 
 def arranged(fields: Iterable[Field]) -> list[Field]:

@@ -14,6 +14,7 @@ from pipetui.settings.model import (
 )
 from pipetui.settings.plan_options import PLAN_FIELDS, SETUP_PINS, TYPED_COSTS
 from pipetui.settings.profiles import Profile, updated_options
+from pipetui.settings.uneven import UNEVEN_KEYS
 from pipetui.settings.values import Choice, to_text
 from pipetui.simulator.measured_job import MeasuredJob
 from pipetui.sources.choose import choose_source, options_for_source, source_name_of
@@ -27,15 +28,14 @@ from pipetui.tui.form.sections import (
     PRECISION,
     REAL_MODEL,
     SAVING_MEMORY,
-    UNEVEN,
-    UNEVEN_ROWS,
 )
 from pipetui.tui.form.widget import Form
 
+_UNEVEN = "Uneven microbatches"
 _SECTIONS = {
     "Pipeline": ("processes", "microbatches", "memory"),
     "Model": ("layers", "heads", "dim"),
-    UNEVEN: UNEVEN_ROWS,
+    _UNEVEN: UNEVEN_KEYS[::-1],
     REAL_MODEL: ("model", "gpu", "gpus", "global_batch_size", "sequence_length", "for_"),
     DEGREES: (*GPU_SECTIONS[DEGREES], "microbatch_size"),
     PRECISION: GPU_SECTIONS[PRECISION],
@@ -47,8 +47,8 @@ _SECTIONS = {
     "Pins": ("schedule", "virtual_stages", "group_size", "placement", "split", "backwards"),
     "Search": ("time_limit", "pairs"),
 }
-_COST_INPUTS = (*TYPED_COSTS, "overlapped", "stage_layers", *UNEVEN_ROWS)
-_FOLDED = (UNEVEN, *GPU_SECTIONS, "Costs", "Pins", "Search")
+_COST_INPUTS = (*TYPED_COSTS, "overlapped", "stage_layers", *UNEVEN_KEYS)
+_FOLDED = (_UNEVEN, *GPU_SECTIONS, "Costs", "Pins", "Search")
 # A profile cannot name a timeline, so only the form has that choice.
 _COSTS_FROM = replace(
     PLAN_FIELDS["costs_from"],

@@ -20,7 +20,10 @@ class KeyBar(Widget):
     ALLOW_SELECT = False
 
     def __init__(self, names: Callable[[], Mapping[str, str]] = dict) -> None:
-        """Take `names`, which gives the actions whose names depend on the moment."""
+        """Take `names`, which gives the actions whose names depend on the moment.
+
+        An action with an empty name is left out.
+        """
         super().__init__()
         self._names = names
         self._drawn: object = None
@@ -43,6 +46,7 @@ class KeyBar(Widget):
                 f" {names.get(binding.action, binding.description)} ",
             )
             for binding in self._wanted()
+            if names.get(binding.action) != ""
         }
         while sum(map(len, labels.values())) > self.size.width:
             del labels[min(reversed(labels), key=_need)]
