@@ -13,7 +13,7 @@ CREATE := $(PYTHON) -m venv
 INSTALL := $(BIN)/pip install -q
 endif
 
-.PHONY: bytecode run test warm-up test-fast test-newest test-torchtitan check-install clean-install lint bench fit screenshots
+.PHONY: bytecode run test warm-up test-fast test-newest test-torchtitan check-install clean-install lint bench fit docs screenshots
 
 run: $(VENV)/.app bytecode
 	$(BIN)/pipetui $(ARGS)
@@ -60,6 +60,9 @@ bench: $(VENV)/.dev bytecode
 
 fit: $(VENV)/.dev bytecode
 	$(BIN)/python -m tests.benchmarks.fitting
+
+docs: $(VENV)/.dev
+	$(BIN)/python -m tests.manual.tables
 
 screenshots: $(VENV)/.dev
 	$(BIN)/python -m tests.screenshots $(ARGS)

@@ -15,7 +15,7 @@ from pipetui.runs.launcher.launcher import Launcher
 from pipetui.settings.model import FIELDS
 from tests.support import install_calibration, tiny
 
-COMMANDS_PAGE = (Path(__file__).parents[1] / "docs" / "commands.md").read_text()
+COMMANDS_PAGE = (Path(__file__).parents[1] / "docs/reference/commands.md").read_text()
 
 # Seeded and untimed, so that a property test cannot be flaky.
 settings.register_profile(
@@ -142,7 +142,7 @@ def cli():
         if "--json" in arguments and result.stdout:
             result.json = json.loads(result.stdout)
             undocumented = {key for key in keys_in(result.json) if f"`{key}`" not in COMMANDS_PAGE}
-            assert undocumented <= FIELDS.keys(), "docs/commands.md lists every key"
+            assert undocumented <= FIELDS.keys(), "The page on commands lists every key"
         return result
 
     return run

@@ -1,4 +1,4 @@
-"""Recordings written from a simulated step by hand, as docs/recording-format.md describes them."""
+"""Recordings written from a simulated step by hand, in the documented format."""
 
 import io
 import json

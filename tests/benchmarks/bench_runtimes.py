@@ -9,6 +9,7 @@ from pipetui.runs.launcher.launcher import Launcher
 from pipetui.runs.pairing import compare
 from pipetui.runs.state import summarise
 from pipetui.settings.model import Settings
+from pipetui.simulator.measured_costs import break_down
 from tests.benchmarks.reporting import race, report
 
 STOCK_1F1B = "1f1b", "stock"
@@ -39,6 +40,17 @@ def measure(launcher, heads, pairs, *keys):
     return rounds
 
 
+def account(launcher, name):
+    """What a tuned run's bubble has beyond its order's, as the app's breakdown gives it."""
+    with launcher.launch(2) as ranks:
+        loaded = ranks.load(make_job(Settings(schedule=name, runtime="tuned")))
+        steps = [step.timeline for step in ranks.train(loaded, 62)][2:]
+    parts = [(break_down(step), step.makespan) for step in steps]
+    uneven = points([each.imbalance / makespan for each, makespan in parts])
+    rest = points([each.rest / makespan for each, makespan in parts])
+    report(f"Tuned {name}", f"{uneven} from uneven stages, {rest} from hand-offs and contention")
+
+
 def main():
     gpipe, zbv = ("gpipe", "tuned"), ("zbv", "tuned")
     others = [(name, "tuned") for name in ("interleaved", "zb-h1", "zbv", "dualpipev")]
@@ -52,3 +64,5 @@ def main():
         rounds = measure(launcher, 8, 75, *others)
         best = max((compare(rounds, key, STOCK_1F1B) for key in others), key=lambda s: s.ratio)
         report("At 8 heads, the best tuned over stock 1F1B", best, "1.10×", best.ratio >= 1.10)
+        for name in ("1f1b", "gpipe", "interleaved", "zb-h1", "zbv", "dualpipev"):
+            account(launcher, name)

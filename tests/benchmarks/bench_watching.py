@@ -105,6 +105,7 @@ def hooks_alone(step_seconds):
         stage_index=1, is_last=False, has_backward=True, submod=module, **methods
     )
     schedule = SimpleNamespace(_stages=[stage], _compute_loss=nothing, _loss_fn=None)
+    schedule._n_microbatches = settings.microbatches
     meter, work = ActivationMeter([module], print), [SimpleNamespace(wait=nothing)]
     with open(os.devnull, "wb", buffering=0) as nowhere:
         probe = Probe(schedule, LineSink(nowhere.write), measure_memory=False)

@@ -136,6 +136,13 @@ def estimate():
         save(app, "estimate")
 
 
+def cluster():
+    flags = "--model=llama-3.1-70b", "--gpu=H100", "--processes=4", "--microbatches=16"
+    with Terminal(*flags, "--tensor-parallel=2", "--data-parallel=16", size=SIZE) as app:
+        app.expect("estimated")
+        save(app, "cluster")
+
+
 def learn():
     with Terminal("learn", "2", size=(110, 34)) as app:
         app.expect("Lesson 2")
@@ -176,6 +183,7 @@ SCENES = {
         sweep,
         plan,
         estimate,
+        cluster,
         learn,
         job_map,
         history,

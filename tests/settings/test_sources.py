@@ -61,7 +61,7 @@ def test_a_form_locks_the_costs_that_its_source_does_not_read(settings, locked):
 def test_the_manuals_source_needs_one_file_and_one_line(tmp_path):
     package = shutil.copytree(ROOT / "pipetui", tmp_path / "pipetui")
     (example,) = re.findall(
-        r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.S
+        r"```python\n(.*?)```", (ROOT / "docs/reference/architecture.md").read_text(), re.S
     )
     (package / "sources/flat.py").write_text(example)
     model = package / "settings/model.py"
