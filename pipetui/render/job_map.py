@@ -12,7 +12,7 @@ from pipetui.base.text import counted
 from pipetui.render.palette import Palette, blend, ink_on, style
 from pipetui.traces.findings.digest import Ranks
 
-# The least gain of each shade but the first. They are fixed, so that noise never looks hot.
+# The gains at which the next shade begins. They are fixed, so that noise never looks serious.
 _LEVELS = 0.02, 0.05, 0.1, 0.2
 _SIGNS = "·░▒▓█"
 # A cell this wide has its gain in figures, and a space after them.
@@ -30,8 +30,8 @@ class Place(NamedTuple):
 class JobMap:
     """The job's gains, laid out in so many columns and lines.
 
-    Replicas wrap into bands. Where that is not enough, a cell stands for several ranks, and shows
-    the one with the most to gain.
+    Replicas wrap into bands. If the bands do not fit, a cell stands for several ranks, and shows
+    the rank with the most to gain.
     """
 
     gains: Mapping[Ranks, tuple[float, ...]]
@@ -48,37 +48,37 @@ class JobMap:
 
     @cached_property
     def _ranks_per_cell(self) -> int:
-        return _divided_up(self.processes, max(1, self.height - 1))
+        return _ceil_div(self.processes, max(1, self.height - 1))
 
     @property
     def _lines_per_band(self) -> int:
         """With the line of the replicas' numbers."""
-        return 1 + _divided_up(self.processes, self._ranks_per_cell)
+        return 1 + _ceil_div(self.processes, self._ranks_per_cell)
 
     @property
     def _gutter(self) -> int:
         return max(len("replica"), len(f"rank {self.processes - 1}")) + 1
 
     @property
-    def _room(self) -> int:
+    def _grid_width(self) -> int:
         return max(1, self.width - self._gutter)
 
     @cached_property
     def _replicas_per_cell(self) -> int:
         bands = max(1, self.height // self._lines_per_band)
-        return _divided_up(len(self._rows), self._room * bands)
+        return _ceil_div(len(self._rows), self._grid_width * bands)
 
     @property
     def _columns(self) -> int:
-        return _divided_up(len(self._rows), self._replicas_per_cell)
+        return _ceil_div(len(self._rows), self._replicas_per_cell)
 
     @cached_property
     def _columns_per_band(self) -> int:
-        return _divided_up(self._columns, _divided_up(self._columns, self._room))
+        return _ceil_div(self._columns, _ceil_div(self._columns, self._grid_width))
 
     @cached_property
     def _cell_width(self) -> int:
-        fitting = self._room // self._columns_per_band
+        fitting = self._grid_width // self._columns_per_band
         return _WIDE_CELL if fitting >= _WIDE_CELL else min(2, fitting)
 
     def gain(self, place: Place) -> float:
@@ -87,7 +87,11 @@ class JobMap:
 
     @property
     def worst(self) -> Place:
-        places = (Place(r, d) for d, row in enumerate(self._rows) for r in range(len(row)))
+        places = (
+            Place(rank, replica)
+            for replica, row in enumerate(self._rows)
+            for rank in range(len(row))
+        )
         return max(places, key=self.gain)
 
     def _cell_of(self, place: Place) -> tuple[int, int]:
@@ -113,7 +117,8 @@ class JobMap:
     def place_at(self, x: int, y: int) -> Place | None:
         band, line = divmod(y, self._lines_per_band)
         column = (x - self._gutter) // self._cell_width
-        if min(band, line - 1, column) < 0 or column >= self._columns_per_band:
+        is_on_ruler = line == 0
+        if band < 0 or is_on_ruler or not 0 <= column < self._columns_per_band:
             return None
         return self._place_in(line - 1, band * self._columns_per_band + column)
 
@@ -138,7 +143,7 @@ class JobMap:
         if width == _WIDE_CELL:
             return "".join(f"{number:>{width - 1}} " for number in numbers).rstrip()
         ruler = "".join(number.ljust(step * width) for number in numbers).rstrip()
-        return ruler if len(ruler) <= self._room else ruler.rpartition(" ")[0].rstrip()
+        return ruler if len(ruler) <= self._grid_width else ruler.rpartition(" ")[0].rstrip()
 
     def _cell(self, place: Place | None, palette: Palette, is_picked: bool) -> Text:
         width = self._cell_width
@@ -186,7 +191,7 @@ class JobMap:
         return f"Map · {shape} · predicted gain if a rank were ordinary"
 
 
-def _divided_up(count: int, size: int) -> int:
+def _ceil_div(count: int, size: int) -> int:
     return -(-count // size)
 
 

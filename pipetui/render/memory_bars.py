@@ -9,30 +9,35 @@ from pipetui.estimates.estimate import MEMORY_NAMES, Estimate, Fit, ShownMemory,
 from pipetui.render.legends import wrapped_legend
 from pipetui.render.palette import Palette
 
-_BAR, _LETTERS, _FREE, _USABLE, _CAPACITY = "▇", "wgoa", "·", "┊", "│"
+_BAR, _FREE, _USABLE, _CAPACITY = "▇", "·", "┊", "│"
+# For a terminal without colour: weights, gradients, optimizer state and activations.
+_LETTERS = "wgoa"
 _MOST_BARS = 8
 
 
 def memory_bars(
     estimate: Estimate, palette: Palette, width: int, height: int | None = None
 ) -> list[Text]:
-    """Neighbours share a bar, the fullest one's, if they are alike or there are too few rows."""
+    """Neighbouring ranks share a bar if they are alike or rows are short. The fullest is drawn."""
     setup, ranks = estimate.setup, estimate.memory
     legend = _legend(estimate, palette, width)
     bands = _bands(ranks, max(1, height - len(legend)) if height else _MOST_BARS)
     names = [f"rank {band[0]}–{band[-1]}" if len(band) > 1 else f"rank {band[0]}" for band in bands]
-    label, figure = max(map(len, names)) + 1, len(byte_size(estimate.peak_bytes)) + 1
-    cells = max(1, width - label - figure - 1)
-    cell = max(setup.gpu.memory, estimate.peak_bytes) / cells
-    marks = {round(setup.usable_bytes / cell): _USABLE, round(setup.gpu.memory / cell): _CAPACITY}
+    name_width, size_width = max(map(len, names)) + 1, len(byte_size(estimate.peak_bytes)) + 1
+    cells = max(1, width - name_width - size_width - 1)
+    cell_bytes = max(setup.gpu.memory, estimate.peak_bytes) / cells
+    marks = {
+        round(setup.usable_bytes / cell_bytes): _USABLE,
+        round(setup.gpu.memory / cell_bytes): _CAPACITY,
+    }
     lines = []
     for name, band in zip(names, bands, strict=True):
         memory = max((ranks[rank] for rank in band), key=lambda rank: rank.total)
         alarm = fit_colour(fit_of(memory.total, setup), palette)
-        line = Text(name.ljust(label), palette.muted, no_wrap=True)
-        for (mark, colour), run in groupby(_cells(memory, cell, cells + 1, marks, palette)):
+        line = Text(name.ljust(name_width), palette.muted, no_wrap=True)
+        for (mark, colour), run in groupby(_cells(memory, cell_bytes, cells + 1, marks, palette)):
             line.append(mark * len(list(run)), colour)
-        size = byte_size(memory.total).rjust(figure)
+        size = byte_size(memory.total).rjust(size_width)
         lines.append(line.append(size, f"bold {alarm}" if alarm else palette.text))
     return lines + legend
 
@@ -46,7 +51,7 @@ def _bands(ranks: list[ShownMemory], rows: int) -> list[range]:
 
 
 def fit_colour(fit: Fit, palette: Palette) -> str:
-    """Nothing for what fits."""
+    """The colour that warns of a tight or failed fit, or "" if there is no need."""
     return {Fit.TIGHT: palette.warning, Fit.OVER: palette.bad}.get(fit, "")
 
 
@@ -56,11 +61,11 @@ def _looks(palette: Palette) -> list[tuple[str, str]]:
 
 
 def _cells(
-    memory: ShownMemory, cell: float, count: int, marks: dict[int, str], palette: Palette
+    memory: ShownMemory, cell_bytes: float, count: int, marks: dict[int, str], palette: Palette
 ) -> list[tuple[str, str]]:
     cells: list[tuple[str, str]] = []
     for look, end in zip(_looks(palette), accumulate(memory), strict=True):
-        cells += [look] * (round(end / cell) - len(cells))
+        cells += [look] * (round(end / cell_bytes) - len(cells))
     filled = len(cells)
     cells += [(_FREE, palette.faint)] * (min(count, max(marks)) - filled)
     cells += [(" ", "")] * (count - len(cells))

@@ -1,6 +1,6 @@
 """Colours. A kind of action has a hue from Okabe and Ito's colour-blind-safe set.
 
-A schedule has one colour everywhere, from a set apart from those.
+A schedule has one colour everywhere, from a separate set.
 """
 
 import zlib
@@ -72,7 +72,7 @@ class Palette:
         return blend(colour, self.background, 0.7)
 
     def schedule_colour(self, name: str) -> str:
-        """A schedule's colour. Files and plans share those that no built-in has."""
+        """A schedule's colour. Files and plans share the colours that no built-in has."""
         names = list(SCHEDULE_TYPES)
         if name in names:
             return self.schedules[names.index(name) % len(self.schedules)]

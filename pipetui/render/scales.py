@@ -36,11 +36,12 @@ def row_aligned(low: float, high: float, rows: int) -> tuple[float, float, list[
     choices = []
     for step in (factor * power for factor in (1, 2, 5, 10, 20, 50, 100)):
         for spacing in range(2 if rows > 8 else 1, rows):
-            row = step / spacing
-            first = math.floor(low / row + 1e-9)
-            ticks = [index * row for index in range(first, first + rows) if index % spacing == 0]
-            if (first + rows - 1) * row >= high - row * 1e-9 and len(ticks) > 1:
-                choices.append((first * row, (first + rows - 1) * row, ticks))
+            per_row = step / spacing
+            first = math.floor(low / per_row + 1e-9)
+            bottom, top = first * per_row, (first + rows - 1) * per_row
+            ticks = [row * per_row for row in range(first, first + rows) if row % spacing == 0]
+            if top >= high - per_row * 1e-9 and len(ticks) > 1:
+                choices.append((bottom, top, ticks))
     # The tightest fit, with a little given up for more ticks.
     return min(
         choices,

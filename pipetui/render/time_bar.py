@@ -10,13 +10,15 @@ from pipetui.render.legends import wrapped_legend
 from pipetui.render.palette import KIND_COLOURS, Palette, blend
 from pipetui.schedules.actions import BACKWARD, FORWARD, INPUT, WEIGHT
 
-_BAR, _LETTERS = "▇", "cr·txedhfwo"
+_BAR = "▇"
+# For a terminal without colour: a letter for each of TIME_NAMES, in order.
+_LETTERS = "cr·txedhfwo"
 # A part with a smaller share of the step is left out of the legend.
 _LEAST_SHARE = 0.0005
 
 
 def time_bar(parts: TimeParts, palette: Palette, width: int) -> list[Text]:
-    """The bar with the step's length after it, and the legend with each part's."""
+    """The bar with the step's length after it, and a legend with each part's time."""
     step, label = sum(parts), "step "
     figure = f" {seconds(step)}"
     cells = max(1, width - len(label) - len(figure))

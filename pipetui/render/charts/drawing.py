@@ -8,7 +8,7 @@ from rich.text import Text
 
 from pipetui.base.text import printable
 from pipetui.render.charts.model import Chart, Series
-from pipetui.render.charts.plot import ChartPoint, DrawnSeries, Plot, is_sane
+from pipetui.render.charts.plot import ChartPoint, DrawnSeries, Plot, is_plottable
 from pipetui.render.palette import Palette
 
 _PLAIN_MARKS = "●○■□▲△▼▽+×"
@@ -19,9 +19,9 @@ def _points(series: Series, most: int) -> list[ChartPoint]:
     points = []
     for index, (x, y) in enumerate(series.points):
         interval = series.intervals[index] if index < len(series.intervals) else None
-        if y is not None and is_sane(x, y):
+        if y is not None and is_plottable(x, y):
             points.append(
-                ChartPoint(x, y, *(interval if interval and is_sane(*interval) else (y, y)))
+                ChartPoint(x, y, *(interval if interval and is_plottable(*interval) else (y, y)))
             )
     is_thinned = len(points) > most and series.kind == "line"
     return points[:: math.ceil(len(points) / most)] if is_thinned else points
@@ -38,8 +38,8 @@ def _visible(chart: Chart, width: int, palette: Palette) -> list[DrawnSeries]:
             if hidden and series.kind != "named points":
                 names.insert(0, hidden.label)
             # Colour alone cannot tell lines apart where they share a cell.
-            is_plain = palette.has_colour and not series.kind.startswith("line")
-            keeps_mark = is_plain or series.mark not in "●•" or not series.label
+            colour_suffices = palette.has_colour and not series.kind.startswith("line")
+            keeps_mark = colour_suffices or series.mark not in "●•" or not series.label
             mark = series.mark if keeps_mark else _PLAIN_MARKS[index % len(_PLAIN_MARKS)]
             label = " = ".join(filter(None, names))
             by_shape[shape] = DrawnSeries(series, points, series.colour(palette), mark, label)
@@ -53,14 +53,14 @@ def draw_chart(chart: Chart, width: int, height: int, palette: Palette) -> Text:
         return Text("\n" * ((height - len(words)) // 2) + "\n".join(words), palette.muted)
     named = [each for each in drawn if each.label and each.series.kind != "named points"]
     margin = 1 + max((cell_len(each.label) for each in named), default=-1)
-    labels_ends = all(each.series.kind.startswith("line") for each in named)
-    labels_ends = labels_ends and margin <= 0.4 * width and len(named) <= height - 2
-    legend = [] if labels_ends else _legend(named, width, palette)
-    margin = margin if labels_ends else 0
+    are_all_lines = all(each.series.kind.startswith("line") for each in named)
+    has_end_labels = are_all_lines and margin <= 0.4 * width and len(named) <= height - 2
+    legend = [] if has_end_labels else _legend(named, width, palette)
+    margin = margin if has_end_labels else 0
     if width < 20 or height - len(legend) < 4:
         return Text("Too small to plot.", palette.muted)
     plot = Plot(chart, drawn, width - margin, height - len(legend) - 2, palette)
-    lines = plot.lines(plot.end_labels(named) if labels_ends else {}, margin)
+    lines = plot.lines(plot.end_labels(named) if has_end_labels else {}, margin)
     return Text("\n", no_wrap=True, overflow="crop").join([*legend, *lines])
 
 

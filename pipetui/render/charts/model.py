@@ -39,8 +39,8 @@ class Chart:
     """Some series, with their axes and guides.
 
     With `x_names`, x counts the names from 0. `levels` are dotted horizontal lines, and `marks` are
-    upright ones. On paper, the axes have their names in full, with their units: `y_name`, and
-    `x_name` where that is more than the `x_label`.
+    upright ones. An exported chart names its axes in full, with their units: `y_name`, and
+    `x_name`, which defaults to `x_label`.
     """
 
     series: Sequence[Series]

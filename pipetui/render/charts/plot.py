@@ -21,8 +21,8 @@ from pipetui.render.scales import round_ticks, row_aligned, short_number
 
 _LARGEST = 1e100
 _WIDEST_BAR = 9
-_DASH, _MARK_CELLS, _MARKS_PER_LINE = 4, 2, 3
-_STANDING_OUT = "◆★"
+_DASH_CELLS, _MARK_CELLS, _MARKS_PER_LINE = 4, 2, 3
+_TOPMOST_MARKS = "◆★"
 
 
 class ChartPoint(NamedTuple):
@@ -54,7 +54,7 @@ class DrawnSeries(NamedTuple):
     label: str
 
 
-def is_sane(*values: float | None) -> bool:
+def is_plottable(*values: float | None) -> bool:
     return all(value is not None and abs(value) < _LARGEST for value in values)
 
 
@@ -74,8 +74,8 @@ class Plot:
     ) -> None:
         self._chart, self._palette, self._height = chart, palette, height
         points = [point for each in drawn for point in each.points]
-        levels = [level for level in chart.levels if is_sane(level)]
-        ys = [value for point in points for value in point[1:]] + levels
+        levels = [level for level in chart.levels if is_plottable(level)]
+        ys = [value for point in points for value in (point.y, point.low, point.high)] + levels
         bars = [each for each in drawn if each.series.kind == "bars"]
         if bars:  # leave a row above for their figures
             ys.append(max(ys) * (1 + 1 / height))
@@ -104,12 +104,13 @@ class Plot:
         guide = style(self._palette.faint)
         for level in levels:
             self._rows[self._row(level)].fill(0, self._width, "┄", style(self._palette.muted))
-        marks = [(self._column(x), label) for x, label in self._chart.marks if is_sane(x)]
+        marks = [(self._column(x), label) for x, label in self._chart.marks if is_plottable(x)]
         for column, _ in marks:
             for cells in self._rows:
                 cells.write(column, "┊", guide)
         self._draw_bars(bars)
-        self._draw_lines([e for e in drawn if e.series.kind.startswith("line") and e.points[1:]])
+        lines = [each for each in drawn if each.series.kind.startswith("line")]
+        self._draw_lines([each for each in lines if len(each.points) > 1])
         dotted = [
             (point, each)
             for turn, each in enumerate(drawn)
@@ -117,20 +118,20 @@ class Plot:
         ]
         # From left to right, so that in a crowd no one series covers the rest.
         for point, each in sorted(
-            dotted, key=lambda pair: (pair[1].mark in _STANDING_OUT, pair[0].x)
+            dotted, key=lambda pair: (pair[1].mark in _TOPMOST_MARKS, pair[0].x)
         ):
             self._draw_point(point, each)
         for point, each in dotted:
             if each.series.kind == "named points" and each.label:
                 self._name_point(point, each)
         for column, label in marks:
-            self._write_clear(0, column, label, self._palette.text)
+            self._write_if_clear(0, column, label, self._palette.text)
 
     def _marked(self, each: DrawnSeries, turn: int, count: int) -> list[ChartPoint]:
         """The points that get a mark. Several lines take turns, so that no mark hides another."""
         if each.series.kind == "bars":
             return []
-        if each.series.kind != "line" or not each.points[1:]:
+        if each.series.kind != "line" or len(each.points) <= 1:
             return each.points
         if count == 1:
             return []
@@ -144,10 +145,11 @@ class Plot:
                     marked.append(ChartPoint(x, y, y, y))
         return marked
 
-    def _write_clear(self, row: int, middle: int, words: str, colour: str) -> bool:
+    def _write_if_clear(self, row: int, middle: int, words: str, colour: str) -> bool:
         """Write words unless they would cover a bar, a point or other words. True if written."""
         left = max(0, min(middle - len(words) // 2, self._width - len(words)))
         under = self._rows[row].chars[max(0, left - 1) : left + len(words) + 1]
+        # Words may cover guides, and the braille dots of lines.
         if is_clear := all(char in " ┊┄" or "⠀" <= char <= "⣿" for char in under):
             self._rows[row].write(left, words, style(colour))
         return is_clear
@@ -164,7 +166,7 @@ class Plot:
         for (y, x), parts in crossing.items():
             # A braille character has one bit for each dot.
             dots = reduce(or_, (code for code, _ in parts))
-            self._rows[y].write(x, chr(dots), style(parts[x // _DASH % len(parts)][1]))
+            self._rows[y].write(x, chr(dots), style(parts[x // _DASH_CELLS % len(parts)][1]))
 
     def _draw_point(self, point: ChartPoint, each: DrawnSeries) -> None:
         look, column = style(each.colour), self._column(point.x)
@@ -178,7 +180,7 @@ class Plot:
         """Write a point's name on whichever side has room, if either has."""
         row, column, size = self._row(point.y), self._column(point.x), len(each.label)
         for left in (column + 2, column - 1 - size):
-            if 0 <= left <= self._width - size and self._write_clear(
+            if 0 <= left <= self._width - size and self._write_if_clear(
                 row, left + size // 2, each.label, each.colour
             ):
                 return
@@ -206,7 +208,7 @@ class Plot:
                 figures.append((self._height - 1 - rows, left + size // 2, y, colour))
         for row, middle, y, colour in figures:
             if row >= 0 and len(words := self._chart.y_format(y)) <= size + 1:
-                self._write_clear(row, middle, words, colour)
+                self._write_if_clear(row, middle, words, colour)
 
     def end_labels(self, named: list[DrawnSeries]) -> dict[int, Text]:
         """The lines' names by row, each as near to its line's end as the others allow."""

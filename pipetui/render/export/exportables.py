@@ -41,7 +41,7 @@ class Exportable:
 
 
 def for_path(path: Path, chosen: Exportable, offered: Sequence[Exportable]) -> Exportable:
-    """The chosen one or, if the suffix does not suit that, the first that it does suit."""
+    """`chosen` if it can be written with the path's suffix, or else the first offer that can."""
     others = (each for each in offered if not each.is_part)
     found = next((x for x in (chosen, *others) if path.suffix.lower() in x.formats), chosen)
     check_path(path, found.formats)

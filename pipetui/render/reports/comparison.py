@@ -18,7 +18,7 @@ from pipetui.render.timeline.picture import shape_words
 from pipetui.settings.values import to_text
 from pipetui.timeline import metrics
 
-_LEAST_NAME = 11
+_LEAST_NAME_WIDTH = 11
 
 
 def entry_title(entry: ComparedTimeline) -> str:
@@ -40,7 +40,7 @@ def lane_titles(comparison: Comparison) -> list[str]:
 
 
 def differing_settings(entries: Sequence[ComparedTimeline]) -> list[str]:
-    """For each entry, its values of the settings on which the entries that have any disagree."""
+    """Each entry's values of the settings that differ. An entry without settings gets ""."""
     known = [entry.settings for entry in entries if entry.settings]
     names = [
         name
@@ -56,21 +56,25 @@ def differing_settings(entries: Sequence[ComparedTimeline]) -> list[str]:
 
 
 def figures_table(comparison: Comparison) -> Table[ComparedTimeline]:
-    """A star marks the fastest that fits, if all are like predictions. Real runs take a race."""
+    """A star marks the fastest entry that fits, if all are predictions with the same P and M.
+
+    Real runs get no star, as only a race can rank them.
+    """
     entries = comparison.entries
     predicted = entries[: len(comparison.schedules)]
-    is_fair = len({(e.timeline.processes, e.timeline.microbatches) for e in predicted}) == 1
-    is_fair = is_fair and predicted == entries
+    shapes = {(entry.timeline.processes, entry.timeline.microbatches) for entry in predicted}
+    can_rank = len(shapes) == 1 and predicted == entries
     estimates = {
         e: comparison.estimates[e.label] for e in predicted if e.label in comparison.estimates
     }
     too_large = {entry for entry, estimate in estimates.items() if not estimate.fits}
     fitting = [entry for entry in predicted if entry not in too_large]
-    best = min(map(_length, fitting), default=0.0) * (1 + 1e-9)
-    leaders = [e for e in fitting if is_fair and _length(e) <= best < max(map(_length, predicted))]
+    best = min(map(_step_time, fitting), default=0.0) * (1 + 1e-9)
+    has_winner = can_rank and best < max(map(_step_time, predicted))
+    leaders = [entry for entry in fitting if _step_time(entry) <= best] if has_winner else []
 
     def step_time(entry: ComparedTimeline) -> str:
-        time = entry.timeline.format_length(_length(entry))
+        time = entry.timeline.format_length(_step_time(entry))
         return f"★ {time}" if entry in leaders else time
 
     def on_gpu(entry: ComparedTimeline) -> str:
@@ -115,14 +119,14 @@ def figures_table(comparison: Comparison) -> Table[ComparedTimeline]:
     return Table(columns, entries, record, None, "Schedules compared")
 
 
-def _length(entry: ComparedTimeline) -> float:
+def _step_time(entry: ComparedTimeline) -> float:
     return metrics.step_time(entry.timeline)
 
 
 def comparison_table(comparison: Comparison, width: int, palette: Palette) -> Group:
     """Only names are cut. A figure that does not fit is left out."""
     entries, (names, *figures) = comparison.entries, figures_table(comparison).columns
-    fitted = Table(figures, entries).fitted(width - _LEAST_NAME - 2)
+    fitted = Table(figures, entries).fitted(width - _LEAST_NAME_WIDTH - 2)
     room = max(1, width - sum(map(fitted.width_of, fitted.columns)))
 
     def name(entry: ComparedTimeline) -> str:

@@ -83,7 +83,7 @@ def _width_plot(
     curves, crossovers, notes = widths
     if not curves:
         return Chart((), empty=notes[-1]), []
-    # Those that win at no width that a model can have are passed over.
+    # Of several crossovers at one width, only the last names a schedule that wins there.
     winners = {change.cost: change.after for change in crossovers}
     first = crossovers[0].before if crossovers else max(curves, key=lambda t: curves[t][0][1])
     later = "".join(f", {title} from dim {number(width)}" for width, title in winners.items())

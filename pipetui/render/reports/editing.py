@@ -27,6 +27,7 @@ def change(before: str, after: str) -> str:
     if before == after:
         return after
     (old, _, old_unit), (_, _, new_unit) = before.partition(" "), after.partition(" ")
+    # "microbatch" and "microbatches" are one unit.
     is_same_unit = old_unit.removesuffix("es") == new_unit.removesuffix("es")
     return f"{old if is_same_unit else before} → {after}"
 
@@ -36,7 +37,7 @@ def step_words(timeline: Timeline) -> str:
 
 
 def editor_figures(editor: Editor) -> Figures:
-    """Each figure, after the value that it had when the editor opened if that was another."""
+    """The order's figures. A figure that the edits have changed reads "before → after"."""
     now = editor.timeline
     start = editor.start if are_comparable(editor.start, now) else now
     figures = [("step", change(step_words(start), step_words(now)))]

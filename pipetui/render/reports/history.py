@@ -31,7 +31,7 @@ NO_RUNS = "Each run in the list shows its tokens/s here."
 NO_MEMORY = "Each run of a real model shows its peak activations here."
 
 
-def _muted(_entry: HistoryEntry, palette: Palette) -> str:
+def _muted_colour(_entry: HistoryEntry, palette: Palette) -> str:
     return palette.muted
 
 
@@ -63,10 +63,10 @@ def _steps(entry: HistoryEntry) -> int | None:
 
 # Each name is a key of `filters.SORTS`: the database does the sorting.
 _COLUMNS: list[Column[HistoryEntry]] = [
-    Column("id", lambda entry: str(entry.id), is_number=True, colour=_muted),
-    Column("started", _date, name="date", drop_order=1, colour=_muted),
+    Column("id", lambda entry: str(entry.id), is_number=True, colour=_muted_colour),
+    Column("started", _date, name="date", drop_order=1, colour=_muted_colour),
     Column("name", lambda entry: entry.title, name="name", colour=_schedule_colour),
-    Column("source", lambda entry: entry.source, colour=_muted),
+    Column("source", lambda entry: entry.source, colour=_muted_colour),
     figure("steps", _steps, "{:,}".format, "steps", drop_order=1),
     figure("tokens/s", lambda entry: entry.tokens_per_second, "{:,.0f}".format, "throughput"),
     figure("bubble", lambda entry: entry.bubble, "{:.1%}".format, "bubble", drop_order=1),

@@ -119,21 +119,22 @@ def way_on(player: Player, palette: Palette, *, has_focus: bool) -> Text:
 def prompt(attempt: Attempt, palette: Palette) -> Text:
     """The step's task or, once the step is done, its outcome, after a sign two cells wide."""
     step, question = attempt.step, attempt.question
-    if not (attempt.is_done and (step.until or question or step.puzzle)):
-        words = attempt.fill(step.task)
-    else:
-        words, sign = attempt.fill(step.after), ("✓ ", f"bold {palette.good}")
-        if question and attempt.guess == question.answer:
-            words = f"Right: {attempt.fill(question.options[question.answer])}. {words}"
-        elif question:
-            words = (
-                f'No, the answer is "{attempt.fill(question.options[question.answer])}". {words}'
-            )
+    has_outcome = attempt.is_done and (step.until or question or step.puzzle)
+    if not has_outcome:
+        task = attempt.fill(step.task)
+        sign = "▶ " if task else "", f"bold {palette.accent}"
+        return Text.assemble(sign, marked(task, palette))
+    words, sign = attempt.fill(step.after), ("✓ ", f"bold {palette.good}")
+    if question:
+        answer = attempt.fill(question.options[question.answer])
+        if attempt.guess == question.answer:
+            words = f"Right: {answer}. {words}"
+        else:
+            words = f'No, the answer is "{answer}". {words}'
             sign = "× ", f"bold {palette.warning}"
-        if step.puzzle:
-            words += " `x` saves it, and `Ctrl+R` runs it for real."
-        return Text.assemble(sign, marked(words.strip(), palette))
-    return Text.assemble(("▶ " if words else "", f"bold {palette.accent}"), marked(words, palette))
+    if step.puzzle:
+        words += " `x` saves it, and `Ctrl+R` runs it for real."
+    return Text.assemble(sign, marked(words.strip(), palette))
 
 
 def result(attempt: Attempt) -> str:
@@ -163,7 +164,10 @@ def warnings(attempt: Attempt) -> Iterator[str]:
     cores = machine.usable_cores()
     if any(job.settings.outnumbers(cores) and not job.settings.emulate for job in jobs):
         yield f"The ranks shared {counted(cores, 'core')}, so the timings show them taking turns."
-    yield from list(filter(None, (doubt_note(run, None) for run in attempt.runs)))[:1]
+    for run in attempt.runs:
+        if note := doubt_note(run, None):
+            yield note
+            break
 
 
 def throughputs(attempt: Attempt) -> list[Throughput]:

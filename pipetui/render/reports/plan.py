@@ -55,17 +55,17 @@ def setups_title(plan: Plan) -> str:
 
 
 def ranking_table(plan: Plan) -> Table[Candidate]:
-    def colour(candidate: Candidate, palette: Palette) -> str:
+    def figure_colour(candidate: Candidate, palette: Palette) -> str:
         return palette.muted if candidate.reason else ""
 
-    def own(candidate: Candidate, palette: Palette) -> str:
-        return colour(candidate, palette) or palette.schedule_colour(candidate.schedule)
+    def name_colour(candidate: Candidate, palette: Palette) -> str:
+        return figure_colour(candidate, palette) or palette.schedule_colour(candidate.schedule)
 
     estimate, (unit, size) = plan.prediction.estimate, _unit(plan)
     peak = partial(_peak, size)
     columns: list[Column[Candidate]] = [
         Column("Schedule", lambda candidate: candidate.title),
-        # An estimate's step has its optimizer too.
+        # An estimate's step includes the optimizer, and the makespan does not.
         figure(
             "Makespan" if estimate else "Step", lambda c: c.makespan, plan.timeline.format_length
         ),
@@ -77,10 +77,10 @@ def ranking_table(plan: Plan) -> Table[Candidate]:
         what = "Layers" if plan.request.is_fitted or estimate else "Split"
         heading = f"{what} or reason" if plan.split else "Reason against"
         columns.append(Column(heading, lambda c: c.reason or split_words(plan, c.split)))
-    places = Counter[str]()
+    counts = Counter[str]()
     rows = []
     for candidate in plan.candidates:
-        places[candidate.schedule] += 1
+        counts[candidate.schedule] += 1
         if candidate.reason == NOT_ITS_OWN:
             continue
         # Once is enough to say why a framework cannot run a schedule.
@@ -88,10 +88,13 @@ def ranking_table(plan: Plan) -> Table[Candidate]:
         built_in = SCHEDULE_TYPES.get(candidate.schedule)
         if built_in and built_in.has_pairs and not plan.request.pairs_gain:
             most = 1
-        if places[candidate.schedule] <= most or plan.request.options.schedule:
+        if counts[candidate.schedule] <= most or plan.request.options.schedule:
             rows.append(candidate)
     name, *figures = columns
-    columns = [name._replace(colour=own), *(each._replace(colour=colour) for each in figures)]
+    columns = [
+        name._replace(colour=name_colour),
+        *(each._replace(colour=figure_colour) for each in figures),
+    ]
     title = f"Built-in schedules · {plan.timeline.source}"
     return Table(columns, rows, Candidate.report, None, title)
 

@@ -165,18 +165,17 @@ def details(plan: Plan) -> str:
             f"{plan.request.source.subject}: {degree_words(settings)}, {title}, "
             f"M {settings.microbatches} × size {settings.sequences_per_microbatch}"
         )
-        hides = (
-            ["experts' traffic overlapped"] if settings_for(plan).overlap_expert_parallel else []
-        )
-        words = ", ".join([words, *saving_words(settings), *hides])
+        words = ", ".join([words, *saving_words(settings)])
+        if settings_for(plan).overlap_expert_parallel:
+            words += ", experts' traffic overlapped"
     if plan.found_by in _FINDERS:
-        joint = ";" if plan.prediction.estimate else ":"
+        separator = ";" if plan.prediction.estimate else ":"
         if built_in := next((c for c in plan.candidates if not c.reason), None):
             saving = 1 - plan.makespan / (built_in.makespan or 1)
             share = f"{saving:.1%}" if saving >= 0.00095 else "under 0.1%"
-            words += f"{joint} {share} shorter than {built_in.title}"
+            words += f"{separator} {share} shorter than {built_in.title}"
         else:
-            words += f"{joint} no built-in fits"
+            words += f"{separator} no built-in fits"
     return printable(f"{words}.")
 
 
@@ -203,9 +202,9 @@ def costs_line(plan: Plan) -> str:
         words = f"Found by {finder}. {words}"
     if costs.unsplit_first_stage and not request.job:
         later = (*request.units[1:], request.unit_costs.per_stage)
-        whole = sum(unit.backward for unit in later)
-        halves = sum(unit.backward_input + unit.backward_weight for unit in later)
-        words += f"; I + W is {halves / (whole or 1):.2f} × B"
+        unsplit_backward = sum(unit.backward for unit in later)
+        split_backward = sum(unit.backward_input + unit.backward_weight for unit in later)
+        words += f"; I + W is {split_backward / (unsplit_backward or 1):.2f} × B"
     if costs.in_seconds and plan.request.processes > 1:
         words += f"; sending takes {seconds(costs.overhead)}"
     even = plan.request.as_shown(plan.baseline.split)
@@ -215,7 +214,7 @@ def costs_line(plan: Plan) -> str:
 
 
 def basis_of(state: RacedPlan) -> str:
-    """Costs in ticks say nothing of this machine."""
+    """What to call the plan's gain: "ideal" for costs in ticks, which describe no real machine."""
     return state.plan.timeline.source if state.plan.costs.in_seconds else "ideal"
 
 

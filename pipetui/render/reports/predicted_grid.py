@@ -64,14 +64,16 @@ def predicted_table(grid: PredictedGrid) -> Table[PredictedRow]:
 
 
 def _record(grid: PredictedGrid, row: PredictedRow) -> dict[str, object]:
-    """The figures that fit in a cell, which for a list by rank is its largest."""
+    """A row with one value to a cell. Memory by rank becomes its peak, and other lists go."""
     record: dict[str, object] = {name: getattr(row.settings, name) for name in grid.varying}
     for key, value in row.report().items():
         if key.startswith("peak_") or key == "memory_bytes":
             record[key] = max(value)
         elif not isinstance(value, list):
             record[key] = value
-    return {"schedule": None} | record | ({"speedup": row.speedup} if row.speedup else {})
+    if row.speedup:
+        record["speedup"] = row.speedup
+    return {"schedule": None} | record  # puts the schedule in the first column
 
 
 def _peak(row: PredictedRow) -> float:

@@ -43,9 +43,10 @@ def _over_steps_figures(prediction: Prediction) -> Figures:
     if not (over := prediction.over_steps):
         return []
     figures, show = over.report(), prediction.timeline.format_length
-    # The optimizer's time, where the step that is shown includes that.
-    tail = (prediction.step_seconds or prediction.timeline.makespan) - prediction.timeline.makespan
-    mean, least, most = (figures[name] + tail for name in ("mean", "least", "most"))
+    # The headline step time may include the optimizer, so these figures must match.
+    makespan = prediction.timeline.makespan
+    optimizer_time = prediction.step_seconds - makespan if prediction.step_seconds else 0.0
+    mean, least, most = (figures[name] + optimizer_time for name in ("mean", "least", "most"))
     return [
         (f"mean of {len(over.makespans):,} steps", f"{show(mean)} ± {show(figures['deviation'])}"),
         ("least to most", f"{show(least)} to {show(most)}"),
@@ -55,11 +56,11 @@ def _over_steps_figures(prediction: Prediction) -> Figures:
 def _step_figures(prediction: Prediction, of_run: Prediction | None) -> Figures:
     if prediction.estimate:
         return estimate_figures(prediction, prediction.estimate)
-    step, bubble, memory, *others = timeline_figures(prediction.timeline)
+    step, bubble, memory, hand_offs, *others = timeline_figures(prediction.timeline)
     timed = of_run or prediction
     speed = [("predicted tokens/s", predicted_rate(timed))] if timed.step_seconds else []
     if not prediction.is_of_model:
-        return [step, bubble, memory, *others[:1], *speed, *others[1:]]
+        return [step, bubble, memory, hand_offs, *speed, *others]
     if prediction.step_seconds:
         step = step[0], seconds(prediction.step_seconds)
     return [
@@ -69,7 +70,7 @@ def _step_figures(prediction: Prediction, of_run: Prediction | None) -> Figures:
         ("peak activations", memory[1]),
         ("fullest rank", byte_size(max(prediction.memory_bytes))),
         ("parameters", rough_number(prediction.parameters)),
-        others[0],
+        hand_offs,
     ]
 
 

@@ -13,6 +13,8 @@ from pipetui.runs.misses import PART_NAMES, StepParts, most_missed
 from pipetui.runs.state import RunState
 from pipetui.runs.task import Status
 
+_PROGRESS_CELLS = 12
+
 
 def run_figures(state: RunState, expected: Expectation | None = None) -> Figures:
     summary, emulated = state.summary, bool(state.job.settings.emulate)
@@ -35,7 +37,8 @@ def run_figures(state: RunState, expected: Expectation | None = None) -> Figures
 
 
 def _loss_trend(losses: Sequence[float | None]) -> str:
-    shown = [f"{loss:.3g}" for loss in (*losses[:1], *losses[1:][-1:]) if loss is not None]
+    ends = [losses[0], losses[-1]] if len(losses) > 1 else losses
+    shown = [f"{loss:.3g}" for loss in ends if loss is not None]
     return " → ".join(shown) or UNKNOWN
 
 
@@ -77,7 +80,8 @@ def run_details(state: RunState, expected: Expectation | None = None) -> list[st
             f"torch's receive buffers take up to {byte_size(max(summary.buffer_bytes))} per rank, "
             "apart from activations."
         )
-    details += filter(None, [doubt_note(state, expected)])
+    if doubt := doubt_note(state, expected):
+        details.append(doubt)
     if (check := state.verification) and check.passed:
         details.append(
             f"Verified against one process: gradients within {check.gradient_error:.1e}, "
@@ -98,7 +102,7 @@ def progress_words(state: RunState, is_torch_ready: bool = True) -> str:
     return f"step {min(done - settings.warmup + 1, settings.steps)}/{settings.steps}"
 
 
-def progress_figure(state: RunState, width: int = 12) -> tuple[str, str]:
+def progress_figure(state: RunState) -> tuple[str, str]:
     settings = state.job.settings
-    filled = width * len(state.figures) // (settings.warmup + settings.steps)
-    return progress_words(state), "━" * filled + "┄" * (width - filled)
+    filled = _PROGRESS_CELLS * len(state.figures) // (settings.warmup + settings.steps)
+    return progress_words(state), "━" * filled + "┄" * (_PROGRESS_CELLS - filled)

@@ -1,5 +1,6 @@
 """Which run was faster: tokens/s by step, and each run's median and range."""
 
+import math
 from collections.abc import Sequence
 from statistics import fmean
 
@@ -64,7 +65,7 @@ def caution(runs: Sequence[Throughput]) -> str:
 
 
 def _ranked(runs: Sequence[Throughput]) -> list[tuple[Throughput, Series]]:
-    """The fastest first, and last those that did other work than the latest, unranked."""
+    """The runs, fastest first. Runs that are not comparable with the latest come last."""
     alike, named = comparable(runs), zip(runs, run_series(runs), strict=True)
     return sorted(named, key=lambda pair: -pair[0].median if pair[0] in alike else 0)
 
@@ -80,8 +81,8 @@ def run_rows(
     ranked = [pair for pair in _ranked(runs) if pair[0] in runs[-max(1, height) :]]
     names = [Text(printable(f"! {x.label}" if run.is_disturbed else x.label)) for run, x in ranked]
     rates = [f" {run.median:,.0f}" + (" tokens/s" if by_step else "") for run, _ in ranked]
-    peaks = [f"  {byte_size(run.peak_bytes)}" if run.peak_bytes else "" for run, _ in ranked]
-    peaks = [f"  peak{peak[1:]}" if peak and by_step else peak for peak in peaks]
+    prefix = "  peak " if by_step else "  "
+    peaks = [prefix + byte_size(run.peak_bytes) if run.peak_bytes else "" for run, _ in ranked]
     rate_size, peak_size = max(map(len, [*rates, " tokens/s"])), max(map(len, peaks))
     room = width - rate_size - peak_size
     name_size = max(1, min(max(name.cell_len for name in names) + 1, room - _LEAST_BAR))
@@ -108,8 +109,9 @@ def run_rows(
 
 def _sparkline(run: Throughput, steps: int, high: float, width: int) -> str:
     """A bar for each step, from zero. Steps share a bar where there are too many."""
-    each = -(-steps // width)
-    means = (fmean(run.rates[first : first + each]) for first in range(0, len(run.rates), each))
+    steps_per_bar = math.ceil(steps / width)
+    starts = range(0, len(run.rates), steps_per_bar)
+    means = (fmean(run.rates[start : start + steps_per_bar]) for start in starts)
     # The tallest stops short of the row above.
     return "".join(BAR_TOPS[max(1, round(7 * mean / (high or 1)))] for mean in means)
 

@@ -11,7 +11,7 @@ from pipetui.timeline.model import Timeline
 from pipetui.timeline.phases import phases
 from pipetui.timeline.playback import Scene
 
-# To the nearest column, and always the same way when exactly between two.
+# Added before a floor, this rounds to the nearest column. Ties go up despite float error.
 ROUNDING = 0.5 + 1e-6
 # How much of the width may go unused so that a forward is a whole number of cells.
 _MOST_WASTE = 0.25
@@ -67,7 +67,7 @@ def _snapped(cell: float, timeline: Timeline, has_colour: bool) -> float:
 
 
 def tick_unit(length: float, in_seconds: bool) -> tuple[float, str]:
-    """The unit for an axis of this length, after the factor that turns times into that unit."""
+    """For an axis of this length: the factor to multiply times by, and the resulting unit."""
     if not in_seconds:
         return 1.0, "ticks"
     return (1e3, "ms") if length < 10 else (1.0, "s")

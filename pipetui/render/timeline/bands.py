@@ -16,7 +16,7 @@ from pipetui.schedules.actions import KINDS
 from pipetui.timeline.model import Lane
 
 _TURN_CELLS = 4
-_ROUNDING = 1e-6
+_TOLERANCE = 1e-6
 
 # The kinds of action in a column, and whether the column is faded. None where it is idle.
 Mix = tuple[str, bool] | None
@@ -34,12 +34,16 @@ def mixes_of(lane: Lane, axis: Axis, emphasis: Emphasis) -> list[Mix]:
     if known_axis != axis:
         _, columns = _last_columns[lane] = axis, list(_columns(lane, axis))
     until, lit = emphasis
-    return [
-        (kinds, column >= until or bool(lit and not any(map(lit, lane.spans[first:last]))))
-        if kinds
-        else None
-        for column, (kinds, first, last) in enumerate(columns)
-    ]
+    mixes: list[Mix] = []
+    for column, (kinds, first, last) in enumerate(columns):
+        if not kinds:
+            mixes.append(None)
+        elif column >= until:
+            mixes.append((kinds, True))
+        else:
+            is_faded = lit is not None and not any(map(lit, lane.spans[first:last]))
+            mixes.append((kinds, is_faded))
+    return mixes
 
 
 def _columns(lane: Lane, axis: Axis) -> Iterator[tuple[str, int, int]]:
@@ -57,7 +61,7 @@ def _columns(lane: Lane, axis: Axis) -> Iterator[tuple[str, int, int]]:
         overhang = max(0.0, ends[last - 1] - time) if last else 0.0
         idle = 1 - (busy[last] - overhang - busy_before) / axis.cell if column else 0.0
         idle_owed += idle
-        if idle > 1 - _ROUNDING or (idle > _ROUNDING and idle_owed >= 0.5):
+        if idle > 1 - _TOLERANCE or (idle > _TOLERANCE and idle_owed >= 0.5):
             idle_owed -= 1
             yield "", first, last
         elif column:

@@ -35,8 +35,9 @@ class Emphasis(NamedTuple):
 class Block(NamedTuple):
     """An action placed on its lane, with its sides in eighths of a cell.
 
-    The microbatch's number, if it fits, is at the column `label_at`, on the choice of row
-    `label_row`. `beneath` is an action that runs at the same time.
+    The microbatch's number, if it fits, is at the column `label_at`. `label_row` is 0 for the
+    lane's middle row, 1 for the row below and 2 for the row above. `beneath` is an action that
+    runs at the same time.
     """
 
     span: Span
@@ -77,7 +78,13 @@ def place(lane: Lane, axis: Axis, *, has_colour: bool) -> list[Block] | None:
     spans = [span for span in in_view if span.end > span.start and span.end > axis.start]
     scale, limit = 8 / axis.cell, 8 * axis.width
     narrowest = min((span.end - span.start for span in spans), default=0.0) * scale
-    grain = 8 if not has_colour else 1 if narrowest > 5.99 else 4
+    # Sides snap to this many eighths: whole cells for letters, and halves if a block is narrow.
+    if not has_colour:
+        grain = 8
+    elif narrowest > 5.99:
+        grain = 1
+    else:
+        grain = 4
     blocks, edge, scale, origin = [], 0, scale / grain, axis.start
     for span in spans:
         # Comparisons stand in for max and min, whose calls would take a third of this loop's time.
@@ -85,14 +92,17 @@ def place(lane: Lane, axis: Axis, *, has_colour: bool) -> list[Block] | None:
         left = left if left > edge else edge
         end = grain * math.floor((span.end - origin) * scale + ROUNDING)
         if edge % 8 and left > edge and left // 8 == edge // 8:
-            left = edge if left - edge <= -left % 8 else left + -left % 8
+            # The last block ends in this cell: close the gap, or else start in the next cell.
+            to_next_cell = -left % 8
+            left = edge if left - edge <= to_next_cell else left + to_next_cell
         edge = end if end > left else left + grain
         if left % 8 and edge // 8 == left // 8:
-            edge += -edge % 8
+            edge += -edge % 8  # both sides were in one cell, so fill the cell to its end
         if edge - end > _MOST_PUSH:
             return None
         if left < limit:
             right, other = edge if edge < limit else limit, beneath.get(span) if beneath else None
+            # Faster than Block(...), which goes through a Python function.
             blocks.append(tuple.__new__(Block, (span, left, right, None, 0, other)))
     if len(blocks) < len(spans) and lane.end <= axis.time(axis.width):
         return None  # the last were pushed out of view
@@ -102,7 +112,7 @@ def place(lane: Lane, axis: Axis, *, has_colour: bool) -> list[Block] | None:
 
 
 def _hides_bubble(blocks: list[Block], axis: Axis) -> bool:
-    """Whether widened actions have covered over a cell, and most, of the gaps between them."""
+    """Whether widening the blocks hid over half of the idle time, and more than one cell."""
     gaps = sum(later.span.start - block.span.end for block, later in pairwise(blocks))
     drawn = sum(later.left - block.right for block, later in pairwise(blocks))
     eighths = 8 * gaps / axis.cell
@@ -138,11 +148,11 @@ def _with_labels(blocks: list[Block]) -> list[Block]:
         size, first, last = len(str(span.microbatch)), -(-left // 8), right // 8
         if last - first < size or beneath:
             continue
-        is_aside = right - left < 8 * size + 4
-        if is_aside and not span.microbatch % 2:
+        skips_middle_row = right - left < 8 * size + 4
+        if skips_middle_row and not span.microbatch % 2:
             following = [(b.span.stage, b.span.kind) for b in blocks[index + 1 : index + 3]]
-            is_aside = following != [(span.stage, span.kind)] * 2
-        for row in range(1 if is_aside else 0, _LABEL_ROWS):
+            skips_middle_row = following != [(span.stage, span.kind)] * 2
+        for row in range(1 if skips_middle_row else 0, _LABEL_ROWS):
             at = max(free[row], first + (last - first - size + 1) // 2)
             if at + size <= last:
                 blocks[index], free[row] = Block(span, left, right, at, row), at + size + 1
@@ -193,19 +203,20 @@ def _ground(look: Style, palette: Palette) -> str:
     return look.bgcolor.name if look.bgcolor else palette.background
 
 
-def _label_class(block: Block) -> tuple[str, int]:
+def _kind_and_digits(block: Block) -> tuple[str, int]:
     return block.span.kind, len(str(block.span.microbatch))
 
 
 def draw_labels(ground: Cells, blocks: Sequence[Block], rows: int) -> list[Cells]:
-    """For each choice of row, up to `rows`: the ground itself, or a copy with numbers on it.
+    """A row for each `label_row`, up to `rows`: the ground itself, or a copy with numbers on it.
 
-    If most of a kind's numbers of some length have no room, it gets none: a few would be strays.
+    A kind of action gets no numbers at all if most of its numbers of any one length do not fit.
+    The few that did fit would look like strays.
     """
     labelled = [ground.copy(), *[ground] * (min(rows, _LABEL_ROWS) - 1)]
     single = [block for block in blocks if not block.beneath]
     fitting = [block for block in single if block.label_at is not None and block.label_row < rows]
-    counts, fits = (Counter(map(_label_class, some)) for some in (single, fitting))
+    counts, fits = (Counter(map(_kind_and_digits, some)) for some in (single, fitting))
     too_narrow = {kind for kind, size in counts if 2 * fits[kind, size] < counts[kind, size]}
     for span, _, _, at, row, _ in fitting:
         if at is not None and span.kind not in too_narrow:

@@ -16,10 +16,10 @@ from pipetui.timeline.playback import Playback
 _CROWDED = "Too dense for blocks: kinds are bands, and small gaps are pooled. + zooms in."
 _CRITICAL = "Critical path: a delay in any lit action makes the whole step longer."
 # Characters enough for nearly any sentence about the cursor.
-_SENTENCE = 175
+_SENTENCE_LENGTH = 175
 _EDITING_ROWS = 2
 # With fewer rows to spare than this, none is kept empty for a sentence that may come.
-_ROOMY = 12
+_PLENTY_OF_ROWS = 12
 
 
 def playback_status(playback: Playback) -> str:
@@ -40,8 +40,8 @@ def caption_height(playback: Playback, width: int, height: int) -> int:
     """The caption's rows: the same with the cursor and without, unless the lanes lack room."""
     if playback.picked:
         return min(_EDITING_ROWS, max(0, height // 2 - 1))
-    wanted = min(3, math.ceil(_SENTENCE / max(1, width)))
-    if width > _SENTENCE // 2:
+    wanted = min(3, math.ceil(_SENTENCE_LENGTH / max(1, width)))
+    if width > _SENTENCE_LENGTH // 2:
         wanted += 1  # for the keys
     spare = height - 2 - 2 * sum(timeline.processes for timeline in playback.stack)
     is_resting = playback.cursor is None and not (
@@ -49,7 +49,7 @@ def caption_height(playback: Playback, width: int, height: int) -> int:
     )
     if height < 6:
         return 0 if is_resting else max(0, height // 2 - 1)
-    return max(1, min(wanted if spare > _ROOMY else 2, spare)) if is_resting else wanted
+    return max(1, min(wanted if spare > _PLENTY_OF_ROWS else 2, spare)) if is_resting else wanted
 
 
 def sentence(playback: Playback, palette: Palette, picture: Picture) -> Text:

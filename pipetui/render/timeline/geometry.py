@@ -53,7 +53,8 @@ class Geometry(NamedTuple):
 
     @property
     def frame(self) -> int:
-        return 1 + sum(self[1:])
+        """The rows outside the lanes, counting the row of ticks."""
+        return 1 + self.phases + self.model_map + self.pointer + self.map_gap
 
 
 def printed_geometry(stack: tuple[Timeline, ...]) -> Geometry:

@@ -20,7 +20,8 @@ def model_width(timeline: Timeline, most: int) -> int:
     if timeline.source == ESTIMATED or timeline.stages > timeline.processes:
         return most
     names = [f"rank {timeline.processes - 1}", *(each.layers for each in timeline.contents)]
-    return min(most, max(map(len, names)) + timeline.is_two_way)
+    arrow_width = 1 if timeline.is_two_way else 0
+    return min(most, max(map(len, names)) + arrow_width)
 
 
 def model_lines(timeline: Timeline, rank: int, rows: int, width: int) -> list[str]:
@@ -51,10 +52,13 @@ def model_lines(timeline: Timeline, rank: int, rows: int, width: int) -> list[st
 
 
 def job_lines(timeline: Timeline, rank: int, width: int) -> list[str]:
-    """The job's own number for the rank, where the pipeline's is another."""
+    """The rank's number in the whole job, unless the pipeline's numbers are the same."""
     if (numbers := timeline.job_ranks) == tuple(range(len(numbers))):
         return []
-    return [x for x in (f"job {numbers[rank]}", f"#{numbers[rank]}") if len(x) <= width][:1]
+    for label in (f"job {numbers[rank]}", f"#{numbers[rank]}"):
+        if len(label) <= width:
+            return [label]
+    return []
 
 
 def shortened(words: str, width: int) -> str:

@@ -93,7 +93,8 @@ def _ground(
         if kind in INTERVAL_MARKS:
             left = axis.clamped(start)
             ink = palette.muted if left < emphasis.until else palette.faint
-            look = style(ink, None if kind == OPTIMIZER else tint if left < bright else faded)
+            bubble_tint = tint if left < bright else faded
+            look = style(ink, None if kind == OPTIMIZER else bubble_tint)
             cells.fill(left, axis.clamped(stop), INTERVAL_MARKS[kind], look)
     return cells
 

@@ -45,14 +45,16 @@ def _bars(timeline: Timeline, ranks: range, axis: Axis, scale: float, height: in
     unit = 1 if in_bytes else metrics.stage_share(timeline)
     end = timeline.extent if timeline.stuck_at is None else timeline.stuck_at
     times = [axis.time(column + 0.5) for column in range(axis.clamped(end))]
-    by_rank = [
-        [_level(lane, levels, time, axis.cell) for time in times]
-        for lane in (timeline.lanes[rank] for rank in ranks)
-        for levels in [lane.held_bytes if in_bytes else lane.held_counts]
-    ]
+    by_rank = []
+    for rank in ranks:
+        lane = timeline.lanes[rank]
+        levels = lane.held_bytes if in_bytes else lane.held_counts
+        by_rank.append([_level(lane, levels, time, axis.cell) for time in times])
     steps = 8 * height - 1  # stops short of the blocks above
     shares = (unit * max(column) / scale for column in zip(*by_rank, strict=True))
+    # Any memory at all shows as at least one eighth.
     heights = [(min(steps, round(steps * share)) or 1) if share > 0 else 0 for share in shares]
+    # For each row from the bottom up, the character to draw for a bar of each height in eighths.
     rows = [(" " * 8 * row + BAR_TOPS).ljust(steps + 1, BAR_TOPS[-1]) for row in range(height)]
     return [
         "".join([bars[value] for value in heights]).ljust(axis.width) for bars in reversed(rows)

@@ -1,7 +1,6 @@
 """The model from end to end, stage by stage, with the microbatches that are in each."""
 
 from collections.abc import Sequence
-from itertools import groupby
 from typing import NamedTuple
 
 from pipetui.render.cells import Cells
@@ -71,7 +70,8 @@ def _draw_positions(
     word, look = "", style()
     if active:
         word = f"{active.microbatch}→" if active.is_forward else f"←{active.microbatch}"
-        colour = block_colour(FORWARD if active.is_forward else BACKWARD, active.goes_up, 2)
+        shade = 1 if active.goes_up else 0
+        colour = block_colour(FORWARD if active.is_forward else BACKWARD, shade, shades=2)
         look = style(ink_on(colour), colour, bold=True)
     at = left + (size - len(word)) // 2
     cells.write(at, word, look)
@@ -90,5 +90,10 @@ def _draw_positions(
 
 def _ranges(numbers: Sequence[int]) -> str:
     """Numbers as ranges, as in 0–3,6."""
-    runs = ([n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0]))
-    return ",".join(f"{run[0]}–{run[-1]}" if run[1:] else str(run[0]) for run in runs)
+    runs: list[list[int]] = []
+    for number in numbers:
+        if runs and number == runs[-1][-1] + 1:
+            runs[-1].append(number)
+        else:
+            runs.append([number])
+    return ",".join(f"{run[0]}–{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)

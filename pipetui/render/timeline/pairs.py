@@ -44,7 +44,7 @@ def draw_pairs(
             places = [first + 1, last - 1 - len(labels[1])]
         else:
             continue
-        homes = drawn[max(0, height // 2 - 1)], drawn[min(height - 1, (height + 1) // 2)]
-        for label, at, cells, ground in zip(labels, places, homes, (top, foot), strict=True):
+        label_rows = drawn[max(0, height // 2 - 1)], drawn[min(height - 1, (height + 1) // 2)]
+        for label, at, cells, ground in zip(labels, places, label_rows, (top, foot), strict=True):
             cells.write(at, label, ground.styles[at])
     return drawn

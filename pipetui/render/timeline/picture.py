@@ -87,12 +87,12 @@ def draw(
     painter = _Painter(scene, palette, width, height, titles)
     geometry, needed = painter.geometry, painter.geometry.spacing.height(scene.stack)
     room = needed if height is None else max(1, height - geometry.frame)
-    plan = list(painter.plan())
+    parts = list(painter.parts())
     if scene.cursor is not None:
-        at = next(index for index, part in enumerate(plan) if part.row == scene.row)
+        at = next(index for index, part in enumerate(parts) if part.row == scene.row)
         top = min(max(top, at - room + 1), max(0, at - 1) if room > 1 else at)
-    top = 0 if needed <= room else max(0, min(top, len(plan) - room))
-    rows = list(islice((row for part in plan[top:] for row in part.draw(part)), room))
+    top = 0 if needed <= room else max(0, min(top, len(parts) - room))
+    rows = list(islice((row for part in parts[top:] for row in part.draw(part)), room))
     painter.draw_arrows(rows)
     hidden = sum(t.processes for t in scene.stack) - len({row.row for row in rows} - {None})
     rows = [*painter.above(), *rows, *painter.below(hidden)]
@@ -114,10 +114,10 @@ class _Row(NamedTuple):
 
 
 class _Part(NamedTuple):
-    """Some rows of the picture. `place` is their timeline's index in the stack."""
+    """Some rows of the picture. For a rank, `row` counts the ranks above it in the whole stack."""
 
     draw: Callable[["_Part"], list[_Row]]
-    place: int
+    stack_index: int
     rank: int = 0
     row: int | None = None
 
@@ -161,26 +161,26 @@ class _Painter:
             else fit_geometry(scene.stack, height, map_rows=mapped, has_pointer=not scene.picked)
         )
 
-    def plan(self) -> Iterator[_Part]:
+    def parts(self) -> Iterator[_Part]:
         spacing, row = self.geometry.spacing, 0
-        for place, timeline in enumerate(self._scene.stack):
-            if place and spacing.stack_gap:
-                yield _Part(self._gap, place)
+        for stack_index, timeline in enumerate(self._scene.stack):
+            if stack_index and spacing.stack_gap:
+                yield _Part(self._gap, stack_index)
             if len(self._scene.stack) > 1:
-                yield _Part(self._title, place)
+                yield _Part(self._title, stack_index)
             for rank in range(timeline.processes):
                 if rank and spacing.gap:
-                    yield _Part(self._gap, place)
-                yield _Part(self._rank, place, rank, row)
+                    yield _Part(self._gap, stack_index)
+                yield _Part(self._rank, stack_index, rank, row)
                 row += 1
             if spacing.shared_memory:
-                yield _Part(self._shared_memory, place)
+                yield _Part(self._shared_memory, stack_index)
 
     def above(self) -> list[_Row]:
         time = self._scene.cursor
         words = "" if time is None else clock(self._scene.focus[0], time)
         pointer = draw_pointer(self.axis, self._cursor, words, self._palette)
-        return [_Row(pointer)] * self.geometry.pointer
+        return [_Row(pointer)] if self.geometry.pointer else []
 
     def below(self, hidden_ranks: int) -> list[_Row]:
         ticks, unit = draw_ticks(self.axis, self._scene.stack[0], self._palette)
@@ -237,13 +237,13 @@ class _Painter:
             if source and target:
                 down = range(source[-1] + 1, target[0] + 1)
                 up = range(source[0] - 1, target[-1] - 1, -1)
-                for y in down or up:
+                crossed = down if target[0] > source[-1] else up
+                for y in crossed:
                     rows[y] = rows[y]._replace(cells=rows[y].cells.copy())
-                path = [rows[y].cells for y in down or up]
-                ends = [
-                    timeline.lanes[span.rank].over_shared_time(span) for span in (sender, receiver)
-                ]
-                draw_hand_off(ends[0], ends[1], path, self.axis, self._palette)
+                path = [rows[y].cells for y in crossed]
+                start = timeline.lanes[sender.rank].over_shared_time(sender)
+                end = timeline.lanes[receiver.rank].over_shared_time(receiver)
+                draw_hand_off(start, end, path, self.axis, self._palette)
 
     def _blank(self) -> Cells:
         return Cells(self.axis.width, style())
@@ -252,19 +252,19 @@ class _Painter:
         return [_Row(self._blank())]
 
     def _title(self, part: _Part) -> list[_Row]:
-        colour = self._palette.schedule_colour(self._scene.stack[part.place].name)
-        title = set_cell_size(printable(self._titles[part.place]), self._width)
+        colour = self._palette.schedule_colour(self._scene.stack[part.stack_index].name)
+        title = set_cell_size(printable(self._titles[part.stack_index]), self._width)
         return [_Row(self._blank(), title=[Segment(title, style(colour, bold=True))])]
 
-    def _emphasis(self, place: int) -> Emphasis:
+    def _emphasis(self, stack_index: int) -> Emphasis:
         scene = self._scene
         if scene.is_stale:
             return Emphasis(0)
-        if (stuck_at := scene.stack[place].stuck_at) is not None:
-            in_ring = {span for wait in scene.stack[place].ring for span in wait}
+        if (stuck_at := scene.stack[stack_index].stuck_at) is not None:
+            in_ring = {span for wait in scene.stack[stack_index].ring for span in wait}
             return Emphasis(self.axis.width, lambda span: span.end <= stuck_at or span in in_ring)
         if scene.critical:
-            return Emphasis(self.axis.width, scene.critical[place].__contains__)
+            return Emphasis(self.axis.width, scene.critical[stack_index].__contains__)
         if scene.picked:
             return Emphasis(self.axis.width)
         if scene.microbatch is not None:
@@ -276,7 +276,7 @@ class _Painter:
     def _rank(self, part: _Part) -> list[_Row]:
         """A rank's lane and memory, with its model down one side and its status down the other."""
         scene, palette, rank, spacing = self._scene, self._palette, part.rank, self.geometry.spacing
-        timeline, time = scene.stack[part.place], scene.cursor
+        timeline, time = scene.stack[part.stack_index], scene.cursor
         complete = scene.earlier or timeline
         memory = self._memory(timeline, range(rank, rank + 1), spacing.memory)
         rows = [*self._blocks(part), *memory]
@@ -312,16 +312,16 @@ class _Painter:
         ]
 
     def _shared_memory(self, part: _Part) -> list[_Row]:
-        timeline = self._scene.stack[part.place]
+        timeline = self._scene.stack[part.stack_index]
         ranks = range(timeline.processes)
         *upper, lowest = self._memory(timeline, ranks, self.geometry.spacing.shared_memory)
         peak = gutters.peak_words(self._scene.earlier or timeline, ranks)
         return [*map(_Row, upper), _Row(lowest, "held" if self._has_gutters else "", peak)]
 
     def _blocks(self, part: _Part) -> list[Cells]:
-        timeline, axis, palette = self._scene.stack[part.place], self.axis, self._palette
+        timeline, axis, palette = self._scene.stack[part.stack_index], self.axis, self._palette
         end = timeline.worked_until if timeline.now is None else timeline.now
-        emphasis, height = self._emphasis(part.place), self.geometry.spacing.block
+        emphasis, height = self._emphasis(part.stack_index), self.geometry.spacing.block
         rows = draw_lane(timeline, part.rank, axis, end, palette, emphasis, height)
         if (earlier := self._scene.earlier) and palette.has_colour:
             end = earlier.makespan

@@ -17,7 +17,7 @@ _MARKERS = "os^DvP<X>"
 _OWN_MARKERS = {"★": "*", "×": "x", "◆": "D"}
 _DASHES = ("-", "--", "-.", ":")
 _HATCHES = ("", "////", "....", "xxxx", "\\\\\\\\", "----")
-_MOST_MARKS, _MOST_LEVEL_NAMES = 25, 8
+_MOST_MARKS, _MOST_UNROTATED_NAMES = 25, 8
 
 
 def write_chart(chart: Chart, title: str, caption: str, path: Path) -> None:
@@ -52,9 +52,9 @@ def _label_axes(axes: Axes, chart: Chart) -> None:
         axes.set_ylim(bottom=0)
     xs = {x for series in chart.series for x, _ in series.points}
     if names := chart.x_names:
-        rotation = 0 if len(names) <= _MOST_LEVEL_NAMES else 60
+        rotation = 0 if len(names) <= _MOST_UNROTATED_NAMES else 60
         axes.set_xticks(range(len(names)), [plain(name) for name in names], rotation=rotation)
-    elif 0 < len(xs) <= _MOST_LEVEL_NAMES and chart.series[0].kind == "line and points":
+    elif 0 < len(xs) <= _MOST_UNROTATED_NAMES and chart.series[0].kind == "line and points":
         axes.set_xticks(sorted(xs))
     elif all(float(x).is_integer() for x in xs):
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -41,9 +41,9 @@ LOOKS = {
     OPTIMIZER: _Look("optimizer", "#dddddd", "xxxxx"),
     REPLICAS: _Look("waits for replicas", "#ffffff", "-----"),
 }
-_MEMORY, _RING = "#a9b2c4", "#c23a20"
+_MEMORY_COLOUR, _DEADLOCK_COLOUR = "#a9b2c4", "#c23a20"
 # Shares of a rank's height.
-_BLOCK, _STRIP = 0.56, 0.3
+_BLOCK_HEIGHT, _STRIP_HEIGHT = 0.56, 0.3
 _RANK_INCHES, _MOST_INCHES, _TITLE_INCHES = 0.42, 6.0, 0.32
 # The width of the lanes, and the least that a block and a character need.
 _LANE_POINTS, _LEAST_POINTS, _CHARACTER_POINTS = 400, 0.6, 4.2
@@ -88,7 +88,7 @@ def _legend(stack: Sequence[Timeline]) -> Iterator[Patch | Line2D]:
         if kind in shown:
             yield Patch(facecolor=colour, edgecolor=INK, hatch=hatch, lw=0.4, label=name)
     yield Patch(facecolor="white", edgecolor=GREY, lw=0.4, label="idle (bubble)")
-    yield Patch(facecolor=_MEMORY, label=held_name(stack))
+    yield Patch(facecolor=_MEMORY_COLOUR, label=held_name(stack))
     if any(len(lane.stages) > 1 for lane in lanes):
         meaning = "going up" if all(each.is_two_way for each in stack) else "later stage"
         yield Line2D([], [], linestyle="", label=f"paler, 3′: {meaning}")
@@ -113,7 +113,7 @@ class _Panel:
         for rank in ranks:
             self._add_lane(rank)
         strips = [self._strip(rank) for rank in ranks]
-        axes.add_collection(PolyCollection(strips, facecolors=_MEMORY, lw=0))
+        axes.add_collection(PolyCollection(strips, facecolors=_MEMORY_COLOUR, lw=0))
         is_crowded = max(map(len, timeline.lanes)) > _LANE_POINTS / 3 or not self._has_labels
         for (colour, hatch), boxes in self._boxes.items():
             blocks = PolyCollection(boxes, facecolors=colour, edgecolors=INK, hatch=hatch)
@@ -121,12 +121,12 @@ class _Panel:
             axes.add_collection(blocks)
         self._draw_ring()
         named = ranks[:: -(-len(ranks) // _MOST_LABELLED_RANKS)]
-        axes.set_yticks([rank + _BLOCK / 2 for rank in named], [str(rank) for rank in named])
+        axes.set_yticks([rank + _BLOCK_HEIGHT / 2 for rank in named], [str(rank) for rank in named])
         axes.set(ylabel="rank", ylim=(len(ranks) - 0.05, -0.08))
         axes.tick_params(axis="y", length=0)
         axes.spines["left"].set_visible(False)
 
-    def _box(self, start: float, end: float, top: float, height: float = _BLOCK) -> Box:
+    def _box(self, start: float, end: float, top: float, height: float = _BLOCK_HEIGHT) -> Box:
         left, right = self._factor * start, self._factor * end
         return [(left, top), (right, top), (right, top + height), (left, top + height)]
 
@@ -135,13 +135,14 @@ class _Panel:
         lane, stages = timeline.lanes[rank], timeline.stages_on(rank)
         for start, end, kind in lane.intervals:
             if kind in LOOKS and end - start >= self._least_time:
-                self._boxes[LOOKS[kind][1:]].append(self._box(start, end, rank))
+                look = LOOKS[kind]
+                self._boxes[look.colour, look.hatch].append(self._box(start, end, rank))
         for index, span in _blocks(lane, self._least_time):
             # Actions that run at once share the lane's height, and each spans all of their time.
             group = range(index, index + 1)
             if span.duration >= self._least_time:
                 group, span = lane.at_once(index), lane.over_shared_time(span)
-            height = _BLOCK / len(group)
+            height = _BLOCK_HEIGHT / len(group)
             top, place = rank + height * group.index(index), stages.index(span.stage)
             _, colour, hatch = LOOKS[span.kind]
             colour = blend(colour, "#ffffff", 0.25 * place / max(1, len(stages) - 1))
@@ -151,10 +152,12 @@ class _Panel:
         if self._has_labels and not timeline.ring:
             where = self._axes.get_yaxis_transform()
             words = peak_words(timeline, range(rank, rank + 1))
-            self._axes.text(1.01, rank + _BLOCK + _STRIP, words, transform=where, fontsize=7)
+            self._axes.text(
+                1.01, rank + _BLOCK_HEIGHT + _STRIP_HEIGHT, words, transform=where, fontsize=7
+            )
 
     def _label(self, span: Span, primes: str, middle: float, colour: str) -> None:
-        """Only if the highest number would fit too, so that no stray ones are left."""
+        """Number a block only if the highest number would fit too, so like blocks match."""
         size = len(str(self._timeline.microbatches - 1)) + len(primes) / 3
         if self._has_labels and span.duration * self._points_per_time >= size * _CHARACTER_POINTS:
             self._axes.text(
@@ -182,29 +185,34 @@ class _Panel:
                 points += [(lane.starts[first], before), (lane.ends[last], after)]
         end = max(timeline.worked_until, points[-1][0])
         points += [(end, points[-1][1]), (end, 0)]
-        floor, scale = rank + _BLOCK + _STRIP + 0.03, _STRIP * unit / self._memory_scale
+        floor, scale = (
+            rank + _BLOCK_HEIGHT + _STRIP_HEIGHT + 0.03,
+            _STRIP_HEIGHT * unit / self._memory_scale,
+        )
         return [(self._factor * time, floor - scale * level) for time, level in points]
 
     def _draw_ring(self) -> None:
         def middle(span: Span) -> tuple[float, float]:
-            return self._factor * (span.start + span.end) / 2, span.rank + _BLOCK / 2
+            return self._factor * (span.start + span.end) / 2, span.rank + _BLOCK_HEIGHT / 2
 
         if (stuck_at := self._timeline.stuck_at) is not None:
             axes, end = self._axes, self._factor * stuck_at
-            axes.axvline(end, color=_RING, lw=0.8, linestyle="--")
+            axes.axvline(end, color=_DEADLOCK_COLOUR, lw=0.8, linestyle="--")
             axes.set_xticks(round_ticks(0, end, 5))
             rest = self._factor * self._timeline.ring[0][0].start
             where = axes.get_xaxis_transform()
-            axes.text(rest, 1.02, "These blocks never run.", color=_RING, transform=where)
+            axes.text(
+                rest, 1.02, "These blocks never run.", color=_DEADLOCK_COLOUR, transform=where
+            )
         for stuck, needed in self._timeline.ring:
-            arrow = {"arrowstyle": "-|>", "color": _RING, "shrinkA": 4, "shrinkB": 4}
+            arrow = {"arrowstyle": "-|>", "color": _DEADLOCK_COLOUR, "shrinkA": 4, "shrinkB": 4}
             self._axes.annotate("", middle(stuck), middle(needed), arrowprops=arrow)
 
 
 def _stretches(lane: Lane, least: float) -> Iterator[range]:
-    """The lane's indexes, with those that end within `least` of a start taken together.
+    """The lane's indexes in runs: a span, and the next spans that end within `least` of its start.
 
-    Drawing a stretch as one bounds the file's size.
+    Drawing each run as a whole bounds the file's size.
     """
     first = 0
     while first < len(lane):
@@ -214,7 +222,7 @@ def _stretches(lane: Lane, least: float) -> Iterator[range]:
 
 
 def _blocks(lane: Lane, least: float) -> Iterator[tuple[int, Span]]:
-    """Spans with their indexes. In a stretch, each kind has one, as long as all of its work."""
+    """Spans with their indexes. A stretch's actions of one kind merge into one span."""
     for stretch in _stretches(lane, least):
         work: dict[str, float] = defaultdict(float)
         for index in stretch:
