@@ -56,12 +56,12 @@ def _global(key: str, action: str, name: str, tooltip: str, *, show: bool = True
     return Binding(key, action, name, show=show, priority=True, tooltip=tooltip)
 
 
-def _at_least(size: Size) -> Size:
-    """The size, or the least that text can wrap in. A smaller window shows only a corner."""
+def _with_minimum(size: Size) -> Size:
+    """Enlarge a size until text can wrap in it. A smaller window shows only a corner of the app."""
     return Size(max(size.width, 24), max(size.height, 6))
 
 
-def _pages_nothing(event: events.Key, screen: Screen[object]) -> bool:
+def _is_paging_collapsed_list(event: events.Key, screen: Screen[object]) -> bool:
     """Whether a page key goes to a list with no room, on which Textual would crash."""
     return event.key in ("pageup", "pagedown") and any(
         not each.scrollable_content_region
@@ -161,15 +161,15 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
 
     @property
     def size(self) -> Size:
-        return _at_least(super().size)
+        return _with_minimum(super().size)
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.InputEvent | events.Paste) and not event.is_forwarded:
             self.type_ahead.add(event)
         elif isinstance(event, events.Resize):
-            size = _at_least(event.size)
+            size = _with_minimum(event.size)
             await super().on_event(events.Resize(size, size))
-        elif not (isinstance(event, events.Key) and _pages_nothing(event, self.screen)):
+        elif not (isinstance(event, events.Key) and _is_paging_collapsed_list(event, self.screen)):
             await super().on_event(event)
 
     def notify(
@@ -193,9 +193,9 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
     def on_unmount(self) -> None:
         self.workspace.close()
 
-    def stand_down(self) -> None:
+    def cancel_exit_deadline(self) -> None:
         if isinstance(self._driver, TerminalDriver):
-            self._driver.stand_down()
+            self._driver.cancel_exit_deadline()
 
     def on_calibration_needed(self, _message: CalibrationNeeded) -> None:
         # A calibration that failed would fail again at every key, so the next try is the user's.
@@ -227,7 +227,7 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
 
         self.show_status()
         timer = self.set_interval(_CALIBRATION_POLL_SECONDS, self.show_status)
-        in_background(self, partial(task.execute, self.workspace.launcher), ended, finishes=True)
+        in_background(self, partial(task.execute, self.workspace.launcher), ended, must_finish=True)
 
     def _handle_exception(self, error: Exception) -> None:
         self.crash = self.crash or error
@@ -239,17 +239,19 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
 
     @on(StatusChanged)
     def show_status(self) -> None:
-        palette, busy = palette_of(self), next((t for t in self._tabs.values() if t.is_busy), None)
+        palette = palette_of(self)
+        busy = next((tab for tab in self._tabs.values() if tab.is_busy), None)
         status = Text(self.workspace.title, palette.muted)
         if not busy:
             self.refresh_bindings()  # Save is offered only once there is something to save
-        if words := (busy or self.tab).status:
-            status.append(
-                f"   ● {words}" if busy else f"   {words}", palette.good if busy else None
-            )
+        if busy and busy.status:
+            status.append(f"   ● {busy.status}", palette.good)
+        elif not busy and self.tab.status:
+            status.append(f"   {self.tab.status}")
         if not busy and (calibration := self.workspace.calibration):
             status.append(f"   calibrating {calibration.state.progress:.0%}")
         if self._status.size.width and len(status) > self._status.size.width:
+            # Too long for the bar, so the profile's name is dropped.
             status = status[len(self.workspace.title) + _STATUS_GAP :] or status
         self._status.update(status, layout=False)
 
@@ -304,9 +306,9 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
         self.workspace.choose(message.settings)
         await self.show_tab(TabName.RUN)
 
-    def on_caught_up(self) -> None:
+    def on_history_caught_up(self) -> None:
         for tab in self._tabs.values():
-            tab.caught_up()
+            tab.history_caught_up()
 
     def _key_names(self) -> dict[str, str]:
         return {"save": "Save" if self.workspace.is_unsaved else "", **self.tab.key_names()}
@@ -322,7 +324,9 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
             return self.workspace.task is not None
         if action == "leave_form":
             return self.tab.is_in_form
-        return action != "form" or self.tab.HAS_FORM
+        if action == "form":
+            return self.tab.HAS_FORM
+        return True
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
         is_main = screen is self.screen_stack[0]

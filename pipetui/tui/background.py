@@ -28,12 +28,12 @@ def in_background(
     work: Callable[[], Result],
     done: Callable[[Result], object],
     *,
-    finishes: bool = False,
+    must_finish: bool = False,
 ) -> None:
     """Do `work` on a thread, and then call `done` on the interface's thread.
 
-    Quitting abandons the work unless `finishes` is set. Set it for a task, which stops when asked
-    and has something to store on its way out.
+    Quitting abandons the work unless `must_finish` is set. Set it for a task, which stops when
+    asked and has something to store on its way out.
     """
 
     def run() -> None:
@@ -44,11 +44,11 @@ def in_background(
         else:
             owner.call_later(done, result)
 
-    threading.Thread(target=run, daemon=not finishes).start()
+    threading.Thread(target=run, daemon=not must_finish).start()
 
 
 class Latest:
-    """Runs one piece of work at a time. A newer request replaces a waiting one, and any result."""
+    """Runs one piece of work at a time, and delivers only the newest request's result."""
 
     def __init__(self, owner: MessagePump) -> None:
         self.is_busy = False
@@ -57,7 +57,8 @@ class Latest:
         self._requests = 0
 
     def submit(self, work: Callable[[], Result], done: Callable[[Result], object]) -> None:
-        self._requests = number = self._requests + 1
+        self._requests += 1
+        number = self._requests
 
         def finish(result: Result) -> None:
             self.is_busy = False
@@ -69,7 +70,8 @@ class Latest:
         self._start()
 
     def cancel(self) -> None:
-        self._requests, self._waiting = self._requests + 1, None
+        self._requests += 1
+        self._waiting = None
 
     def _start(self) -> None:
         if not self.is_busy and (begin := self._waiting):

@@ -29,7 +29,7 @@ class Dialog(ModalScreen[Answer | None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss(None)", "Close")]
 
     def dismiss(self, result: Answer | None = None) -> AwaitComplete:
-        """Close only if on top: Textual's own closes the top screen, even if this is gone."""
+        """Close only if on top. Textual's `dismiss` pops the top screen, whichever that is."""
         return super().dismiss(result) if self.app.screen is self else AwaitComplete()
 
     def frame(self, title: str, keys: str = "esc cancel", classes: str = "") -> Vertical:
@@ -46,11 +46,11 @@ class Confirm(Dialog[bool]):
         Binding("n", "dismiss(False)", show=False),
     ]
 
-    def __init__(self, question: str, verb: str, *, loses: bool = True) -> None:
-        """Ask whether to do `verb`. If doing so `loses` nothing, Enter agrees."""
+    def __init__(self, question: str, verb: str, *, is_destructive: bool = True) -> None:
+        """Ask whether to do `verb`. Enter cancels a destructive action, and agrees to any other."""
         super().__init__()
-        self._variant: Literal["error", "primary"] = "error" if loses else "primary"
-        self._loses = loses
+        self._variant: Literal["error", "primary"] = "error" if is_destructive else "primary"
+        self._is_destructive = is_destructive
         self._question, self.verb = question, verb
 
     def compose(self) -> ComposeResult:
@@ -61,7 +61,7 @@ class Confirm(Dialog[bool]):
                 yield Button(self.verb, self._variant, id="yes", compact=True)
 
     def on_mount(self) -> None:
-        if not self._loses:
+        if not self._is_destructive:
             self.query_one("#yes").focus()
 
     def on_button_pressed(self, event: Button.Pressed) -> None:
@@ -69,13 +69,18 @@ class Confirm(Dialog[bool]):
 
 
 def confirm(
-    app: App[object], question: str, verb: str, proceed: Callable[[], object], *, loses: bool = True
+    app: App[object],
+    question: str,
+    verb: str,
+    proceed: Callable[[], object],
+    *,
+    is_destructive: bool = True,
 ) -> None:
     def answered(agreed: bool | None) -> None:
         if agreed:
             proceed()
 
-    app.push_screen(Confirm(question, verb, loses=loses), answered)
+    app.push_screen(Confirm(question, verb, is_destructive=is_destructive), answered)
 
 
 class Prompt(Dialog[str]):

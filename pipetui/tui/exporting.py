@@ -60,8 +60,10 @@ class _ExportDialog(SaveAs):
 
     def on_option_list_option_highlighted(self, event: OptionList.OptionHighlighted) -> None:
         """The name follows the choice, until the user has typed one."""
-        self._chosen, name = self._offered[event.option_index], self.query_one(Input)
-        if name.value == self._value != self._chosen.file_name:
+        self._chosen = self._offered[event.option_index]
+        name = self.query_one(Input)
+        is_still_suggestion = name.value == self._value
+        if is_still_suggestion and name.value != self._chosen.file_name:
             name.value = self._chosen.file_name
             name.select_all()
         self._value = self._chosen.file_name

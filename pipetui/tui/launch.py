@@ -45,10 +45,12 @@ def launch(
         finally:
             workspace.close()
     code = EXIT_FAILED if app.crash else app.return_code or 0
-    crash = [explain_crash(app.crash)] if app.crash else []
-    for sentence in [*crash, *workspace.rescue()] if code else ():
+    sentences = [explain_crash(app.crash)] if app.crash else []
+    if code:
+        sentences += workspace.rescue()
+    for sentence in sentences:
         _tell(sentence)
-    app.stand_down()
+    app.cancel_exit_deadline()
     finish_writing(_tell)
     return code
 

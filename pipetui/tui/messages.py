@@ -27,7 +27,7 @@ class CompareRequested(Message):
 class PlanRequested(Message):
     """Give the Plan tab this timeline's costs, and go there.
 
-    A screen that has the job that the timeline is from puts that job's costs in `measured`.
+    The recording screen fills in `measured` with the whole job's costs, which are used instead.
     """
 
     timeline: Timeline
@@ -59,7 +59,7 @@ class StatusChanged(Message):
     """A tab's `status` is different."""
 
 
-class CaughtUp(Message):
+class HistoryCaughtUp(Message):
     """The history has stored, or given up on, a task that ended while the file was locked."""
 
 

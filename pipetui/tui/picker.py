@@ -38,7 +38,9 @@ def _rows(typed: str, endings: tuple[str, ...], profiles: bool) -> Iterator[_Row
     has_timelines = any(name.endswith(_TIMELINE_ENDINGS) for name in names)
     if has_timelines and ".jsonl" in endings and head and not part:
         yield _Row("this folder", "all of its ranks, as one recording or trace", folder)
-    matching = [n for n in names if part in n.lower() and (part[:1] == "." or n[0] != ".")]
+    if not part.startswith("."):
+        names = [name for name in names if not name.startswith(".")]
+    matching = [name for name in names if part in name.lower()]
     for name in sorted(matching, key=lambda name: name.lower() != part):
         # A job's script or log may have any name.
         is_offered = name.lower().endswith(endings) or (profiles and name.lower() == part)
@@ -49,7 +51,7 @@ def _rows(typed: str, endings: tuple[str, ...], profiles: bool) -> Iterator[_Row
         for name, path in bundled_profiles().items():
             if part in name:
                 yield _Row(name, summary_of(path), path)
-    if part in "..":
+    if part in ("", ".", ".."):
         matching.append("..")
     for name in matching:
         if os.path.isdir(folder / name):

@@ -16,15 +16,15 @@ from pipetui.render.palette import Palette
 from pipetui.runs.task import Task, TaskState
 from pipetui.system.machine import usable_cores
 from pipetui.tui.background import in_background
-from pipetui.tui.messages import CaughtUp, StatusChanged
+from pipetui.tui.messages import HistoryCaughtUp, StatusChanged
 from pipetui.tui.themes import palette_of
 from pipetui.tui.workspace import Workspace
 
 STARTING_RANKS = "Starting the ranks. The first run waits for torch to import."
 _FRAME_SECONDS = 1 / 24
-# When the ranks have every core, each frame is paid for out of the throughput on show.
+# When the ranks use every core, drawing a frame lowers the throughput being measured.
 _SHARED_CORE_FRAME_SECONDS = 1 / 3
-_FIRST_BLOCK_SECONDS = 0.01
+_FIRST_ACTION_POLL_SECONDS = 0.01
 
 
 def frame_seconds(job: Job) -> float:
@@ -83,8 +83,8 @@ class BaseTab(Horizontal):
     def calibrated(self) -> None:
         """This machine has a new calibration, or has lost the one that it had."""
 
-    def caught_up(self) -> None:
-        """The history has taken in a task that ended earlier."""
+    def history_caught_up(self) -> None:
+        """The history has stored, or given up on, a task that ended while its file was locked."""
 
     def commands(self) -> Iterable[SystemCommand]:
         """Palette entries beyond the bindings."""
@@ -193,7 +193,7 @@ class TaskTab(BaseTab):
 
         def ended(_state: TaskState) -> None:
             timer.stop()
-            lookout.stop()
+            first_action_timer.stop()
             self.workspace.end()
             self._show_busy()
             poll()
@@ -201,19 +201,21 @@ class TaskTab(BaseTab):
                 if (warning := task.writer.warning) and not has_notice:
                     self.notify(warning, severity="warning", timeout=20)
                 if task.is_entry_late:
-                    in_background(self, task.await_entry, lambda _: self.post_message(CaughtUp()))
+                    in_background(
+                        self, task.await_entry, lambda _: self.post_message(HistoryCaughtUp())
+                    )
 
         def look_for_first_action() -> None:
             if task.control.live():
-                lookout.stop()
+                first_action_timer.stop()
                 poll()
 
         timer = self.set_interval(poll_seconds, poll)
         has_ranks = isinstance(task, StoredTask)
-        lookout = self.set_interval(
-            _FIRST_BLOCK_SECONDS, look_for_first_action, pause=not has_ranks
+        first_action_timer = self.set_interval(
+            _FIRST_ACTION_POLL_SECONDS, look_for_first_action, pause=not has_ranks
         )
-        in_background(self, partial(task.execute, self.workspace.launcher), ended, finishes=True)
+        in_background(self, partial(task.execute, self.workspace.launcher), ended, must_finish=True)
         self._launched = task
         self._show_busy()
         self.focus_main()

@@ -10,7 +10,7 @@ from contextlib import suppress
 from textual.app import App
 from textual.drivers.linux_driver import LinuxDriver
 
-# A link that takes no more output blocks the app, and so its orderly exit.
+# A stalled connection blocks the app's output, and with it an orderly exit.
 _LONGEST_EXIT_SECONDS = 10.0
 
 
@@ -38,8 +38,8 @@ class TerminalDriver(LinuxDriver):
         if self._is_drawing:
             super().close()
 
-    def stand_down(self) -> None:
-        """Cancel the exit's deadline once the app has ended. A signal now exits at once."""
+    def cancel_exit_deadline(self) -> None:
+        """Call this once the app has ended. From then on, a signal exits at once."""
         self._is_leaving = True
         if self._deadline:
             self._deadline.cancel()
@@ -68,14 +68,14 @@ class TerminalDriver(LinuxDriver):
         """Set the terminal up and draw afresh, as the shell may have had it meanwhile."""
         if self._is_leaving or not self._app.is_running or not os.isatty(self.fileno):
             return
-        if not self._is_in_front():
+        if not self._is_in_foreground():
             os.kill(os.getpid(), signal.SIGSTOP)
             return
         self.suspend_application_mode()
         self.resume_application_mode()
         self._app.refresh(layout=True)
 
-    def _is_in_front(self) -> bool:
+    def _is_in_foreground(self) -> bool:
         try:
             return os.tcgetpgrp(self.fileno) == os.getpgrp()
         except OSError:  # the terminal is not this session's, so no shell competes for it
@@ -89,7 +89,7 @@ class TerminalDriver(LinuxDriver):
             self._leave(signal.SIGHUP)
 
     def _on_signal(self, number: int, _frame: object) -> None:
-        if not self._is_in_front():
+        if not self._is_in_foreground():
             # As after kill %1. The terminal's modes are the shell's, and using it would stop us.
             self.attrs_before = None
             for stop in (signal.SIGTTOU, signal.SIGTTIN):

@@ -1,4 +1,4 @@
-"""What stands around the tabs: their names, the profile's own words, and the lessons' offer."""
+"""The widgets around the tabs: the tab bar, the profile's comment and the offer of lessons."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,8 +45,10 @@ class TabBar(Widget):
     def on_click(self, event: events.Click) -> None:
         left = len(_BRAND)
         for name, label in _LABELS.items():
-            if left <= event.x < (left := left + len(label)):
+            right = left + len(label)
+            if left <= event.x < right:
                 self.post_message(self.Chosen(name))
+            left = right
 
 
 class LessonsOffer(Widget):
@@ -83,8 +85,10 @@ class About(Widget):
         """Read the profile's opening comment again, unless the change is only a tab's edit."""
         if editor is None:
             path = self._workspace.profile.path
-            self._opened_on = self._opened_on if path == self._path else self.tab
-            self._path, self._paragraphs = path, opening_comment(path) if path else []
+            if path != self._path:
+                self._opened_on = self.tab
+            self._path = path
+            self._paragraphs = opening_comment(path) if path else []
             if isinstance(job := self._workspace.profile, JobProfile) and not path:
                 self._paragraphs = job.summary
             self._draw()

@@ -35,12 +35,12 @@ class Workspace:
         # The schedule editor's text, while it differs from its file.
         self.draft: str | None = None
         self._stored = profile
-        self._unreadable: dict[object, InputError] = {}
+        self._form_errors: dict[object, InputError] = {}
         self._listeners: list[Listener] = []
 
     @property
     def is_unsaved(self) -> bool:
-        return self.profile != self._stored or bool(self._unreadable)
+        return self.profile != self._stored or bool(self._form_errors)
 
     @property
     def own_file(self) -> Path | None:
@@ -92,13 +92,13 @@ class Workspace:
             self.calibration.stop()
 
     def edit(self, editor: object, edited: Profile) -> None:
-        if self._unreadable.pop(editor, None) or edited != self.profile:
+        if self._form_errors.pop(editor, None) or edited != self.profile:
             self.profile = edited
             self._announce(editor)
 
     def mark_invalid(self, editor: object, problem: InputError) -> None:
         """Note that an editor's form cannot be read, so the profile must not be saved."""
-        self._unreadable[editor] = problem
+        self._form_errors[editor] = problem
 
     def choose(self, settings: Settings) -> None:
         """Use these settings. Even equal ones are announced: their schedule file may be new."""
@@ -106,14 +106,15 @@ class Workspace:
         self._announce(None)
 
     def open(self, path: Path) -> None:
-        """A job's file does not name its GPU, so the one in the form stays."""
+        """Open a profile or a job. A job's file names no GPU, so the form's GPU is kept."""
         self.profile = self._stored = open_file(path, {"gpu": self.profile.settings.gpu})
         self._announce(None)
 
     def save(self, path: Path) -> None:
         from pipetui.settings.saving import save_profile
 
-        for problem in self._unreadable.values():
+        if self._form_errors:
+            problem = next(iter(self._form_errors.values()))
             raise InputError(f"Not saved: {problem}")
         before = self.profile
         self.profile = self._stored = save_profile(before, path, self._stored)
@@ -135,6 +136,6 @@ class Workspace:
         return notes
 
     def _announce(self, editor: object) -> None:
-        self._unreadable.clear()  # every form but the editor's is about to be filled afresh
+        self._form_errors.clear()  # every form but the editor's is about to be filled afresh
         for listener in self._listeners:
             listener(editor)

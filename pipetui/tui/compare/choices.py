@@ -26,11 +26,20 @@ class ComparedList(TickList[str | ComparedTimeline]):
     def add(self, entries: Sequence[ComparedTimeline]) -> None:
         """List and tick each entry once. A run unticks added predictions of another P or M."""
         for entry in entries:
-            twins = (each for each in self.values if isinstance(each, ComparedTimeline))
-            facts = entry.label, entry.timeline.makespan
-            twin = next((t for t in twins if (t.label, t.timeline.makespan) == facts), entry)
-            self.tick(twin, Text(printable(entry.label)))
-        runs = {_shape(each.timeline) for each in entries if not each.timeline.is_simulated}
-        for each in self.added if runs else ():
-            if each.timeline.is_simulated and _shape(each.timeline) not in runs:
+            self.tick(self._already_listed(entry) or entry, Text(printable(entry.label)))
+        run_shapes = {_shape(each.timeline) for each in entries if not each.timeline.is_simulated}
+        if not run_shapes:
+            return
+        for each in self.added:
+            if each.timeline.is_simulated and _shape(each.timeline) not in run_shapes:
                 self.deselect(each)
+
+    def _already_listed(self, entry: ComparedTimeline) -> ComparedTimeline | None:
+        for listed in self.values:
+            if (
+                isinstance(listed, ComparedTimeline)
+                and listed.label == entry.label
+                and listed.timeline.makespan == entry.timeline.makespan
+            ):
+                return listed
+        return None

@@ -133,7 +133,7 @@ class CompareTab(BaseTab):
         self._compare()
 
     def add(self, entries: Sequence[ComparedTimeline]) -> None:
-        """They take the place of the opening example, unless the user has worked on it."""
+        """Add timelines. They replace the default schedules if the tab is still untouched."""
         if self._is_untouched:
             self.choices.deselect_all()
         self.choices.add(entries)
@@ -174,7 +174,8 @@ class CompareTab(BaseTab):
         self.state = comparison
 
     def watch_state(self, comparison: Comparison) -> None:
-        entries, is_timed = comparison.entries, any(c.in_seconds for c in comparison.costs.values())
+        entries = comparison.entries
+        is_timed = any(costs.in_seconds for costs in comparison.costs.values())
         locked = unused_costs(choose_source(self._settings)) if is_timed else {}
         if comparison.is_borrowed:
             locked = dict.fromkeys(COST_ROWS, "from run")
@@ -194,7 +195,7 @@ class CompareTab(BaseTab):
         self._ask_for_calibration()
 
     def _ask_for_calibration(self) -> None:
-        """The model's costs need one, and so does the chart against width once it is asked for."""
+        """Ask for a calibration if the model's costs or the chart against width need one."""
         source = choose_source(self._settings)
         if source.needs_calibration or (self._against == "dim" and source.can_train):
             self.post_message(CalibrationNeeded())
@@ -214,7 +215,7 @@ class CompareTab(BaseTab):
 
     @property
     def caption(self) -> str:
-        """Timelines that were added have settings of their own."""
+        """The form's settings. They do not apply to added timelines, which have their own."""
         if not self.state or self.state.is_borrowed or not self.state.schedules:
             return ""
         caption = settings_caption(

@@ -84,6 +84,16 @@ _OWN_CHOICES = {
 }
 
 
+def _family_headings(choices: Sequence[str]) -> dict[int, str]:
+    """Headings by row: each schedule family at its first row, and "Your own" after them all."""
+    families = [getattr(SCHEDULE_TYPES.get(choice), "family", "") for choice in choices]
+    headings = {families.index(family): family for family in families if family}
+    if headings:
+        last_built_in = max(index for index, family in enumerate(families) if family)
+        headings[last_built_in + 1] = "Your own"
+    return headings
+
+
 def ask_for_choice(
     app: App[object],
     field: Field,
@@ -107,17 +117,17 @@ def ask_for_choice(
         elif index is not None:
             use(choices[index])
 
-    rows = [
-        row(built_in.title, built_in.summary, palette.schedule_colour(choice))
-        if (built_in := SCHEDULE_TYPES.get(choice))
-        else row(title_of(choice) or field.blank, own.describe(choice) if own and choice else "")
-        for choice in choices
-    ]
+    rows = []
+    for choice in choices:
+        if built_in := SCHEDULE_TYPES.get(choice):
+            rows.append(row(built_in.title, built_in.summary, palette.schedule_colour(choice)))
+        else:
+            summary = own.describe(choice) if own and choice else ""
+            rows.append(row(title_of(choice) or field.blank, summary))
     if own:
         rows.append(row(own.label, own.summary))
-    families = [getattr(SCHEDULE_TYPES.get(choice), "family", "") for choice in choices]
-    firsts = {families.index(family): family for family in families if family}
-    if firsts:
-        firsts[1 + max(index for index, family in enumerate(families) if family)] = "Your own"
-    headings = {index: Text(name, f"bold {palette.text}") for index, name in firsts.items()}
+    headings = {
+        index: Text(name, f"bold {palette.text}")
+        for index, name in _family_headings(choices).items()
+    }
     app.push_screen(_Choices(field.label, rows, choices.index(current), headings), chosen)

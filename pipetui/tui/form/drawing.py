@@ -36,13 +36,13 @@ class _Painter(NamedTuple):
 
     def section(self, title: str) -> Iterator[FormLine]:
         state, palette = self.state, self.palette
-        heading = style(palette.text, self._ground(title), bold=True)
+        heading = style(palette.text, self._background(title), bold=True)
         pointer = self._pointer(title)
         if title in state.folded:
             count = state.changed_in(title)
             name, note = f"{pointer} ▸ {title}", f"{count} set  " if count else ""
             rest = Segment(
-                note.rjust(self.width - len(name)), style(palette.muted, self._ground(title))
+                note.rjust(self.width - len(name)), style(palette.muted, self._background(title))
             )
             yield FormLine([Segment(name, heading), rest], title)
             return
@@ -65,14 +65,13 @@ class _Painter(NamedTuple):
     def _pointer(self, stop: str) -> str:
         return ">" if self._is_current(stop) and not self.palette.has_colour else " "
 
-    def _ground(self, stop: str) -> str | None:
+    def _background(self, stop: str) -> str | None:
         palette = self.palette
         if stop == self.state.faulty:
             return blend(palette.background, palette.bad, 0.3)
         return blend(palette.background, palette.accent, 0.25) if self._is_current(stop) else None
 
-    def _words(self, name: str) -> tuple[str, str]:
-        """The value and its colour."""
+    def _value_and_colour(self, name: str) -> tuple[str, str]:
         state, palette = self.state, self.palette
         field, text = state.fields[name], state.texts[name]
         if name in state.locked:
@@ -83,16 +82,18 @@ class _Painter(NamedTuple):
             return words, palette.muted
         if field.kind == ScheduleName():
             return title_of(text), palette.schedule_colour(text)
-        return title_of_file(text) if isinstance(field.kind, NameOrFile) else text, palette.text
+        if isinstance(field.kind, NameOrFile):
+            return title_of_file(text), palette.text
+        return text, palette.text
 
     def _field(self, name: str) -> tuple[list[Segment], tuple[int, int] | None]:
-        state, palette, ground = self.state, self.palette, self._ground(name)
-        is_current, steps = self._is_current(name), state.steps(name)
+        state, palette, background = self.state, self.palette, self._background(name)
+        is_current, has_arrows = self._is_current(name), state.is_steppable(name)
         label = f"{self._pointer(name)}{state.fields[name].label} "
-        words, colour = self._words(name)
-        opening, closing = ("‹ ", " › ") if steps else ("", " ")
+        words, colour = self._value_and_colour(name)
+        opening, closing = ("‹ ", " › ") if has_arrows else ("", " ")
         room = max(1, self.width - 2 - len(label) - len(opening) - len(closing))
-        look = style(colour, ground, bold=is_current)
+        value_style = style(colour, background, bold=is_current)
         if is_current and state.caret is not None and (text := state.texts[name]):
             first = max(0, state.caret - room + 1)
             before, under, after = (
@@ -104,17 +105,25 @@ class _Painter(NamedTuple):
                 )
             )
             closing = closing if under else closing[1:]
-            caret = look + Style(reverse=True)
-            value = [Segment(before, look), Segment(under or " ", caret), Segment(after, look)]
+            caret = value_style + Style(reverse=True)
+            value = [
+                Segment(before, value_style),
+                Segment(under or " ", caret),
+                Segment(after, value_style),
+            ]
         else:
             words = printable(words)
             if cell_len(words) > room:
                 words = set_cell_size(words, room - 1) + "…"
-            value = [Segment(words, look)]
+            value = [Segment(words, value_style)]
         used = len(label) + len(opening) + len(closing) + sum(cell_len(each.text) for each in value)
         label += " " * (self.width - 2 - used)
-        arrow = style(palette.accent if is_current else palette.muted, ground)
-        ink = palette.text if is_current else palette.muted
-        segments = [Segment(label, style(ink, ground)), Segment(opening, arrow), *value]
-        arrow_columns = (len(label) + 1, self.width - 3) if steps else None
+        arrow = style(palette.accent if is_current else palette.muted, background)
+        label_colour = palette.text if is_current else palette.muted
+        segments = [
+            Segment(label, style(label_colour, background)),
+            Segment(opening, arrow),
+            *value,
+        ]
+        arrow_columns = (len(label) + 1, self.width - 3) if has_arrows else None
         return [*segments, Segment(closing, arrow)], arrow_columns

@@ -22,4 +22,4 @@ _NAMED = {
 _OTHERS = tuple(name for name in GPU_FIELDS if all(name not in x for x in _NAMED.values()))
 GPU_SECTIONS = _NAMED | {DETAILS: _OTHERS}
 # These show only once there is a real model or a GPU.
-DEPENDENT = tuple(title for title in GPU_SECTIONS if title != REAL_MODEL)
+NEEDS_MODEL_OR_GPU = tuple(title for title in GPU_SECTIONS if title != REAL_MODEL)

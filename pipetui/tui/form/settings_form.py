@@ -22,7 +22,7 @@ FOLDED = (*GPU_SECTIONS, "Training", "Costs", _REST)
 
 
 def arranged(fields: Iterable[Field]) -> list[Field]:
-    """In the form's sections, which are not a profile's tables."""
+    """The fields, sorted into the form's sections, which differ from a profile's tables."""
     left = {field.name: field for field in fields}
     placed = [
         replace(left.pop(name), section=title)
@@ -34,7 +34,7 @@ def arranged(fields: Iterable[Field]) -> list[Field]:
 
 
 class SettingsForm(Form):
-    """A schedule with a fixed v leaves the form's own v alone, for the next that has a choice."""
+    """A form of settings. The typed v is kept while a schedule with a fixed v is chosen."""
 
     def __init__(self, settings: Settings, names: Collection[str] = FIELDS) -> None:
         fields = arranged(FIELDS[name] for name in names)
@@ -45,5 +45,5 @@ class SettingsForm(Form):
         self.fill({name: value for name, value in settings.as_dict().items() if name not in fixed})
 
     def read(self, settings: Settings) -> Settings:
-        """With the form's values. Raises SettingError."""
+        """`settings`, updated with the form's values. Raises SettingError."""
         return settings.updated(self.state.values())

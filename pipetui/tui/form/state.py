@@ -11,7 +11,7 @@ from pipetui.settings.fields import Field, normal_key
 from pipetui.settings.model import chosen_length, size_of
 from pipetui.settings.stepping import can_step, stepped
 from pipetui.settings.values import Choice, NameOrFile, ScheduleName, Swept, to_text
-from pipetui.tui.form.sections import DEPENDENT
+from pipetui.tui.form.sections import NEEDS_MODEL_OR_GPU
 
 
 class FormState:
@@ -19,7 +19,7 @@ class FormState:
 
     The cursor is on a field's name, or on the title of a section that can be folded. With no
     `caret`, typing replaces the field's text. A `locked` field shows a value that comes from
-    elsewhere, and keeps its own text for later. `automatic` is what blank fields came to.
+    elsewhere, and keeps its own text for later. `automatic` has the values used for blank fields.
     """
 
     def __init__(
@@ -41,13 +41,17 @@ class FormState:
 
     @property
     def sections(self) -> dict[str, list[str]]:
-        """Those on show. A real model's wait for a model or a GPU, unless they need attention."""
+        """The visible sections, with their fields' names.
+
+        Without a model or a GPU, a section that needs one shows only if it has a changed value,
+        the cursor or a fault.
+        """
         has_real_model = self.texts.get("model") or self.texts.get("gpu")
         return {
             title: names
             for title, names in self._all_sections.items()
             if has_real_model
-            or title not in DEPENDENT
+            or title not in NEEDS_MODEL_OR_GPU
             or self.changed_in(title)
             or {self.cursor, self.faulty} & {title, *names}
         }
@@ -89,7 +93,7 @@ class FormState:
         blank = [""] if field.default is None else []
         return list(dict.fromkeys([*blank, *names, self.texts[name]]))
 
-    def steps(self, name: str) -> bool:
+    def is_steppable(self, name: str) -> bool:
         """Whether left and right change this field's value, rather than move a caret."""
         is_number = can_step(self.fields[name], self.texts[name] or self.automatic.get(name, ""))
         has_choices = bool(self.choices(name) or self._swept_choices(name))
@@ -143,9 +147,11 @@ class FormState:
     def move(self, count: int) -> bool:
         """Move the cursor by `count` stops. False if that would pass either end."""
         stops = self.stops
-        if is_inside := 0 <= (place := stops.index(self.cursor) + count) < len(stops):
-            self.go_to(stops[place])
-        return is_inside
+        place = stops.index(self.cursor) + count
+        if not 0 <= place < len(stops):
+            return False
+        self.go_to(stops[place])
+        return True
 
     def fold(self, *, shut: bool) -> None:
         if shut:
@@ -162,13 +168,13 @@ class FormState:
         elif choices := self.choices(name) or self._swept_choices(name):
             self.texts[name] = choices[(choices.index(self.texts[name]) + direction) % len(choices)]
             self.caret = None
-        elif self.steps(name):
+        elif self.is_steppable(name):
             shown = {
                 each: text or self.automatic.get(each, "") for each, text in self.texts.items()
             }
             self.texts[name], self.caret = stepped(field, shown, direction), None
         else:
-            self.place_caret(self._at + direction)
+            self.place_caret(self._caret_or_end + direction)
 
     def _swept_choices(self, name: str) -> list[str]:
         """A sweep's field takes text, and steps through its choices while it holds just one."""
@@ -187,10 +193,10 @@ class FormState:
 
     def erase(self, count: int) -> None:
         """Erase `count` characters after the caret, or before the caret if negative."""
-        text, at = self.texts[self.cursor], self._at
+        text, at = self.texts[self.cursor], self._caret_or_end
         start, end = sorted((at, max(0, at + count)))
         self.texts[self.cursor], self.caret = text[:start] + text[end:], start
 
     @property
-    def _at(self) -> int:
+    def _caret_or_end(self) -> int:
         return len(self.texts[self.cursor]) if self.caret is None else self.caret

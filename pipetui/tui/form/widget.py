@@ -91,7 +91,8 @@ class Form(Widget, can_focus=True):
     def _change_for(self, event: events.Key) -> Callable[[], object] | None:
         state, key = self.state, event.key
         if key in ("up", "down", "tab", "shift+tab"):
-            return partial(self.action_move, 1 if key in ("down", "tab") else -1, "tab" in key)
+            direction = 1 if key in ("down", "tab") else -1
+            return partial(self.action_move, direction, is_tab_key=key in ("tab", "shift+tab"))
         if key in ("left", "right"):
             return partial(state.step, 1 if key == "right" else -1)
         if not state.takes_text:
@@ -119,9 +120,10 @@ class Form(Widget, can_focus=True):
             return
         was_current, arrows = stop == self.state.cursor, lines[event.y].arrows
         self.state.go_to(stop)
-        near = [way for way, x in zip((-1, 1), arrows or (), strict=False) if abs(event.x - x) <= 1]
-        if near:
-            self.action_step(near[0])
+        if arrows and abs(event.x - arrows[0]) <= 1:
+            self.action_step(-1)
+        elif arrows and abs(event.x - arrows[1]) <= 1:
+            self.action_step(1)
         elif stop in self.state.sections or was_current or (arrows and event.x > arrows[0]):
             self._open()
         self._redraw()
@@ -135,14 +137,18 @@ class Form(Widget, can_focus=True):
     def action_step(self, direction: int) -> None:
         self._apply(partial(self.state.step, direction))
 
-    def action_move(self, direction: int, leaves: bool = False) -> None:
-        """Move the cursor. Going up from the top leaves for whatever is above the form."""
-        if not self.state.move(direction) and (leaves or direction < 0):
-            others = [each for each in self.siblings if each.focusable]
-            if leaves or (others and others[0].region.y < self.region.y):
-                leave = self.screen.focus_next if direction > 0 else self.screen.focus_previous
-                leave()
+    def action_move(self, direction: int, is_tab_key: bool = False) -> None:
+        """Move the cursor. Tab leaves the form at either end, and Up only for a widget above."""
+        if not self.state.move(direction):
+            if direction > 0 and is_tab_key:
+                self.screen.focus_next()
+            elif direction < 0 and (is_tab_key or self._has_focusable_above()):
+                self.screen.focus_previous()
         self._redraw()
+
+    def _has_focusable_above(self) -> bool:
+        others = [each for each in self.siblings if each.focusable]
+        return bool(others) and others[0].region.y < self.region.y
 
     def _open(self) -> None:
         state, name = self.state, self.state.cursor

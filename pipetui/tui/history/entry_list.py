@@ -64,7 +64,7 @@ class HistoryList(Vertical):
 
     def on_mount(self) -> None:
         self.app.theme_changed_signal.subscribe(self, lambda _: self._fill_table())
-        self.watch(self.table, "scroll_y", self._read_on, init=False)
+        self.watch(self.table, "scroll_y", self._load_more_if_near_end, init=False)
         self.set_interval(_RUNNING_SECONDS, self._follow_running)
 
     @property
@@ -94,11 +94,13 @@ class HistoryList(Vertical):
         def listed(found: tuple[list[HistoryEntry], int] | InputError) -> None:
             if isinstance(found, InputError):
                 self.notice.show(str(found), "error")
-                found = [], 0
+                entries: list[HistoryEntry] = []
+                total = 0
             else:
+                entries, total = found
                 nothing = "Nothing matches the filter." if matching.strip() else _NOTHING
-                self.notice.show("" if found[0] else nothing)
-            self.entries, self._total = {entry.id: entry for entry in found[0]}, found[1]
+                self.notice.show("" if entries else nothing)
+            self.entries, self._total = {entry.id: entry for entry in entries}, total
             self._fill_table()
             if from_top:
                 self.table.move_cursor(row=0)
@@ -120,11 +122,13 @@ class HistoryList(Vertical):
 
     def on_data_table_row_highlighted(self) -> None:
         self.post_message(self.SelectionChanged())
-        self._read_on()
+        self._load_more_if_near_end()
 
-    def _read_on(self) -> None:
+    def _load_more_if_near_end(self) -> None:
         seen = max(self.table.cursor_row, self.table.scroll_y + self.table.size.height)
-        if self._limit - seen < PAGE // 4 and len(self.entries) == self._limit < self._total:
+        is_near_end = self._limit - seen < PAGE // 4
+        is_loaded = len(self.entries) == self._limit
+        if is_near_end and is_loaded and self._limit < self._total:
             self._limit += PAGE
             self.reload()
 

@@ -36,7 +36,7 @@ def with_history(work: Callable[[History], Result], *, write: bool = False) -> R
 
 
 class Description(NamedTuple):
-    """An entry's details, and the race that it is if that has finished."""
+    """An entry's details and, if the entry is a finished race, the results."""
 
     details: list[tuple[str, str]]
     race: SweepState | None = None

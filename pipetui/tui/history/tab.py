@@ -124,7 +124,7 @@ class HistoryTab(BaseTab):
     def shown(self) -> None:
         self.listing.reload()
 
-    def caught_up(self) -> None:
+    def history_caught_up(self) -> None:
         self.shown()
 
     def focus_main(self) -> None:
@@ -146,7 +146,7 @@ class HistoryTab(BaseTab):
     def selected(self) -> HistoryEntry | None:
         return self.listing.selected
 
-    def _use(
+    def _with_history(
         self,
         work: Callable[[History], Result],
         done: Callable[[Result], object],
@@ -159,7 +159,7 @@ class HistoryTab(BaseTab):
             else:
                 done(result)
 
-        in_background(self, partial(with_history, work, write=write), finish, finishes=write)
+        in_background(self, partial(with_history, work, write=write), finish, must_finish=write)
 
     def on_history_list_selection_changed(self) -> None:
         entry = self.selected
@@ -184,12 +184,12 @@ class HistoryTab(BaseTab):
         if not (entry := self.selected):
             return
         if entry.kind == SWEEP:
-            self._use(
+            self._with_history(
                 lambda history: load_sweep(history, entry.id),
                 lambda sweep: self.post_message(SweepRequested(sweep)),
             )
         else:
-            self._use(lambda history: history.run_state(entry.id), self._replay)
+            self._with_history(lambda history: history.run_state(entry.id), self._replay)
 
     def _replay(self, state: RunState) -> None:
         if not state.timelines:
@@ -218,7 +218,9 @@ class HistoryTab(BaseTab):
             self.post_message(CompareRequested(entries))
 
         if chosen := self.listing.chosen:
-            self._use(lambda history: [to_compare(history, each) for each in chosen], compare)
+            self._with_history(
+                lambda history: [to_compare(history, each) for each in chosen], compare
+            )
 
     def action_load(self) -> None:
         if not (entry := self.selected):
@@ -232,7 +234,7 @@ class HistoryTab(BaseTab):
                 self.workspace.edit(self, replace(profile, plan=kept.plan, path=kept.path))
                 self.post_message(SweepRequested())
 
-        self._use(lambda history: stored_profile(history, entry.id), load)
+        self._with_history(lambda history: stored_profile(history, entry.id), load)
 
     def action_name(self) -> None:
         if not (entry := self.selected):
@@ -259,7 +261,7 @@ class HistoryTab(BaseTab):
         confirm(self.app, question, "Delete", delete)
 
     def _change(self, work: Callable[[History], None]) -> None:
-        self._use(work, lambda _: self.listing.reload(), write=True)
+        self._with_history(work, lambda _: self.listing.reload(), write=True)
 
     def action_sort(self) -> None:
         self.listing.table.sort_by_next()
@@ -282,4 +284,4 @@ class HistoryTab(BaseTab):
 
         entry = self.selected if self.state.replayed else None
         caption = settings_caption(entry.settings, is_run=True) if entry else ""
-        self._use(self.listing.query_for(None), ask)
+        self._with_history(self.listing.query_for(None), ask)

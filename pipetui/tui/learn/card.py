@@ -51,13 +51,14 @@ class Card(Widget, can_focus=True):
     def _lines(self, width: int) -> list[CardLine]:
         if not self.player:
             return []
-        where = self.app.console, width, palette_of(self.app)
         has_spare_rows = not self.screen.has_class("-short")
         return list(
             draw_card(
                 self.player,
                 self.activity,
-                *where,
+                self.app.console,
+                width,
+                palette_of(self.app),
                 has_focus=self.has_focus,
                 has_spare_rows=has_spare_rows,
             )
@@ -94,8 +95,10 @@ class Card(Widget, can_focus=True):
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)
-        for line in self._drawn[offset.y : offset.y + 1] if offset else ():
-            for column, left, right in line.places:
-                if offset and left <= offset.x < right:
-                    self._act(partial(Player.point_at, row=line.row, column=column))
-                    self._act(Player.pick)
+        if not offset or offset.y >= len(self._drawn):
+            return
+        line = self._drawn[offset.y]
+        for column, left, right in line.places:
+            if left <= offset.x < right:
+                self._act(partial(Player.point_at, row=line.row, column=column))
+                self._act(Player.pick)

@@ -1,7 +1,6 @@
 """The list of lessons."""
 
 from collections.abc import Sequence
-from itertools import compress, count
 
 from rich.table import Table
 from rich.text import Text
@@ -27,8 +26,11 @@ class Menu(OptionList):
     def show(self, rows: Sequence[Listed], chosen: Lesson | None) -> None:
         """List the lessons, on the `chosen` one or else on the first that is not finished."""
         self.rows, self.border_title = rows, list_title(rows)
-        wanted = (row.lesson is chosen if chosen else not row.is_finished for row in rows)
-        self._fill(next(compress(count(), wanted), 0))
+        if chosen:
+            matches = (index for index, row in enumerate(rows) if row.lesson is chosen)
+        else:
+            matches = (index for index, row in enumerate(rows) if not row.is_finished)
+        self._fill(next(matches, 0))
 
     def _fill(self, highlighted: int | None) -> None:
         self.set_options(map(self._row, self.rows))

@@ -8,10 +8,10 @@ from pipetui.tui.widgets.timeline_panel import TimelinePanel
 
 
 class LessonPanel(TimelinePanel):
-    def __init__(self, see: Callable[[Scene], None]) -> None:
-        """Report each move by calling `see`: a key could overtake a message."""
+    def __init__(self, on_move: Callable[[Scene], None]) -> None:
+        """Call `on_move` after each move. A message could arrive after the next key."""
         super().__init__(STARTING_RANKS)
-        self._see = see
+        self._report_move = on_move
 
     def watch_has_focus(self, has_focus: bool) -> None:
         super().watch_has_focus(has_focus)
@@ -21,4 +21,4 @@ class LessonPanel(TimelinePanel):
         return None if self.has_focus else [("tab", "explore the timeline")]
 
     def _moved(self) -> None:
-        self._see(self.playback.scene)
+        self._report_move(self.playback.scene)

@@ -78,9 +78,9 @@ class LearnTab(TaskTab):
         super().__init__(workspace, name)
         self.classroom = Classroom()
         self.menu, self.card, self.throughput = Menu(), Card(), ThroughputPanel()
-        self.panel, self.board = LessonPanel(self._see), EditingPanel(self._edit)
+        self.panel, self.board = LessonPanel(self._check_scene), EditingPanel(self._edit)
         # The attempt that the active task belongs to. It is dropped when its step is left.
-        self._measured: Attempt | None = None
+        self._running_attempt: Attempt | None = None
         self._drawn: list[Timeline] = []
 
     def compose(self) -> ComposeResult:
@@ -133,7 +133,7 @@ class LearnTab(TaskTab):
     def _leave_step(self) -> None:
         if self.is_busy:
             self.workspace.stop()
-        self._measured, self._drawn = None, []
+        self._running_attempt, self._drawn = None, []
         self.set_status("")
 
     def focus_main(self) -> None:
@@ -152,18 +152,18 @@ class LearnTab(TaskTab):
         if not (player := self.player):
             return
         attempt = player.attempt
-        if self._measured and self._measured is not attempt:
+        if self._running_attempt and self._running_attempt is not attempt:
             self._leave_step()
-        self.card.show(player, self.status and f"Running for real: {self.status}.")
+        self.card.show(player, f"Running for real: {self.status}." if self.status else "")
         self.refresh_bindings()
-        editor = None if self._measured or attempt.has_run else attempt.editor
+        editor = None if self._running_attempt or attempt.has_run else attempt.editor
         if self.has_class("-editing") != bool(editor):
             self.set_class(bool(editor), "-editing")
             self.focus_main()
         if editor and attempt.puzzle:
             self.board.can_split = attempt.puzzle.rules.split_backwards
             self.board.edit(editor, *reports.timeline_titles(attempt))
-        elif not self._measured and (timelines := attempt.timelines) != self._drawn:
+        elif not self._running_attempt and (timelines := attempt.timelines) != self._drawn:
             self._drawn, titles = timelines, reports.timeline_titles(attempt)
             self.panel.show(timelines, titles, attempt.least_extent, attempt.least_peak)
             self.throughput.show(reports.throughputs(attempt))
@@ -176,8 +176,8 @@ class LearnTab(TaskTab):
             self.player.edit(editor)
             self._draw()
 
-    def _see(self, scene: Scene) -> None:
-        if (player := self.player) and not self._measured:
+    def _check_scene(self, scene: Scene) -> None:
+        if (player := self.player) and not self._running_attempt:
             before = player.attempt
             player.see(events_in(scene))
             if player.attempt is not before:
@@ -213,13 +213,13 @@ class LearnTab(TaskTab):
         poll = partial(self._poll, task)
         seconds = _RACE_SECONDS if trial is LessonEvent.RACE else frame_seconds(jobs[0])
         if self.launch(task, poll, seconds):
-            self._measured, self._drawn = player.attempt, []
+            self._running_attempt, self._drawn = player.attempt, []
             self.remove_class("-charts")
             self.panel.clear()
             poll()
 
     def _poll(self, task: Race | SeparateRuns) -> None:
-        if not (self.player and self._measured is self.player.attempt):
+        if not (self.player and self._running_attempt is self.player.attempt):
             return
         status = self.status
         if not self.is_busy:
@@ -245,7 +245,9 @@ class LearnTab(TaskTab):
             return attempt.puzzle is not None and not attempt.is_done
         if action == "race":
             return attempt.can_race and self.workspace.task is None
-        return action != "charts" or attempt.has_run
+        if action == "charts":
+            return attempt.has_run
+        return True
 
     def key_names(self) -> dict[str, str]:
         names = {**super().key_names(), "back": "Lessons"}

@@ -28,7 +28,7 @@ from pipetui.settings.profiles import Profile
 from pipetui.tui.dialogs import Page, SaveAs, show_cautions
 from pipetui.tui.themes import palette_of
 
-# Searches for a plan that may be exported, and hands that on.
+# Searches again for a plan that is safe to export, and passes it to the callback.
 SearchAgain = Callable[[Callable[[Plan], None]], None]
 _SPLITS_UNASKED = (
     "This plan splits backwards, which makes replicas diverge under DDP. So its CSV comes from a "

@@ -60,7 +60,7 @@ _COSTS_FROM = replace(
 
 
 def _options(searches_degrees: bool) -> set[str]:
-    """The rows that belong to [plan]. P and its like are pins only while the degrees are open."""
+    """The fields stored in [plan]. SETUP_PINS, such as P, count only in a search of degrees."""
     return PLAN_FIELDS.keys() - (() if searches_degrees else SETUP_PINS)
 
 

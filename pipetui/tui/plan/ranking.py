@@ -14,7 +14,7 @@ from pipetui.render.table import Column, Table
 from pipetui.timeline.model import PREDICTED
 from pipetui.tui.widgets.sorted_table import SortedTable
 
-# The last column is cut short where it does not fit, and left out where this little would be left.
+# The last column is cut to fit, and dropped if fewer cells than this remain for it.
 _LEAST_ROOM = 6
 
 
@@ -25,11 +25,9 @@ class RankingTable(SortedTable[Candidate]):
 
     @property
     def chosen(self) -> Candidate | None:
-        return (
-            None
-            if self.plan is None or self.selected is None
-            else self.plan.candidates[self.selected]
-        )
+        if self.plan is None or self.selected is None:
+            return None
+        return self.plan.candidates[self.selected]
 
     def on_mount(self) -> None:
         self.app.theme_changed_signal.subscribe(self, lambda _: self.draw())
@@ -39,7 +37,9 @@ class RankingTable(SortedTable[Candidate]):
 
     def on_data_table_row_highlighted(self) -> None:
         """The last column may be cut short, so the border has the whole of it."""
-        words = chosen.reason or "enter stacks it under the plan" if (chosen := self.chosen) else ""
+        words = ""
+        if chosen := self.chosen:
+            words = chosen.reason or "enter stacks it under the plan"
         self.border_subtitle = Text(printable(words))
 
     def draw(self) -> None:

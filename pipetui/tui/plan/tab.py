@@ -100,9 +100,10 @@ class PlanTab(TaskTab):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         is_ready = self.state.plan is not None and not self.is_busy
         estimate = self.state.plan.prediction.estimate if self.state.plan else None
+        can_run = not estimate or bool(self.workspace.profile.settings.emulate)
         offered = {
             "table": self.screen.has_class("-short"),
-            "race": is_ready and not (estimate and not self.workspace.profile.settings.emulate),
+            "race": is_ready and can_run,
             "copy_settings": is_ready and bool(estimate or self.workspace.profile.plan.for_),
             "details": self.state.plan is not None,
             "save_plan": is_ready,
@@ -230,7 +231,7 @@ class PlanTab(TaskTab):
             ask_to_export(self.app, self._exportables(self.state.plan) if self.state.plan else [])
 
     def _exportables(self, plan: Plan) -> list[Exportable]:
-        """The plan's order is written only as `own`, which sees to its backwards."""
+        """Only `exportable_plan` writes the order, as it checks for split backwards."""
         own = exportable_plan(self.app, plan, self._search_for_export)
         shown = on_screen(self, plan_caption(plan))
         return [own, *(each for each in shown if not each.is_one_timeline)]

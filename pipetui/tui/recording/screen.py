@@ -123,7 +123,7 @@ class RecordingScreen(Screen[None]):
             starts_following = new.is_following and not old.is_following
             is_fresh = old.stacked or new.index != old.index or starts_following
             if is_fresh or not (pipeline and pipeline.timelines):
-                self.panel.clear(new.why_empty)
+                self.panel.clear(new.empty_message)
             if pipeline and pipeline.timelines:
                 is_live = new.is_following and not pipeline.is_finished
                 self.panel.stream(pipeline.steps, pipeline.unfinished, live=is_live)
@@ -135,14 +135,19 @@ class RecordingScreen(Screen[None]):
         if pipeline:
             self.set_class(len(new.analysis.points) < 2 and not new.is_following, "-no-steps")
         self.set_class(bool(new.analysis.steps) and not (new.stacked or new.is_stuck), "-findings")
-        if new.analysis is not old.analysis or new is old:
+        if new.analysis is not old.analysis or new is old:  # the same state after a theme change
             self._draw_findings()
         self._draw_figures()
         self.refresh_bindings()
 
     def _draw_findings(self) -> None:
         analysis, is_short = self.state.analysis, self.has_class("-short")
-        most = 2 if is_short else 3 if self.has_class("-medium") else 5
+        if is_short:
+            most = 2
+        elif self.has_class("-medium"):
+            most = 3
+        else:
+            most = 5
         more = len(analysis.findings[most:])
         self._findings.border_title = findings.title(analysis)
         if more:
@@ -243,7 +248,7 @@ class RecordingScreen(Screen[None]):
         self._show_replica(index if index < len(self.state.pipelines) else 0)
 
     def _show_replica(self, index: int) -> None:
-        """At the same step, if that replica has it."""
+        """Show a replica, at the step in view if the replica has that step."""
         self._predicting.cancel()
         place = self._step and _place(self._step)
         self.state = replace(self.state, chosen=index, stacked=None)
@@ -266,8 +271,10 @@ class RecordingScreen(Screen[None]):
 
     def action_slow_step(self) -> None:
         if slow := self.state.slow_steps:
-            places, shown = [_place(step) for _, step in slow], self._step and _place(self._step)
-            index, step = slow[(places.index(shown) + 1) % len(slow) if shown in places else 0]
+            places = [_place(step) for _, step in slow]
+            shown = _place(self._step) if self._step else None
+            following = (places.index(shown) + 1) % len(slow) if shown in places else 0
+            index, step = slow[following]
             self.state = replace(self.state, chosen=index, stacked=None)
             self.panel.go_to_step(step)
 

@@ -42,8 +42,10 @@ class RecordingState:
     @property
     def index(self) -> int:
         """The index of the replica on show, which is the slowest until one is chosen."""
+        if self.chosen is not None:
+            return self.chosen
         loaded = self.polled.loaded
-        return self.chosen if self.chosen is not None else loaded.first_to_show if loaded else 0
+        return loaded.first_to_show if loaded else 0
 
     @property
     def analysis(self) -> Analysis:
@@ -57,7 +59,7 @@ class RecordingState:
             blamed = set(finding.ranks)
             owners = (i for i, each in enumerate(self.pipelines) if each.has_any_of(blamed))
             index = next(owners, min(self.index, len(self.pipelines) - 1))
-            # Of a step's passes, the longest comes last and stays.
+            # Passes of a step share its number, so sorting keeps the longest pass.
             steps = {s.number: s for s in sorted(self.pipelines[index].steps, key=period_of)}
             found += [(index, steps[number]) for number in finding.steps if number in steps]
         return found
@@ -91,7 +93,7 @@ class RecordingState:
         return self.polled.loaded is None or self.polled.loaded.kind == RECORDING
 
     @property
-    def why_empty(self) -> str:
+    def empty_message(self) -> str:
         if self.pipeline:
             return "The timeline appears with the job's first action."
         loaded = self.polled.loaded

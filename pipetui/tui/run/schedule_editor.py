@@ -44,7 +44,7 @@ _SHOWN_FAULTS = 3
 
 
 def edit_schedule(app: App[object], workspace: Workspace) -> None:
-    """The schedule's own file, faults and all, or else a built-in's order as a start."""
+    """Open the editor on the schedule's file, even a faulty one, or on a built-in's order."""
     settings = workspace.profile.settings
     path = Path(settings.schedule) if is_schedule_file(settings.schedule) else None
     try:
@@ -112,7 +112,8 @@ class ScheduleEditor(Screen[None]):
 
     def _show(self, editor: Editor) -> None:
         timeline, name = editor.timeline, title_of(self._settings.schedule)
-        name += ", edited" if editor.schedule.order != self._stored_order and editor.past else ""
+        if editor.past and editor.schedule.order != self._stored_order:
+            name += ", edited"
         self.panel.edit(editor, f"{name} · {shape_words(timeline)} · {timeline.source}")
         self.figures.show(editor_figures(editor))
 
@@ -196,7 +197,7 @@ class ScheduleEditor(Screen[None]):
             self._unless_unsaved(self.dismiss)
 
     def on_unmount(self) -> None:
-        if self.app.is_running:  # otherwise it is still to be rescued
+        if self.app.is_running:  # on exit, `Workspace.rescue` still needs the draft
             self._workspace.draft = None
 
     def _unless_unsaved(self, proceed: Callable[[], object]) -> None:

@@ -27,16 +27,20 @@ if TYPE_CHECKING:
     from pipetui.sweeps.results import SweepState
 
 SHOWN_RUNS = 4
-# Rows: of the timeline's border, its caption and the figures; and of the runs, with their border.
-_AROUND_LANES = 6
-_ONE_RUN, CHART_ROWS, _SPARE_FOR_A_CHART, _MOST_CHART_ROWS = 3, 9, 12, 16
+# Rows taken by the timeline's border, its caption and the figures.
+_ROWS_AROUND_LANES = 6
+# Rows of the runs' panel with a single run and its border.
+_ONE_RUN_ROWS = 3
+CHART_ROWS = 9
+_MOST_CHART_ROWS = 16
+_SPARE_ROWS_FOR_A_CHART = 12
 
 
 @dataclass(frozen=True, eq=False)
 class RunTabState:
     """All that the tab draws."""
 
-    # While the form is simulating, this is of its earlier settings.
+    # While a new preview is being simulated, this is still the previous one.
     preview: Preview = Preview(Settings())  # noqa: RUF009 (frozen)
     is_simulating: bool = False
     # Whether the preview came from work in the background, and not straight from a key.
@@ -48,7 +52,7 @@ class RunTabState:
     expected: Expectation | None = None
     # A step of the run, with its breakdown.
     stacked: tuple[Timeline, Breakdown] | None = None
-    # About storing the run.
+    # Why the history has not stored the run.
     warning: str = ""
     run_id: int | None = None
     # The history's latest runs, and a race of them.
@@ -69,7 +73,7 @@ class RunTabState:
 
     @property
     def runs(self) -> list[Throughput]:
-        """The runs on show. The latest stands in for its entry while it runs, or if it has none."""
+        """The runs on show. The latest is read from its own state until the history stores it."""
         runs = list(self.earlier)
         if self.run and (self.is_running or not self.run_id or self.warning):
             source = self.run.source
@@ -96,30 +100,32 @@ class RunTabState:
         return run or self.preview.timeline
 
     def _spare_rows(self, height: int) -> int:
-        """What the timeline leaves of the tab's height. It comes first."""
+        """The rows of the tab's height that are left once the timeline has all it needs."""
         lanes = comfortable_height(self._timeline) if self._timeline else 0
-        return height - _AROUND_LANES - lanes * (2 if self.stacked else 1)
+        return height - _ROWS_AROUND_LANES - lanes * (2 if self.stacked else 1)
 
     def verdict_rows(self, height: int) -> int:
-        """A race's verdict is shown whole until the user moves on. It always keeps its answer."""
-        return height // 2 if self.is_race_new else max(_ONE_RUN, self._spare_rows(height))
+        """The verdict's height limit: half the tab while the race is new, then the spare rows."""
+        return height // 2 if self.is_race_new else max(_ONE_RUN_ROWS, self._spare_rows(height))
 
     def throughput_rows(self, height: int) -> int:
         spare, timeline = self._spare_rows(height), self._timeline
-        if self.runs and spare >= _SPARE_FOR_A_CHART:
+        if self.runs and spare >= _SPARE_ROWS_FOR_A_CHART:
             return min(max(CHART_ROWS, height * 3 // 10), _MOST_CHART_ROWS)
         if not self.runs:
-            return _ONE_RUN if spare >= _ONE_RUN else 0
+            return _ONE_RUN_ROWS if spare >= _ONE_RUN_ROWS else 0
         # The latest run has its row as long as every rank has one too.
-        has_room = height - _AROUND_LANES - (timeline.processes if timeline else 0) > _ONE_RUN
-        return max(_ONE_RUN, min(spare, _ONE_RUN - 1 + len(self.runs))) if has_room else 0
+        has_room = (
+            height - _ROWS_AROUND_LANES - (timeline.processes if timeline else 0) > _ONE_RUN_ROWS
+        )
+        return max(_ONE_RUN_ROWS, min(spare, _ONE_RUN_ROWS - 1 + len(self.runs))) if has_room else 0
 
     @property
     def locked(self) -> dict[str, str]:
         """The fields that the schedule or the model overrules, with what they show instead."""
         settings, prediction = self.preview.settings, self.preview.prediction
         source = self.preview.source
-        # Emulated stages sleep the typed costs, and an uncalibrated model's ticks are those.
+        # Emulated stages and an uncalibrated model use the typed costs, so they stay editable.
         is_timed = prediction and prediction.step_seconds and not settings.emulate
         locked = unused_costs(source) if is_timed or not source.can_train else {}
         locked |= fixed_by_schedule(settings)
@@ -139,7 +145,8 @@ class RunTabState:
 
     @property
     def notice(self) -> Remark:
-        preview, ended = self.preview, self.run if self.shows_run and not self.is_running else None
+        preview = self.preview
+        ended = self.run if self.shows_run and not self.is_running else None
         if self.is_simulating:
             return Remark("Simulating…")
         if self.refusal:

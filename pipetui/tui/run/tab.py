@@ -160,7 +160,7 @@ class RunTab(TaskTab):
 
     def _draw_preview(self, state: RunTabState) -> None:
         shown = state.preview
-        # That an estimate cannot train is no fault of any field.
+        # An estimate cannot be trained, but no field is to blame, so none is marked.
         self.form.mark(None if shown.timeline and not shown.source.can_train else shown.problem)
         # An unreadable form says nothing new about what is locked.
         if shown.timeline or shown.settings.schedule != self._drawn_schedule:
@@ -220,7 +220,7 @@ class RunTab(TaskTab):
         before, run = self.state, self.run
         in_background(self, predict, show)
 
-    def caught_up(self) -> None:
+    def history_caught_up(self) -> None:
         if self.run:
             writer = self.run.writer
             self.state = replace(self.state, run_id=writer.entry_id, warning=writer.warning)
@@ -267,7 +267,7 @@ class RunTab(TaskTab):
                 self.state = replace(self.state, refusal=offer)
             else:
                 emulate = partial(self._run, offer.job, verify)
-                confirm(self.app, offer.question, "Emulate", emulate, loses=False)
+                confirm(self.app, offer.question, "Emulate", emulate, is_destructive=False)
         else:
             self.state = replace(self.state, refusal=shown.problem)
 
@@ -294,7 +294,9 @@ class RunTab(TaskTab):
             self.state = state
         else:
             self._loading.cancel()  # it may have read this run half done
-            self.state = replace(state, earlier=replace(state, is_running=True).runs)
+            # `runs` takes the latest run from its own state while it counts as running.
+            with_latest = replace(state, is_running=True).runs
+            self.state = replace(state, earlier=with_latest)
             if run.state.has_outdated_calibration:
                 self.post_message(CalibrationChanged())
 
@@ -340,9 +342,8 @@ class RunTab(TaskTab):
         if len(rivals := racers(jobs)) < 2:
             self.notify("A race needs two different runs: change a setting, and run again.")
             return
-        if self.launch(
-            race := Race(rivals, self.workspace.profile.plan.pairs), poll, _RACE_SECONDS
-        ):
+        race = Race(rivals, self.workspace.profile.plan.pairs)
+        if self.launch(race, poll, _RACE_SECONDS):
             poll()
 
     def action_breakdown(self) -> None:

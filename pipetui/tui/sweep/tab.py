@@ -32,7 +32,7 @@ from pipetui.tui.tab import STARTING_RANKS, TaskTab, focus_now
 from pipetui.tui.widgets.notice import Notice
 from pipetui.tui.workspace import Workspace
 
-# Every frame is paid for out of the throughput that is being measured.
+# Frames are rare, as drawing lowers the throughput being measured.
 _FRAME_SECONDS = 0.5
 
 
@@ -123,7 +123,7 @@ class SweepTab(TaskTab):
         if self.state.predicted and not self.is_busy:
             self._preview()
 
-    def caught_up(self) -> None:
+    def history_caught_up(self) -> None:
         if (latest := self._latest_on_show) and not self.is_busy:
             self._on_summed(latest.state)
 
@@ -168,12 +168,14 @@ class SweepTab(TaskTab):
         self._launch(self.state.to_run)
 
     def _launch(self, stored: SweepState | None, add_rounds: int = 0) -> None:
+        if stored is None:
+            return
         try:
-            sweep = stored and Sweep(stored, add_rounds=add_rounds)
+            sweep = Sweep(stored, add_rounds=add_rounds)
         except InputError as error:
             self.notify(str(error), severity="error")
             return
-        if sweep and self.launch(sweep, self._poll, _FRAME_SECONDS, has_notice=True):
+        if self.launch(sweep, self._poll, _FRAME_SECONDS, has_notice=True):
             self.sweep = sweep
             self.state = SweepTabState(self.state.preview, stored, is_running=True)
             self._poll()
@@ -231,7 +233,9 @@ class SweepTab(TaskTab):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "keep_measuring":
             return self.state.measured is not None and not self.state.is_running
-        return action != "table" or not self.screen.has_class("-tall")
+        if action == "table":
+            return not self.screen.has_class("-tall")
+        return True
 
     def action_timeline(self) -> None:
         if not self._follow_row():

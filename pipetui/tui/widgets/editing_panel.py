@@ -48,7 +48,10 @@ class EditingPanel(TimelinePanel):
     ]
 
     def __init__(self, edited: Callable[[Editor], None]) -> None:
-        """Call `edited` after each key, for the owner to `edit` with. A message could be late."""
+        """Call `edited` with the new editor after each key. The owner then passes it to `edit`.
+
+        This is a callback because a message could arrive after the next key.
+        """
         super().__init__("The timeline appears when the text is a whole schedule.")
         self.editor: Editor | None = None
         self.can_split = True
@@ -82,7 +85,9 @@ class EditingPanel(TimelinePanel):
             return not editor.timeline.ring
         if action == "redo":
             return bool(editor.future)
-        return self.can_split or action not in ("split", "split_all")
+        if action in ("split", "split_all"):
+            return self.can_split
+        return True
 
     def _apply(self, change: Callable[[Editor], Editor]) -> None:
         if self.playback.is_stale:
@@ -118,7 +123,7 @@ class EditingPanel(TimelinePanel):
         self._apply(Editor.redone)
 
     def on_click(self, event: events.Click) -> None:
-        event.prevent_default()  # the button's going down has picked the block
+        event.prevent_default()  # `on_mouse_down` has already picked the block
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
         picture, offset = self._picture, event.get_content_offset(self)

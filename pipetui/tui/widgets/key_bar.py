@@ -49,10 +49,11 @@ class KeyBar(Widget):
             if names.get(binding.action) != ""
         }
         while sum(map(len, labels.values())) > self.size.width:
-            del labels[min(reversed(labels), key=_need)]
+            del labels[min(reversed(labels), key=_priority)]
         self._right_edges = []
         for binding, label in labels.items():
-            self._right_edges.append((len(line.append_text(label)), binding))
+            line.append_text(label)
+            self._right_edges.append((len(line), binding))
         return line
 
     def on_click(self, event: events.Click) -> None:
@@ -71,7 +72,10 @@ class KeyBar(Widget):
         return [*first, *by_action.values(), *last]
 
 
-def _need(binding: Binding) -> int:
+def _priority(binding: Binding) -> int:
+    """The key with the lowest priority is dropped first. An unlisted action has 0."""
     if binding.action in _DROPPED_FIRST:
         return _DROPPED_FIRST.index(binding.action) - len(_DROPPED_FIRST)
-    return _DROPPED_LAST.index(binding.action) + 1 if binding.action in _DROPPED_LAST else 0
+    if binding.action in _DROPPED_LAST:
+        return _DROPPED_LAST.index(binding.action) + 1
+    return 0

@@ -44,11 +44,13 @@ class MemoryPanel(Widget, can_focus=True):
         return Text("\n", no_wrap=True).join(self._lines(*self.content_size))
 
     def _lines(self, width: int, height: int | None) -> list[Text]:
-        """Where there is little room, the time's bar gives way."""
+        """The memory bars and, if there is room under them, the time bar."""
         if not (estimate := self.estimate):
             return []
         palette = palette_of(self.app)
         time = time_bar(estimate.time_parts, palette, width)
         if height and height - len(time) < len(memory_bars(estimate, palette, width, 1)):
             time = []
-        return [*memory_bars(estimate, palette, width, height and height - len(time)), *time]
+        if height:
+            height -= len(time)
+        return [*memory_bars(estimate, palette, width, height), *time]

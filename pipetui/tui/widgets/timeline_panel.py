@@ -174,8 +174,9 @@ class TimelinePanel(Widget, can_focus=True):
             return blank + [list(line.render(console)) for line in wrapped]
         rows = caption_height(self.playback, width, height)
         picture, words = self._draw(rows)
-        if rows and len(words) > rows:  # a sentence is never cut while lanes can give way
-            picture, words = self._draw(rows := min(len(words), max(rows, height // 2)))
+        if rows and len(words) > rows:  # a long caption takes rows from the lanes, up to half
+            rows = min(len(words), max(rows, height // 2))
+            picture, words = self._draw(rows)
         self._picture, self._top = picture, picture.top
         spare = height - rows - len(picture.lines)
         above: list[list[Segment]] = [[]] * (spare // 2)
@@ -218,7 +219,8 @@ class TimelinePanel(Widget, can_focus=True):
             )
         # Setting either repaints the border, even with the same text.
         if (title, subtitle) != self._borders:
-            self._borders = self.border_title, self.border_subtitle = title, subtitle
+            self._borders = title, subtitle
+            self.border_title, self.border_subtitle = title, subtitle
         self._keep_playing()
         self.refresh()
 
