@@ -10,15 +10,13 @@ from typing import NamedTuple, Protocol
 from pipetui.planner.backwards import Backwards
 from pipetui.planner.budget import HEURISTIC_WORK
 from pipetui.planner.memory_limit import NothingFitsError
-from pipetui.planner.plan import Plan
+from pipetui.planner.plan import LEAST_GAIN, Plan
 from pipetui.planner.request import PlanRequest
 from pipetui.planner.search import Phase, Search
 
 # Shares of the time limit: for the plan itself, and for it and its alternatives together.
 PLAN_SHARE, _TOTAL_SHARE = 0.85, 0.95
 _QUICK_WORK = HEURISTIC_WORK // 3
-# A smaller gain would be printed as 1.00×.
-_LEAST_GAIN = 1.005
 _HOW_TO_SPLIT = "To allow that, set --backwards to split, but never under DDP or torch.compile."
 
 
@@ -56,7 +54,7 @@ class SearchWithAlternatives:
     def __init__(self, search: Searching, began: float, time_limit: float) -> None:
         self._search = search
         self._ends = began + _TOTAL_SHARE * time_limit if time_limit else math.inf
-        # No timer can cut the start of a search short, and an alternative's takes as long.
+        # No timer can interrupt a search's setup, and an alternative's setup takes as long.
         self._seconds_to_start = time.monotonic() - began
         self._plan: Plan | None = None
         self._is_done = False
@@ -129,25 +127,29 @@ def _gain(plan: Plan, other: Plan) -> float:
 
 def _with_split_gain(plan: Plan, other: Plan | None) -> Plan:
     if other is None:
-        return _noted(plan, f"Split backwards may be faster, and were not tried. {_HOW_TO_SPLIT}")
-    if (gain := _gain(plan, other)) < _LEAST_GAIN or not other.schedule.splits_backwards:
+        return _with_note(
+            plan, f"Split backwards may be faster, and were not tried. {_HOW_TO_SPLIT}"
+        )
+    if (gain := _gain(plan, other)) < LEAST_GAIN or not other.schedule.splits_backwards:
         return plan
     job = plan.request.job
     proviso = ", if I and W each take half of B" if job and not job.has_halves else ""
     gains = f"Splitting backwards would make it about {gain:.2f}× as fast{proviso}."
-    return _noted(plan, f"{gains} {_HOW_TO_SPLIT}")
+    return _with_note(plan, f"{gains} {_HOW_TO_SPLIT}")
 
 
 def _with_memory_gain(plan: Plan, other: Plan | None) -> Plan:
     if other is None:
-        return _noted(plan, "More memory may be faster, and was not tried: set --memory for that.")
+        return _with_note(
+            plan, "More memory may be faster, and was not tried: set --memory for that."
+        )
     gain, holds_more = _gain(plan, other), other.peak_microbatches > plan.peak_microbatches
-    if gain < _LEAST_GAIN or not holds_more:
-        return _noted(plan, "A quick search found no faster plan with more memory.")
+    if gain < LEAST_GAIN or not holds_more:
+        return _with_note(plan, "A quick search found no faster plan with more memory.")
     needs = math.ceil(other.peak_microbatches * 100 - 1e-6) / 100
     gains = f"More memory would make it about {gain:.2f}× as fast."
-    return _noted(plan, f"{gains} For that, set --memory to {needs:g}.")
+    return _with_note(plan, f"{gains} For that, set --memory to {needs:g}.")
 
 
-def _noted(plan: Plan, note: str) -> Plan:
+def _with_note(plan: Plan, note: str) -> Plan:
     return replace(plan, notes=(*plan.notes, note))

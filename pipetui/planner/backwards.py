@@ -14,9 +14,9 @@ from pipetui.simulator.measured_job import MeasuredJob
 class Backwards(NamedTuple):
     """What was decided about split backwards."""
 
-    # It follows a schedule's name, and is empty if they are allowed.
+    # Printed after a schedule's name. Empty if split backwards are allowed.
     no_split_reason: str = ""
-    # Whether only the user's word is missing.
+    # Whether `--backwards split` would allow them.
     can_be_asked_for: bool = False
     notes: tuple[str, ...] = ()
 
@@ -24,7 +24,7 @@ class Backwards(NamedTuple):
 def decide_backwards(
     options: PlanOptions, job: MeasuredJob | None, file: Schedule | None
 ) -> Backwards:
-    """Under DDP a split ruins a job with no error, so a plan for a job has one only if asked."""
+    """Split backwards silently ruin a job under DDP, so a plan for a job needs them asked for."""
     if options.backwards == WHOLE:
         return Backwards("splits backwards, and whole ones are pinned")
     if not framework_of(options).splits_backwards:

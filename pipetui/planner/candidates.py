@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from pipetui.base.errors import InputError
 from pipetui.base.text import byte_size, number, seconds
@@ -47,7 +48,7 @@ class Candidate:
     peak_microbatches: float | None = None
     peak_bytes: int | None = None
     split: Split | None = None
-    # What it holds, as the limit counts it.
+    # For a schedule over the limit, its peak memory in the limit's unit.
     needs: float | None = None
     is_two_way: bool = False
     # With uneven microbatches, the order that these figures are for.
@@ -87,6 +88,11 @@ class Candidate:
         }
 
 
+class QuickBounds(NamedTuple):
+    memory: float
+    makespan: float
+
+
 @dataclass(frozen=True, eq=False)
 class PendingCandidate:
     """A schedule that can take part. It is built only when its turn comes, as it may be large."""
@@ -118,15 +124,16 @@ class PendingCandidate:
 
     @property
     def discount(self) -> float:
-        """What makes a bound for one-way orders without pairs hold for it."""
+        """Scales a bound for one-way orders without pairs into a bound for this schedule."""
         return self.least_share / 2 if self.is_two_way else self.least_share
 
     def left_out(self, reason: str) -> Candidate:
-        named = self.name, self.virtual_stages
-        return Candidate(*named, reason, self.placement, is_two_way=self.is_two_way)
+        return Candidate(
+            self.name, self.virtual_stages, reason, self.placement, is_two_way=self.is_two_way
+        )
 
     @cached_property
-    def quick_bounds(self) -> tuple[float, float]:
+    def quick_bounds(self) -> QuickBounds:
         """The least memory and step time that a built-in can have, judged by its fullest rank."""
         request, stages = self.request, len(self.placement)
         built_in = catalog.SCHEDULE_TYPES[self.name]
@@ -141,12 +148,12 @@ class PendingCandidate:
             costs = costs.with_whole_backwards(request.processes, stages)
         if request.searches_split:
             smallest = round(min(unit.footprint.activations for unit in request.units))
-            peak = memory.amount(smallest * max(held_after(row)))
+            peak = memory.in_limit_unit(smallest * max(held_after(row)))
         else:
-            peak = memory.amount(max(held_after(row, memory.sizes)))
+            peak = memory.in_limit_unit(max(held_after(row, memory.sizes)))
         everything = (sum(problem.sizes) * len(row),) * request.processes
         unlimited = replace(problem, costs=costs, capacities=everything)
-        return peak, lower_bound(unlimited) * self.discount
+        return QuickBounds(peak, lower_bound(unlimited) * self.discount)
 
     def prune(self, best: float) -> Candidate | None:
         """Rules it out unbuilt, if its bounds show that it does not fit or cannot beat `best`."""
@@ -193,10 +200,8 @@ def list_candidates(
     for name, built_in in catalog.SCHEDULE_TYPES.items():
         if pinned not in (None, name) or name not in names:
             continue
-        has_choice = built_in.any_virtual_stages
-        for v in (
-            (virtual_stages or request.virtual_stages) if has_choice else [built_in.virtual_stages]
-        ):
+        choices = virtual_stages or request.virtual_stages
+        for v in choices if built_in.any_virtual_stages else [built_in.virtual_stages]:
             shape = request.shape_for(built_in, v)
             refusal = framework.why_not_built_in(built_in, shape, source, bool(pinned))
             refusal = refusal or why_not_two_way(built_in)
@@ -210,7 +215,7 @@ def list_candidates(
 
 
 def ruled_out(request: PlanRequest, candidates: Collection[Candidate]) -> InputError:
-    """For when none of these can take part. It tells of the plainest at a v that the pins allow."""
+    """The error when every candidate is ruled out. It cites the plainest at an allowed v."""
 
     def oddness(each: Candidate) -> tuple[bool, bool]:
         is_plain = each.schedule in ("1f1b", "interleaved")
@@ -229,7 +234,7 @@ def rate(request: PlanRequest, search: SplitSearch) -> Candidate:
     cut, needs = request.costs.cut(split), None
     if excess:
         memory = request.memory_limit(schedule.placement, cut, schedule.is_two_way)
-        needs = memory.amount(max(schedule.peaks(memory.sizes, memory.growth)))
+        needs = memory.in_limit_unit(max(schedule.peaks(memory.sizes, memory.growth)))
     return rated(request, schedule, split, cut, makespan, needs)
 
 
@@ -252,5 +257,15 @@ def rated(
             reason = f"{verdict}: needs {byte_size(fullest)}"
     if is_two_way and not reason:
         reason = request.why_not_two_way
-    figures = makespan, peak, peak_bytes, split, needs, is_two_way
-    return Candidate(schedule.name, schedule.virtual_stages, reason, schedule.placement, *figures)
+    return Candidate(
+        schedule.name,
+        schedule.virtual_stages,
+        reason,
+        schedule.placement,
+        makespan=makespan,
+        peak_microbatches=peak,
+        peak_bytes=peak_bytes,
+        split=split,
+        needs=needs,
+        is_two_way=is_two_way,
+    )

@@ -66,7 +66,7 @@ def make_request(
     backwards = decide_backwards(options, job, file)
     is_limited_by_job = job is not None and options.memory is None
     if job and is_limited_by_job:
-        limit = _held_by_job(job, costs, options.stage_layers, settings.processes)
+        limit = _job_peak_microbatches(job, costs, options.stage_layers, settings.processes)
         source = source.with_memory_limit(limit)
         held = counted(limit, "microbatch")
         notes.append(f"No rank may hold more than the job's fullest did, which is {held}.")
@@ -97,7 +97,9 @@ def make_request(
     return request
 
 
-def _held_by_job(job: MeasuredJob, costs: Costs, layers: Split | None, processes: int) -> float:
+def _job_peak_microbatches(
+    job: MeasuredJob, costs: Costs, layers: Split | None, processes: int
+) -> float:
     """The job's peak on its fullest rank, in the microbatches of a plan for so many ranks."""
     schedule, split = job.timeline.complete_schedule(), layers and with_ends(layers)
     peak = max(schedule.peak_microbatches(costs.cut(split).activations))
@@ -107,21 +109,22 @@ def _held_by_job(job: MeasuredJob, costs: Costs, layers: Split | None, processes
 def _check_stages(request: PlanRequest) -> None:
     """Everything that fixes the number of stages must agree."""
     options, processes, units = request.options, request.processes, len(request.units)
+    split_name, split_words = (
+        ("layout", "layout has") if options.layout else ("split", "split lists")
+    )
     pins = [
         ("schedule", "the schedule file has", request.file and request.file.stages),
         ("virtual_stages", "P × v gives", (options.virtual_stages or 0) * processes),
-        (
-            *(("layout", "layout has") if options.layout else ("split", "split lists")),
-            len(options.split or ()),
-        ),
+        (split_name, split_words, len(options.split or ())),
         ("forward", "the costs are for", request.costs.stages),
     ]
     given = [(name, words, count) for name, words, count in pins if count]
     for name, words, count in given:
-        if count != given[0][2]:
+        _, first_words, first_count = given[0]
+        if count != first_count:
             raise SettingError(
                 name,
-                f"The pins disagree: {given[0][1]} {counted(given[0][2], 'stage')}, but {words} "
+                f"The pins disagree: {first_words} {counted(first_count, 'stage')}, but {words} "
                 f"{count}.",
             )
         if count % processes and not request.file:
@@ -158,7 +161,7 @@ def _check_whole_layers(request: PlanRequest) -> None:
             f"{title} cuts only between layers, and {counted(layers, 'layer')} cannot fill "
             f"{least} stages: give the model's layers, or lower P or v.",
         )
-    if units and split and not {*accumulate(split)} <= {*accumulate(request.layer_groups)}:
+    if units and split and not set(accumulate(split)).issubset(accumulate(request.layer_groups)):
         raise SettingError(
             "split",
             f"{title} cuts only between layers. Give each stage two units a layer, and the first "

@@ -22,7 +22,10 @@ def bottleneck(work: Sequence[float], stages: int) -> float:
         middle, start = (low + high) / 2, 0
         for _ in range(stages):
             start = bisect_right(totals, totals[start] + middle) - 1
-        low, high = (low, middle) if start == len(work) else (middle, high)
+        if start == len(work):
+            high = middle
+        else:
+            low = middle
     return low
 
 
@@ -30,6 +33,7 @@ def balanced(work: Sequence[float], stages: int) -> Split:
     """Of the splits whose heaviest stage is lightest, one whose other stages are about even."""
     totals, units = [0.0, *accumulate(work)], len(work)
     most = bottleneck(work, stages) + totals[-1] * 1e-9
+    # By first unit: where a stage ends at the latest, and how many stages the rest then needs.
     furthest = [bisect_right(totals, total + most) - 1 for total in totals]
     needed = [0] * (units + 1)
     for start in reversed(range(units)):
@@ -72,7 +76,7 @@ def heaviest_rank(work: Sequence[float], placement: Placement, split: Split) -> 
 def capped(work: Sequence[float], sizes: Sequence[Sequence[float]], cap: float) -> Split | None:
     """Of the splits with no stage larger than the cap, the one whose heaviest stage is lightest.
 
-    `sizes` has, for each stage, what the units before each place would come to on it.
+    `sizes` has, for each stage, the prefix sums of the memory that the units would take there.
     """
     works, units = [0.0, *accumulate(work)], len(work)
 
@@ -91,5 +95,8 @@ def capped(work: Sequence[float], sizes: Sequence[Sequence[float]], cap: float) 
     low, high = 0.0, 2 * works[-1]
     for _ in range(40):
         middle = (low + high) / 2
-        low, high = (low, middle) if fill(middle) else (middle, high)
+        if fill(middle):
+            high = middle
+        else:
+            low = middle
     return fill(high)

@@ -17,11 +17,11 @@ class NothingFitsError(SettingError):
 class MemoryLimit(NamedTuple):
     """How much the ranks may hold, and how much each action makes them hold."""
 
-    # By stage, what a forward holds, and what an I adds to that.
+    # By stage, the activations that a forward saves, and what an I adds to them.
     sizes: tuple[int, ...]
     growth: tuple[int, ...]
     # What the user lets any rank hold.
-    most: int | None
+    user_limit: int | None
     # By rank, what its GPU has left for activations.
     free: tuple[int, ...]
     # From sizes to the unit that the user gave the limit in.
@@ -48,21 +48,21 @@ class MemoryLimit(NamedTuple):
             batch = max(batch_bytes(cut, stages) for stages in ranks)
             return cls(sizes, growth, limit.bytes - batch, free, 1.0, batch)
         share = sum(sizes) / len(ranks)
-        most = None if limit is None else math.floor(limit * share * (1 + 1e-12))
-        return cls(sizes, growth if free else (), most, free, 1 / share, 0)
+        user_limit = None if limit is None else math.floor(limit * share * (1 + 1e-12))
+        return cls(sizes, growth if free else (), user_limit, free, 1 / share, 0)
 
     @property
     def is_unlimited(self) -> bool:
-        return self.most is None and not self.free
+        return self.user_limit is None and not self.free
 
     def capacity(self, rank: int) -> float:
-        limit = math.inf if self.most is None else self.most
+        limit = math.inf if self.user_limit is None else self.user_limit
         return min(limit, self.free[rank]) if self.free else limit
 
     def excess(self, peaks: Sequence[int]) -> int:
         """By how much the fullest rank is over."""
         return int(max(0, *(peak - self.capacity(rank) for rank, peak in enumerate(peaks))))
 
-    def amount(self, held: int) -> float:
-        """What a rank holds, in the limit's own unit."""
-        return held * self.scale + self.offset
+    def in_limit_unit(self, activations: int) -> float:
+        """A rank's activations in the unit that the user gave: bytes or microbatches."""
+        return activations * self.scale + self.offset

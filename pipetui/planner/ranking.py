@@ -13,6 +13,7 @@ from pipetui.planner.splits import SplitSearch, bound_over_splits
 from pipetui.schedules import catalog
 from pipetui.schedules.schedule import Schedule
 
+# Past this many actions in all, schedules that cannot win are put off.
 _RANKED_IN_FULL = 300_000
 # How many schedules have their splits improved, and how many times the usual work each gets.
 _IMPROVED, _IMPROVED_IF_PINNED = (20, 1), (4, 20)
@@ -34,6 +35,7 @@ class Ranking:
         self.work_done = 0
         self._candidates: dict[tuple[str, int], Candidate] = {}
         self._pending: list[PendingCandidate] = []
+        # The split searches that may still gain, each with its lower bound.
         self._unproven: dict[SplitSearch, float] = {}
         self._put_off: list[PendingCandidate] = []
         for each in list_candidates(request):
@@ -64,9 +66,9 @@ class Ranking:
             self.work_done = 0
             yield
         for each in pending:
-            _ = each.quick_bounds
+            _ = each.quick_bounds  # cached one at a time, so that the search can be stopped
             yield
-        for each in sorted(pending, key=lambda each: each.quick_bounds[1]):
+        for each in sorted(pending, key=lambda each: each.quick_bounds.makespan):
             best = self.leader.best.makespan if self.leader else math.inf
             if not self._put_off_if_beaten(each, best):
                 self._rate(each)
@@ -99,7 +101,7 @@ class Ranking:
 
     @property
     def unproven_bound(self) -> float:
-        """Holds for what has not been ruled out yet of a pinned schedule's shapes and splits."""
+        """A lower bound for the schedules and splits that are not ruled out yet."""
         if any(candidate.reason == NOT_REACHED for candidate in self._candidates.values()):
             return 0.0
         bounds = (bound for search, bound in self._unproven.items() if not search.is_proven)
@@ -140,10 +142,10 @@ class Ranking:
             self.leader = search
 
     def _refusal(self) -> InputError:
-        """Why a pinned schedule cannot be had, or any of a framework's."""
+        """Why the pinned schedule is ruled out, or all of the framework's schedules are."""
         request, ranked = self._request, self.ranked
         peaks = [candidate.needs for candidate in ranked]
-        peaks += [each.quick_bounds[0] for each in self._put_off]
+        peaks += [each.quick_bounds.memory for each in self._put_off]
         if not (known := [peak for peak in peaks if peak is not None]):
             return ruled_out(request, ranked)
         least = request.describe_memory(min(known))

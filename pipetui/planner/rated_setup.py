@@ -24,14 +24,14 @@ class RatedSetup(NamedTuple):
 
     def scaled(self, scale: float) -> "RatedSetup":
         """With a step that takes so many times as long."""
-        step, rate, mfu = (
-            self.step_seconds * scale,
-            self.tokens_per_second / scale,
-            self.mfu / scale,
+        return self._replace(
+            step_seconds=self.step_seconds * scale,
+            tokens_per_second=self.tokens_per_second / scale,
+            mfu=self.mfu / scale,
         )
-        return self._replace(step_seconds=step, tokens_per_second=rate, mfu=mfu)
 
     def report(self) -> dict[str, Any]:
         names = (*SETUP_PINS, "schedule", "virtual_stages", "group_size", "split")
-        _, *figures = self._asdict().items()
-        return {name: getattr(self.settings, name) for name in names} | dict(figures)
+        figures = self._asdict()
+        del figures["settings"]
+        return {name: getattr(self.settings, name) for name in names} | figures

@@ -48,14 +48,14 @@ class PlanRequest:
     notes: tuple[str, ...] = ()
     # How many stages the model can be cut into, where its costs do not say.
     most_stages: int | None = None
-    # For a request whose units are grouped into layers, the one that it was made from.
+    # For a request whose units are grouped into layers, the ungrouped request.
     original: "PlanRequest | None" = None
     backwards: Backwards = Backwards()  # noqa: RUF009 (a tuple)
     # Whether the limit on memory is what the measured job held.
     is_limited_by_job: bool = False
     # Whether the user gave the number of layers.
     has_layers: bool = False
-    # Those of a list of layer costs.
+    # Which ends of a list of layer costs are the embedding and the head.
     ends: Ends = Ends()  # noqa: RUF009 (a tuple)
     # The size of groups that a search of degrees chose, where none is pinned.
     chosen_group: int | None = None
@@ -135,7 +135,7 @@ class PlanRequest:
         )
 
     def in_units(self, split: Split | None) -> Split | None:
-        """A split of this request's, as one of its original's."""
+        """A split of whole layers, counted in the units of the ungrouped request."""
         if not (split and self.original):
             return split
         groups = iter(self.layer_groups)
@@ -191,7 +191,7 @@ class PlanRequest:
 
     @cached_property
     def keeps_backwards_whole(self) -> bool:
-        """The order search cannot count bytes that an I adds, so it then leaves I and W alone."""
+        """The order search cannot count bytes that an I adds, so it then splits no backward."""
         in_bytes = self.counts_bytes or self.costs.usable_bytes is not None
         grows = any(unit.footprint.growth > 0 for unit in self.units)
         return bool(self.backwards.no_split_reason) or (in_bytes and grows)
@@ -251,9 +251,9 @@ class PlanRequest:
 
     @property
     def why_not_two_way(self) -> str:
-        """The reason against a two-way schedule, which follows its name. Empty if it is asked for.
+        """Printed after a two-way schedule's name. Empty if such a schedule was asked for.
 
-        Unasked, a plan is one that torch can load, and that has no cost left uncounted.
+        By default, a plan must be loadable by torch, and have no cost left uncounted.
         """
         is_asked = self.options.schedule or (self.job and self.job.timeline.is_two_way)
         return "" if is_asked else "is two-way, which torch cannot load: pin it to plan for it"

@@ -65,12 +65,12 @@ def usual_order_path(profile_path: Path) -> Path:
 
 
 def order_path(plan: Plan, profile_path: Path) -> Path:
-    """Where the plan's schedule goes. Nobody named that file, so none of the user's is taken."""
-    own = {_checksum(write_csv(plan.schedule).encode())}
+    """Where the plan's schedule goes. The user chose no name, so no file of theirs is lost."""
+    replaceable = {_checksum(write_csv(plan.schedule).encode())}
     if os.path.isfile(profile_path):
-        own.update(_STAMP_LINE.findall(toml_text(profile_path)))
+        replaceable.update(_STAMP_LINE.findall(toml_text(profile_path)))
     path, numbers = usual_order_path(profile_path), count(2)
-    while os.path.lexists(path) and _checksum_of_file(path) not in own:
+    while os.path.lexists(path) and _checksum_of_file(path) not in replaceable:
         path = profile_path.with_name(f"{profile_path.stem}.order-{next(numbers)}.csv")
     return path
 
@@ -133,9 +133,11 @@ def _saved_settings(plan: Plan, csv: Path) -> Settings:
         costs_from=TYPED if source.is_saved_by_stage else source.name,
     )
     given = plan.reordering and plan.reordering.given
-    if given and given.uneven and given.uneven.steps[1:]:  # one step's order would lose the others
+    # Saving the order of one step would lose the other steps.
+    if given and given.uneven and len(given.uneven.steps) > 1:
         settings = replace(settings, **{name: getattr(given, name) for name in UNEVEN_KEYS})
-    for name in SHAPE:  # a file may go past the limits of these, and then gives them alone
+    # A schedule file may go past a field's limit. The field is then left for the file to give.
+    for name in SHAPE:
         try:
             FIELDS[name].parse(getattr(settings, name))
         except InputError:

@@ -71,4 +71,6 @@ def _placements(request: PlanRequest) -> str:
     if len(loops := [name for name in names if name.startswith("looped")]) > 1:
         span = f"looped (v = {loops[0].split()[-1]} to {loops[-1].split()[-1]})"
         names = list(dict.fromkeys(span if name in loops else name for name in names))
-    return f"{listed(names, 'and')} placements" if placements[1:] else f"the {names[0]} placement"
+    return (
+        f"{listed(names, 'and')} placements" if len(placements) > 1 else f"the {names[0]} placement"
+    )

@@ -23,7 +23,7 @@ from pipetui.planner.candidates import Candidate
 from pipetui.planner.memory_limit import NothingFitsError
 from pipetui.planner.order_search import OrderSearch, order_searches
 from pipetui.planner.orders.merge_backwards import merge_backwards
-from pipetui.planner.orders.problem import PLAN_NAME
+from pipetui.planner.orders.problem import PLAN_NAME, Problem
 from pipetui.planner.plan import BASELINE, TOLERANCE, Finder, Plan, SolverUse, baseline_of
 from pipetui.planner.ranking import Ranking
 from pipetui.planner.request import USUAL_VIRTUAL_STAGES, PlanRequest
@@ -39,8 +39,9 @@ MAX_SOLVER_TASKS = 4_000
 _SECONDS_BEFORE_SOLVING = 2.0
 # Importing OR-Tools takes about this long.
 _LEAST_SOLVER_SECONDS = 0.5
-# Set aside from the time limit, in seconds and as the largest share of it.
-_FOR_SHOWING, _FOR_MERGING = (0.4, 0.3), (0.3, 0.05)
+# Time set aside for showing the plan and for merging backwards, at most a share of the time limit.
+_SHOWING_SECONDS, _MAX_SHOWING_SHARE = 0.4, 0.3
+_MERGING_SECONDS, _MAX_MERGING_SHARE = 0.3, 0.05
 CUT_SHORT = "The time limit ended the search early. A longer one may find a better plan."
 _NOTES = {
     SolverUse.NOT_INSTALLED: "OR-Tools is not installed, so the heuristic's result stands. "
@@ -76,8 +77,8 @@ class Search:
     """The search for one request's plan. Run `steps` to its end, or close it to stop.
 
     `plan` gives the best so far at any time. `start` is an answer to begin with. The search uses
-    `time_share` of the time limit, unless `deadlines` take its place: one is for work that could go
-    on for ever, and the other for everything.
+    `time_share` of the time limit, unless a pair of `deadlines` is given. The soft deadline ends
+    the work that could go on for ever, and the hard deadline ends everything.
     """
 
     def __init__(
@@ -92,19 +93,18 @@ class Search:
         self._budget = budget
         self.phase = Phase.RANKING
         limit = time_share * request.options.time_limit
-        showing, merging = (
-            min(most, share * limit) for most, share in (_FOR_SHOWING, _FOR_MERGING)
-        )
-        self._deadline = time.monotonic() + limit - showing - merging
+        showing = min(_SHOWING_SECONDS, _MAX_SHOWING_SHARE * limit)
+        merging = min(_MERGING_SECONDS, _MAX_MERGING_SHARE * limit)
+        self._soft_deadline = time.monotonic() + limit - showing - merging
         # With a limit of 0 there is no clock: the heuristic does its fixed amount of work.
-        self._cutoff = self._deadline + merging if limit else math.inf
+        self._hard_deadline = self._soft_deadline + merging if limit else math.inf
         if deadlines:
-            self._deadline, self._cutoff = deadlines
+            self._soft_deadline, self._hard_deadline = deadlines
         one_f_one_b = catalog.build(BASELINE, request.processes, request.microbatches)
         self._baseline = baseline_of(request.ungrouped, one_f_one_b)
         self._ranking = Ranking(request, one_f_one_b)
         self._searches: list[OrderSearch] = []
-        # Holds for whatever the searches do not cover.
+        # A lower bound for the placements and splits that have no order search.
         self._other_bound = 0.0
         self._best: _Answer | None = None
         if start:
@@ -134,13 +134,13 @@ class Search:
         try:
             with closing(self._pieces()) as pieces:
                 while True:
-                    with ending_at(self._cutoff) if self._best else nullcontext():
+                    with ending_at(self._hard_deadline) if self._best else nullcontext():
                         if next(pieces, Phase.DONE) is Phase.DONE:
                             break
                     self._follow_ranking()
                     yield
         except OutOfTime:
-            if self._solver is SolverUse.NOT_NEEDED and self._open():
+            if self._solver is SolverUse.NOT_NEEDED and self._open_searches():
                 self._solver = SolverUse.NO_TIME
         self._follow_ranking()
         self.phase = Phase.DONE
@@ -150,17 +150,17 @@ class Search:
         if not self.request.searches_orders:
             yield from ranking.rank()
             self.phase, self._is_cut_short = Phase.SPLITTING, False
-            yield from ranking.finish_splits(self._deadline)
+            yield from ranking.finish_splits(self._soft_deadline)
             return
-        # This refuses an impossible limit before any long work.
+        # Called first to refuse an impossible memory limit before any long work.
         self._start_searches([], USUAL_VIRTUAL_STAGES)
         for _ in ranking.rank():
             yield
-            is_late = time.monotonic() > self._cutoff
+            is_late = time.monotonic() > self._hard_deadline
             if is_late and not self._best and any(each.makespan for each in ranking.ranked):
-                self._stagger()
+                self._offer_staggered_order()
         if not (ranking.leader or self._best):
-            self._stagger()
+            self._offer_staggered_order()
         yield
         if ranking.leader or self.request.searches_split:
             self._start_searches(ranking.ranked)
@@ -171,8 +171,8 @@ class Search:
         self._is_cut_short = False
         if self._solver is not SolverUse.NOT_INSTALLED:
             self.phase = Phase.RANKING
-            yield from ranking.rank_the_rest((time.monotonic() + self._deadline) / 2)
-            yield from self._use_time()
+            yield from ranking.rank_the_rest((time.monotonic() + self._soft_deadline) / 2)
+            yield from self._use_remaining_time()
         yield from self._merge_backwards()
 
     def plan(self) -> Plan | None:
@@ -214,7 +214,7 @@ class Search:
         )
 
     def _worth_offering(self) -> _Answer | None:
-        """Only torch loads a searched order, so on GPUs it must gain more than the error."""
+        """Only torch loads a searched order, so on GPUs a built-in that ties with one wins."""
         best, setup = self._best, self.request.source.setup
         if not (best and best.search and setup) or self.request.options.for_ == TORCH:
             return best
@@ -237,8 +237,8 @@ class Search:
             if not is_kept or self._can_win(leader.makespan):
                 self._best = leader
 
-    def _stagger(self) -> None:
-        """A first answer while no built-in fits. Its search is also the quickest to improve on."""
+    def _offer_staggered_order(self) -> None:
+        """A first answer while no built-in fits, with the fewest stages, the fastest to search."""
         search = min(self._searches, key=lambda search: search.problem.stages)
         search.offer(search.problem.staggered())
         self._consider(search, Finder.HEURISTIC)
@@ -262,19 +262,13 @@ class Search:
         if start := self._best:
             self._searches = [OrderSearch(request, start.schedule.placement, start.split)]
             return
-        amount = request.describe_memory(
-            min(
-                request.memory_limit(problem.placement, problem.costs).amount(
-                    problem.least_capacity
-                )
-                for problem in (search.problem for search in searches)
-            )
-        )
+        least = min(_least_memory(request, search.problem) for search in searches)
+        amount = request.describe_memory(least)
         raise NothingFitsError(
             "memory", f"No schedule fits in that memory: the least that works is {amount}."
         )
 
-    def _open(self) -> list[OrderSearch]:
+    def _open_searches(self) -> list[OrderSearch]:
         """The searches that could still beat the best, the most promising first."""
         hopeful = (each for each in self._searches if self._can_win(each.bound))
         return sorted(
@@ -287,11 +281,12 @@ class Search:
             schedule = search.best.schedule
             self._best = _Answer(search.makespan, found_by, schedule, search.split, search)
 
-    def _turn(self) -> int:
+    def _advance_heuristic(self) -> int:
         """A little of the heuristic. Each search gets about twice the work of the next best."""
-        if not (searches := self._open()):
+        if not (searches := self._open_searches()):
             return 0
-        _, search = min(enumerate(searches), key=lambda pair: pair[1].work_done << min(pair[0], 6))
+        weighted_work = [each.work_done * 2 ** min(place, 6) for place, each in enumerate(searches)]
+        search = searches[weighted_work.index(min(weighted_work))]
         work = search.advance()
         while work < WORK_PER_TURN and search.makespan > search.bound * (1 + TOLERANCE):
             work += search.advance()
@@ -301,14 +296,16 @@ class Search:
     def _search_orders(self, budget: int, largest: int) -> Iterator[None]:
         self.phase = Phase.HEURISTIC
         # A tiny problem runs out of new things to try long before all its budget is spent.
-        budget = min(budget, _WORK_PER_TASK * sum(each.problem.task_count for each in self._open()))
+        budget = min(
+            budget, _WORK_PER_TASK * sum(each.problem.task_count for each in self._open_searches())
+        )
         # A round takes a full pass and a simulation, so a large order gets only one.
         rounds = 3 if self.request.searches_split and largest <= budget else 1
         for _ in range(rounds):
-            yield from spend(iter(self._turn, 0), max(1, budget // rounds))
-            yield from self._recut()
+            yield from spend(iter(self._advance_heuristic, 0), max(1, budget // rounds))
+            yield from self._improve_split()
 
-    def _recut(self) -> Iterator[None]:
+    def _improve_split(self) -> Iterator[None]:
         """A searched order may be faster still with another split, which is then searched too."""
         if not (self.request.searches_split and (best := self._best)) or best.schedule.is_two_way:
             return
@@ -327,30 +324,34 @@ class Search:
                 self._best = best._replace(makespan=makespan, schedule=schedule)
                 yield
 
-    def _use_time(self) -> Iterator[None]:
-        if not self._open():
+    def _use_remaining_time(self) -> Iterator[None]:
+        if not self._open_searches():
             return
-        if (left := self._deadline - time.monotonic()) <= 0:
+        if (left := self._soft_deadline - time.monotonic()) <= 0:
             self._solver = SolverUse.NO_TIME
             return
-        has_small = any(each.problem.task_count <= MAX_SOLVER_TASKS for each in self._open())
+        has_small = any(
+            each.problem.task_count <= MAX_SOLVER_TASKS for each in self._open_searches()
+        )
         if has_small:
             yield from self._refine(time.monotonic() + min(left / 5, _SECONDS_BEFORE_SOLVING))
             yield from self._solve()
         else:
             self._solver = SolverUse.TOO_LARGE
         if self._solver is not SolverUse.NOT_INSTALLED:
-            yield from self._refine(self._deadline)
+            yield from self._refine(self._soft_deadline)
 
     def _refine(self, until: float) -> Iterator[None]:
-        while time.monotonic() < until and self._turn():
+        while time.monotonic() < until and self._advance_heuristic():
             self.phase = Phase.HEURISTIC
             yield
 
     def _solve(self) -> Iterator[None]:
         tried: list[OrderSearch] = []
-        while (left := self._deadline - time.monotonic()) > 0:
-            hopeful = [search for search in self._open() if search.best and search not in tried]
+        while (left := self._soft_deadline - time.monotonic()) > 0:
+            hopeful = [
+                search for search in self._open_searches() if search.best and search not in tried
+            ]
             if not hopeful:
                 return
             tried.append(search := hopeful[0])
@@ -370,21 +371,27 @@ class Search:
                 return
             self.phase, self._solver = Phase.SOLVER, SolverUse.USED
             # The solver can be a second late in stopping; the heuristic takes what it leaves.
-            seconds = max(0.0, self._deadline - time.monotonic()) * (
-                0.85 if len(hopeful) == 1 else 0.5
-            )
+            share = 0.85 if len(hopeful) == 1 else 0.5
+            seconds = share * max(0.0, self._soft_deadline - time.monotonic())
             assert search.best is not None
             with closing(
                 solve(search.problem, search.best.tasks, search.bound, seconds)
             ) as progress:
-                for tasks, bound, search.is_solved in progress:
+                for tasks, bound, is_solved in progress:
+                    search.is_solved = is_solved
                     if tasks:
                         search.offer(tasks)
                         self._consider(search, Finder.SOLVER)
                     search.bound = max(search.bound, bound)
                     yield
-                    if not self._can_win(search.bound) or time.monotonic() > self._deadline:
+                    if not self._can_win(search.bound) or time.monotonic() > self._soft_deadline:
                         break
+
+
+def _least_memory(request: PlanRequest, problem: Problem) -> float:
+    """The smallest limit that any order fits in, in the limit's own unit."""
+    memory = request.memory_limit(problem.placement, problem.costs)
+    return memory.in_limit_unit(problem.least_capacity)
 
 
 def _has_solver() -> bool:

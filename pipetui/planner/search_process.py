@@ -24,7 +24,7 @@ _REPORT_SECONDS = 0.3
 
 
 class Update(NamedTuple):
-    """A search's news. It has no plan while there is none, or when that has not changed."""
+    """A search's news. `plan` is None if there is none yet, or if the plan is unchanged."""
 
     phase: Phase
     plan: Plan | None
@@ -78,7 +78,7 @@ class SearchProcess:
 def serve() -> None:
     """The child's side. It ends when its input does, so it cannot outlive its parent."""
     request = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=lambda: (os.read(0, 1), os._exit(0)), daemon=True).start()
+    threading.Thread(target=_exit_when_input_closes, daemon=True).start()
     os.nice(5)
     gc.set_threshold(200_000)
     # A library that prints must not write into the results.
@@ -93,6 +93,11 @@ def serve() -> None:
     except Exception as error:
         pickle.dump(RunFailedError(f"The search failed: {type(error).__name__}: {error}."), results)
     results.flush()
+
+
+def _exit_when_input_closes() -> None:
+    os.read(0, 1)
+    os._exit(0)
 
 
 def _updates(search: Searching) -> Iterator[Update]:

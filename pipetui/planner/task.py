@@ -70,8 +70,14 @@ class SearchTask(Task[SearchState]):
             self.process.stop()
         for phase, plan in self.process.updates():
             if plan:
-                _ = plan.timeline, plan.peak_microbatches, plan.peak_bytes  # on this thread
-                _ = plan.prediction.estimate and plan.prediction.memory_bytes
+                _fill_caches(plan)
             self._update(status=Status.RUNNING, activity=phase.value, plan=plan or self.state.plan)
         if self.state.activity != Phase.DONE:
             raise StoppedError
+
+
+def _fill_caches(plan: Plan) -> None:
+    """Works out the slow figures on the task's thread, so that the interface need not."""
+    _ = plan.timeline, plan.peak_microbatches, plan.peak_bytes
+    if plan.prediction.estimate:
+        _ = plan.prediction.memory_bytes

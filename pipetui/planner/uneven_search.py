@@ -43,21 +43,24 @@ class _Entry:
         self._costs = costs = request.cut(split, schedule.name)
         memory = request.memory_limit(schedule.placement, costs, schedule.is_two_way)
         # An order changes the bytes that are held, and not how many microbatches are.
-        counts = memory._replace(most=None if request.counts_bytes else memory.most, free=())
-        self._count_excess = counts.excess(schedule.peaks(memory.sizes))
-        self._bytes = memory._replace(most=memory.most if request.counts_bytes else None)
+        if request.counts_bytes:
+            count_limit, self._byte_limit = memory._replace(user_limit=None, free=()), memory
+        else:
+            count_limit = memory._replace(free=())
+            self._byte_limit = memory._replace(user_limit=None)
+        self._count_excess = count_limit.excess(schedule.peaks(memory.sizes))
         self._memory, self._timer = memory, OrderTimer(schedule, costs.latency)
         rows = [self._timer.row(own, costs) for own in costs.by_microbatch]
         self.search = MicrobatchSearch(self._timer, rows, self._excess_of)
 
-    def _held(self, order: Order) -> list[int]:
+    def _peak_bytes(self, order: Order) -> list[int]:
         each = [self._costs.by_microbatch[index] for index in order]
         return [max(held_by_microbatch(row, each)) for row in self.schedule.rows]
 
     def _excess_of(self, order: Order) -> int:
-        if self._count_excess or self._bytes.is_unlimited:
+        if self._count_excess or self._byte_limit.is_unlimited:
             return self._count_excess
-        return self._bytes.excess(self._held(order))
+        return self._byte_limit.excess(self._peak_bytes(order))
 
     def quick(self) -> Iterator[int]:
         return quick_search(self.search, self._timer.size)
@@ -79,30 +82,36 @@ class _Entry:
         return self._is_barred, self.search.excess, self.search.makespan
 
     @cached_property
-    def _busiest(self) -> float:
-        shape, share = self.schedule, self._costs.least_share(self.schedule.has_pairs)
-        times = (self._costs.action_times(row, shape.processes, shape.stages) for row in shape.rows)
-        return share * max(map(math.fsum, times))
+    def _busiest_rank_time(self) -> float:
+        schedule, costs = self.schedule, self._costs
+        times = (
+            costs.action_times(row, schedule.processes, schedule.stages) for row in schedule.rows
+        )
+        return costs.least_share(schedule.has_pairs) * max(map(math.fsum, times))
 
     @property
     def bound(self) -> float:
         """No order that fits is faster."""
         if self._count_excess or self._is_barred or (self.search.is_proven and self.search.excess):
             return math.inf
-        return self.search.makespan if self.search.is_proven else self._busiest
+        return self.search.makespan if self.search.is_proven else self._busiest_rank_time
 
     def candidate(self) -> Candidate:
         search, needs = self.search, None
         if search.excess:
             in_bytes = self._request.counts_bytes
-            peaks = self._held(search.best) if in_bytes else self.schedule.peaks(self._memory.sizes)
-            needs = self._memory.amount(max(peaks))
+            peaks = (
+                self._peak_bytes(search.best)
+                if in_bytes
+                else self.schedule.peaks(self._memory.sizes)
+            )
+            needs = self._memory.in_limit_unit(max(peaks))
         own = rated(self._request, self.schedule, self.split, self.costs, search.makespan, needs)
         return replace(own, microbatch_order=search.best)
 
 
 class UnevenSearch:
-    """As `Search`, among the built-in schedules. A searched order of actions assumes even ones.
+    """Like `Search`, but only among the built-ins: the order search assumes even microbatches.
 
     Splits are those that are best for microbatches of the mean length and, under a limit in bytes,
     of the longest.
@@ -110,7 +119,7 @@ class UnevenSearch:
 
     def __init__(self, request: PlanRequest) -> None:
         self._given = request.settings
-        request, self._first_index = _of_one_step(request)
+        request, self._first_index = _for_heaviest_step(request)
         self.request, self.phase = request, Phase.RANKING
         limit = request.options.time_limit
         self._deadline = time.monotonic() + _TIME_SHARE * limit if limit else math.inf
@@ -152,15 +161,17 @@ class UnevenSearch:
         for even in _even_requests(request):
             yield from (ranking := Ranking(even, self._one_f_one_b)).rank()
             self._ranked = self._ranked or ranking.ranked
-            for each in (each for each in ranking.ranked if each.makespan is not None):
-                tried[each.schedule, each.virtual_stages, even.in_units(each.split)] = None
+            for each in ranking.ranked:
+                if each.makespan is not None:
+                    tried[each.schedule, each.virtual_stages, even.in_units(each.split)] = None
         if (BASELINE, 1) in {key[:2] for key in tried} and request.searches_split:
             tried[BASELINE, 1, self._baseline.split] = None
         self.phase = Phase.MICROBATCHES
         for name, virtual_stages, split in tried:
             entry = _Entry(request, request.build(name, virtual_stages), split)
-            # Whenever time ends, a schedule that takes part has had both sorted orders.
-            sum(entry.search.sorted_orders())
+            # No yield here, so that the time limit leaves no entry without its sorted orders.
+            for _ in entry.search.sorted_orders():
+                pass
             self._entries.append(entry)
             if entry.bound < self.makespan:
                 yield from spend(entry.quick(), _LONG_WORK[0])
@@ -178,12 +189,11 @@ class UnevenSearch:
 
     def _candidates(self) -> list[Candidate]:
         """Each schedule with its best split and order, or else why it took no part."""
-        found = {
-            (each.schedule, each.virtual_stages): each
-            if each.makespan is None
-            else Candidate(each.schedule, each.virtual_stages, NOT_REACHED)
-            for each in self._ranked
-        }
+        found: dict[tuple[str, int], Candidate] = {}
+        for each in self._ranked:
+            key = each.schedule, each.virtual_stages
+            # The ranking's figures are for even microbatches, so only its refusals are kept.
+            found[key] = each if each.makespan is None else Candidate(*key, NOT_REACHED)
         for entry in sorted(self._entries, key=lambda each: each.sort_key, reverse=True):
             own = entry.candidate()
             found[own.schedule, own.virtual_stages] = own
@@ -201,11 +211,11 @@ class UnevenSearch:
             Finder.RANKING,
             self.lower_bound,
             describe_uneven_scope(request),
-            False,
-            tuple(self._candidates()),
-            self._baseline,
-            SolverUse.NOT_NEEDED,
-            (*request.notes, *([CUT_SHORT] if self._is_cut_short else [])),
+            is_best_here=False,
+            candidates=tuple(self._candidates()),
+            baseline=self._baseline,
+            solver=SolverUse.NOT_NEEDED,
+            notes=(*request.notes, CUT_SHORT) if self._is_cut_short else request.notes,
             reordering=Reordering(
                 search.best,
                 search.given_makespan,
@@ -227,13 +237,13 @@ class UnevenSearch:
         )
 
 
-def _of_one_step(request: PlanRequest) -> tuple[PlanRequest, int]:
+def _for_heaviest_step(request: PlanRequest) -> tuple[PlanRequest, int]:
     """The request for its heaviest step, and the index of that step's first microbatch."""
     uneven = request.source.uneven
     assert uneven is not None
     index = max(range(len(uneven.steps)), key=lambda index: sum(uneven.steps[index]))
     notes = [*request.notes, *uneven.notes]
-    if uneven.steps[1:]:
+    if len(uneven.steps) > 1:
         notes.append(
             f"This plan is for the heaviest of {counted(len(uneven.steps), 'step')}, step "
             f"{index + 1}. In a job, pipetui.order_microbatches orders each."

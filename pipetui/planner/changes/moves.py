@@ -1,5 +1,6 @@
 """The single changes that are tried on a job. None of them changes what it trains."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -58,11 +59,11 @@ def moves_for(setup: Setup, *, fits: bool) -> Iterator[Move]:
         if not getattr(settings, name):
             needs = {"sequence_parallel": True} if name == "overlap_tensor_parallel" else {}
             yield Move(name, title, {name: True} | needs)
-    for name, titles in _TRADES.items():
+    for name, (turn_on, turn_off) in _TRADES.items():
         is_on = getattr(settings, name)
         if name != "shard_weights" or is_on or settings.processes == 1:
             needs = {"shard_optimizer": True} if name == "offload_optimizer" and not is_on else {}
-            yield Move(name, titles[is_on], {name: not is_on} | needs)
+            yield Move(name, turn_off if is_on else turn_on, {name: not is_on} | needs)
     yield from _count_moves(settings, (2,) if fits else (2, 4, 8))
     yield from _saving_moves(setup)
     if settings.processes > 1:
@@ -110,8 +111,9 @@ def _saving_moves(setup: Setup) -> Iterator[Move]:
         yield Move("recompute", "Stop recomputing", _NO_RECOMPUTE)
     if settings.offload_layers:
         yield Move("offload_layers", "Stop offloading layers", {"offload_layers": 0})
-    layers = -(-settings.layers // (settings.processes * (settings.virtual_stages or 1)))
-    counts = {None, *(-(-layers * quarters // 4) for quarters in (1, 2, 3))}
+    layers = math.ceil(settings.layers / (settings.processes * (settings.virtual_stages or 1)))
+    # A saving is tried on all of a stage's layers (None), and on one to three quarters of them.
+    counts = {None, *(math.ceil(layers * quarters / 4) for quarters in (1, 2, 3))}
     ladders = [first_ladder(setup, {})[1:], *further_ladders(setup, {}, layers)]
     for saving in (rung for ladder in ladders for rung in ladder if rung.layers in counts):
         if saving.offload_layers:
@@ -124,11 +126,12 @@ def _saving_moves(setup: Setup) -> Iterator[Move]:
 
 
 def _balanced_layout(settings: Settings) -> str:
-    """The embedding stays with the first layer, and MTP layers with the head."""
+    """Cuts only between whole layers. MTP layers stay with the head."""
     times = [unit.forward + unit.backward for unit in GpuSource(settings).model_costs().units]
     layers, stages = settings.layers, settings.processes * (settings.virtual_stages or 1)
     work = [times[0], *(sum(times[n : n + 2]) for n in range(1, 2 * layers, 2))]
     work.append(sum(times[1 + 2 * layers :]))
+    # Back to units: a layer is two, but the embedding and the head are one each.
     split = [2 * count for count in balanced(work, min(stages, len(work)))]
     split[0] -= 1
     split[-1] += settings.mtp_layers - 1

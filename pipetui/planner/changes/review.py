@@ -73,7 +73,7 @@ class Review:
 
     @cached_property
     def memory_limit(self) -> int:
-        """What a changed job may need. One that runs may keep what it has."""
+        """The most memory that a change may need. A job that runs may keep its present peak."""
         usable, own = self._setup.usable_bytes, self.estimate.peak_bytes
         if self.measured and self.logged and self.measured.ran_out_of_memory:
             return min(usable, int((1 - _LEAST_RELIEF) * self.logged.peak_bytes))
@@ -96,7 +96,7 @@ class Review:
 
     @cached_property
     def changes(self) -> list[Change]:
-        """The fastest first: those that gain, or for a job that does not fit, those that do."""
+        """Fastest first: the changes that gain time, or that make a job fit if it does not."""
         best: dict[str, Change] = {}
         for move in moves_for(self._setup, fits=self.fits):
             change = self._tried(move)
@@ -107,7 +107,7 @@ class Review:
 
     @cached_property
     def precision_change(self) -> Change | None:
-        """It changes what is trained, so it stands apart."""
+        """FP8 changes what is trained, so it is not among the other changes."""
         if self._setup.settings.precision != BF16 or FP8 not in self._setup.gpu.peaks:
             return None
         change = self._tried(Move("precision", "Train in FP8", {"precision": FP8}))

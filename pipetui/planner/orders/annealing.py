@@ -26,23 +26,24 @@ class Annealer:
         self._busy = ticks.busy * problem.microbatches
         # What each task takes from its rank's room; a negative size gives it back.
         self._takes = [0] * problem.task_count
-        self._fixed: Links = [[] for _ in self._rank]
+        # The dependencies that every order has. `_link` adds those for memory.
+        self._data_links: Links = [[] for _ in self._rank]
         present = set(tasks)
         for task in tasks:
             position = task % stride
             first, stage = task - position, problem.stage_at[position]
             if position:
                 source = first + problem.source_at[position]
-                self._fixed[task].append((source, ticks.travel[position]))
+                self._data_links[task].append((source, ticks.travel[position]))
             if task - stride in present:
-                self._fixed[task].append((task - stride, 0))
+                self._data_links[task].append((task - stride, 0))
             if position < problem.stages:
                 self._takes[task] = problem.sizes[stage]
             elif position >= 2 * problem.stages:
                 self._takes[task] = -problem.sizes[stage]
             elif first + problem.weight_position(stage) not in present:
                 self._takes[task], self._busy[task] = -problem.sizes[stage], ticks.whole[stage]
-        self._typical = max(1.0, sum(self._busy[task] for task in tasks) / len(tasks))
+        self._mean_ticks = max(1.0, sum(self._busy[task] for task in tasks) / len(tasks))
         self._link(tasks)
         self._settle(tasks)
         self._accept()
@@ -51,7 +52,7 @@ class Annealer:
     def _link(self, tasks: list[int]) -> None:
         """Make each forward wait for the tasks whose room it takes over in this order."""
         problem, takes, ranks = self._problem, self._takes, self._rank
-        before = self._fixed[:]
+        before = self._data_links[:]
         after: Links = [[] for _ in before]
         returned = [deque([[-1, capacity]]) for capacity in problem.capacities]
         for task in tasks:
@@ -121,7 +122,11 @@ class Annealer:
         self._tried = Order(ends[tasks[-1]], tasks)
 
     def _accept(self) -> None:
-        self._current, self._early, self._late = self._tried, self._ends, self._tails
+        self._current, self._current_ends, self._current_tails = (
+            self._tried,
+            self._ends,
+            self._tails,
+        )
 
     def step(self) -> None:
         problem, rng, current = self._problem, self._rng, self._current
@@ -129,18 +134,18 @@ class Annealer:
             self._link(current.tasks)
         self._settle(self._shaken())
         loss = self._tried.ticks - current.ticks
-        if loss <= 0 or rng.random() < math.exp(-loss / (_TEMPERATURE * self._typical)):
+        if loss <= 0 or rng.random() < math.exp(-loss / (_TEMPERATURE * self._mean_ticks)):
             self._accept()
             if self._current.ticks < self.best.ticks:
                 self.best = self._current
 
     def _shaken(self) -> list[int]:
         """The current order, with the tasks in one stretch of time moved about at random."""
-        rng, early, late, busy = self._rng, self._early, self._late, self._busy
+        rng, early, late, busy = self._rng, self._current_ends, self._current_tails, self._busy
         makespan, tasks = self._current
         blend = rng.random()
-        reach = self._typical * rng.uniform(1, 4)
-        width = self._typical * 3 + makespan * rng.random() ** 2
+        reach = self._mean_ticks * rng.uniform(1, 4)
+        width = self._mean_ticks * 3 + makespan * rng.random() ** 2
         opens = rng.uniform(-width, makespan)
         closes, chance, before = opens + width, rng.random, self._before
         density = chance()

@@ -41,6 +41,7 @@ def policies(problem: Problem, rng: random.Random) -> Iterator[Policy]:
     if any(problem.whole_saves):
         splits = [min(problem.processes, microbatches), microbatches, 0, 1]
     for usual in (
+        # preference, patience, caution, lead, reserve, frees_first
         (BY_TURNS, 0.25, 0.0, 1.0, 1.0, True),
         (FORWARDS_FIRST, 1.0, 0.0, 0.75, 1.0, True),
         (BY_TURNS, 0.5, 1.0, 1.0, 1.0, True),
@@ -64,11 +65,11 @@ def policies(problem: Problem, rng: random.Random) -> Iterator[Policy]:
         )
 
 
-def _leads(problem: Problem, share: float, heads: list[int]) -> list[int]:
-    """By stage, that share of the forwards which fit into one round trip from it."""
+def _leads(problem: Problem, share: float, earliest: list[int]) -> list[int]:
+    """How far each stage may run ahead: `share` of the forwards that fit into its round trip."""
     busy = problem.ticks.busy
     pace = max(1, *busy[: problem.stages])
-    trips = (heads[problem.backward_position(s)] - heads[s] for s in range(problem.stages))
+    trips = (earliest[problem.backward_position(s)] - earliest[s] for s in range(problem.stages))
     return [max(1, round(1 + share * max(trip / pace - 1, 1e-3))) for trip in trips]
 
 
@@ -78,17 +79,17 @@ def _reserves(problem: Problem, share: float) -> list[int]:
     A stage's fair share follows how long it holds a microbatch, which is longer for early stages.
     """
     busy, travel, _, _ = problem.ticks
-    lives, round_trip = [0] * problem.stages, 0
+    lifetimes, round_trip = [0] * problem.stages, 0
     for stage in reversed(range(problem.stages)):
         back = problem.backward_position(stage)
         round_trip += busy[stage] + busy[back] + 2 * travel[back]
-        lives[stage] = 1 + round_trip + busy[problem.weight_position(stage)]
+        lifetimes[stage] = 1 + round_trip + busy[problem.weight_position(stage)]
     reserves = [1] * problem.stages
     for stages, capacity in zip(problem.stages_on, problem.capacities, strict=True):
         spare = capacity - sum(problem.sizes[stage] for stage in stages)
-        demand = sum(problem.sizes[stage] * lives[stage] for stage in stages) or 1
+        demand = sum(problem.sizes[stage] * lifetimes[stage] for stage in stages) or 1
         for stage in stages[1:]:
-            fair = round(share * capacity * lives[stage] / demand)
+            fair = round(share * capacity * lifetimes[stage] / demand)
             extra = max(0, min(fair - 1, spare // max(1, problem.sizes[stage])))
             reserves[stage] += extra
             spare -= extra * problem.sizes[stage]
@@ -103,8 +104,8 @@ def build_order(problem: Problem, policy: Policy) -> Order:
     rank_at, stage_at, stride, last = problem.rank_at, problem.stage_at, 3 * stages, 2 * stages - 1
     reserves = _reserves(problem, reserve)
     # When one microbatch would reach each position if it never had to wait.
-    heads = [0, *accumulate(busy[position] + travel[position + 1] for position in range(last))]
-    leads = _leads(problem, lead, heads)
+    earliest = [0, *accumulate(busy[position] + travel[position + 1] for position in range(last))]
+    leads = _leads(problem, lead, earliest)
     first_split = [microbatches - split_last if saves else 0 for saves in problem.whole_saves]
     latest_first = [on_rank[::-1] for on_rank in problem.stages_on]
 
@@ -112,21 +113,21 @@ def build_order(problem: Problem, policy: Policy) -> Order:
     arrivals: list[list[int]] = [[0] * microbatches, *([] for _ in range(last))]
     due = [0] + [_NEVER] * last
     taken = [0] * (last + 1)
-    # By microbatch: how far behind `heads` it is running.
+    # By microbatch: how far behind `earliest` it is running.
     delays = [_NEVER] * (microbatches + 1)
     held = [0] * stages
     room = list(problem.capacities)
-    owed: list[list[int]] = [[] for _ in room]
+    pending_weights: list[list[int]] = [[] for _ in room]
     went_forward = [False] * len(room)
     free = [0] * len(room)
-    alarm = [_NEVER] * len(room)
-    alarm[rank_at[0]] = 0
-    alarms = [(0, rank_at[0])]
+    wake_time = [_NEVER] * len(room)
+    wake_time[rank_at[0]] = 0
+    wakeups = [(0, rank_at[0])]
     tasks: list[int] = []
 
-    while alarms:
-        now, rank = heappop(alarms)
-        if alarm[rank] != now:
+    while wakeups:
+        now, rank = heappop(wakeups)
+        if wake_time[rank] != now:
             continue
         forward = backward = -1
         next_forward = next_backward = _NEVER
@@ -142,7 +143,7 @@ def build_order(problem: Problem, policy: Policy) -> Order:
                         forward = stage
                 else:
                     if time == _NEVER:
-                        time = delays[taken[stage]] + heads[stage]
+                        time = delays[taken[stage]] + earliest[stage]
                     if now < time < next_forward:
                         next_forward = time
             if (short := reserves[stage] - held[stage]) > 0:
@@ -151,7 +152,7 @@ def build_order(problem: Problem, policy: Policy) -> Order:
                 backward = back
             else:
                 if time == _NEVER:
-                    time = delays[taken[back]] + heads[back]
+                    time = delays[taken[back]] + earliest[back]
                 if now < time < next_backward:
                     next_backward = time
         soonest = next_forward if next_forward < next_backward else next_backward
@@ -163,23 +164,25 @@ def build_order(problem: Problem, policy: Policy) -> Order:
             forwards_turn or (backward < 0 and next_backward - now >= caution * busy[forward])
         ):
             position = forward
-        elif owed[rank] and wants_room and frees_first and (forwards_turn or backward < 0):
-            position = owed[rank][0] % stride
-        elif backward >= 0 or not owed[rank]:
+        elif (
+            pending_weights[rank] and wants_room and frees_first and (forwards_turn or backward < 0)
+        ):
+            position = pending_weights[rank][0] % stride
+        elif backward >= 0 or not pending_weights[rank]:
             position = backward
         else:
-            position = owed[rank][0] % stride
+            position = pending_weights[rank][0] % stride
             if soonest - now < patience * busy[position]:
                 position = -1
         if position < 0:
-            alarm[rank] = soonest
+            wake_time[rank] = soonest
             if soonest != _NEVER:
-                heappush(alarms, (soonest, rank))
+                heappush(wakeups, (soonest, rank))
             continue
 
         stage, end = stage_at[position], now + busy[position]
         if position > last:
-            tasks.append(owed[rank].pop(0))
+            tasks.append(pending_weights[rank].pop(0))
             held[stage] -= 1
             room[rank] += sizes[stage]
         else:
@@ -197,17 +200,17 @@ def build_order(problem: Problem, policy: Policy) -> Order:
                 held[stage] -= 1
                 room[rank] += sizes[stage]
             else:
-                owed[rank].append(microbatch * stride + last + 1 + stage)
+                pending_weights[rank].append(microbatch * stride + last + 1 + stage)
             if position < last:
                 arrival, receiver = end + travel[position + 1], rank_at[position + 1]
                 arrivals[position + 1].append(arrival)
-                delays[microbatch] = arrival - heads[position + 1]
+                delays[microbatch] = arrival - earliest[position + 1]
                 if due[position + 1] == _NEVER:
                     due[position + 1] = arrival
                     wake = arrival if arrival > free[receiver] else free[receiver]
-                    if wake < alarm[receiver]:
-                        alarm[receiver] = wake
-                        heappush(alarms, (wake, receiver))
-        free[rank] = alarm[rank] = end
-        heappush(alarms, (end, rank))
+                    if wake < wake_time[receiver]:
+                        wake_time[receiver] = wake
+                        heappush(wakeups, (wake, receiver))
+        free[rank] = wake_time[rank] = end
+        heappush(wakeups, (end, rank))
     return Order(max(free), tasks)

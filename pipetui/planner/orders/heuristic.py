@@ -78,14 +78,15 @@ def _resplit(problem: Problem, tasks: list[int], rng: random.Random) -> list[int
     stride, count = 3 * problem.stages, problem.microbatches
     centre = rng.choice([stage for stage, saves in enumerate(problem.whole_saves) if saves])
     reach = rng.choice((0, 0, 1, problem.stages))
-    first = rng.choice((count - 1, rng.randrange(count)))
-    halves = {
-        microbatch * stride + problem.backward_position(stage): microbatch * stride
-        + problem.weight_position(stage)
-        for stage in range(max(0, centre - reach), min(problem.stages, centre + reach + 1))
-        for microbatch in range(max(0, first - rng.choice((0, 0, 1, 2))), first + 1)
-        if problem.whole_saves[stage]
-    }
+    last = rng.choice((count - 1, rng.randrange(count)))
+    # From each chosen backward to its weight half.
+    halves: dict[int, int] = {}
+    for stage in range(max(0, centre - reach), min(problem.stages, centre + reach + 1)):
+        first = max(0, last - rng.choice((0, 0, 1, 2)))
+        if problem.whole_saves[stage]:
+            backward, weight = problem.backward_position(stage), problem.weight_position(stage)
+            for microbatch in range(first, last + 1):
+                halves[microbatch * stride + backward] = microbatch * stride + weight
     present = set(halves.values()).intersection(tasks)
     if present and (len(present) == len(halves) or rng.random() < 0.5):
         return [task for task in tasks if task not in present]

@@ -20,10 +20,11 @@ def merge_backwards(problem: Problem, order: TimedOrder) -> Iterator[TimedOrder]
     if (tasks := _whole_on_first_stage(problem, order.tasks)) is not order.tasks:
         order = problem.timed(tasks)
     yield order
-    dear = {problem.weight_position(s) for s, saves in enumerate(problem.whole_saves) if saves}
-    halves = sorted(task for task in tasks if task % stride in dear)
+    mergeable = {problem.weight_position(s) for s, saves in enumerate(problem.whole_saves) if saves}
+    halves = sorted(task for task in tasks if task % stride in mergeable)
     groups, tries = deque([halves] if halves else []), _WORK // problem.task_count
-    while groups and (tries := tries - 1) >= 0:
+    while groups and tries > 0:
+        tries -= 1
         group = groups.popleft()
         dropped = set(group)
         merged = [task for task in order.tasks if task not in dropped]

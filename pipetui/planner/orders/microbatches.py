@@ -16,14 +16,14 @@ from pipetui.schedules.schedule import Schedule
 
 Order = tuple[int, ...]
 
-# A plan tries every order if there are no more than seven microbatches can have.
+# A plan tries every order if there are at most this many: the orders of seven microbatches.
 MAX_EXHAUSTIVE = math.factorial(7)
 # What `order_microbatches` may spend: so many actions timed, and at least so many orders.
 _QUICK_WORK, _FEWEST_ORDERS = 130_000, 12
 # A search that has tried this many orders for each microbatch in vain starts afresh, nearby.
 _PATIENCE = 40
-# Of its changes, this share keep an order that has one peak so.
-_ACROSS_SHARE = 0.6
+# The share of the local search's moves that keep a pyramid order a pyramid.
+_ACROSS_PEAK_SHARE = 0.6
 
 
 class OrderTimer:
@@ -37,7 +37,8 @@ class OrderTimer:
         paired, firsts = {n + half for n in graph.pairs for half in (0, 1)}, set(graph.firsts)
         # An action's time depends on its stage and kind, whether it is paired, and its sends.
         works: dict[tuple[int, str, bool, int], int] = {}
-        # Steps of (the place, the work, the step before, the input's step, the input's delay).
+        # Each step is (the microbatch's place, the work, the rank's previous step, the step that
+        # gives its input, the input's delay).
         # Step 0 is the start, and work -1 takes no time.
         self._program: list[tuple[int, int, int, int, float]] = []
         steps = [0] * (len(graph.actions) + 1)
@@ -64,7 +65,7 @@ class OrderTimer:
         return len(self._program)
 
     def row(self, own: StageCosts, step: StageCosts) -> list[float]:
-        """The time of each work for a microbatch with its `own` costs, in a `step` with those."""
+        """The time of each work for a microbatch. `step` gives the pair share and the overhead."""
         times = own.times(self.schedule.processes, self.schedule.stages)
         return [
             times[kind][stage] * (step.pair_share if is_paired else 1) + sends * step.overhead
@@ -142,7 +143,7 @@ class MicrobatchSearch:
 
     def shaped_orders(self) -> Iterator[int]:
         return self._trying(
-            dict.fromkeys(_peaks(self._shortest_first, self._timer.schedule.processes))
+            dict.fromkeys(_pyramid_orders(self._shortest_first, self._timer.schedule.processes))
         )
 
     def local_search(self) -> Iterator[int]:
@@ -151,12 +152,12 @@ class MicrobatchSearch:
         order, score, in_vain = self.best, (self.excess, self.makespan), 0
         while not self.is_proven:
             if in_vain > _PATIENCE * count:
-                order = _changed(_changed(_changed(self.best, draw), draw), draw)
+                order = _mutated(_mutated(_mutated(self.best, draw), draw), draw)
                 score, in_vain = (self._excess_of(order), self._time(order)), 0
-            if draw() < _ACROSS_SHARE:
-                changed = _across(order, int(draw() * count), self._sizes)
+            if draw() < _ACROSS_PEAK_SHARE:
+                changed = _moved_across_peak(order, int(draw() * count), self._sizes)
             else:
-                changed = _changed(order, draw)
+                changed = _mutated(order, draw)
             excess, makespan = self._score(changed, score)
             in_vain = 0 if (excess, makespan) < score else in_vain + 1
             if (excess, makespan) <= score:
@@ -165,7 +166,7 @@ class MicrobatchSearch:
 
 
 def _distinct_orders(alike: Sequence[Sequence[int]]) -> Iterator[Order]:
-    """Every order in which those of one list keep their own."""
+    """Every order that keeps each list of alike microbatches in the order of that list."""
     if not alike:
         yield ()
         return
@@ -178,11 +179,12 @@ def _distinct_orders(alike: Sequence[Sequence[int]]) -> Iterator[Order]:
             yield tuple(order)
 
 
-def _peaks(rising: Order, processes: int) -> Iterator[Order]:
+def _pyramid_orders(rising: Order, processes: int) -> Iterator[Order]:
     """Orders that rise to the longest microbatch and fall again.
 
     Short ones at both ends fill and drain the pipeline fast, and neighbours of like length wait
-    least for each other. The shortest few go to the two sides in turn, and of the rest, a share.
+    least for each other. The shortest few go to the two sides in turn. Of the rest, a share go to
+    the rising side.
     """
     for few in (2 * processes, processes, 4 * processes):
         for share in (0.3, 0.5, 0.15, 0.4, 0.7, 0.0, 0.22, 0.85, 1.0):
@@ -195,18 +197,18 @@ def _peaks(rising: Order, processes: int) -> Iterator[Order]:
             yield *up, *reversed(down)
 
 
-def _across(order: Order, place: int, sizes: Sequence[float]) -> Order:
-    """With the microbatch in that place moved to the other side of the longest, among its like."""
+def _moved_across_peak(order: Order, place: int, sizes: Sequence[float]) -> Order:
+    """Moves the microbatch at `place` to the other side of all the longer microbatches."""
     others, size = [*order[:place], *order[place + 1 :]], sizes[order[place]]
     longer = [at for at, index in enumerate(others) if sizes[index] > size]
-    if longer:
-        others.insert(
-            longer[-1] + 1 if place <= longer[len(longer) // 2] else longer[0], order[place]
-        )
-    return tuple(others) if longer else order
+    if not longer:
+        return order
+    is_before_peak = place <= longer[len(longer) // 2]
+    others.insert(longer[-1] + 1 if is_before_peak else longer[0], order[place])
+    return tuple(others)
 
 
-def _changed(order: Order, draw: Callable[[], float]) -> Order:
+def _mutated(order: Order, draw: Callable[[], float]) -> Order:
     """With one microbatch moved, two swapped, or a stretch turned round."""
     changed, kind = list(order), draw()
     a, b = int(draw() * len(order)), int(draw() * len(order))

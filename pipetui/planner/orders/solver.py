@@ -29,24 +29,26 @@ class _Model:
         self.problem, self.model = problem, cp_model.CpModel()
         self._stride = 3 * problem.stages
         self._hinted_whole = set(range(problem.task_count)) - set(hint)
-        early = self._earliest(hint)
-        horizon = max(end for _, end in early.values())
+        hint_times = self._earliest(hint)
+        horizon = max(end for _, end in hint_times.values())
         least = min(horizon, math.floor(bound * problem.ticks.per_unit + 1e-6))
-        self.makespan = self._new(least, horizon, horizon)
+        self.makespan = self._new_variable(least, horizon, horizon)
         self.starts: dict[int, cp_model.IntVar] = {}
         self.ends: dict[int, cp_model.LinearExprT] = {}
         # By weight half: whether it is run at all, where a whole backward would be cheaper.
         self.is_split: dict[int, cp_model.IntVar] = {}
         lanes: list[list[cp_model.IntervalVar]] = [[] for _ in range(problem.processes)]
         for task in range(problem.task_count):
-            lanes[problem.rank_at[task % self._stride]].append(self._add(task, early, horizon))
+            lanes[problem.rank_at[task % self._stride]].append(
+                self._add_task(task, hint_times, horizon)
+            )
         for rank, lane in enumerate(lanes):
             self.model.add_no_overlap(lane)
-            self._limit_memory(problem.stages_on[rank], early, horizon)
+            self._limit_memory(problem.stages_on[rank], hint_times, horizon)
             self._count_work(rank)
         self.model.minimize(self.makespan)
 
-    def _new(self, least: int, most: int, hint: int) -> cp_model.IntVar:
+    def _new_variable(self, least: int, most: int, hint: int) -> cp_model.IntVar:
         variable = self.model.new_int_var(least, most, "")
         self.model.add_hint(variable, hint)
         return variable
@@ -71,20 +73,20 @@ class _Model:
                 times[weight] = free[rank], free[rank]
         return times
 
-    def _add(
-        self, task: int, early: dict[int, tuple[int, int]], horizon: int
+    def _add_task(
+        self, task: int, hint_times: dict[int, tuple[int, int]], horizon: int
     ) -> cp_model.IntervalVar:
         problem, model, (busy, travel, whole, _) = self.problem, self.model, self.problem.ticks
         position, weight = task % self._stride, self._weight_of(task)
         stage = problem.stage_at[position]
-        start = self.starts[task] = self._new(0, horizon, early[task][0])
+        start = self.starts[task] = self._new_variable(0, horizon, hint_times[task][0])
         is_choice = position >= problem.stages and problem.whole_saves[stage]
         if is_choice:
             if task != weight:
-                self.is_split[weight] = self._new(0, 1, weight not in self._hinted_whole)
+                self.is_split[weight] = self._new_variable(0, 1, weight not in self._hinted_whole)
             unsplit = 0 if task == weight else whole[stage]
             length = unsplit + (busy[position] - unsplit) * self.is_split[weight]
-            self.ends[task] = end = self._new(0, horizon, early[task][1])
+            self.ends[task] = end = self._new_variable(0, horizon, hint_times[task][1])
             interval = model.new_interval_var(start, length, end, "")
         else:
             self.ends[task] = start + busy[position]
@@ -103,13 +105,13 @@ class _Model:
         return interval
 
     def _limit_memory(
-        self, stages: list[int], early: dict[int, tuple[int, int]], horizon: int
+        self, stages: list[int], hint_times: dict[int, tuple[int, int]], horizon: int
     ) -> None:
         problem, model, stride = self.problem, self.model, self._stride
         capacity = problem.capacity_at(stages[0])
         if problem.microbatches * sum(problem.sizes[s] for s in stages) <= capacity:
             return
-        lives, sizes = [], []
+        lifetimes, sizes = [], []
         for stage in stages:
             size, chooses = problem.sizes[stage], problem.whole_saves[stage]
             for forward in range(stage, problem.task_count, stride) if size else ():
@@ -120,12 +122,14 @@ class _Model:
                         self.starts[forward] >= self.ends[(freeing if chooses else weight) - back]
                     )
                 if len(stages) > 1 or chooses:
-                    length = self._new(0, horizon, early[weight][1] - early[forward][0])
+                    length = self._new_variable(
+                        0, horizon, hint_times[weight][1] - hint_times[forward][0]
+                    )
                     start, end = self.starts[forward], self.ends[weight]
-                    lives.append(model.new_interval_var(start, length, end, ""))
+                    lifetimes.append(model.new_interval_var(start, length, end, ""))
                     sizes.append(size)
-        if lives:
-            model.add_cumulative(lives, sizes, capacity)
+        if lifetimes:
+            model.add_cumulative(lifetimes, sizes, capacity)
 
     def _count_work(self, rank: int) -> None:
         """Implied by the rest, but it shows the solver what splitting a backward costs."""
@@ -197,5 +201,5 @@ def solve(
     finally:
         try:
             stop()
-        finally:  # the time limit may have cut that short
+        finally:  # the time limit may have interrupted the first call
             stop()

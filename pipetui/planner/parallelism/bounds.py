@@ -19,8 +19,8 @@ from pipetui.settings.model import Settings
 
 class Bound(NamedTuple):
     seconds: float
-    # Whether it would be lower with more memory.
-    is_held_back: bool
+    # Whether the bound would be lower with more memory.
+    is_memory_limited: bool
 
 
 def setup_bound(settings: Settings, costs: UnitCosts, *, has_pairs: bool = True) -> float:
@@ -61,69 +61,67 @@ class Bounds:
 
     def __init__(self, request: PlanRequest) -> None:
         self._costs = costs = request.unit_costs
-        self._even = setup_bound(request.settings, costs)
-        self._even_apart = setup_bound(request.settings, costs, has_pairs=False)
+        self._balanced_time = setup_bound(request.settings, costs)
+        self._balanced_time_without_pairs = setup_bound(request.settings, costs, has_pairs=False)
         parameters = costs.total.footprint.parameters
-        self._stepping = costs.optimizer.per_parameter * parameters / request.processes
-        # Like layers are one object.
+        self._optimizer_time = costs.optimizer.per_parameter * parameters / request.processes
+        # Identical layers are the same object, so they can be counted by id.
         identities = list(map(id, costs.units))
         ((commonest, self._layers),) = Counter(identities[1:-1]).most_common(1)
         self._layer_index = identities.index(commonest, 1)
         self._averaged = cache(costs.averaged)
 
-    def layer_for(self, pending: PendingCandidate) -> Unit:
-        """The commonest layer."""
+    def commonest_layer(self, pending: PendingCandidate) -> Unit:
         return self._averaged(len(pending.placement)).units[self._layer_index]
 
-    def unlimited(self, pending: PendingCandidate) -> float:
-        """With all the memory that it needs."""
+    def ignoring_memory(self, pending: PendingCandidate) -> float:
         if not _has_free_split(pending):
-            return self._even
-        most = -(-self._layers // pending.shape.processes)
-        return self._with_most(pending, self._costs.units[self._layer_index], most)
+            return self._balanced_time
+        most = math.ceil(self._layers / pending.shape.processes)
+        return self._step_time(pending, self._costs.units[self._layer_index], most)
 
-    def by_count(self, pending: PendingCandidate, layer: Unit | None = None) -> Bound:
+    def by_layer_count(self, pending: PendingCandidate, layer: Unit | None = None) -> Bound:
         """From the commonest layer alone. Ranks that are short of memory leave more to others."""
         if not _has_free_split(pending):
-            return Bound(self._even, is_held_back=False)
-        layer = layer or self.layer_for(pending)
-        memory, room = layer.footprint, self._room(pending, layer)
+            return Bound(self._balanced_time, is_memory_limited=False)
+        layer = layer or self.commonest_layer(pending)
+        memory, usable = layer.footprint, self._usable_bytes(pending, layer)
         per_stage = memory.activations / pending.virtual_stages
-        rooms = [
-            int(room / (memory.static_bytes + per_stage * count))
+        max_layers = [
+            int(usable / (memory.static_bytes + per_stage * count))
             for count in _in_flight(pending.name, pending.shape)
         ]
-        if sum(rooms) < self._layers:
-            return Bound(math.inf, is_held_back=True)
-        even = most = -(-self._layers // pending.shape.processes)
-        while sum(min(most, room) for room in rooms) < self._layers:
+        if sum(max_layers) < self._layers:
+            return Bound(math.inf, is_memory_limited=True)
+        even = most = math.ceil(self._layers / pending.shape.processes)
+        while sum(min(most, layers) for layers in max_layers) < self._layers:
             most += 1
-        return Bound(self._with_most(pending, layer, most), is_held_back=most > even)
+        return Bound(self._step_time(pending, layer, most), is_memory_limited=most > even)
 
     def by_split(self, pending: PendingCandidate) -> Bound:
         """From the loads of the splits that would be simulated first."""
         if not _has_free_split(pending):
-            return Bound(self._even, is_held_back=False)
+            return Bound(self._balanced_time, is_memory_limited=False)
         ending = WEIGHT if SCHEDULE_TYPES[pending.name].splits_backwards else BACKWARD
         costs, share = self._averaged(len(pending.placement)), pending.least_share
         loads = Loads(costs, pending.placement, pending.shape.microbatches, [ending], share)
-        in_flight, starts = _in_flight(pending.name, pending.shape), loads.starts()
-        room = self._room(pending, self.layer_for(pending))
-        fitting = (split for split in starts if loads.fullest(split, in_flight) <= room)
+        in_flight, starts = _in_flight(pending.name, pending.shape), loads.starting_splits()
+        usable = self._usable_bytes(pending, self.commonest_layer(pending))
+        fitting = (split for split in starts if loads.fullest_bytes(split, in_flight) <= usable)
         if not (split := next(fitting, None) or next(loads.within_memory(in_flight, None), None)):
-            return Bound(math.inf, is_held_back=True)
-        seconds, _ = loads.rate(split)
-        is_held_back = seconds > loads.rate(starts[0])[0]
-        return Bound(seconds + self._sending(pending) + self._stepping, is_held_back)
+            return Bound(math.inf, is_memory_limited=True)
+        seconds, _ = loads.bound_and_spread(split)
+        is_memory_limited = seconds > loads.bound_and_spread(starts[0])[0]
+        return Bound(seconds + self._send_time(pending) + self._optimizer_time, is_memory_limited)
 
-    def _room(self, pending: PendingCandidate, layer: Unit) -> float:
+    def _usable_bytes(self, pending: PendingCandidate, layer: Unit) -> float:
         """What a GPU has for its stages. A rank at either end has the fewest receive buffers."""
         room = (self._costs.usable_bytes or 0) - layer.footprint.scratch
         if self._costs.has_receive_buffers:
             room -= _hand_offs_at_end(pending) * layer.footprint.output
         return room
 
-    def _with_most(self, pending: PendingCandidate, layer: Unit, most: int) -> float:
+    def _step_time(self, pending: PendingCandidate, layer: Unit, most: int) -> float:
         """With this many layers on the busiest rank."""
         processes, microbatches, virtual_stages, _ = pending.shape
         each = layer.forward + layer.backward
@@ -131,10 +129,13 @@ class Bounds:
         per_stage = max(1, self._layers // (processes * virtual_stages))
         before = max(0, (processes - 1) * per_stage - 1)
         ramp = before * (layer.forward if SCHEDULE_TYPES[pending.name].splits_backwards else each)
-        busiest = max(microbatches * most * each, self._even_apart - self._stepping + ramp)
-        return busiest * pending.least_share + self._sending(pending) + self._stepping
+        busiest = max(
+            microbatches * most * each,
+            self._balanced_time_without_pairs - self._optimizer_time + ramp,
+        )
+        return busiest * pending.least_share + self._send_time(pending) + self._optimizer_time
 
-    def _sending(self, pending: PendingCandidate) -> float:
+    def _send_time(self, pending: PendingCandidate) -> float:
         """What a rank at either end spends on hand-offs."""
         return _hand_offs_at_end(pending) * self._costs.overhead
 

@@ -1,5 +1,6 @@
 """One choice of degrees, with its costs and bounds under each saving that is asked about."""
 
+import math
 from dataclasses import replace
 from functools import cached_property
 
@@ -21,7 +22,7 @@ from pipetui.planner.parallelism.savings import (
 from pipetui.planner.request import PlanRequest
 from pipetui.sources.gpu import GpuSource
 
-# The others need more memory for no less time, or gain only what an estimate does not model.
+# Other schedules need more memory for no less time, or gain only what an estimate does not model.
 _CONTENDERS = ("1f1b", "interleaved", "zb-h1", "interleaved-zb", "zbv", "v-half", "v-min")
 _PAIRED_CONTENDERS = ("dualpipev", "interleaved-overlap")
 # The optimizer is offloaded only if that frees this share of the memory.
@@ -39,20 +40,30 @@ class CandidateSetup:
 
     def candidates(self) -> list[Candidate | PendingCandidate]:
         plain, pinned = self.plain, self.plain.options.schedule
-        every = _CONTENDERS + _PAIRED_CONTENDERS if plain.pairs_gain else _CONTENDERS
-        # Without a pipeline, every schedule is the same.
-        names = [pinned] if pinned else every[: 1 if plain.processes == 1 else None]
+        if pinned:
+            names = [pinned]
+        elif plain.processes == 1:  # without a pipeline, every schedule is the same
+            names = ["1f1b"]
+        elif plain.pairs_gain:
+            names = [*_CONTENDERS, *_PAIRED_CONTENDERS]
+        else:
+            names = list(_CONTENDERS)
         return list(list_candidates(plain, names))
 
     @cached_property
     def first_ladder(self) -> Ladder:
-        return first_ladder(self._source.setup, self._request.pins) if self._has_room else []
+        return (
+            first_ladder(self._source.setup, self._request.pins) if self._static_bytes_fit else []
+        )
 
     def further_ladders(self, pending: PendingCandidate) -> list[Ladder]:
         setup, pins = self._source.setup, self._request.pins
         own = list(further_ladders(setup, pins, self._stage_layers(pending)))
-        ladders = own if self._has_room else []
-        is_worthwhile = self._mean_rank("optimizer_state") > _WORTH_OFFLOADING * setup.usable_bytes
+        ladders = own if self._static_bytes_fit else []
+        optimizer_bytes = self.plain.unit_costs.total.footprint.optimizer_state
+        is_worthwhile = (
+            optimizer_bytes / self.settings.processes > _WORTH_OFFLOADING * setup.usable_bytes
+        )
         if is_worthwhile and "offload_optimizer" not in pins:
             ladders = [*ladders, *map(with_optimizer_offloaded, [first_ladder(setup, pins), *own])]
         return [list(filter(self._host_has_room, ladder)) for ladder in ladders]
@@ -74,15 +85,12 @@ class CandidateSetup:
         return layer, host_bytes(setup, 0, offloads_optimizer=True)
 
     @cached_property
-    def _has_room(self) -> bool:
+    def _static_bytes_fit(self) -> bool:
         """Whether anything is left for activations, with the optimizer where it is."""
-        return self._mean_rank("static_bytes") < self._source.setup.usable_bytes
+        static_bytes = self.plain.unit_costs.total.footprint.static_bytes
+        return static_bytes / self.settings.processes < self._source.setup.usable_bytes
 
-    def _mean_rank(self, part: str) -> float:
-        size: float = getattr(self.plain.unit_costs.total.footprint, part)
-        return size / self.settings.processes
-
-    def under(self, pending: PendingCandidate, saving: Saving) -> PendingCandidate | None:
+    def with_saving(self, pending: PendingCandidate, saving: Saving) -> PendingCandidate | None:
         """The same schedule with this saving, if the framework runs the two together."""
         if saving == NO_SAVING:
             return pending
@@ -91,27 +99,29 @@ class CandidateSetup:
         own = list_candidates(request, [pending.name], [pending.virtual_stages])
         return next((each for each in own if isinstance(each, PendingCandidate)), None)
 
-    def unlimited(self, pending: PendingCandidate) -> float:
+    def ignoring_memory(self, pending: PendingCandidate) -> float:
         """A bound for any saving, as it ignores memory."""
-        return self._bounds[NO_SAVING].unlimited(pending)
+        return self._bounds[NO_SAVING].ignoring_memory(pending)
 
-    def by_count(self, pending: PendingCandidate, saving: Saving) -> Bound | None:
-        """None if the saving cannot be had. One for some layers lies between none and all."""
-        whole = saving
+    def by_layer_count(self, pending: PendingCandidate, saving: Saving) -> Bound | None:
+        """None if the saving cannot be run. A saving on only some layers is interpolated."""
+        on_all_layers = saving
         if saving.layers:
             offloaded = saving.offload_layers and self.settings.layers - 1
-            whole = saving._replace(recompute_layers=None, offload_layers=offloaded)
-        if not (bounds := self._bounds_for(whole)):
+            on_all_layers = saving._replace(recompute_layers=None, offload_layers=offloaded)
+        if not (bounds := self._bounds_for(on_all_layers)):
             return None
         if not saving.layers:
-            return bounds.by_count(pending)
-        if not (none := self._bounds_for(Saving(offload_optimizer=saving.offload_optimizer))):
+            return bounds.by_layer_count(pending)
+        if not (unsaved := self._bounds_for(Saving(offload_optimizer=saving.offload_optimizer))):
             return None
         share = saving.layers / self._stage_layers(pending)
-        layer: Unit = blended(none.layer_for(pending), bounds.layer_for(pending), share)
+        layer: Unit = blended(
+            unsaved.commonest_layer(pending), bounds.commonest_layer(pending), share
+        )
         if saving.offload_layers:  # a few layers' copies may hide altogether
-            layer = none.layer_for(pending)._replace(footprint=layer.footprint)
-        return none.by_count(pending, layer)
+            layer = unsaved.commonest_layer(pending)._replace(footprint=layer.footprint)
+        return unsaved.by_layer_count(pending, layer)
 
     def by_split(self, pending: PendingCandidate, saving: Saving) -> Bound:
         bounds = self._bounds_for(saving)
@@ -119,7 +129,7 @@ class CandidateSetup:
         return bounds.by_split(pending)
 
     def _stage_layers(self, pending: PendingCandidate) -> int:
-        return -(-self.settings.layers // len(pending.placement))
+        return math.ceil(self.settings.layers / len(pending.placement))
 
     def _bounds_for(self, saving: Saving) -> Bounds | None:
         if saving not in self._bounds and (request := self._request_for(saving)):

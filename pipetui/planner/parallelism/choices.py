@@ -27,19 +27,22 @@ class Divisions:
 
     def choices(self) -> list[Choice]:
         """Raises SettingError for the first pin that leaves none, with the values that would."""
-        choices = self._pinned(list(self._degrees()), "context_parallel", "tensor_parallel")
-        choices = self._pinned(choices, "processes", "data_parallel")
+        choices = self._matching_pins(list(self._degrees()), "context_parallel", "tensor_parallel")
+        choices = self._matching_pins(choices, "processes", "data_parallel")
         choices = [each | batch for each in choices for batch in self._batches(each)]
-        choices = self._pinned(choices, "microbatch_size", "microbatches")
-        self._check_spreads(choices)
+        choices = self._matching_pins(choices, "microbatch_size", "microbatches")
+        self._check_expert_and_shard_pins(choices)
         return choices
 
     def _degrees(self) -> Iterator[Choice]:
         settings, model = self.settings, architecture_of(self.settings)
         length, found = settings.sequence_length, False
-        for context in divisors(math.gcd(self.gpus, 1 if length % 2 else length // 2)):
-            cuts = length // context if settings.sequence_parallel else 0
-            for tensor in divisors(math.gcd(self.gpus // context, model.key_value_heads, cuts)):
+        # CP must divide half of the sequence.
+        context_sizes = [1] if length % 2 else divisors(math.gcd(self.gpus, length // 2))
+        for context in context_sizes:
+            # With sequence parallelism, TP must divide the tokens too. A gcd ignores the 0.
+            tokens = length // context if settings.sequence_parallel else 0
+            for tensor in divisors(math.gcd(self.gpus // context, model.key_value_heads, tokens)):
                 rest = self.gpus // context // tensor
                 for data in divisors(math.gcd(rest, self.batch)):
                     if rest // data <= settings.layers:
@@ -65,7 +68,7 @@ class Divisions:
         sizes = (size for size in divisors(share) if share // size <= most)
         return ({"microbatch_size": size, "microbatches": share // size} for size in sizes)
 
-    def _check_spreads(self, choices: list[Choice]) -> None:
+    def _check_expert_and_shard_pins(self, choices: list[Choice]) -> None:
         """Raises SettingError for a pin on experts or on shards that no choice allows."""
         routed = architecture_of(self.settings).routed_experts
         ranks = {self.gpus // each["processes"] for each in choices}
@@ -75,14 +78,16 @@ class Divisions:
             for spread in divisors(math.gcd(routed, gpus) if routed else 1)
             for slices in divisors(gpus // spread if routed else 1)
         ]
-        self._pinned(spreads, "expert_parallel", "expert_tensor_parallel")
+        self._matching_pins(spreads, "expert_parallel", "expert_tensor_parallel")
         replicas = {each["context_parallel"] * each["data_parallel"] for each in choices}
-        self._pinned(
+        self._matching_pins(
             [{"shard_group": n} for each in replicas for n in divisors(each)], "shard_group"
         )
 
-    def _pinned(self, choices: list[Choice], *names: str) -> list[Choice]:
-        for name in filter(self.pins.__contains__, names):
+    def _matching_pins(self, choices: list[Choice], *names: str) -> list[Choice]:
+        for name in names:
+            if name not in self.pins:
+                continue
             value, possible = self.pins[name], sorted({each[name] for each in choices})
             if value not in possible:
                 remedy = f"use {nearest(possible, value)}" if possible else "use fewer GPUs"

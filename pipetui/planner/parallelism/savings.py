@@ -1,4 +1,4 @@
-"""Recomputing and offloading, as ladders whose each rung saves more memory and takes more time."""
+"""Recomputing and offloading, as ladders: each rung saves more memory and takes more time."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -37,7 +37,7 @@ Ladder = list[Saving]
 
 
 def first_ladder(setup: Setup, pins: Pins) -> Ladder:
-    """No saving, and then one so cheap that no other is tried while it is enough."""
+    """No saving, and then the cheapest. Other ladders are tried only if memory is still short."""
     if "recompute" in pins:
         return [NO_SAVING]
     if not setup.trainer.recomputes_by_module:
@@ -46,7 +46,7 @@ def first_ladder(setup: Setup, pins: Pins) -> Ladder:
 
 
 def further_ladders(setup: Setup, pins: Pins, stage_layers: int) -> Iterator[Ladder]:
-    """The others that the pins leave open, for stages of so many layers."""
+    """The costlier ladders that the pins leave open, for stages of so many layers."""
     settings, counts = setup.settings, range(1, stage_layers)
     if "recompute" not in pins and not setup.trainer.recomputes_by_module:
         yield [Saving(FULL)]
@@ -63,7 +63,7 @@ def with_optimizer_offloaded(ladder: Ladder) -> Ladder:
 
 
 def _recomputing(setup: Setup, wanted: Modules) -> Saving:
-    """Those of the modules that the model has, and attention itself if that keeps its scores."""
+    """Recomputes the wanted modules that the model has, and attention unless it is flash."""
     if not setup.settings.flash_attention:
         wanted = (Module.CORE_ATTENTION, *wanted)
     modules = (str(module) for module in setup.architecture.modules if module in wanted)

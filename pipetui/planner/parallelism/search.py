@@ -23,9 +23,9 @@ from pipetui.planner.search import Phase, Search
 from pipetui.planner.uneven_search import UnevenSearch
 
 # The share of the time limit that is for the degrees.
-_FOR_DEGREES = 0.65
+_DEGREES_SHARE = 0.65
 # An estimate's error is larger than what a long search of orders gains.
-_FOR_REFINING = 0.15
+_REFINING_SHARE = 0.15
 _CUT_SHORT = "The time limit ended the search of degrees early. A longer one may find better ones."
 _ONE_ORDER = "Only the first setup had its order searched. Pin another's degrees to search its own."
 
@@ -57,7 +57,8 @@ class ParallelismSearch:
         limit, setups = self._request.options.time_limit, self._setups
         for _ in setups.steps():
             yield
-            if 0 < _FOR_DEGREES * limit < time.monotonic() - self._began and setups.found:
+            is_late = limit > 0 and time.monotonic() - self._began > _DEGREES_SHARE * limit
+            if is_late and setups.found:
                 self._is_cut_short = not setups.is_decided
                 break
         if not setups.found:
@@ -82,9 +83,11 @@ class ParallelismSearch:
 
     def _search_of_best(self) -> Search:
         best, limit = self._setups.found[0], self._request.options.time_limit
-        ends = self._began + PLAN_SHARE * limit if limit else math.inf
-        refines = min(ends, time.monotonic() + _FOR_REFINING * limit)
-        return Search(best.request.ungrouped, start=best.search, deadlines=(refines, ends))
+        hard_deadline = self._began + PLAN_SHARE * limit if limit else math.inf
+        soft_deadline = min(hard_deadline, time.monotonic() + _REFINING_SHARE * limit)
+        return Search(
+            best.request.ungrouped, start=best.search, deadlines=(soft_deadline, hard_deadline)
+        )
 
 
 class _FixedSearch(Search):

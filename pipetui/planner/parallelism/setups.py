@@ -1,7 +1,7 @@
 """The best few setups for some GPUs, each under its best built-in schedule.
 
-There are too many to simulate. They wait in a heap, under a time that they are not expected to
-beat, and are looked at more closely as they come to its top.
+There are too many to simulate. This is a best-first search: each setup waits in a heap under a
+bound on its step time. At the top of the heap, it gets a tighter bound or, at last, a simulation.
 """
 
 import heapq
@@ -34,8 +34,8 @@ BEST_FEW = 5
 # share of its rival's time.
 _CLEARLY_FASTER = 0.97
 
-# A closer look at a setup.
-Look = Callable[[], None]
+# The next step for a setup in the heap: a tighter bound, or a simulation.
+Refinement = Callable[[], None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,13 +65,13 @@ class SetupSearch:
 
     def __init__(self, request: ParallelismRequest, wanted: int = BEST_FEW) -> None:
         self._request, self._wanted = request, wanted
-        self._heap: list[tuple[float, int, Settings, Look]] = []
+        self._heap: list[tuple[float, int, Settings, Refinement]] = []
         self._order = count()
         self._best: dict[tuple[int, int], tuple[float, Found]] = {}
         self._build = lru_cache(maxsize=16)(catalog.build)
         self._refusal: InputError | None = None
         self._has_candidates = False
-        # Whether the first is settled, and only the others may still change.
+        # Whether the fastest setup is settled, and only the runners-up may still change.
         self.is_decided = False
 
     @property
@@ -82,39 +82,40 @@ class SetupSearch:
     def steps(self) -> Iterator[None]:
         """Raises InputError if the pins allow no schedule at all."""
         usual, many_microbatches, last_resort = self._request.tiers
-        yield from self._enter(usual)
-        yield from self._look(self._fastest)
+        yield from self._queue_setups(usual)
+        yield from self._refine_below(self._fastest_time)
         runners_up, self._heap = self._heap, []
-        yield from self._enter(many_microbatches)
-        ceiling = _CLEARLY_FASTER * self._fastest()
-        yield from self._look(lambda: min(ceiling, self._fastest()))
+        yield from self._queue_setups(many_microbatches)
+        ceiling = _CLEARLY_FASTER * self._fastest_time()
+        yield from self._refine_below(lambda: min(ceiling, self._fastest_time()))
         if not self._best:
-            yield from self._enter(last_resort)
-            yield from self._look(self._to_beat)
+            yield from self._queue_setups(last_resort)
+            yield from self._refine_below(self._last_place_time)
         if self._refusal and not self._has_candidates:
             raise self._refusal
-        yield from self._improve(first := self.found[:1])
+        first = self.found[:1]
+        yield from self._improve(first)
         self._heap, self.is_decided = runners_up, True
-        yield from self._look(self._to_beat)
+        yield from self._refine_below(self._last_place_time)
         improved = [_family(each.request.settings) for each in first]
         yield from self._improve(
             x for x in self.found if _family(x.request.settings) not in improved
         )
 
-    def _enter(self, setups: Iterable[Settings]) -> Iterator[None]:
+    def _queue_setups(self, setups: Iterable[Settings]) -> Iterator[None]:
         for settings in setups:
             for source in self._request.variants_of(settings):
                 costs = source.costs()
                 bound = setup_bound(source.settings, costs)
-                self._offer(bound, settings, partial(self._list_schedules, source, costs))
+                self._queue(bound, settings, partial(self._queue_schedules, source, costs))
             yield
 
-    def _look(self, ceiling: Callable[[], float]) -> Iterator[None]:
-        """At all that may take less time than the ceiling."""
+    def _refine_below(self, ceiling: Callable[[], float]) -> Iterator[None]:
+        """Refines every setup whose bound is below the ceiling."""
         while self._heap and self._heap[0][0] < ceiling():
-            bound, _, settings, look = heapq.heappop(self._heap)
-            if bound < self._rival_of(settings):
-                look()
+            bound, _, settings, refine = heapq.heappop(self._heap)
+            if bound < self._time_to_matter(settings):
+                refine()
                 yield
 
     def _improve(self, chosen: Iterable[Found]) -> Iterator[None]:
@@ -127,26 +128,27 @@ class SetupSearch:
             yield from spend(best.search.steps, SPLIT_WORK)
             self._best[family] = best.seconds, best
 
-    def _offer(self, bound: float, settings: Settings, look: Look) -> None:
+    def _queue(self, bound: float, settings: Settings, refine: Refinement) -> None:
         if bound < math.inf:
-            heapq.heappush(self._heap, (bound, next(self._order), settings, look))
+            heapq.heappush(self._heap, (bound, next(self._order), settings, refine))
 
-    def _best_of(self, settings: Settings) -> float:
-        return self._best.get(_family(settings), (math.inf,))[0]
+    def _family_best_time(self, settings: Settings) -> float:
+        seconds, _ = self._best.get(_family(settings), (math.inf, None))
+        return seconds
 
-    def _rival_of(self, settings: Settings) -> float:
+    def _time_to_matter(self, settings: Settings) -> float:
         """The time under which a setup matters: as the fastest, or as a clearly better second."""
-        to_beat = min(self._best_of(settings), self._to_beat())
-        return max(self._fastest(), _CLEARLY_FASTER * to_beat)
+        to_beat = min(self._family_best_time(settings), self._last_place_time())
+        return max(self._fastest_time(), _CLEARLY_FASTER * to_beat)
 
-    def _fastest(self) -> float:
+    def _fastest_time(self) -> float:
         return min((seconds for seconds, _ in self._best.values()), default=math.inf)
 
-    def _to_beat(self) -> float:
+    def _last_place_time(self) -> float:
         times = sorted(seconds for seconds, _ in self._best.values())
         return times[self._wanted - 1] if len(times) >= self._wanted else math.inf
 
-    def _list_schedules(self, source: GpuSource, costs: UnitCosts) -> None:
+    def _queue_schedules(self, source: GpuSource, costs: UnitCosts) -> None:
         try:
             setup = CandidateSetup(self._request, source, costs)
         except InputError as error:
@@ -157,57 +159,66 @@ class SetupSearch:
             self._refusal = self._refusal or ruled_out(setup.plain, refused)
         for each in (each for each in candidates if isinstance(each, PendingCandidate)):
             self._has_candidates = True
-            further = partial(self._climb_further, setup, each)
-            climb = partial(self._climb, setup, each, setup.first_ladder, further)
-            self._offer(setup.unlimited(each), source.settings, climb)
+            further = partial(self._queue_further_savings, setup, each)
+            climb = partial(self._queue_savings, setup, each, setup.first_ladder, further)
+            self._queue(setup.ignoring_memory(each), source.settings, climb)
 
-    def _climb(
+    def _queue_savings(
         self,
         setup: CandidateSetup,
         pending: PendingCandidate,
         ladder: Ladder,
-        past_top: Look | None = None,
+        after_ladder: Refinement | None = None,
     ) -> None:
-        """Offers each saving that seems to fit, up to the first that memory does not hold back.
+        """Queues the ladder's savings in turn, up to the first whose bound memory does not limit.
 
-        Should that one prove short of memory after all, the climb goes on. `past_top` comes last.
+        If that saving proves short of memory after all, `save_more` queues the rest of the ladder.
+        `after_ladder` is called once no saving is left.
         """
         for place, saving in enumerate(ladder):
-            if not (bound := setup.by_count(pending, saving)):
+            if not (bound := setup.by_layer_count(pending, saving)):
                 continue
-            rest = partial(self._climb, setup, pending, ladder[place + 1 :], past_top)
-            save_more = None if bound.is_held_back else rest
-            cut = partial(self._cut, setup, pending, saving, save_more)
-            self._offer(bound.seconds, setup.settings, cut)
+            rest = partial(self._queue_savings, setup, pending, ladder[place + 1 :], after_ladder)
+            save_more = None if bound.is_memory_limited else rest
+            refine = partial(self._queue_simulation, setup, pending, saving, save_more)
+            self._queue(bound.seconds, setup.settings, refine)
             if save_more:
                 return
-        if past_top:
-            past_top()
+        if after_ladder:
+            after_ladder()
 
-    def _climb_further(self, setup: CandidateSetup, pending: PendingCandidate) -> None:
+    def _queue_further_savings(self, setup: CandidateSetup, pending: PendingCandidate) -> None:
         for ladder in setup.further_ladders(pending):
             # Trying the top first saves climbing a ladder that leads nowhere.
-            top = setup.by_count(pending, ladder[-1]) if ladder else None
+            top = setup.by_layer_count(pending, ladder[-1]) if ladder else None
             if top and top.seconds < math.inf:
-                self._climb(setup, pending, ladder)
+                self._queue_savings(setup, pending, ladder)
 
-    def _cut(
-        self, setup: CandidateSetup, plain: PendingCandidate, saving: Saving, save_more: Look | None
+    def _queue_simulation(
+        self,
+        setup: CandidateSetup,
+        plain: PendingCandidate,
+        saving: Saving,
+        save_more: Refinement | None,
     ) -> None:
-        pending = setup.under(plain, saving)
-        bound = setup.by_split(pending, saving) if pending else Bound(math.inf, True)
-        if save_more and bound.is_held_back:
+        pending = setup.with_saving(plain, saving)
+        bound = (
+            setup.by_split(pending, saving) if pending else Bound(math.inf, is_memory_limited=True)
+        )
+        if save_more and bound.is_memory_limited:
             save_more()
             save_more = None
         if pending:
-            self._offer(bound.seconds, setup.settings, partial(self._simulate, pending, save_more))
+            self._queue(bound.seconds, setup.settings, partial(self._simulate, pending, save_more))
 
-    def _simulate(self, pending: PendingCandidate, save_more: Look | None = None) -> None:
+    def _simulate(self, pending: PendingCandidate, save_more: Refinement | None = None) -> None:
         request = pending.request
         schedule = request.file or self._build(pending.name, *pending.shape)
-        rival = self._rival_of(request.settings)
+        rival = self._time_to_matter(request.settings)
         found = Found(request, SplitSearch(request, schedule, rival=rival))
-        if not found.search.best.excess and found.seconds < self._best_of(request.settings):
+        if not found.search.best.excess and found.seconds < self._family_best_time(
+            request.settings
+        ):
             self._best[_family(request.settings)] = found.seconds, found
         if save_more and found.search.was_short_of_memory:
             save_more()
@@ -218,7 +229,7 @@ def _family(settings: Settings) -> tuple[int, int]:
 
 
 def _with_other_groups(found: Found) -> Iterator[PendingCandidate]:
-    """The least group holds least, and a larger one rides out uneven stages."""
+    """The smallest group needs the least memory, and a larger one absorbs uneven stages."""
     request, schedule = found.request, found.search.schedule
     built_in, processes = catalog.SCHEDULE_TYPES.get(schedule.name), schedule.processes
     if request.options.group_size or not (built_in and built_in.has_groups):

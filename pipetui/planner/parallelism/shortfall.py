@@ -52,19 +52,19 @@ def with_degrees_pinned(settings: Settings, options: PlanOptions) -> Parallelism
 
 
 def explain_shortfall(request: ParallelismRequest) -> NothingFitsError:
-    changes = list(_changes(request))
+    changes = list(_remedies(request))
     remedy = f"It would fit with {listed(changes)}." if changes else "No one change makes it fit."
-    return NothingFitsError("gpus", f"{_too_large(request)} {remedy}")
+    return NothingFitsError("gpus", f"{_describe_shortfall(request)} {remedy}")
 
 
-def _too_large(request: ParallelismRequest) -> str:
+def _describe_shortfall(request: ParallelismRequest) -> str:
     def fullest(source: GpuSource) -> float:
         total, settings = source.costs().total.footprint, source.settings
         in_flight = min(settings.processes, settings.microbatches)
         held = total.static_bytes + in_flight * total.activations
         return held / settings.processes + total.scratch
 
-    options, lean = request.options, _lean(request)
+    options, lean = request.options, _with_least_memory(request)
     usual, many_microbatches, _ = lean.tiers
     sources = [each for own in chain(usual, many_microbatches) for each in lean.variants_of(own)]
     sources = sources or [each for own in lean.tiers.last_resort for each in lean.variants_of(own)]
@@ -121,11 +121,11 @@ def _without_pin(request: ParallelismRequest, name: str) -> ParallelismRequest:
 
 
 def _can_all_be_simulated(request: ParallelismRequest) -> bool:
-    """Whether even the deepest pipeline can, with all the batch in single sequences."""
+    """Whether the deepest pipeline can be simulated with one sequence in each microbatch."""
     return request.batch <= most_microbatches(min(request.gpus, request.settings.layers))
 
 
-def _lean(request: ParallelismRequest) -> ParallelismRequest:
+def _with_least_memory(request: ParallelismRequest) -> ParallelismRequest:
     """What is not pinned is set to need the least memory."""
     pins = request.pins
     # A vast batch in microbatches of one sequence would have more of them than can be simulated.
@@ -135,39 +135,38 @@ def _lean(request: ParallelismRequest) -> ParallelismRequest:
     return _with_pins(request, recompute=recompute, microbatch_size=size)
 
 
-def _fitting(request: ParallelismRequest) -> Settings | None:
-    search = SetupSearch(_lean(request), wanted=1)
-    try:
-        return next(
-            (search.found[0].request.settings for _ in search.steps() if search.found), None
-        )
-    except InputError:
-        return None
+def _first_fitting(request: ParallelismRequest) -> Settings | None:
+    search = SetupSearch(_with_least_memory(request), wanted=1)
+    with suppress(InputError):
+        for _ in search.steps():
+            if search.found:
+                return search.found[0].request.settings
+    return None
 
 
-def _changes(request: ParallelismRequest) -> Iterator[str]:
-    """Each is enough by itself, and was tried. Those that need no other hardware come first."""
+def _remedies(request: ParallelismRequest) -> Iterator[str]:
+    """Single changes that were found to fit. Changes of hardware come last."""
     settings, options = request.settings, request.options
     for name in _SWITCHES:
         switched: dict[str, Any] = {name: True}
-        if not getattr(settings, name) and _fitting(
+        if not getattr(settings, name) and _first_fitting(
             replace(request, settings=replace(settings, **switched))
         ):
             yield f"{name} on"
     pinned = [name for name in _SINGLE_PINS if getattr(options, name) is not None]
-    singles = [(name, _fitting(_without_pin(request, name))) for name in pinned]
+    singles = [(name, _first_fitting(_without_pin(request, name))) for name in pinned]
     for name, found in singles:
         if found and name not in SETUP_PINS:
             yield f"no pinned {'layout' if name == 'split' and options.layout else name}"
         elif found and getattr(found, name) != getattr(options, name):
             yield f"{name} {to_text(getattr(found, name)) or 'left blank'}"
     tight = replace(request, settings=replace(settings, headroom=0.0))
-    if settings.headroom and _fitting(tight):
+    if settings.headroom and _first_fitting(tight):
         yield "less headroom (it would be tight)"
-    if options.backwards == AUTO and _fitting(_with_pins(request, backwards=SPLIT)):
+    if options.backwards == AUTO and _first_fitting(_with_pins(request, backwards=SPLIT)):
         yield "backwards split"
     free = _with_pins(request, **dict.fromkeys(SETUP_PINS))
-    if pinned and not any(found for _, found in singles) and (found := _fitting(free)):
+    if pinned and not any(found for _, found in singles) and (found := _first_fitting(free)):
         yield f"other degrees ({_setup_words(found)})"
         return
     if change := _more_gpus(request) or (pinned and _more_gpus(free, " and other degrees")):
@@ -175,7 +174,7 @@ def _changes(request: ParallelismRequest) -> Iterator[str]:
     own = gpu_of(settings).memory
     larger = sorted((load_gpu(name).memory, name) for name in _USUAL_GPUS)
     for name in (name for memory, name in larger if memory > own):
-        if _fitting(replace(request, settings=replace(settings, gpu=name))):
+        if _first_fitting(replace(request, settings=replace(settings, gpu=name))):
             yield counted(request.gpus, name)
             break
 
@@ -192,10 +191,12 @@ def _more_gpus(request: ParallelismRequest, besides: str = "") -> str:
     count = max(request.gpus, int(least))
     for attempt in range(2 * _TRIES):
         if attempt >= _TRIES:
-            count = 1 << count.bit_length()
+            count = 1 << count.bit_length()  # the next power of two
+        elif count < server:
+            count += 1
         else:
-            count += 1 if count < server else server - count % server
-        if _fitting(replace(request, gpus=count)):
+            count += server - count % server
+        if _first_fitting(replace(request, gpus=count)):
             nodes, spare = divmod(count, gpu.per_node)
             where = f" in {nodes} whole nodes" if nodes > 1 and not spare else ""
             return f"{count} GPUs{where}{besides}"

@@ -17,19 +17,19 @@ Pins = Mapping[str, Any]
 def expert_choices(model: Architecture, gpu: Gpu, gpus: int, pins: Pins) -> Iterator[Choice]:
     """For a pipeline rank of so many GPUs.
 
-    Cutting an expert copies its tokens, so it is tried only once EP can spread them no further.
+    Expert TP copies each expert's tokens, so it is tried only at the largest EP.
     """
-    routed, cut = model.routed_experts, pins.get("expert_tensor_parallel")
-    widest = math.gcd(routed, gpus) if routed else 1
-    spreads = [pins["expert_parallel"]] if "expert_parallel" in pins else divisors(widest)
-    for spread in (each for each in spreads if widest % each == 0):
-        possible = divisors(gpus // spread) if routed else [1]
-        if cut:
-            cuts = [cut] if cut in possible else []
+    routed, pinned_tp = model.routed_experts, pins.get("expert_tensor_parallel")
+    max_ep = math.gcd(routed, gpus) if routed else 1
+    ep_sizes = [pins["expert_parallel"]] if "expert_parallel" in pins else divisors(max_ep)
+    for ep in (each for each in ep_sizes if max_ep % each == 0):
+        possible = divisors(gpus // ep) if routed else [1]
+        if pinned_tp:
+            tp_sizes = [pinned_tp] if pinned_tp in possible else []
         else:
-            cuts = [n for n in possible if n == 1 or (spread == spreads[-1] and n <= gpu.per_node)]
-        for slices in cuts:
-            yield {"expert_parallel": spread, "expert_tensor_parallel": slices}
+            tp_sizes = [n for n in possible if n == 1 or (ep == ep_sizes[-1] and n <= gpu.per_node)]
+        for tp in tp_sizes:
+            yield {"expert_parallel": ep, "expert_tensor_parallel": tp}
 
 
 def sharding_choices(settings: Settings, gpu: Gpu, pins: Pins) -> Iterator[Choice]:
