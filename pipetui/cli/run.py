@@ -15,7 +15,7 @@ from pipetui.jobs.flag_effects import (
 )
 from pipetui.jobs.job import make_job
 from pipetui.jobs.prediction import expectation
-from pipetui.render.reports.run import doubt_note, progress_words, run_details, run_figures
+from pipetui.render.reports.run import progress_words, reliability_note, run_details, run_figures
 from pipetui.render.reports.settings import settings_caption
 from pipetui.runs.launcher.launcher import Launcher
 from pipetui.settings.flags import profile_argument, settings_flags
@@ -58,7 +58,7 @@ def command(
             )
     expected = expectation(job)
     if as_json:
-        output.warn(filter(None, [doubt_note(state, expected)]))
+        output.warn(filter(None, [reliability_note(state, expected)]))
     elif state.typical_timeline:
         output.print_timeline(state.typical_timeline, run_figures(state, expected))
         for detail in run_details(state, expected):

@@ -224,7 +224,7 @@ class Plan:
         return self.request.as_shown(self.split) if self.request.is_fitted else None
 
     @property
-    def splits_unasked(self) -> bool:
+    def splits_backwards_by_default(self) -> bool:
         """Whether it has split backwards that a plan for export would not have."""
         request = self.request
         for_export = replace(request.options, is_exported=True)

@@ -28,7 +28,7 @@ def race_grid(jobs: Sequence[Job], rounds: int) -> Grid:
     settings = [job.settings for job in jobs]
     axes = {
         name: tuple(dict.fromkeys(getattr(each, name) for each in settings))
-        for name in telling_settings(settings)
+        for name in distinguishing_settings(settings)
     }
     options = SweepOptions(settings[0].schedule, rounds)
     configurations = tuple(Configuration(job, baseline=0) for job in jobs)
@@ -43,7 +43,7 @@ def _step_settings(settings: Settings) -> dict[str, object]:
     return {name: getattr(settings, name) for name in FIELDS if name not in passed_over}
 
 
-def telling_settings(settings: Sequence[Settings]) -> list[str]:
+def distinguishing_settings(settings: Sequence[Settings]) -> list[str]:
     """Those that differ and that change a step's cost, but for v, which goes with the schedule."""
     names = [name for name in differing_settings(settings) if name != "virtual_stages"]
     return [name for name in names if name in _step_settings(settings[0])]
@@ -51,7 +51,7 @@ def telling_settings(settings: Sequence[Settings]) -> list[str]:
 
 def job_labels(jobs: Sequence[Job]) -> list[str]:
     """Each one's schedule, and the settings that tell it from the others."""
-    names = [n for n in telling_settings([job.settings for job in jobs]) if n != "schedule"]
+    names = [n for n in distinguishing_settings([job.settings for job in jobs]) if n != "schedule"]
     return [
         f"{schedule_label(job.settings)} {settings_label(job.settings, names)}".strip()
         for job in jobs

@@ -29,7 +29,7 @@ def long_search(schedule, costs, seconds):
     timer, deadline = OrderTimer(schedule), time.monotonic() + seconds
     unit = timer.row(StageCosts(), StageCosts())
     search = MicrobatchSearch(timer, [[cost * time for time in unit] for cost in costs])
-    sum(search.shaped_orders())
+    sum(search.pyramid_orders())
     for _ in search.local_search():
         if time.monotonic() > deadline:
             break

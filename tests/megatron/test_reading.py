@@ -195,6 +195,11 @@ def test_a_log_gives_the_job_of_its_script(read, prefix, encoding):
     assert not job.notes
 
 
+def test_a_log_that_was_copied_from_a_web_page_has_the_same_step(read):
+    copied = [line.replace(" ", "\N{NO-BREAK SPACE}") for line in log_lines()]
+    assert read(copied).measured == read(log_lines()).measured
+
+
 def test_only_the_last_jobs_steady_iterations_are_measured(read):
     earlier = log_lines((50, 50, 50, 50, 50), micro_batch_size=2)
     ramping = [jobs.iteration_line(9, 10, batch=16)] * 5

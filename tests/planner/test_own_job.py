@@ -188,7 +188,7 @@ def test_a_frameworks_settings_change_nothing_that_the_timeline_does_not_show(tm
 def test_a_plan_that_a_job_could_load_splits_backwards_only_if_asked(options, splits):
     plan = typed_plan(**options)
     assert plan.schedule.splits_backwards == splits
-    assert plan.splits_unasked == (options == {})
+    assert plan.splits_backwards_by_default == (options == {})
 
 
 @pytest.mark.parametrize(("wrappers", "splits"), [(None, False), ({"0": ["fsdp"]}, True)])

@@ -55,8 +55,15 @@ ROUTES = [
     ("_ExportDialog", "f2 x"),
     ("Prompt", "f5 N"),
     ("RecordingScreen", "f2 ctrl+o r e c o r d enter enter"),
+    ("ScheduleEditor", "f2 e t"),
+]
+# These are followed with a real model, whose forms have many more rows.
+ESTIMATE_ROUTES = [
+    ("run", "f2 ctrl+f" + " down" * 12),
+    ("plan", "f6 ctrl+f" + " down" * 12),
     ("_SettingsPage", "f6 ctrl+r C"),
 ]
+ROUTES += ESTIMATE_ROUTES
 MOVES = ["up", "down", "left", "right", "escape", "tab", "shift+tab", "space", "pageup", "pagedown"]
 # No path can be typed, so the monkey writes only in its own folder.
 KEYS = [
@@ -155,7 +162,7 @@ async def test_no_burst_crashes_any_tab_or_dialog(playground, launcher):
             with open_history(write=True) as history:
                 store_run(history), store_run(history, schedule="gpipe")
             stored_sweep()
-        is_real = place == "_SettingsPage"
+        is_real = (place, route) in ESTIMATE_ROUTES
         profile = Profile(
             ESTIMATE if is_real else SETTINGS,
             sweep=SweepOptions(rounds=2),

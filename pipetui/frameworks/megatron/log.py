@@ -107,7 +107,7 @@ def read_log(lines: Iterable[str]) -> Launch | None:
     """None if it is no log of Megatron's. Raises InputError with words that follow its name."""
     log = _Log()
     for line in lines:
-        log.read(line)
+        log.read(line.replace("\N{NO-BREAK SPACE}", " "))  # as when it is copied from a web page
     if log.table and not log.arguments:
         raise InputError("it ends within the table of arguments.")
     if not log.arguments:

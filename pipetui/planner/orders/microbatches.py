@@ -141,7 +141,7 @@ class MicrobatchSearch:
         yield from self._trying(_distinct_orders(self._alike))
         self.is_proven = True
 
-    def shaped_orders(self) -> Iterator[int]:
+    def pyramid_orders(self) -> Iterator[int]:
         return self._trying(
             dict.fromkeys(_pyramid_orders(self._shortest_first, self._timer.schedule.processes))
         )
@@ -228,7 +228,7 @@ def quick_search(search: MicrobatchSearch, size: int) -> Iterator[int]:
     if search.order_count <= orders:
         return search.every_order()
     return islice(
-        chain(search.sorted_orders(), search.shaped_orders(), search.local_search()), orders
+        chain(search.sorted_orders(), search.pyramid_orders(), search.local_search()), orders
     )
 
 

@@ -23,7 +23,7 @@ from pipetui.settings.model import FIELDS
 from pipetui.settings.profiles import Axes
 from pipetui.settings.values import to_text
 from pipetui.sweeps.grid import settings_label
-from pipetui.sweeps.races import telling_settings
+from pipetui.sweeps.races import distinguishing_settings
 from pipetui.timeline.model import EMULATED, MEASURED
 from pipetui.traces.assembly import StepFigures
 
@@ -162,7 +162,9 @@ def across_runs(
         source = EMULATED if runs and all(run.source == EMULATED for run in runs) else MEASURED
     runs = [run for run in runs if run.source == source]
     telling = [
-        name for name in telling_settings([run.settings for run in runs]) if name != "schedule"
+        name
+        for name in distinguishing_settings([run.settings for run in runs])
+        if name != "schedule"
     ]
     as_bars = len(runs) <= most_bars
     places = {run.id: place if as_bars else run.id for place, run in enumerate(runs)}

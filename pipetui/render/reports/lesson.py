@@ -13,7 +13,7 @@ from pipetui.lessons.model import Lesson, LessonEvent
 from pipetui.lessons.player import Player
 from pipetui.lessons.progress import Place
 from pipetui.render.palette import KIND_COLOURS, Palette, ink_on
-from pipetui.render.reports.run import doubt_note
+from pipetui.render.reports.run import reliability_note
 from pipetui.render.table import Column, Table
 from pipetui.render.timeline.picture import heading
 from pipetui.runs.task import Status, TaskState
@@ -22,7 +22,7 @@ from pipetui.schedules.actions import KINDS
 from pipetui.schedules.catalog import title_of
 from pipetui.settings.model import SHAPE
 from pipetui.sweeps.grid import settings_label
-from pipetui.sweeps.races import telling_settings
+from pipetui.sweeps.races import distinguishing_settings
 from pipetui.system import machine
 from pipetui.timeline.model import PREDICTED
 
@@ -107,7 +107,7 @@ def step_title(player: Player, palette: Palette) -> Text:
     return title
 
 
-def way_on(player: Player, palette: Palette, *, has_focus: bool) -> Text:
+def footer_hint(player: Player, palette: Palette, *, has_focus: bool) -> Text:
     """The hint at the foot of the card."""
     if player.attempt.is_done:
         return marked("Press `n` to go on", palette)
@@ -165,7 +165,7 @@ def warnings(attempt: Attempt) -> Iterator[str]:
     if any(job.settings.outnumbers(cores) and not job.settings.emulate for job in jobs):
         yield f"The ranks shared {counted(cores, 'core')}, so the timings show them taking turns."
     for run in attempt.runs:
-        if note := doubt_note(run, None):
+        if note := reliability_note(run, None):
             yield note
             break
 
@@ -181,7 +181,7 @@ def throughputs(attempt: Attempt) -> list[Throughput]:
 def timeline_titles(attempt: Attempt) -> list[str]:
     """Each timeline's title, with any other settings that tell the two pipelines apart."""
     settings = [each.settings for each in attempt.predictions]
-    names = [x for x in telling_settings(settings) if x not in ("schedule", *SHAPE)]
+    names = [x for x in distinguishing_settings(settings) if x not in ("schedule", *SHAPE)]
     titles = []
     for timeline, own in zip(attempt.timelines, settings, strict=False):
         title = heading(timeline)

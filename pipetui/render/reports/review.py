@@ -14,7 +14,7 @@ from pipetui.planner.changes.review import Review, setup_words
 from pipetui.render.palette import Palette
 from pipetui.render.scales import parameter_count
 
-PRECISION_TITLE = "Apart, as it changes what is trained"
+PRECISION_TITLE = "Only if you accept a lower precision"
 _INDENT = " " * 7
 
 

@@ -42,7 +42,7 @@ def _loss_trend(losses: Sequence[float | None]) -> str:
     return " → ".join(shown) or UNKNOWN
 
 
-def doubt_note(state: RunState, expected: Expectation | None) -> str:
+def reliability_note(state: RunState, expected: Expectation | None) -> str:
     """Why the run's tokens/s, or its prediction, may not be typical."""
     if state.has_outdated_calibration:
         return (
@@ -80,7 +80,7 @@ def run_details(state: RunState, expected: Expectation | None = None) -> list[st
             f"torch's receive buffers take up to {byte_size(max(summary.buffer_bytes))} per rank, "
             "apart from activations."
         )
-    if doubt := doubt_note(state, expected):
+    if doubt := reliability_note(state, expected):
         details.append(doubt)
     if (check := state.verification) and check.passed:
         details.append(

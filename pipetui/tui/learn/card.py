@@ -45,7 +45,7 @@ class Card(Widget, can_focus=True):
         if player := self.player:
             palette = palette_of(self.app)
             self.border_title = reports.step_title(player, palette)
-            self.border_subtitle = reports.way_on(player, palette, has_focus=self.has_focus)
+            self.border_subtitle = reports.footer_hint(player, palette, has_focus=self.has_focus)
             self.refresh(layout=True)
 
     def _lines(self, width: int) -> list[CardLine]:

@@ -91,7 +91,7 @@ def _write_safely(
         except InputError as error:
             app.notify(str(error), severity="error", timeout=20)
 
-    if plan.splits_unasked:
+    if plan.splits_backwards_by_default:
         app.notify("Searching again with whole backwards. The file is written after that.")
         search_again(write_later)
     else:
@@ -99,7 +99,9 @@ def _write_safely(
 
 
 def _explained(explanation: str, plan: Plan) -> str:
-    return f"{explanation}\n\n{_SPLITS_UNASKED}" if plan.splits_unasked else explanation
+    return (
+        f"{explanation}\n\n{_SPLITS_UNASKED}" if plan.splits_backwards_by_default else explanation
+    )
 
 
 def ask_to_save(app: App[object], plan: Plan, profile: Profile, search_again: SearchAgain) -> None:

@@ -171,7 +171,7 @@ class RunTabState:
         if self.warning or ended.job.warnings:
             return Remark([self.warning, *ended.job.warnings], "warning")
         verified = reports.run_details(ended)[-1:] if ended.verification else []
-        return Remark([*verified, reports.doubt_note(ended, self.expected)])
+        return Remark([*verified, reports.reliability_note(ended, self.expected)])
 
     @property
     def details(self) -> str:
