@@ -99,7 +99,7 @@ class StepEnded(_Tagged, tag="done"):
     """The end of a step.
 
     A `loss` that is not finite is written as "nan", since JSON has no number for it. `buffers` is
-    the bytes of torch's receive buffers, which activations do not include.
+    the bytes of the receive buffers, which activations do not include.
     """
 
     step: Count

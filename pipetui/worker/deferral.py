@@ -30,7 +30,7 @@ class _Deferred:
 
 
 class Deferral:
-    """Takes over a stage's linear layers."""
+    """Takes over a stage's linear layers, which must have biases and be updated in place."""
 
     def __init__(self, module: nn.Module) -> None:
         self.meter: ActivationMeter | None = None  # while activations are being counted

@@ -47,9 +47,11 @@ class OwnLoop:
         self._program = list(program_of(schedule.graph, rank))
         # gloo sends only once the receive is posted. NCCL would queue sends behind early receives.
         if device.type == "cpu":
+            # The sort is stable, so hand-offs still match by their order.
             self._program.sort(key=lambda each: each.operation is not Operation.RECEIVE)
         suppliers, shape = suppliers_of(schedule.graph), hand_off_shape(settings)
         self._takers = {supplier: action for action, supplier in suppliers.items()}
+        # One for each action that takes its input from another stage, as torch keeps.
         self._buffers = {
             action: torch.empty(shape, device=device) for action in row if action in suppliers
         }

@@ -22,25 +22,31 @@ def tuned_threads() -> Iterator[None]:
     if sys.platform != "linux":
         yield
         return
-    cores = os.sched_getaffinity(_CALLING_THREAD)
+    policy, cores = os.sched_getscheduler(_CALLING_THREAD), os.sched_getaffinity(_CALLING_THREAD)
     has_every_core = dist.get_world_size() == len(cores)
     _schedule(os.SCHED_BATCH, {sorted(cores)[dist.get_rank()]} if has_every_core else cores)
     try:
         yield
     finally:
-        _schedule(os.SCHED_OTHER, cores)
+        _schedule(policy, cores)
 
 
 def _schedule(network_policy: int, cores: set[int]) -> None:
+    """A sandbox may refuse either call, which only loses the gain."""
     for thread in _network_threads():
-        with suppress(OSError):  # a sandbox may refuse, which only loses the gain
+        with suppress(OSError):
             os.sched_setscheduler(thread, network_policy, os.sched_param(0))
+    for thread in (_CALLING_THREAD, *_network_threads()):
+        with suppress(OSError):
             os.sched_setaffinity(thread, cores)
-            os.sched_setaffinity(_CALLING_THREAD, cores)
 
 
 @cache
 def _network_threads() -> list[int]:
     """The ids of gloo's network threads. Under NCCL there are none."""
-    names = Path("/proc/self/task").glob("*/comm")
-    return [int(path.parent.name) for path in names if path.read_text() == "gloo_tcp_loop\n"]
+    threads = []
+    for path in Path("/proc/self/task").glob("*/comm"):
+        with suppress(OSError):  # the thread has just ended
+            if path.read_text() == "gloo_tcp_loop\n":
+                threads.append(int(path.parent.name))
+    return threads

@@ -1,6 +1,8 @@
 """Real ranks on gloo."""
 
+import os
 import random
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +19,7 @@ from pipetui.schedules.schedule import Schedule
 from pipetui.settings.model import Settings
 from pipetui.simulator.measured_costs import break_down
 from pipetui.sources.machine import MachineSource
+from pipetui.system.machine import usable_cores
 from tests.schedules.orders import random_schedule
 from tests.support import is_running, rank_pids, ranks_for, tiny
 
@@ -79,6 +82,20 @@ def test_a_two_way_file_trains_as_one_process_does_step_after_step(launcher):
     ours, plain = finish(launcher, job, verify=True), finish(launcher, make_plain_job(job.settings))
     losses = [[figures.loss for figures in state.figures] for state in (ours, plain)]
     assert losses[0] == pytest.approx(losses[1], abs=1e-4)
+
+
+@pytest.mark.skipif(usable_cores() < 2, reason="two ranks need two cores")
+def test_tuned_ranks_with_every_core_keep_to_one_each_only_during_a_step(launcher):
+    job = make_job(tiny(runtime="tuned", emulate=20, microbatches=2))
+    cores = sorted(os.sched_getaffinity(0))[:2]
+    with launcher.launch(2, is_crowded=True) as ranks, ThreadPoolExecutor() as pool:
+        pids, loaded, seen = rank_pids(launcher), ranks.load(job), []
+        while [{core} for core in cores] not in seen:
+            step = pool.submit(ranks.step, loaded)
+            while not wait([step], 0.01).done:
+                seen.append([os.sched_getaffinity(pid) for pid in pids])
+            step.result()
+        assert [os.sched_getaffinity(pid) for pid in pids] == [set(cores)] * 2
 
 
 def test_a_rank_keeps_the_pages_that_it_frees(launcher):

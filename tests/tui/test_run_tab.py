@@ -25,6 +25,23 @@ async def test_the_form_predicts_as_it_changes():
         )
 
 
+async def test_save_is_offered_once_there_is_something_to_save():
+    async with open_app() as (app, pilot):
+        await sees(app, "^o Open")
+        assert "^s Save" not in screen_text(app)
+        await pilot.press("ctrl+f", "right", "escape")
+        await sees(app, "^s Save")
+
+
+async def test_a_runs_first_block_does_not_wait_for_the_next_frame(launcher, monkeypatch):
+    monkeypatch.setattr("pipetui.tui.run.tab.frame_seconds", lambda _: 3600)
+    async with open_app(Profile(tiny(emulate=1000)), launcher) as (app, pilot):
+        await pilot.press("ctrl+r")
+        await sees(app, "● live")
+        await pilot.press("ctrl+c")
+        await sees(app, "stopped")
+
+
 async def test_a_shape_that_does_not_work_is_explained_and_not_run():
     async with open_app(Profile(Settings("interleaved", 4, 9))) as (app, pilot):
         await sees(app, "8 or 10")

@@ -77,7 +77,7 @@ def run_details(state: RunState, expected: Expectation | None = None) -> list[st
         details.append(words)
     if summary.peak_bytes and summary.buffer_bytes:
         details.append(
-            f"torch's receive buffers take up to {byte_size(max(summary.buffer_bytes))} per rank, "
+            f"Receive buffers take up to {byte_size(max(summary.buffer_bytes))} per rank, "
             "apart from activations."
         )
     if doubt := reliability_note(state, expected):
