@@ -370,7 +370,7 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
 
     def action_command_palette(self) -> None:
         """Open the palette with no id: Textual's id clashes if the help covers an earlier one."""
-        from textual.command import CommandPalette
+        from pipetui.tui.command_palette import CommandPalette
 
         if not isinstance(self.screen, CommandPalette):
             self.push_screen(CommandPalette())

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from itertools import pairwise
 from pathlib import Path
 from typing import ClassVar, Literal, TypeVar
 
@@ -11,7 +12,9 @@ from textual.app import App, ComposeResult
 from textual.await_complete import AwaitComplete
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical, VerticalScroll
-from textual.screen import ModalScreen
+from textual.renderables.background_screen import BackgroundScreen
+from textual.renderables.blank import Blank
+from textual.screen import ModalScreen, Screen
 from textual.widget import Widget
 from textual.widgets import Button, Input, Static
 
@@ -23,10 +26,26 @@ from pipetui.tui.widgets.notice import Notice
 Answer = TypeVar("Answer")
 
 
+def backdrop_of(screen: Screen[Answer]) -> RenderableType:
+    """The screen below this one, dimmed.
+
+    Textual gives a covered screen the backdrop of the top one. Two screens can then each be the
+    other's backdrop, and drawing them never ends.
+    """
+    colour = screen.styles.background
+    for below, above in pairwise(screen.app.screen_stack):
+        if above is screen and colour.a < 1:
+            return BackgroundScreen(below, colour)
+    return Blank(colour)
+
+
 class Dialog(ModalScreen[Answer | None]):
     """A modal screen with a frame. Escape answers None."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss(None)", "Close")]
+
+    def render(self) -> RenderableType:
+        return backdrop_of(self)
 
     def dismiss(self, result: Answer | None = None) -> AwaitComplete:
         """Close only if on top. Textual's `dismiss` pops the top screen, whichever that is."""

@@ -23,12 +23,13 @@ from pipetui.settings.profiles import Profile
 from pipetui.settings.sweep_options import SweepOptions
 from pipetui.system import machine
 from pipetui.tui import picker
+from pipetui.tui.dialogs import Page
 from pipetui.tui.tabs import TabName
 from pipetui.tui.widgets.sorted_table import SortedTable
 from tests.history.made_up import store_run
 from tests.support import tiny
 from tests.sweeps.made_up import stored_sweep
-from tests.tui.piloting import burst, caught_up, open_app, until
+from tests.tui.piloting import burst, caught_up, open_app, sees, until
 
 EVENTS = int(os.environ.get("MONKEY_EVENTS", 0))
 SEED = int(os.environ.get("MONKEY_SEED", 0))
@@ -193,6 +194,22 @@ async def test_a_list_may_lose_its_room_while_a_key_is_on_its_way(key):
         app.screen._forward_event(events.Key(key, None))
         await pilot.pause()
         assert not app.crash and menu.highlighted == place
+
+
+@pytest.mark.parametrize("key", ["f12", "ctrl+p"])
+async def test_the_mouse_may_reach_a_dialog_that_two_others_have_covered(key):
+    async with open_app() as (app, pilot):
+        await pilot.press(key)
+        await until(lambda: len(app.screen_stack) == 2)
+        covered = app.screen
+        for title in ("Second", "Third"):
+            await app.push_screen(Page(title, "Text"))
+            await pilot.pause()
+        for screen in app.screen_stack[1:]:
+            screen.refresh()
+        covered.get_style_at(0, 0)
+        await sees(app, "Third")
+        assert not app.crash
 
 
 async def test_a_click_on_a_header_sorts_only_once_the_table_has_columns():
