@@ -13,7 +13,6 @@ from textual.await_complete import AwaitComplete
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.renderables.background_screen import BackgroundScreen
-from textual.renderables.blank import Blank
 from textual.screen import ModalScreen, Screen
 from textual.widget import Widget
 from textual.widgets import Button, Input, Static
@@ -36,7 +35,7 @@ def backdrop_of(screen: Screen[Answer]) -> RenderableType:
     for below, above in pairwise(screen.app.screen_stack):
         if above is screen and colour.a < 1:
             return BackgroundScreen(below, colour)
-    return Blank(colour)
+    return ""
 
 
 class Dialog(ModalScreen[Answer | None]):
