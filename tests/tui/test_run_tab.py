@@ -2,6 +2,7 @@ import os
 import re
 import signal
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 import pytest
 
@@ -10,6 +11,7 @@ from pipetui.runs.task import Status
 from pipetui.settings.model import Settings
 from pipetui.settings.plan_options import PlanOptions
 from pipetui.settings.profiles import Profile
+from pipetui.timeline.model import Lane
 from tests.history.made_up import store_run
 from tests.support import rank_pids, tiny
 from tests.tui.piloting import enter, open_app, screen_text, sees, until
@@ -135,6 +137,14 @@ async def test_a_run_stacks_on_its_prediction_and_comes_back(launcher):
         await pilot.press("p")
         await sees(app, "1F1B · … · measured · step …, the median", "loss")
         assert "stage imbalance" not in screen_text(app)
+
+
+async def test_a_view_that_was_paused_within_a_step_breaks_down_a_whole_one(launcher):
+    async with after_a_run(launcher) as (app, pilot):
+        step = app.tab.run.state.timelines[0]
+        app.tab.panel.go_to_step(replace(step, lanes=(step.lanes[0], Lane.of(())), now=0.001))
+        await pilot.press("p")
+        await sees(app, "stage imbalance")
 
 
 async def test_a_run_goes_to_compare(launcher):

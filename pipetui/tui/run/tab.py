@@ -349,7 +349,7 @@ class RunTab(TaskTab):
     def action_breakdown(self) -> None:
         state, playback = self.state, self.panel.playback
         if state.run and state.has_finished_steps:
-            step = playback.stack[0] if playback.steps else state.run.typical_timeline
+            step = self.panel.finished_step() if playback.steps else state.run.typical_timeline
             stacked = (step, break_down(step)) if step and not state.stacked else None
             self.state = replace(state, shows_run=True, stacked=stacked)
 

@@ -297,13 +297,13 @@ class TimelinePanel(Widget, can_focus=True):
         self._act(self.playback.release)
 
     def action_compare(self) -> None:
-        if timeline := self._finished_step():
+        if timeline := self.finished_step():
             origin = ", at its own costs" if timeline.is_simulated else ""
             label = f"{heading(timeline)}{origin}"
             self.post_message(CompareRequested([ComparedTimeline(label, timeline)]))
 
     def action_plan(self) -> None:
-        if timeline := self._finished_step():
+        if timeline := self.finished_step():
             if timeline.is_simulated:
                 self.notify("This is a prediction. Costs come from a timeline that was run.")
             else:
@@ -319,7 +319,8 @@ class TimelinePanel(Widget, can_focus=True):
             return []
         return of_timelines(stack, self._titles if is_whole else (), caption, self.job)
 
-    def _finished_step(self) -> Timeline | None:
+    def finished_step(self) -> Timeline | None:
+        """The step on show or, if the view was paused within one, the latest whole one."""
         playback = self.playback
         if playback.stack and playback.focus[0].now is None:
             return playback.focus[0]
