@@ -242,7 +242,7 @@ class PipetuiApp(ProfileActions, inherit_bindings=False):
         palette = palette_of(self)
         busy = next((tab for tab in self._tabs.values() if tab.is_busy), None)
         status = Text(self.workspace.title, palette.muted)
-        if not busy:
+        if not busy and self.screen_stack:  # a status may arrive after the screens have closed
             self.refresh_bindings()  # Save is offered only once there is something to save
         if busy and busy.status:
             status.append(f"   ● {busy.status}", palette.good)

@@ -35,6 +35,13 @@ async def test_save_is_offered_once_there_is_something_to_save():
         await sees(app, "^s Save")
 
 
+async def test_a_status_may_arrive_after_the_screens_have_closed():
+    async with open_app() as (app, _):
+        await sees(app, "predicted")
+    assert not app.screen_stack
+    app.show_status()
+
+
 async def test_a_runs_first_block_does_not_wait_for_the_next_frame(launcher, monkeypatch):
     monkeypatch.setattr("pipetui.tui.run.tab.frame_seconds", lambda _: 3600)
     async with open_app(Profile(tiny(emulate=1000)), launcher) as (app, pilot):
