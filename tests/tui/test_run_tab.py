@@ -38,8 +38,9 @@ async def test_save_is_offered_once_there_is_something_to_save():
 async def test_a_status_may_arrive_after_the_screens_have_closed():
     async with open_app() as (app, _):
         await sees(app, "predicted")
-    assert not app.screen_stack
-    app.show_status()
+    with app._context():
+        app.show_status()
+    assert not app.screen_stack and not app.crash
 
 
 async def test_a_runs_first_block_does_not_wait_for_the_next_frame(launcher, monkeypatch):
