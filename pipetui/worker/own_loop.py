@@ -24,7 +24,7 @@ from pipetui.worker.lengths import Unpadded
 from pipetui.worker.own_stages import DeferringStage, OwnStage
 from pipetui.worker.program import Operation, program_of, suppliers_of
 from pipetui.worker.runtime import StepWork
-from pipetui.worker.stages import hand_off_shape, loss_function
+from pipetui.worker.stages import hand_off_shape
 from pipetui.worker.tuning import tuned_threads
 
 
@@ -126,8 +126,8 @@ class OwnLoop:
         inputs = self._buffers[action] if action.stage else work.tokens[rows]
         if action in self._takers:
             return stage.forward(microbatch, inputs)
-        loss = loss_function(self._job, work.lengths)
-        return stage.forward(microbatch, inputs, lambda output: loss(output, work.targets[rows]))
+        targets = work.targets[rows]
+        return stage.forward(microbatch, inputs, lambda output: work.loss(output, targets))
 
     @torch.no_grad()
     def _add_up_with_mirror(self, losses: list[Tensor]) -> Tensor | None:

@@ -1,6 +1,6 @@
 """What runs a rank's stages through a step: torch's schedule, or pipetui's own loop."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple, Protocol
 
 from torch import Tensor
@@ -14,6 +14,8 @@ class StepWork(NamedTuple):
 
     tokens: Tensor
     targets: Tensor
+    # Takes a microbatch's output and its targets, in a pipeline.
+    loss: Callable[[Tensor, Tensor], Tensor]
     # Each microbatch's, if they differ.
     lengths: list[int] | None
     # How long each action lasts, if the stages are emulated.

@@ -15,20 +15,21 @@ from pipetui.recording.sink import Sink
 from pipetui.worker.emulation import SleepingStage
 from pipetui.worker.lengths import UnevenStage
 from pipetui.worker.runtime import StepWork
-from pipetui.worker.stages import hand_off_shape, loss_function
+from pipetui.worker.stages import hand_off_shape
 
 
 class TorchRuntime:
     """`modules` are the rank's, by stage."""
 
+    _work: StepWork
+
     def __init__(
         self, job: Job, modules: Mapping[int, nn.Module], sink: Sink, device: torch.device
     ) -> None:
         torch_private.check_can_train()
-        self._job, self._loss = job, loss_function(job, None)
         self._stages = [_build_stage(job, *each, device) for each in modules.items()]
         self._schedule = torch_private.make_schedule(
-            job.schedule, self._stages, lambda output, targets: self._loss(output, targets)
+            job.schedule, self._stages, lambda output, targets: self._work.loss(output, targets)
         )
         self._probe = Probe(self._schedule, sink, measure_memory=not job.settings.emulate)
         self._hooks = ExitStack()  # never closed: the stages go when the runtime does
@@ -39,7 +40,7 @@ class TorchRuntime:
         return header_of(self._schedule)
 
     def run(self, work: StepWork, *, observe: bool) -> Tensor | None:
-        self._loss = loss_function(self._job, work.lengths)
+        self._work = work
         for stage in self._stages:
             if isinstance(stage, SleepingStage | UnevenStage):
                 stage.work = work

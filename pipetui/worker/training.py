@@ -19,7 +19,7 @@ from pipetui.worker.emulation import stand_in_loss
 from pipetui.worker.model import next_token_loss
 from pipetui.worker.own_loop import OwnLoop
 from pipetui.worker.runtime import Runtime, StepWork
-from pipetui.worker.stages import build_module, build_pipelined_module
+from pipetui.worker.stages import build_module, build_pipelined_module, loss_function
 from pipetui.worker.torch_runtime import TorchRuntime
 
 
@@ -70,7 +70,8 @@ class Trainer(ABC):
     def _next_work(self) -> StepWork:
         job, step = self.job, self._steps_taken
         tokens, targets = (half.to(self._device) for half in self._corpus.batch(step))
-        return StepWork(tokens, targets, job.lengths(step), job.emulated_seconds(step))
+        lengths, seconds = job.lengths(step), job.emulated_seconds(step)
+        return StepWork(tokens, targets, loss_function(job, lengths), lengths, seconds)
 
     def _line_up(self) -> None:  # noqa: B027 (one process has nobody to wait for)
         """Wait for the other ranks, so that a step's time is its own."""

@@ -1,6 +1,5 @@
 """What the tuned runtime gains, and what is then left of the bubble."""
 
-import random
 from statistics import median
 
 from pipetui.jobs.job import make_job
@@ -10,16 +9,14 @@ from pipetui.runs.pairing import compare
 from pipetui.runs.state import summarise
 from pipetui.settings.model import Settings
 from pipetui.simulator.measured_costs import break_down
-from tests.benchmarks.reporting import race, report
+from tests.benchmarks.reporting import bootstrapped, race, report
 
 STOCK_1F1B = "1f1b", "stock"
 
 
 def points(shares):
-    """The median, with a 95% bootstrap interval."""
-    rng = random.Random(0)
-    medians = sorted(100 * median(rng.choices(shares, k=len(shares))) for _ in range(2000))
-    return f"{100 * median(shares):.1f} [{medians[50]:.1f}, {medians[-51]:.1f}] points"
+    middle, low, high = (100 * share for share in bootstrapped(median, shares))
+    return f"{middle:.1f} [{low:.1f}, {high:.1f}] points"
 
 
 def measure(launcher, heads, pairs, *keys):

@@ -7,12 +7,17 @@ from statistics import fmean
 from pipetui.runs.pairing import Pairing, Round, rounds_by_launch
 
 
+def bootstrapped(statistic, values):
+    """The statistic of the values, with a 95% bootstrap interval."""
+    rng = random.Random(0)
+    resampled = sorted(statistic(rng.choices(values, k=len(values))) for _ in range(2000))
+    return statistic(values), resampled[50], resampled[-51]
+
+
 def paired_ratio(numerators, denominators):
     """The geometric mean of the pairs' ratios, with a 95% bootstrap interval."""
     logs = [math.log(a / b) for a, b in zip(numerators, denominators, strict=True)]
-    rng = random.Random(0)
-    means = sorted(fmean(rng.choices(logs, k=len(logs))) for _ in range(2000))
-    return math.exp(fmean(logs)), math.exp(means[50]), math.exp(means[-51])
+    return tuple(map(math.exp, bootstrapped(fmean, logs)))
 
 
 def race(launcher, jobs, rounds):
